@@ -1,0 +1,147 @@
+/**
+ * One-time codes: `mesh1-` and then, in Crockford's base 32,
+ *
+ *   kind (1) | issuer's key (32) | secret (16) | hints | checksum (4: the start of SHA-256 of all before it)
+ *
+ * Each hint is a tag byte and its data; see `Tag`. An address takes the port last given, 8781 at first.
+ */
+import { createHash } from "node:crypto";
+import { formatHost, formatSocketAddress, parseIp, parseSocketAddress } from "./addresses.js";
+import type { MachineId } from "./identity.js";
+
+export type CodeKind = "invite" | "connection";
+
+export interface Code {
+  kind: CodeKind;
+  issuer: MachineId;
+  secret: Buffer;
+  addresses: string[];
+  relayUrl: string | null;
+}
+
+/** Its message completes the sentence "That is not a valid code: …". */
+export class CodeError extends Error {}
+
+export const SECRET_BYTES = 16;
+const PREFIX = "mesh1";
+const ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz";
+const KINDS: readonly CodeKind[] = ["invite", "connection"];
+const CHECKSUM_BYTES = 4;
+const FIXED_BYTES = 1 + 32 + SECRET_BYTES;
+const USUAL_PORT = 8781;
+const PUBLIC_RELAY = /^https:\/\/([a-z0-9-]{1,20})\.relay\.n0\.iroh\.link\.\/$/;
+
+const Tag = {
+  port: 0,
+  ipv4: 1,
+  ipv6: 2,
+  /** `http://` at an IPv4 address (4) and port (2). */
+  relayAtIpv4: 3,
+  /** These three are a length byte and text: the URL after its scheme, or a public relay's first label. */
+  httpRelay: 4,
+  httpsRelay: 5,
+  publicRelay: 6,
+} as const;
+
+export function encodeCode(code: Code): string {
+  const parts = [Buffer.of(KINDS.indexOf(code.kind)), Buffer.from(code.issuer, "hex"), code.secret];
+  let port = USUAL_PORT;
+  for (const address of code.addresses.flatMap((text) => parseSocketAddress(text) ?? [])) {
+    if (address.port !== port) parts.push(Buffer.of(Tag.port), portBytes((port = address.port)));
+    parts.push(Buffer.of(address.ip.length === 4 ? Tag.ipv4 : Tag.ipv6), address.ip);
+  }
+  if (code.relayUrl) parts.push(encodeRelay(new URL(code.relayUrl)));
+  const content = Buffer.concat(parts);
+  return `${PREFIX}-${toBase32(Buffer.concat([content, checksum(content)]))}`;
+}
+
+function encodeRelay(url: URL): Buffer {
+  const text = (tag: number, value: string): Buffer =>
+    Buffer.concat([Buffer.of(tag, value.length), Buffer.from(value)]);
+  const label = PUBLIC_RELAY.exec(url.href)?.[1];
+  if (label) return text(Tag.publicRelay, label);
+  const ip = parseIp(url.hostname);
+  if (ip && url.protocol === "http:" && url.pathname === "/") {
+    return Buffer.concat([Buffer.of(Tag.relayAtIpv4), ip, portBytes(Number(url.port || 80))]);
+  }
+  const rest = url.host + (url.pathname === "/" ? "" : url.pathname);
+  return text(url.protocol === "https:" ? Tag.httpsRelay : Tag.httpRelay, rest);
+}
+
+/** Reads a code as chat and mail deliver it. */
+export function decodeCode(pasted: string): Code {
+  const bytes = fromBase32(bareCode(pasted));
+  const content = bytes?.subarray(0, -CHECKSUM_BYTES);
+  if (!bytes || !content || content.length < FIXED_BYTES || !checksum(content).equals(bytes.subarray(content.length))) {
+    throw new CodeError("its checksum does not match, so a character is wrong or missing");
+  }
+  const kind = KINDS[content.readUInt8(0)];
+  if (!kind) throw new CodeError(FROM_NEWER_MESH);
+  const issuer = content.toString("hex", 1, 33);
+  return { kind, issuer, secret: content.subarray(33, FIXED_BYTES), ...decodeHints(content.subarray(FIXED_BYTES)) };
+}
+
+const FROM_NEWER_MESH = "it was made by a newer mesh, so upgrade this machine";
+
+function bareCode(pasted: string): string {
+  // Wrapping, quoting and typography only ever add or swap characters that are not letters or digits.
+  const text = pasted
+    .normalize("NFKC")
+    .toLowerCase()
+    .replace(/[^\p{L}\p{N}]|\p{Default_Ignorable_Code_Point}/gu, "")
+    .replace(/o/g, "0")
+    .replace(/[il]/g, "1");
+  const start = text.indexOf(PREFIX);
+  if (start < 0) throw new CodeError(/^mesh\d/.test(text) ? FROM_NEWER_MESH : `it does not start with ${PREFIX}-`);
+  return text.slice(start + PREFIX.length);
+}
+
+function decodeHints(hints: Buffer): Pick<Code, "addresses" | "relayUrl"> {
+  let at = 0;
+  const take = (count: number): Buffer => {
+    if (at + count > hints.length) throw new CodeError("it ends in the middle of an address");
+    return hints.subarray(at, (at += count));
+  };
+  const text = (): string => take(take(1).readUInt8()).toString("latin1");
+  const addresses: string[] = [];
+  let port = USUAL_PORT;
+  let relay: string | undefined;
+  while (at < hints.length) {
+    const tag = take(1).readUInt8();
+    if (tag === Tag.port) port = take(2).readUInt16BE();
+    else if (tag === Tag.ipv4) addresses.push(formatSocketAddress({ ip: take(4), port }));
+    else if (tag === Tag.ipv6) addresses.push(formatSocketAddress({ ip: take(16), port }));
+    else if (tag === Tag.relayAtIpv4) relay = `http://${formatHost(take(4))}:${take(2).readUInt16BE()}`;
+    else if (tag === Tag.httpRelay) relay = `http://${text()}`;
+    else if (tag === Tag.httpsRelay) relay = `https://${text()}`;
+    else if (tag === Tag.publicRelay) relay = `https://${text()}.relay.n0.iroh.link./`;
+    else throw new CodeError(FROM_NEWER_MESH);
+  }
+  if (relay !== undefined && !URL.canParse(relay)) throw new CodeError("its relay is not a URL");
+  return { addresses, relayUrl: relay === undefined ? null : new URL(relay).href };
+}
+
+/** What an issuer stores in place of the secret. */
+export function hashSecret(secret: Buffer): string {
+  return createHash("sha256").update("mesh code secret 1\0").update(secret).digest("hex");
+}
+
+function checksum(content: Buffer): Buffer {
+  return createHash("sha256").update(content).digest().subarray(0, CHECKSUM_BYTES);
+}
+
+function portBytes(port: number): Buffer {
+  return Buffer.of(port >> 8, port & 0xff);
+}
+
+function toBase32(bytes: Buffer): string {
+  const bits = [...bytes].map((byte) => byte.toString(2).padStart(8, "0")).join("");
+  return (bits.match(/.{1,5}/g) ?? []).map((group) => ALPHABET.charAt(parseInt(group.padEnd(5, "0"), 2))).join("");
+}
+
+function fromBase32(text: string): Buffer | undefined {
+  const bits = [...text].map((char) => Math.max(ALPHABET.indexOf(char), 0).toString(2).padStart(5, "0")).join("");
+  const bytes = Buffer.from((bits.match(/.{8}/g) ?? []).map((group) => parseInt(group, 2)));
+  // The round trip catches foreign characters, and a change in the last character's spare bits.
+  return toBase32(bytes) === text ? bytes : undefined;
+}

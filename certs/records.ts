@@ -1,0 +1,92 @@
+/**
+ * Signed roster records. The signature covers the body's exact text, so no canonical JSON is needed, and a release
+ * can pass on fields and kinds that it does not know.
+ */
+import { createHash } from "node:crypto";
+import { z } from "zod";
+import { isSignedBy, type Identity, type MachineId } from "./identity.js";
+
+/** Keeps these signatures apart from anything else that the machine key signs. */
+const SIGNING_CONTEXT = "mesh roster record 1\0";
+/** Room for a removal that lists about 5,000 records. */
+const MAX_BODY_CHARS = 256 * 1024;
+
+export const NAME_PATTERN = /^[\p{L}\p{N}][\p{L}\p{M}\p{N}._-]{0,62}$/u;
+
+const key = z.string().regex(/^[0-9a-f]{64}$/);
+const name = z
+  .string()
+  .regex(NAME_PATTERN)
+  .refine((text) => text.toLowerCase() !== "local");
+export const RecordId = z.string().regex(/^[\w-]{43}$/);
+
+const Header = z.object({
+  kind: z.string().max(32),
+  /** The founder's id. */
+  fleet: key,
+  signer: key,
+  subject: key,
+  /** A logical clock: one more than the highest that the signer had seen. */
+  seq: z.int().min(0),
+});
+
+const Statement = z.discriminatedUnion("kind", [
+  z.object({ kind: z.literal("admit"), name, role: z.enum(["member", "worker"]) }),
+  z.object({ kind: z.literal("rename"), name }),
+  /** `keep` lists the subject's own records that still stand. */
+  z.object({ kind: z.literal("remove"), keep: z.array(RecordId) }),
+  /** The subject serves a relay at `url`, or no longer does. */
+  z.object({
+    kind: z.literal("relay"),
+    url: z
+      .url({ protocol: /^https?$/ })
+      .max(200)
+      .nullable(),
+  }),
+]);
+const KNOWN_KINDS = new Set<string>(Statement.options.map((option) => option.shape.kind.value));
+
+export const SignedRecord = z.object({ body: z.string().max(MAX_BODY_CHARS), signature: z.base64url().length(86) });
+
+export type SignedRecord = z.infer<typeof SignedRecord>;
+export type Statement = z.infer<typeof Statement>;
+type Header = Omit<z.infer<typeof Header>, "kind">;
+export type RosterRecord = Header & (Statement | { kind: "unknown" }) & { id: string; signed: SignedRecord };
+
+export function recordId(signed: SignedRecord): string {
+  return createHash("sha256").update(signed.body).digest("base64url");
+}
+
+export function signRecord(signer: Identity, content: Omit<Header, "signer"> & Statement): RosterRecord {
+  const body = JSON.stringify({ ...content, signer: signer.id });
+  const record = openRecord({ body, signature: signer.sign(signedBytes(body)).toString("base64url") });
+  if (!record) throw new Error(`refusing to sign a malformed ${content.kind} record`);
+  return record;
+}
+
+/** Undefined unless the record is well formed and its signature is good. */
+export function openRecord(signed: SignedRecord): RosterRecord | undefined {
+  let json: unknown;
+  try {
+    json = JSON.parse(signed.body);
+  } catch {
+    return undefined;
+  }
+  const header = Header.safeParse(json).data;
+  if (!header) return undefined;
+  const statement = KNOWN_KINDS.has(header.kind) ? Statement.safeParse(json).data : { kind: "unknown" as const };
+  if (!statement) return undefined;
+  if (!isSignedBy(header.signer, signedBytes(signed.body), Buffer.from(signed.signature, "base64url")))
+    return undefined;
+  return { ...header, ...statement, id: recordId(signed), signed };
+}
+
+function signedBytes(body: string): Buffer {
+  return Buffer.from(SIGNING_CONTEXT + body);
+}
+
+/** The record that starts a fleet of one. */
+export function foundFleet(founder: Identity, machineName: string): RosterRecord {
+  const fleet: MachineId = founder.id;
+  return signRecord(founder, { kind: "admit", fleet, subject: fleet, seq: 0, name: machineName, role: "member" });
+}

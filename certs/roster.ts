@@ -1,0 +1,222 @@
+/**
+ * Turns a set of signed records into the list of a fleet's machines. Everything here is a function of the set, so the
+ * same records give the same roster in any order.
+ *
+ * A record is *accepted* if its signer was ever a member, or it is a machine's removal of itself. An accepted removal
+ * always counts. Any other record *stands* only if its signer's own admission stands and every removal of the signer
+ * lists it.
+ */
+import { createHash } from "node:crypto";
+import type { MachineId } from "./identity.js";
+import { openRecord, recordId, type RosterRecord, type SignedRecord } from "./records.js";
+
+export type Role = "member" | "worker";
+type Of<Kind> = Extract<RosterRecord, { kind: Kind }>;
+
+export interface RosterEntry {
+  id: MachineId;
+  /** Unique in the fleet, in any letter case. */
+  name: string;
+  /** The name that it asked for, when an earlier claim holds that name. */
+  wantedName?: string;
+  role: Role;
+  admittedBy: MachineId;
+  relayUrl?: string;
+}
+
+/** Bounds what a hostile signer can make every machine store. A fleet of 100 needs a few hundred. */
+export const MAX_RECORDS = 5000;
+
+export class Roster {
+  readonly machines = new Map<MachineId, RosterEntry>();
+  /** Equal on two machines exactly when they hold the same records. */
+  readonly digest: string;
+  readonly #ids: Set<string>;
+  readonly #removals: Map<MachineId, Of<"remove">[]>;
+  readonly #standing: RosterRecord[];
+
+  /** `records` are accepted ones, each after the admission of its signer. */
+  private constructor(
+    readonly fleet: MachineId,
+    readonly records: readonly RosterRecord[],
+  ) {
+    this.#ids = new Set(records.map((record) => record.id));
+    this.digest = createHash("sha256")
+      .update([...this.#ids].sort().join())
+      .digest("base64url")
+      .slice(0, 22);
+    this.#removals = groupBy(ofKind(records, "remove"), (record) => record.subject);
+    this.#standing = this.#findStanding().sort((a, b) => a.seq - b.seq || (a.id < b.id ? -1 : 1));
+    this.#listMachines();
+  }
+
+  static of(fleet: MachineId, signed: readonly SignedRecord[]): Roster {
+    return new Roster(fleet, []).merge(signed);
+  }
+
+  /** Adds the records that can be accepted. Returns this same roster when there are none. */
+  merge(signed: readonly SignedRecord[]): Roster {
+    const offered = new Map<string, RosterRecord>();
+    for (const item of signed) {
+      const record = this.#ids.has(recordId(item)) ? undefined : openRecord(item);
+      if (record?.fleet === this.fleet) offered.set(record.id, record);
+    }
+    const accepted = [...this.records];
+    const waiting = groupBy([...offered.values()], (record) => record.signer);
+    const present = new Set(this.machines.keys());
+    const accept = (signer: MachineId, may: (record: RosterRecord) => boolean): void => {
+      for (const record of waiting.get(signer) ?? []) {
+        if (!may(record) || !offered.delete(record.id)) continue;
+        // A full roster still takes removals of its machines, or filling it would make a thief unremovable.
+        const urgent = record.kind === "remove" && present.delete(record.subject);
+        if (accepted.length < MAX_RECORDS || urgent) accepted.push(record);
+      }
+    };
+    accept(this.fleet, isFounding);
+    // The list grows as we walk it, so each new admission releases its subject's records in turn.
+    for (const record of accepted) {
+      if (record.kind === "admit") accept(record.subject, record.role === "member" ? () => true : isLeaving);
+    }
+    return accepted.length === this.records.length ? this : new Roster(this.fleet, accepted);
+  }
+
+  has(id: string): boolean {
+    return this.#ids.has(id);
+  }
+
+  /** Who removed this key, if anyone has. */
+  removedBy(id: MachineId): MachineId | undefined {
+    return this.#removals.get(id)?.[0]?.signer;
+  }
+
+  /** The name under which a key was last known, whether or not it is still in the fleet. */
+  formerName(id: MachineId): string | undefined {
+    const claims = [...ofKind(this.records, "admit"), ...ofKind(this.#standing, "rename")];
+    return claims.findLast((record) => record.subject === id)?.name;
+  }
+
+  nextSeq(): number {
+    return Math.min((this.#standing.at(-1)?.seq ?? 0) + 1, Number.MAX_SAFE_INTEGER);
+  }
+
+  /** What a removal of `id` must list to leave its past acts in place. */
+  standingRecordsBy(id: MachineId): string[] {
+    return this.#standing.filter((record) => record.signer === id).map((record) => record.id);
+  }
+
+  /** The admissions that lead from the founder to `id`: enough to convince a machine that has not heard of it. */
+  admissionOf(id: MachineId): SignedRecord[] {
+    return chainTo(id, this.machines.has(id) ? this.#standing : this.records);
+  }
+
+  /** What shows a machine that it is out, while telling it of no machine but those involved. */
+  expulsionOf(id: MachineId): SignedRecord[] {
+    const involved = new Set([id]);
+    const proof: SignedRecord[] = [];
+    for (const key of involved) {
+      const removals = this.#removals.get(key) ?? [];
+      for (const removal of removals.slice(0, 8)) proof.push(...chainTo(removal.signer, this.records), removal.signed);
+      if (key === id && removals.length > 0) break;
+      for (const admit of ofKind(this.records, "admit")) if (admit.subject === key) involved.add(admit.signer);
+    }
+    return proof;
+  }
+
+  #findStanding(): RosterRecord[] {
+    const bySigner = groupBy(this.records, (record) => record.signer);
+    const members = new Set([this.fleet]);
+    const standing: RosterRecord[] = [];
+    for (const member of members) {
+      const lists = (this.#removals.get(member) ?? []).map((removal) => new Set(removal.keep));
+      for (const record of bySigner.get(member) ?? []) {
+        if (record.kind === "remove" || !lists.every((kept) => kept.has(record.id))) continue;
+        standing.push(record);
+        if (record.kind === "admit" && record.role === "member") members.add(record.subject);
+      }
+    }
+    return standing;
+  }
+
+  #listMachines(): void {
+    const claims = new Map<MachineId, Of<"admit" | "rename">>();
+    const claim = (record: Of<"admit" | "rename">): void => void claims.set(record.subject, record);
+    for (const admit of ofKind(this.#standing, "admit")) {
+      if (this.#removals.has(admit.subject)) continue;
+      const known = this.machines.get(admit.subject);
+      if (known && admit.role === "member") known.role = "member";
+      if (known) continue;
+      const { subject: id, name, role, signer: admittedBy } = admit;
+      this.machines.set(id, { id, name, role, admittedBy });
+      claim(admit);
+    }
+    for (const record of this.#standing) {
+      const machine = this.machines.get(record.subject);
+      if (machine && record.kind === "rename") claim(record);
+      if (machine && record.kind === "relay") machine.relayUrl = record.url ?? undefined;
+    }
+
+    const taken = new Set<string>();
+    const losers: RosterEntry[] = [];
+    for (const record of this.#standing) {
+      const machine = this.machines.get(record.subject);
+      const claimed = claims.get(record.subject);
+      if (!machine || claimed !== record) continue;
+      machine.name = claimed.name;
+      if (taken.has(foldName(machine.name))) losers.push(machine);
+      taken.add(foldName(machine.name));
+    }
+    for (const machine of losers) {
+      machine.wantedName = machine.name;
+      machine.name = freeName(`${machine.name.slice(0, 56)}-${machine.id.slice(0, 6)}`, taken);
+      taken.add(foldName(machine.name));
+    }
+  }
+}
+
+/** The form in which names are compared. */
+export function foldName(name: string): string {
+  return name.normalize("NFKC").toLowerCase();
+}
+
+/** `wanted`, or `wanted-2` and so on when `taken` (folded names) holds it. */
+export function freeName(wanted: string, taken: ReadonlySet<string>): string {
+  let name = wanted;
+  for (let n = 2; taken.has(foldName(name)); n++) name = `${[...wanted].slice(0, 58).join("")}-${n}`;
+  return name;
+}
+
+function isFounding(record: RosterRecord): boolean {
+  return record.kind === "admit" && record.subject === record.fleet && record.role === "member";
+}
+
+function isLeaving(record: RosterRecord): boolean {
+  return record.kind === "remove" && record.subject === record.signer;
+}
+
+function chainTo(id: MachineId, records: readonly RosterRecord[]): SignedRecord[] {
+  const bySigner = groupBy(ofKind(records, "admit"), (record) => record.signer);
+  const founding = records.find((record) => record.signer === record.fleet && isFounding(record));
+  const chains = new Map(founding ? [[founding.subject, [founding.signed]]] : []);
+  let asWorker: SignedRecord[] = [];
+  for (const [member, chain] of chains) {
+    for (const admit of bySigner.get(member) ?? []) {
+      if (admit.role === "member" && !chains.has(admit.subject)) chains.set(admit.subject, [...chain, admit.signed]);
+      if (admit.subject === id) asWorker = [...chain, admit.signed];
+    }
+  }
+  return chains.get(id) ?? asWorker;
+}
+
+function ofKind<Kind extends RosterRecord["kind"]>(records: readonly RosterRecord[], kind: Kind): Of<Kind>[] {
+  return records.filter((record): record is Of<Kind> => record.kind === kind);
+}
+
+function groupBy<Item>(items: readonly Item[], keyOf: (item: Item) => string): Map<string, Item[]> {
+  const groups = new Map<string, Item[]>();
+  for (const item of items) {
+    const group = groups.get(keyOf(item));
+    if (group) group.push(item);
+    else groups.set(keyOf(item), [item]);
+  }
+  return groups;
+}

@@ -1,0 +1,35 @@
+// Installs and compiles, skipping whichever is current, so that every npm script works in a fresh clone.
+import { spawnSync } from "node:child_process";
+import { chmodSync, existsSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+
+process.chdir(fileURLToPath(new URL("..", import.meta.url)));
+
+const COMPILER = "node_modules/typescript/bin/tsc";
+const STAMP = "dist/.built";
+const SOURCE_FOLDERS = ["certs", "daemon", "cli", "mcp-bridge"];
+
+const changedAt = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
+
+function run(program, args, options) {
+  const { status } = spawnSync(program, args, { stdio: ["ignore", 2, 2], ...options });
+  if (status !== 0) process.exit(status ?? 1);
+}
+
+const npmIsInstalling = process.env.npm_lifecycle_event === "prepare";
+const lockIsNewer = changedAt("package-lock.json") > changedAt("node_modules/.package-lock.json");
+if (!existsSync(COMPILER) || (lockIsNewer && !npmIsInstalling)) {
+  const args = ["ci", "--include=dev", "--ignore-scripts", "--global=false", "--loglevel=error"];
+  run("npm", args, { shell: process.platform === "win32" });
+}
+
+const inputs = ["tsconfig.json", "package-lock.json", ...SOURCE_FOLDERS];
+for (const folder of SOURCE_FOLDERS) {
+  inputs.push(...readdirSync(folder, { recursive: true }).map((name) => `${folder}/${name}`));
+}
+if (inputs.some((path) => changedAt(path) >= changedAt(STAMP))) {
+  rmSync("dist", { recursive: true, force: true });
+  run(process.execPath, [COMPILER]);
+  chmodSync("dist/cli/main.js", 0o755);
+  writeFileSync(STAMP, "");
+}
