@@ -1,0 +1,29 @@
+/** Every route, by method and path. The servers, the OpenAPI document and the clients' types all come from here. */
+import type { z } from "zod";
+import { auditRoutes } from "./routes/audit.js";
+import { execLocalRoutes, execRoutes } from "./routes/exec.js";
+import { machineListRoutes } from "./routes/machines.js";
+import { pairingRoutes } from "./routes/pairing.js";
+import { peerRoutes } from "./routes/peer.js";
+
+/** Served on the loopback alone. */
+export const LOCAL_ROUTES = { ...machineListRoutes, ...pairingRoutes, ...auditRoutes, ...execLocalRoutes };
+
+/** Served behind the gate; clients reach `/v1/REST` as `/v1/machines/:machine/REST`. */
+export const MACHINE_ROUTES = { ...execRoutes };
+
+export const ROUTES = { ...LOCAL_ROUTES, ...MACHINE_ROUTES, ...peerRoutes };
+
+export type LocalKey = keyof typeof LOCAL_ROUTES;
+export type MachineKey = keyof typeof MACHINE_ROUTES;
+export type PeerKey = keyof typeof peerRoutes;
+export type RouteKey = keyof typeof ROUTES;
+
+type Part = "params" | "query" | "body";
+type Spec<K extends RouteKey> = (typeof ROUTES)[K];
+
+/** What a caller sends. */
+export type Input<K extends RouteKey> = { [P in Part & keyof Spec<K>]: z.input<Spec<K>[P]> };
+/** What a handler gets. */
+export type Parsed<K extends RouteKey> = { [P in Part & keyof Spec<K>]: z.output<Spec<K>[P]> };
+export type Reply<K extends RouteKey> = Spec<K> extends { reply: infer Schema } ? z.output<Schema> : unknown;

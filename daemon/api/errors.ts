@@ -1,0 +1,125 @@
+/** Every failure that mesh reports. Codes and statuses are a contract; docs/rest.md lists them. */
+export const ERRORS = {
+  invalid_argument: { status: 400, suggestion: "Correct the argument and try again." },
+  unauthorized: { status: 401, suggestion: "Send Authorization: Bearer TOKEN, with the token from daemon.json." },
+  forbidden_origin: { status: 403, suggestion: "Call the API at 127.0.0.1 from a program, not from a web page." },
+  not_found: { status: 404, suggestion: "GET /v1/openapi.json lists every route." },
+  too_large: { status: 413, suggestion: "Send less, or stream it." },
+  upgrade_required: { status: 426, suggestion: "Send Connection: Upgrade and Upgrade: mesh-stream." },
+  rate_limited: { status: 429, suggestion: "Wait a moment and try again." },
+  cap_reached: { status: 429, suggestion: "End something that is no longer needed, then try again." },
+  internal: { status: 500, suggestion: "The daemon's log, logs/daemon.log in its state folder, has the details." },
+
+  daemon_not_running: { status: 503, suggestion: "Start it with: mesh up" },
+  daemon_unreachable: {
+    status: 503,
+    suggestion: "A sandbox or firewall is refusing connections to 127.0.0.1. Allow them, or run outside it.",
+  },
+  daemon_stopping: { status: 503, suggestion: "Start it again there with: mesh up" },
+  already_running: { status: 409, suggestion: "Stop it first with: mesh down" },
+  start_failed: { status: 500, suggestion: "Run it in the foreground to see why: mesh daemon" },
+  port_in_use: { status: 409, suggestion: "Free the port or choose another." },
+  invalid_setting: { status: 400, suggestion: "Correct the setting and start again." },
+  state_damaged: { status: 500, suggestion: "Restore the file from a backup." },
+  state_exposed: { status: 500, suggestion: "Make it readable by its owner alone." },
+  state_too_new: { status: 500, suggestion: "Upgrade mesh on this machine." },
+  persist_failed: { status: 507, suggestion: "Free some space or mend the folder's permissions, then try again." },
+  unsupported_platform: { status: 501, suggestion: "mesh runs on Linux, Windows and Apple silicon Macs." },
+
+  machine_unknown: { status: 404, suggestion: "See the names with: mesh ls" },
+  machine_ambiguous: { status: 409, suggestion: "Use the machine's name or id from: mesh ls" },
+  machine_offline: { status: 503, suggestion: "Check that it is awake and that mesh up has been run there." },
+  link_lost: { status: 502, suggestion: "The outcome is unknown. Check what happened before you run it again." },
+  bad_reply: { status: 502, suggestion: "Check that both machines run a current mesh." },
+  version_mismatch: { status: 409, suggestion: "Upgrade mesh on the machine with the older version." },
+  relay_refused: {
+    status: 409,
+    suggestion:
+      "Set MESH_RELAY=auto here, or have the issuer point MESH_RELAY at your relay and make a new code. This one was not spent.",
+  },
+  name_taken: { status: 409, suggestion: "Choose another name, or rename the other machine first." },
+
+  code_invalid: { status: 400, suggestion: "Copy the whole code again. Nothing was spent." },
+  code_wrong_kind: { status: 400, suggestion: "An invite goes to mesh join, a connection code to mesh trust." },
+  code_unknown: { status: 404, suggestion: "Ask for a fresh code." },
+  code_expired: { status: 410, suggestion: "Ask for a fresh code." },
+  code_used: {
+    status: 410,
+    suggestion: "A code works once. Ask for a fresh one, and tell the issuer if you never used it.",
+  },
+  code_cancelled: { status: 410, suggestion: "Ask for a fresh code." },
+  already_in_fleet: { status: 409, suggestion: "Run mesh leave first, or invite the other machine from here." },
+
+  not_trusted: { status: 403, suggestion: "Pair the machines with mesh invite and mesh join." },
+  not_permitted: { status: 403, suggestion: "Run this on a member of the fleet." },
+  capability_denied: { status: 403, suggestion: "The machine's owner can grant it with: mesh allow" },
+  blocked: { status: 403, suggestion: "The machine's owner can lift that with: mesh unblock" },
+  removed: { status: 403, suggestion: "Start afresh with a new key: mesh leave, then mesh join with a fresh invite." },
+  trust_lapsed: { status: 403, suggestion: "Ask its owner for a fresh code (mesh code), then run: mesh trust CODE" },
+
+  cwd_not_found: {
+    status: 400,
+    suggestion: "Give a folder that exists on that machine, or leave it out for the home folder.",
+  },
+  spawn_failed: { status: 500, suggestion: "Check the login shell and the limits on that machine." },
+  elevation_unavailable: { status: 409, suggestion: "Run the command without elevation." },
+} as const satisfies Record<string, { status: number; suggestion: string }>;
+
+export type ErrorCode = keyof typeof ERRORS;
+
+/** `code` is a plain string here because a newer peer may send one that this release does not know. */
+export interface ErrorDetail {
+  code: string;
+  message: string;
+  suggestion: string;
+}
+
+/** A peer's words are cut to this, so that it cannot fill a screen or an agent's context. */
+const MAX_FOREIGN_TEXT = 2000;
+
+export class MeshError extends Error {
+  readonly code: string;
+  readonly suggestion: string;
+  readonly status: number;
+
+  constructor(code: ErrorCode, message: string, options: { suggestion?: string; status?: number } = {}) {
+    super(message);
+    const entry = Object.hasOwn(ERRORS, code) ? ERRORS[code] : ERRORS.bad_reply;
+    this.code = code;
+    this.suggestion = options.suggestion ?? entry.suggestion;
+    this.status = options.status ?? entry.status;
+  }
+
+  /** Rebuilds an error that another process sent. */
+  static fromDetail(detail: unknown, status?: number): MeshError {
+    const { code, message, suggestion } = (detail ?? {}) as Partial<Record<keyof ErrorDetail, unknown>>;
+    if (typeof code !== "string" || !/^[a-z_]{1,64}$/.test(code) || typeof message !== "string") {
+      return new MeshError("bad_reply", "The other side reported a failure in a form that mesh does not understand.");
+    }
+    return new MeshError(code as ErrorCode, message.slice(0, MAX_FOREIGN_TEXT), {
+      suggestion: typeof suggestion === "string" ? suggestion.slice(0, MAX_FOREIGN_TEXT) : undefined,
+      status: status !== undefined && status >= 400 ? status : undefined,
+    });
+  }
+
+  static from(error: unknown): MeshError {
+    return error instanceof MeshError ? error : new MeshError("internal", messageOf(error));
+  }
+
+  is(...codes: ErrorCode[]): boolean {
+    return codes.includes(this.code as ErrorCode);
+  }
+
+  toJSON(): ErrorDetail {
+    return { code: this.code, message: this.message, suggestion: this.suggestion };
+  }
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** The system's name for a failure, such as ENOENT. */
+export function errnoOf(error: unknown): string | undefined {
+  return (error as NodeJS.ErrnoException | undefined)?.code;
+}

@@ -1,0 +1,95 @@
+/**
+ * The framing of every mesh stream: a type byte, a 32-bit big-endian length, then the payload.
+ * Types below 16 carry plain bytes and may be split or joined freely. The others carry one whole message.
+ */
+import { MeshError } from "./errors.js";
+
+export const STREAM_PROTOCOL = "mesh-stream";
+
+const HEADER_BYTES = 5;
+const FIRST_MESSAGE_TYPE = 16;
+/** Holds the largest command line and environment that a system will run. */
+export const MAX_MESSAGE_BYTES = 1024 * 1024;
+
+export function frameHeader(type: number, length: number): Buffer {
+  const header = Buffer.allocUnsafe(HEADER_BYTES);
+  header.writeUInt8(type);
+  header.writeUInt32BE(length, 1);
+  return header;
+}
+
+export function messageFrame(type: number, message: unknown = {}): Buffer {
+  const payload = Buffer.from(JSON.stringify(message));
+  return Buffer.concat([frameHeader(type, payload.length), payload]);
+}
+
+/** Writes a frame of plain bytes without copying them. Returns false when the caller should wait for `drain`. */
+export function writeBytes(stream: NodeJS.WritableStream & Corkable, type: number, bytes: Buffer): boolean {
+  stream.cork();
+  stream.write(frameHeader(type, bytes.length));
+  stream.write(bytes);
+  stream.uncork();
+  return !stream.writableNeedDrain || stream.writableLength < stream.writableHighWaterMark;
+}
+
+interface Corkable {
+  cork(): void;
+  uncork(): void;
+  readonly writableNeedDrain: boolean;
+  readonly writableLength: number;
+  readonly writableHighWaterMark: number;
+}
+
+export function parseMessage(payload: Buffer): unknown {
+  try {
+    return JSON.parse(payload.toString());
+  } catch {
+    throw new MeshError("bad_reply", "A stream carried a message that is not JSON.");
+  }
+}
+
+/** Holds at most one message, whatever lengths the sender claims. */
+export class FrameDecoder {
+  readonly #header = Buffer.alloc(HEADER_BYTES);
+  #headerFill = 0;
+  #remaining = 0;
+  #message: Buffer | undefined;
+
+  constructor(
+    private readonly onFrame: (type: number, payload: Buffer) => void,
+    private readonly maxMessageBytes = MAX_MESSAGE_BYTES,
+  ) {}
+
+  /** Throws when a message is too large, or when `onFrame` does. */
+  push(chunk: Buffer): void {
+    for (let at = 0; at < chunk.length;) {
+      if (this.#headerFill < HEADER_BYTES) {
+        const copied = chunk.copy(this.#header, this.#headerFill, at);
+        at += copied;
+        this.#headerFill += copied;
+        if (this.#headerFill < HEADER_BYTES) return;
+        this.#begin();
+      }
+      const type = this.#header.readUInt8();
+      const piece = chunk.subarray(at, at + this.#remaining);
+      if (this.#message) piece.copy(this.#message, this.#message.length - this.#remaining);
+      at += piece.length;
+      this.#remaining -= piece.length;
+      if (this.#remaining === 0) this.#headerFill = 0;
+      if (!this.#message && piece.length > 0) this.onFrame(type, piece);
+      if (this.#message && this.#remaining === 0) this.onFrame(type, this.#message);
+    }
+  }
+
+  #begin(): void {
+    this.#remaining = this.#header.readUInt32BE(1);
+    const isMessage = this.#header.readUInt8() >= FIRST_MESSAGE_TYPE;
+    if (isMessage && this.#remaining > this.maxMessageBytes) {
+      throw new MeshError(
+        "too_large",
+        `A message of ${this.#remaining} bytes is over the limit of ${this.maxMessageBytes}.`,
+      );
+    }
+    this.#message = isMessage ? Buffer.alloc(this.#remaining) : undefined;
+  }
+}

@@ -1,0 +1,62 @@
+import { z } from "zod";
+import { Environment, MachineIdText, MachineParams, SystemText } from "./spec.js";
+import type { MachineRouteSpec, RouteSpec } from "./spec.js";
+
+export const DEFAULT_OUTPUT_BYTES = 1024 * 1024;
+/** Just under the longest delay that a timer can hold. */
+export const MAX_TIMEOUT_SEC = 24 * 86_400;
+
+export const Command = SystemText.min(1).max(120_000);
+
+const Options = z.strictObject({
+  command: Command,
+  cwd: SystemText.min(1).optional(),
+  env: Environment.optional(),
+  timeoutSec: z.number().positive().max(MAX_TIMEOUT_SEC).optional(),
+  mergeOutput: z.boolean().optional(),
+  elevated: z.boolean().optional(),
+  maxOutputBytes: z
+    .int()
+    .min(256)
+    .max(16 * 1024 * 1024)
+    .optional()
+    .describe("Of each stream, keep this much: its start and its end"),
+});
+
+/** The first message of a command's stream. */
+export const ExecStart = Options;
+export type ExecStart = z.infer<typeof ExecStart>;
+
+export const ExecResult = z.object({
+  machineId: MachineIdText,
+  command: z.string(),
+  status: z.enum(["exited", "timed_out", "unknown"]),
+  exitCode: z.int().nullable().describe("128+n for signal n; null unless the status is exited"),
+  signal: z.string().nullable(),
+  durationMs: z.number(),
+  stdout: z.string(),
+  stderr: z.string(),
+  truncated: z.boolean(),
+  stdoutOmittedBytes: z.int(),
+  stderrOmittedBytes: z.int(),
+  reason: z.string().optional().describe("Why the outcome is unknown"),
+});
+export type ExecResult = z.infer<typeof ExecResult>;
+
+export const execLocalRoutes = {
+  "POST /v1/machines/:machine/exec": {
+    summary: "Run a command and return its output",
+    params: MachineParams,
+    body: Options.extend({ stdin: z.string().optional() }),
+    reply: ExecResult,
+  },
+} as const satisfies Record<string, RouteSpec>;
+
+export const execRoutes = {
+  "GET /v1/exec/stream": {
+    summary: "Run a command with streamed input and output",
+    needs: "exec",
+    action: "exec",
+    stream: true,
+  },
+} as const satisfies Record<string, MachineRouteSpec>;

@@ -1,0 +1,107 @@
+/** What daemons say to each other. Unknown fields are ignored both ways, so that releases can add some. */
+import { z } from "zod";
+import { parseSocketAddress } from "../../../certs/addresses.js";
+import { RecordId, SignedRecord } from "../../../certs/records.js";
+import { MAX_RECORDS } from "../../../certs/roster.js";
+import { Gpu } from "./machines.js";
+import { MachineIdText, Ok, type MachineRouteSpec } from "./spec.js";
+
+/** Raise `newest` for a change that older daemons must be told of, and `oldest` only when support ends. */
+export const PROTOCOL = { oldest: 1, newest: 1 } as const;
+
+const Short = z.string().max(256);
+const Records = z.array(SignedRecord).max(2 * MAX_RECORDS);
+const Protocol = z.object({ oldest: z.int(), newest: z.int() });
+
+export const MAX_ADDRESSES = 16;
+export const Whereabouts = z.object({
+  addresses: z.array(Short.refine((text) => parseSocketAddress(text) !== undefined)).max(MAX_ADDRESSES),
+  relayUrl: z
+    .url({ protocol: /^https?$/ })
+    .max(200)
+    .nullable(),
+});
+
+export const Profile = z.object({
+  hostname: Short,
+  platform: Short,
+  arch: Short,
+  version: Short,
+  gpus: z.array(Gpu).max(64).default([]),
+});
+
+export const Hello = z.object({
+  protocol: Protocol,
+  /** New at each start, which tells a restart from a second connection. */
+  instance: Short,
+  profile: Profile.optional(),
+  whereabouts: Whereabouts.optional(),
+  /** For a machine that has not yet heard of the sender. */
+  admission: Records.optional(),
+});
+
+const Refusal = z.object({ code: Short, message: z.string(), suggestion: z.string() });
+const Located = z.array(Whereabouts.extend({ id: MachineIdText })).max(MAX_RECORDS);
+
+export type Whereabouts = z.infer<typeof Whereabouts>;
+export type Profile = z.infer<typeof Profile>;
+export type Hello = z.infer<typeof Hello>;
+
+const Redeem = z.object({ protocol: Protocol, secret: z.string().regex(/^[0-9a-f]{32}$/), name: Short });
+
+export const peerRoutes = {
+  "POST /peer/hello": {
+    summary: "Open a session, or update one",
+    needs: "anyone",
+    action: "connect",
+    body: Hello,
+    reply: z.union([z.object({ hello: Hello }), z.object({ refusal: Refusal, records: Records })]),
+  },
+  "POST /peer/join": {
+    summary: "Redeem an invite",
+    needs: "anyone",
+    action: "join",
+    body: Redeem,
+    reply: z.object({ fleet: MachineIdText, records: Records, located: Located }),
+  },
+  "POST /peer/trust": {
+    summary: "Redeem a connection code",
+    needs: "anyone",
+    action: "trust",
+    body: Redeem,
+    reply: z.object({ name: Short, capabilities: z.array(Short).max(64) }),
+  },
+  "POST /peer/release": {
+    summary: "Give up the trust that a connection code granted",
+    needs: "driver",
+    action: "release",
+    reply: Ok,
+  },
+  "POST /peer/sync": {
+    summary: "Offer roster records, and get those that are missing from `have`",
+    needs: "fleet",
+    action: "sync",
+    body: z.object({
+      records: Records,
+      have: z
+        .array(RecordId)
+        .max(2 * MAX_RECORDS)
+        .optional(),
+    }),
+    reply: z.object({
+      records: Records,
+      /** Jobs that the machines which those records removed have left running there. */
+      jobsLeftRunning: z
+        .array(z.object({ jobId: Short, name: Short.nullable() }))
+        .max(1000)
+        .default([]),
+    }),
+  },
+  "POST /peer/locate": {
+    summary: "Ask where other machines of the fleet are",
+    needs: "fleet",
+    action: "locate",
+    body: z.object({ ids: z.array(MachineIdText).max(MAX_RECORDS) }),
+    reply: z.object({ located: Located }),
+  },
+} as const satisfies Record<string, MachineRouteSpec>;

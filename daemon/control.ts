@@ -1,0 +1,93 @@
+/** The one entry point for what the CLI must do with no daemon running. It loads the daemon only to run it. */
+import { spawn } from "node:child_process";
+import { parse } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { DaemonClient } from "./api/client.js";
+import { MeshError, messageOf, type ErrorDetail } from "./api/errors.js";
+import { locateDaemon } from "./api/locate.js";
+import { within } from "./async.js";
+import { checkPlatform } from "./platform/support.js";
+import { lockHolder } from "./state/lock.js";
+
+export type StartReport = { isReady: true } | { isReady: false; error: ErrorDetail };
+
+const START_DEADLINE_MS = 30_000;
+const STOP_DEADLINE_MS = 8000;
+const POLL_MS = 15;
+
+/** Runs the daemon in this process, and exits the process when it stops. */
+export async function runDaemon(home: string, name: string | undefined, onReady: () => Promise<void>): Promise<never> {
+  checkPlatform(process.platform, process.arch);
+  const { startDaemon } = await import("./daemon.js");
+  const daemon = await startDaemon(home, name);
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) process.on(signal, daemon.stop);
+  // This daemon may be the only way into its machine, so one failed request must not end it.
+  process.on("uncaughtException", (error) => daemon.log.error({ stack: error.stack }, "unexpected failure"));
+  await onReady().catch((error: unknown) => {
+    daemon.stop();
+    return daemon.stopped.then(() => Promise.reject(MeshError.from(error)));
+  });
+  await daemon.stopped;
+  process.exit(0);
+}
+
+/** Returns when the daemon is ready: true if this call started it. */
+export async function ensureDaemon(home: string, name?: string): Promise<boolean> {
+  for (const deadline = performance.now() + START_DEADLINE_MS; performance.now() < deadline; await sleep(POLL_MS)) {
+    if (isReady(home)) return false;
+    // A holder of the lock is another daemon on its way up or down.
+    if (lockHolder(home)) continue;
+    const report = await within(START_DEADLINE_MS, spawnDaemon(home, name));
+    if (report?.isReady) return true;
+    if (report && report.error.code !== "already_running") throw MeshError.fromDetail(report.error);
+  }
+  throw new MeshError("start_failed", `The daemon was not ready within ${START_DEADLINE_MS / 1000} s.`, {
+    suggestion: "Stop it with mesh down, then run it in the foreground to see why: mesh daemon",
+  });
+}
+
+/** Returns when the daemon has gone: false if none was running. */
+export async function stopDaemon(home: string): Promise<boolean> {
+  const pid = lockHolder(home);
+  if (!pid) return false;
+  const signal = (name: NodeJS.Signals): unknown => lockHolder(home) === pid && process.kill(pid, name);
+  // The API comes first because Windows has no signal that a process can act on.
+  await new DaemonClient(home)
+    .call("POST /v1/daemon/stop", { signal: AbortSignal.timeout(2000) })
+    .catch(() => signal("SIGTERM"));
+  for (const deadline = performance.now() + STOP_DEADLINE_MS; lockHolder(home) === pid; await sleep(POLL_MS)) {
+    if (performance.now() > deadline) signal("SIGKILL");
+  }
+  return true;
+}
+
+function isReady(home: string): boolean {
+  try {
+    return Boolean(locateDaemon(home));
+  } catch (error) {
+    if (MeshError.from(error).is("daemon_not_running")) return false;
+    throw error;
+  }
+}
+
+function spawnDaemon(home: string, name: string | undefined): Promise<StartReport> {
+  const main = fileURLToPath(new URL("main.js", import.meta.url));
+  const child = spawn(process.execPath, name === undefined ? [main] : [main, name], {
+    env: { ...process.env, MESH_HOME: home },
+    // So that it keeps no folder busy.
+    cwd: parse(home).root,
+    detached: true,
+    windowsHide: true,
+    stdio: ["ignore", "ignore", "ignore", "ipc"],
+  });
+  return new Promise<StartReport>((resolve, reject) => {
+    const fail = (why: string): void => reject(new MeshError("start_failed", `The daemon could not start: ${why}.`));
+    child.once("message", (report) => resolve(report as StartReport));
+    child.once("error", (error) => fail(messageOf(error)));
+    child.once("close", (code, signal) => fail(`it ended with ${signal ?? `code ${code}`}`));
+  }).finally(() => {
+    if (child.connected) child.disconnect();
+    child.unref();
+  });
+}

@@ -1,0 +1,71 @@
+/** Starts and stops the daemon's parts, in order. */
+import { rmSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { MeshError } from "./api/errors.js";
+import { DAEMON_FILE, type DaemonAddress } from "./api/locate.js";
+import { VERSION } from "./api/version.js";
+import { Fleet } from "./fleet/fleet.js";
+import { defaultName, parseName } from "./fleet/names.js";
+import { Trust } from "./fleet/trust.js";
+import { Gate } from "./http/gate.js";
+import { LocalServer } from "./http/local/server.js";
+import { mountExecRoutes } from "./http/machine/exec.js";
+import { mountPeerRoutes } from "./http/machine/peer.js";
+import { endingGroups } from "./services/exec/session.js";
+import { Services } from "./services/services.js";
+import { Audit } from "./state/audit.js";
+import { replaceJson } from "./state/files.js";
+import { markFormat, prepareFolder } from "./state/folder.js";
+import { acquireLock } from "./state/lock.js";
+import { openLog, type Log } from "./state/log.js";
+import { loadSettings } from "./state/settings.js";
+
+export interface Daemon {
+  log: Log;
+  /** Resolves once it has stopped, for whatever reason. The process should then exit. */
+  stopped: Promise<void>;
+  stop: () => void;
+}
+
+/** Lets callers whose work is cut short hear why. */
+const FAREWELL_MS = 100;
+
+/** `name` is for a first start; an existing machine keeps its own. */
+export async function startDaemon(home: string, name: string | undefined, env = process.env): Promise<Daemon> {
+  const firstName = name === undefined ? defaultName() : parseName(name);
+  const settings = loadSettings(home, env);
+  prepareFolder(home);
+  const holder = acquireLock(home);
+  const trust = Trust.open(home, firstName);
+  markFormat(home);
+  const log = openLog(home);
+
+  let stop = (): void => {};
+  const stopRequested = new Promise<void>((resolve) => (stop = resolve));
+  const services = new Services(log);
+  const fleet = new Fleet(home, settings, trust, new Audit(home), log, () => []);
+  const gate = new Gate(fleet);
+  mountPeerRoutes(gate, fleet);
+  mountExecRoutes(gate, services);
+  const server = new LocalServer(home, fleet, gate, stop);
+
+  await gate.app.ready();
+  await fleet.start();
+  await server.listen(settings.apiPort);
+  const address: DaemonAddress = { url: `http://127.0.0.1:${server.port}`, token: server.token, ...holder };
+  replaceJson(join(home, DAEMON_FILE), address, { durable: false });
+  log.info({ version: VERSION, name: trust.name, id: trust.id, port: fleet.network.port, api: address.url }, "started");
+
+  const stopped = stopRequested.then(async () => {
+    rmSync(join(home, DAEMON_FILE), { force: true });
+    server.app.server.close();
+    const reason = new MeshError("daemon_stopping", `The mesh daemon on ${trust.name} was stopped.`);
+    if (gate.cutAll(reason)) await sleep(FAREWELL_MS);
+    await fleet.stop(reason);
+    gate.cutAll(reason);
+    await Promise.all(endingGroups);
+    log.info("stopped");
+  });
+  return { log, stopped, stop };
+}

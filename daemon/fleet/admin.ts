@@ -1,0 +1,191 @@
+import type { MachineId } from "../../certs/identity.js";
+import type { SignedRecord } from "../../certs/records.js";
+import { foldName, type Roster } from "../../certs/roster.js";
+import { DEFAULT_CAPABILITIES, WHOLE_ACCOUNT } from "../api/capabilities.js";
+import type { Parsed, Reply } from "../api/contract.js";
+import { MeshError } from "../api/errors.js";
+import type { LeftJob } from "../api/routes/machines.js";
+import { ignore } from "../async.js";
+import type { Temporary } from "../state/trust-file.js";
+import { accessOf } from "./access.js";
+import type { Named } from "./directory.js";
+import type { Fleet } from "./fleet.js";
+import { parseName } from "./names.js";
+import { callOn } from "./peer-call.js";
+
+type Removal = Reply<"DELETE /v1/machines/:machine">;
+
+/** The owner's changes to who is trusted, and how far. */
+export class Admin {
+  constructor(private readonly fleet: Fleet) {
+    fleet.trust.on("changed", (before) => this.#auditRecords(before));
+  }
+
+  async rename(machine: Named, typed: string): Promise<Named> {
+    const { trust, directory, sync, audit } = this.fleet;
+    const { id } = machine;
+    const name = parseName(typed);
+    const isInFleet = id === trust.id || trust.fellow(id) !== undefined;
+    const holder = [...trust.roster.machines.values()].find((other) => foldName(other.name) === foldName(name));
+    if (isInFleet ? holder && holder.id !== id : directory.temporaryName(id, name) !== name) {
+      throw new MeshError("name_taken", `The name ${name} is taken${isInFleet ? "" : ", or is not plain ASCII"}.`);
+    }
+    if (isInFleet) {
+      trust.requireMember("rename a machine");
+      const record = trust.sign(id, { kind: "rename", name });
+      this.#adopt([record]);
+      await sync.push([record]);
+    } else {
+      this.#changeTemporary(id, { name });
+      audit.record(trust, "rename", "ok", { subject: machine.name, subjectId: id, name });
+    }
+    return { id, name };
+  }
+
+  async remove(machine: Named, withAdmitted: boolean): Promise<Removal> {
+    const { trust, sync } = this.fleet;
+    if (machine.id === trust.id) {
+      throw new MeshError("invalid_argument", `${machine.name} is this machine.`, {
+        suggestion: "To take it out of the fleet, run: mesh leave",
+      });
+    }
+    const isOnlyGuest = trust.self?.role !== "member" && (trust.guest(machine.id) ?? trust.host(machine.id));
+    if (!trust.fellow(machine.id) || isOnlyGuest) return this.#endTemporary(machine);
+    trust.requireMember("remove a machine");
+
+    const removed = [machine];
+    const admittedBy = (id: MachineId): Named[] =>
+      trust.fellows().flatMap((other) => (other.admittedBy === id && other.id !== id ? named(other) : []));
+    if (withAdmitted) for (const { id } of removed) removed.push(...admittedBy(id));
+    const admitted = withAdmitted ? [] : admittedBy(machine.id);
+    const ids = removed.map(({ id }) => id);
+    const records = ids.map((id) => this.#signRemoval(id));
+    this.#adopt(records);
+    const { told, jobsLeftRunning } = await sync.push(records);
+    jobsLeftRunning.unshift(...this.#jobsOf(ids));
+    const notYetTold = trust.fellows().flatMap((other) => (told.includes(other.id) ? [] : named(other)));
+    return { removed, temporary: false, admitted, notYetTold, jobsLeftRunning };
+  }
+
+  async leave(): Promise<Reply<"POST /v1/leave">> {
+    const { trust, sync, audit } = this.fleet;
+    const formerName = trust.name;
+    const fellows = trust.fellows().map(named);
+    const { told } = await sync.push(trust.self ? [this.#signRemoval(trust.id)] : []);
+    audit.record({ id: trust.id, name: formerName }, "leave", "ok");
+    trust.renew();
+    await this.fleet.settled();
+    const wasTold = ({ id }: Named): boolean => told.includes(id);
+    return {
+      ...named(trust),
+      formerName,
+      told: fellows.filter(wasTold),
+      notYetTold: fellows.filter((m) => !wasTold(m)),
+    };
+  }
+
+  setAccess(
+    { id, name }: Named,
+    change: Parsed<"PATCH /v1/access/:machine">["body"],
+  ): Reply<"PATCH /v1/access/:machine"> {
+    const { trust, audit } = this.fleet;
+    const guest = trust.fellow(id)?.role === "member" ? undefined : trust.guest(id);
+    const before = accessOf(trust, id);
+    if (!before) {
+      throw new MeshError(
+        "invalid_argument",
+        `${name} cannot drive this machine, so there is nothing to allow or block.`,
+        {
+          suggestion: "These commands are run on the machine that does the work, and name the machine that asks.",
+        },
+      );
+    }
+    if (id === trust.id && change.blocked) throw new MeshError("invalid_argument", "A machine cannot block itself.");
+    const capabilities = [...new Set(change.capabilities ?? before.capabilities)];
+    const access = { capabilities, blocked: change.blocked ?? before.blocked };
+    if (guest)
+      trust.commit({ guests: trust.state.guests.map((other) => (other === guest ? { ...guest, ...access } : other)) });
+    else trust.commit({ access: { ...trust.state.access, [id]: { ...trust.state.access[id], ...change } } });
+    const action = change.blocked === undefined ? "allow" : change.blocked ? "block" : "unblock";
+    audit.record(trust, action, "ok", { subject: name, subjectId: id, capabilities });
+
+    const warnings: string[] = [];
+    const isNarrowed = DEFAULT_CAPABILITIES.some((usual) => !capabilities.includes(usual));
+    if (trust.fellow(id)?.role === "member" && (access.blocked || isNarrowed)) {
+      warnings.push(
+        `${name} is a member, so it could get round this by way of another machine, or one that it invites. ` +
+          "A machine that must not drive yours should join as a worker: mesh invite --role worker",
+      );
+    }
+    const wide = capabilities.filter((capability) => WHOLE_ACCOUNT.includes(capability));
+    if (isNarrowed && !access.blocked && wide.length > 0) {
+      warnings.push(`With ${wide.join(" or ")} it still has this user's whole account.`);
+    }
+    return { id, name, ...access, warnings, jobsLeftRunning: access.blocked ? this.#jobsOf([id]) : [] };
+  }
+
+  /** A guest gives up its access. */
+  release(id: MachineId): void {
+    const { trust } = this.fleet;
+    trust.commit({
+      guests: trust.state.guests.map((guest) => (guest.id === id ? { ...guest, ended: "removed" } : guest)),
+    });
+  }
+
+  async #endTemporary(machine: Named): Promise<Removal> {
+    const { trust, peers, audit } = this.fleet;
+    const link = trust.host(machine.id) && peers.get(machine.id)?.session?.link;
+    this.#changeTemporary(machine.id, { ended: "removed" });
+    audit.record(trust, "remove", "ok", { subject: machine.name, subjectId: machine.id, temporary: true });
+    await link
+      ?.open()
+      .then((stream) => callOn(stream, "POST /peer/release", {}, 1000))
+      .catch(ignore);
+    return {
+      removed: [machine],
+      temporary: true,
+      admitted: [],
+      notYetTold: [],
+      jobsLeftRunning: this.#jobsOf([machine.id]),
+    };
+  }
+
+  #changeTemporary(id: MachineId, change: Partial<Temporary>): void {
+    const { trust } = this.fleet;
+    const apply = <Peer extends Temporary>(peer: Peer): Peer => (peer.id === id ? { ...peer, ...change } : peer);
+    trust.commit({ guests: trust.state.guests.map(apply), hosts: trust.state.hosts.map(apply) });
+  }
+
+  #adopt(records: SignedRecord[]): void {
+    const { trust } = this.fleet;
+    const roster = trust.roster.merge(records);
+    if (roster === trust.roster) throw new MeshError("cap_reached", "The fleet's roster is full.");
+    trust.commit({}, roster);
+  }
+
+  #signRemoval(id: MachineId): SignedRecord {
+    const { trust } = this.fleet;
+    return trust.sign(id, { kind: "remove", keep: trust.roster.standingRecordsBy(id) });
+  }
+
+  #jobsOf(owners: MachineId[]): LeftJob[] {
+    return this.fleet.jobsOf(owners).map((job) => ({ machine: this.fleet.trust.name, ...job }));
+  }
+
+  /** Every change of the roster goes into each machine's own trail, in the name of its signer. */
+  #auditRecords(before: Roster): void {
+    const { trust, audit } = this.fleet;
+    if (before === trust.roster || before.fleet !== trust.roster.fleet) return;
+    for (const record of trust.roster.records) {
+      if (before.has(record.id)) continue;
+      const subject = before.machines.get(record.subject)?.name ?? trust.nameOf(record.subject);
+      const { name, role, url } = record as { name?: string; role?: string; url?: string };
+      const detail = { subject, subjectId: record.subject, name, role, url };
+      audit.record({ id: record.signer, name: trust.nameOf(record.signer) }, record.kind, "ok", detail);
+    }
+  }
+}
+
+function named({ id, name }: Named): Named {
+  return { id, name };
+}

@@ -1,0 +1,82 @@
+/** The hello that turns a link into a session: what each side tells the other, and whether it is let in. */
+import { randomUUID } from "node:crypto";
+import { hostname } from "node:os";
+import type { MachineId } from "../../certs/identity.js";
+import type { Reply } from "../api/contract.js";
+import { MeshError } from "../api/errors.js";
+import type { Gpu } from "../api/routes/machines.js";
+import { PROTOCOL, type Hello, type Profile } from "../api/routes/peer.js";
+import { VERSION } from "../api/version.js";
+import type { Link } from "../net/link.js";
+import type { Network } from "../net/network.js";
+import { unknownKey } from "./access.js";
+import { callOn } from "./peer-call.js";
+import type { Trust } from "./trust.js";
+
+export class Greeter {
+  gpus: Gpu[] = [];
+  readonly #instance = randomUUID();
+
+  constructor(
+    private readonly trust: Trust,
+    private readonly network: Network,
+  ) {}
+
+  profile(): Profile {
+    return { hostname: hostname(), platform: process.platform, arch: process.arch, version: VERSION, gpus: this.gpus };
+  }
+
+  /** Says hello on a link, and returns the peer's. Throws its refusal. */
+  async greet(link: Link): Promise<Hello> {
+    const admission = this.trust.fellow(link.peer) && this.trust.roster.admissionOf(this.trust.id);
+    const body = { ...this.#helloFor(link.peer), admission };
+    const reply = await callOn(await link.open(), "POST /peer/hello", { body });
+    if ("hello" in reply) {
+      checkProtocol(reply.hello.protocol, this.trust.nameOf(link.peer), this.trust.name);
+      return reply.hello;
+    }
+    if (this.trust.fellow(link.peer)) this.trust.accept(reply.records);
+    throw MeshError.fromDetail(reply.refusal);
+  }
+
+  answer(peer: MachineId, hello: Hello): Reply<"POST /peer/hello"> {
+    const { trust } = this;
+    checkProtocol(hello.protocol, "the calling machine", "the called machine");
+    // A key that is not in the roster may show its own admission, and nothing else: certainly no removal.
+    const claimed = trust.fellow(peer) ? trust.roster : trust.roster.merge(onlyAdmissions(hello.admission));
+    if (trust.self && claimed.machines.has(peer)) trust.accept(claimed.admissionOf(peer));
+    if (trust.isKnown(peer)) return { hello: this.#helloFor(peer) };
+
+    if (!claimed.formerName(peer)) return { refusal: unknownKey(trust, peer).toJSON(), records: [] };
+    const isPeerOut = !claimed.machines.has(peer);
+    const refusal = isPeerOut
+      ? new MeshError("removed", "This machine was removed from the fleet.")
+      : new MeshError("not_trusted", "The other machine was removed from the fleet.");
+    return { refusal: refusal.toJSON(), records: claimed.expulsionOf(isPeerOut ? peer : trust.id) };
+  }
+
+  #helloFor(peer: MachineId): Hello {
+    const hello = { protocol: PROTOCOL, instance: this.#instance };
+    // A machine that we drive by its code learns nothing of us: even our relay would point at the fleet.
+    if (!this.trust.fellow(peer) && !this.trust.guest(peer)) return hello;
+    return { ...hello, profile: this.profile(), whereabouts: this.network.whereabouts() };
+  }
+}
+
+function onlyAdmissions(records: Hello["admission"] = []): NonNullable<Hello["admission"]> {
+  return records.filter(({ body }) => {
+    try {
+      return (JSON.parse(body) as { kind?: unknown }).kind === "admit";
+    } catch {
+      return false;
+    }
+  });
+}
+
+export function checkProtocol(theirs: Hello["protocol"], them: string, us: string): void {
+  const older = theirs.newest < PROTOCOL.oldest ? them : theirs.oldest > PROTOCOL.newest ? us : undefined;
+  if (!older) return;
+  throw new MeshError("version_mismatch", `The mesh on ${older} is too old to talk to the other machine's.`, {
+    suggestion: `Upgrade mesh on ${older}.`,
+  });
+}

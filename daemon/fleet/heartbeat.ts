@@ -1,0 +1,107 @@
+/** Pings over QUIC datagrams, which show whether a link is alive, how far away it is, and whether rosters differ. */
+import { EventEmitter } from "node:events";
+import { z } from "zod";
+import { MeshError } from "../api/errors.js";
+import { within } from "../async.js";
+import type { Link } from "../net/link.js";
+
+const INTERVAL_MS = 3000;
+/** While a ping is unanswered. */
+const RETRY_MS = 500;
+/** Outlasts a dozen lost pings and a change of network, and still shows a pulled cable within 15 s. */
+const DEAD_AFTER_MS = 12_000;
+
+const News = z.object({
+  /** The sender's roster digest, for machines of its fleet. */
+  roster: z.string().max(64).optional(),
+  /** The address at which the sender sees the receiver. */
+  seenAt: z.string().max(64).optional(),
+});
+const Beat = News.extend({ ping: z.number().optional(), pong: z.number().optional(), clock: z.number().optional() });
+
+export type News = z.infer<typeof News>;
+
+interface HeartbeatEvents {
+  news: [News];
+  pong: [];
+  /** Pings have begun to go unanswered. */
+  silent: [];
+}
+
+export class Heartbeat extends EventEmitter<HeartbeatEvents> {
+  rttMs: number | undefined;
+  /** How far the peer's clock is ahead of ours. Shown by `doctor`; never used to decide trust. */
+  skewMs: number | undefined;
+  #unanswered = 0;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly link: Link,
+    private readonly ourNews: () => News,
+  ) {
+    super();
+    this.setMaxListeners(0);
+    link.on("datagram", (bytes) => this.#receive(bytes));
+    link.once("close", () => clearTimeout(this.#timer));
+    this.#tick();
+  }
+
+  /** Silent for longer than a healthy link ever is. */
+  get isSuspect(): boolean {
+    return performance.now() - this.link.heardAt > INTERVAL_MS + RETRY_MS + 2 * (this.rttMs ?? 0);
+  }
+
+  ping(): void {
+    this.#send({ ping: performance.now() });
+  }
+
+  /** Whether the peer answers within `ms`. */
+  async probe(ms: number): Promise<boolean> {
+    let onPong = (): void => {};
+    const answered = new Promise<true>((resolve) => this.once("pong", (onPong = () => resolve(true))));
+    const again = setInterval(() => this.ping(), RETRY_MS / 2);
+    this.ping();
+    const result = await within(ms, answered);
+    clearInterval(again);
+    this.off("pong", onPong);
+    return result ?? false;
+  }
+
+  #tick(): void {
+    if (this.link.isClosed) return;
+    if (performance.now() - this.link.heardAt > DEAD_AFTER_MS) {
+      return this.link.close(new MeshError("link_lost", "The link fell silent."));
+    }
+    if (++this.#unanswered === 4) this.emit("silent");
+    this.ping();
+    this.#schedule(RETRY_MS);
+  }
+
+  #schedule(ms: number): void {
+    clearTimeout(this.#timer);
+    if (!this.link.isClosed) this.#timer = setTimeout(() => this.#tick(), ms);
+  }
+
+  #send(beat: z.infer<typeof Beat>): void {
+    this.link.sendDatagram(Buffer.from(JSON.stringify({ ...beat, ...this.ourNews() })));
+  }
+
+  #receive(bytes: Buffer): void {
+    let beat: z.infer<typeof Beat>;
+    try {
+      beat = Beat.parse(JSON.parse(bytes.toString()));
+    } catch {
+      return;
+    }
+    if (beat.ping !== undefined) this.#send({ pong: beat.ping, clock: Date.now() });
+    const rtt = performance.now() - (beat.pong ?? Infinity);
+    if (rtt >= 0 && rtt < DEAD_AFTER_MS) {
+      this.rttMs = rtt;
+      this.skewMs = beat.clock === undefined ? undefined : beat.clock + rtt / 2 - Date.now();
+      this.#unanswered = 0;
+      this.#schedule(INTERVAL_MS);
+      this.emit("pong");
+    }
+    this.emit("news", beat);
+  }
+}

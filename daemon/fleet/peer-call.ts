@@ -1,0 +1,41 @@
+import type { RequestOptions } from "node:http";
+import type { Socket } from "node:net";
+import type { Duplex } from "node:stream";
+import { ROUTES, type Input, type MachineKey, type PeerKey, type Reply } from "../api/contract.js";
+import { MeshError } from "../api/errors.js";
+import { expectSuccess, readJson, requestLine, send, type Scalars } from "../api/exchange.js";
+import type { RouteSpec } from "../api/routes/spec.js";
+import { parseReply } from "../api/validate.js";
+import { within } from "../async.js";
+
+/** Holds a full roster. */
+export const MAX_PEER_BODY = 8 * 1024 * 1024;
+
+/** Options that make Node's HTTP client run one exchange on `stream`. */
+export function over(stream: Duplex): RequestOptions {
+  return { host: "mesh", createConnection: () => stream as Socket };
+}
+
+/** One JSON request on `stream`, with its reply bounded in size and time, and checked against the contract. */
+export async function callOn<K extends PeerKey | MachineKey>(
+  stream: Duplex,
+  key: K,
+  input: Input<K>,
+  deadlineMs = 10_000,
+): Promise<Reply<K>> {
+  const { params, query, body } = input as { params?: Scalars; query?: Scalars; body?: unknown };
+  const { reply } = ROUTES[key] as RouteSpec;
+  const exchange = async (): Promise<{ json: unknown }> => {
+    const response = await expectSuccess(await send({ ...over(stream), ...requestLine(key, params, query) }, body));
+    return { json: await readJson(response, MAX_PEER_BODY) };
+  };
+  try {
+    const answer = await within(deadlineMs, exchange());
+    if (!answer) throw new MeshError("link_lost", `The other machine did not answer within ${deadlineMs / 1000} s.`);
+    return (reply ? parseReply(reply, answer.json) : answer.json) as Reply<K>;
+  } catch (error) {
+    throw error instanceof MeshError ? error : new MeshError("link_lost", "The link was lost before the answer came.");
+  } finally {
+    stream.destroy();
+  }
+}

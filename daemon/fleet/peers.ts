@@ -1,0 +1,171 @@
+import { EventEmitter } from "node:events";
+import type { MachineId } from "../../certs/identity.js";
+import type { Reply } from "../api/contract.js";
+import { MeshError } from "../api/errors.js";
+import type { Hello, Whereabouts } from "../api/routes/peer.js";
+import { ignore } from "../async.js";
+import type { Link } from "../net/link.js";
+import type { Network } from "../net/network.js";
+import type { AddressBook } from "../state/address-book.js";
+import type { Log } from "../state/log.js";
+import { unknownKey } from "./access.js";
+import type { Greeter } from "./greeting.js";
+import { Heartbeat, type News } from "./heartbeat.js";
+import { Peer, type Session } from "./peer.js";
+import type { Trust } from "./trust.js";
+
+/** Lets streams that are being cut tell their callers why, before the link goes. */
+const PARTING_MS = 300;
+/** A known key that connects must say hello within this. */
+const HELLO_DEADLINE_MS = 10_000;
+
+interface PeersEvents {
+  news: [Session, News];
+  /** A known machine would not have us. */
+  refused: [MachineId, MeshError];
+  /** A machine is being dialled and has no session. */
+  missing: [MachineId];
+}
+
+/** A warm session with every machine that this one knows. */
+export class Peers extends EventEmitter<PeersEvents> {
+  /** Adds to what heartbeats tell a peer. */
+  readonly reporters: ((link: Link) => News)[] = [];
+  readonly #peers = new Map<MachineId, Peer>();
+  #isRunning = false;
+
+  constructor(
+    private readonly trust: Trust,
+    private readonly network: Network,
+    private readonly greeter: Greeter,
+    private readonly book: AddressBook,
+    private readonly log: Log,
+  ) {
+    super();
+    trust.on("changed", () => this.#reconcile());
+    network.on("link", (link) => this.#expectHello(link));
+    network.on("moved", () => this.announce());
+  }
+
+  start(): void {
+    this.#isRunning = true;
+    this.#reconcile();
+  }
+
+  stop(): void {
+    this.#isRunning = false;
+    for (const peer of this.#peers.values()) peer.drop();
+  }
+
+  get(id: MachineId): Peer | undefined {
+    return this.#peers.get(id);
+  }
+
+  all(): Peer[] {
+    return [...this.#peers.values()];
+  }
+
+  /** Sessions with the fleet's other machines. */
+  fleetSessions(): Session[] {
+    return this.all().flatMap((peer) => (this.trust.fellow(peer.id) && peer.session) || []);
+  }
+
+  /** Tells every peer this machine's present addresses and profile. */
+  announce(): void {
+    for (const peer of this.all()) {
+      peer.wake();
+      if (peer.session) this.greet(peer.session.link).catch(ignore);
+    }
+  }
+
+  /** Takes a hint from anywhere. It adds to what is known and never displaces it, as the source may be lying. */
+  hint(id: MachineId, { addresses, relayUrl }: Whereabouts): void {
+    const known = this.book.get(id);
+    const fresh = addresses.filter((address) => !known.addresses.includes(address)).slice(0, 8);
+    if (this.get(id)?.session || (fresh.length === 0 && (relayUrl ?? known.relayUrl) === known.relayUrl)) return;
+    this.book.update(id, {
+      addresses: [...known.addresses.slice(0, 8), ...fresh],
+      relayUrl: relayUrl ?? known.relayUrl,
+    });
+    this.get(id)?.wake();
+  }
+
+  /** Opens a session on a link that this machine made. */
+  async greet(link: Link): Promise<void> {
+    if (this.trust.isKnown(link.peer)) link.trust();
+    this.#adopt(link, await this.greeter.greet(link));
+  }
+
+  answerHello(link: Link, hello: Hello): Reply<"POST /peer/hello"> {
+    const reply = this.greeter.answer(link.peer, hello);
+    if ("hello" in reply) this.#adopt(link, hello);
+    return reply;
+  }
+
+  #adopt(link: Link, hello: Hello): void {
+    const peer = this.get(link.peer);
+    if (!peer || link.isClosed) return;
+    const route = link.route();
+    const known = this.book.get(peer.id);
+    const { addresses, relayUrl } = hello.whereabouts ?? { addresses: [], relayUrl: known.relayUrl };
+    this.book.update(peer.id, {
+      profile: hello.profile ?? known.profile,
+      addresses: route && !route.isRelay ? [route.address, ...addresses] : addresses,
+      relayUrl: relayUrl ?? known.relayUrl,
+      lastSeenAt: Date.now(),
+    });
+    if (peer.sessionOn(link)) return;
+
+    link.trust();
+    const ourNews = (): News => this.reporters.reduce((news, report) => ({ ...news, ...report(link) }), {});
+    const session = { link, instance: hello.instance, heartbeat: new Heartbeat(link, ourNews) };
+    session.heartbeat.on("news", (news) => {
+      this.book.sighted(peer.id, Date.now());
+      this.emit("news", session, news);
+    });
+    const name = this.trust.nameOf(peer.id);
+    this.log.info({ peer: name, via: route?.address }, "connected");
+    link.once("close", (reason) => this.log.info({ peer: name, reason: reason?.code }, "disconnected"));
+    peer.add(session);
+  }
+
+  async #connect(id: MachineId): Promise<void> {
+    if (!this.get(id)?.session) this.emit("missing", id);
+    const known = this.book.get(id);
+    const ownRelay = this.trust.fellow(id) && this.network.relays.urls[0];
+    const link = await this.network.dial(id, { ...known, relayUrl: known.relayUrl ?? ownRelay ?? null });
+    try {
+      await this.greet(link);
+    } catch (error) {
+      link.close(new MeshError("link_lost", "The hello failed."));
+      this.emit("refused", id, MeshError.from(error));
+      throw error;
+    }
+  }
+
+  #expectHello(link: Link): void {
+    const timer = setTimeout(() => {
+      if (link.direction === "out" && !link.isTrusted) return;
+      if (!this.get(link.peer)?.sessionOn(link)) link.close(new MeshError("link_lost", "No hello came."));
+    }, HELLO_DEADLINE_MS);
+    link.once("close", () => clearTimeout(timer));
+  }
+
+  #reconcile(): void {
+    if (!this.#isRunning) return;
+    for (const peer of this.all()) {
+      if (this.trust.isKnown(peer.id)) continue;
+      this.#peers.delete(peer.id);
+      const [links, reason] = [peer.drop(), unknownKey(this.trust, peer.id)];
+      setTimeout(() => links.forEach((link) => link.close(reason)), PARTING_MS);
+    }
+    for (const id of this.trust.knownIds()) {
+      if (this.#peers.has(id)) continue;
+      const peer = new Peer(id, this.trust.id < id ? "out" : "in", () => this.#connect(id));
+      this.#peers.set(id, peer);
+      // A machine that has only just become known is usually about to say hello itself.
+      setTimeout(() => peer.session ?? peer.dial(), this.book.get(id).lastSeenAt ? 0 : 100);
+    }
+    this.book.keepOnly((id) => this.trust.isKnown(id));
+  }
+}

@@ -1,0 +1,144 @@
+import { EventEmitter } from "node:events";
+import { Identity, type MachineId } from "../../certs/identity.js";
+import { foundFleet, signRecord, type SignedRecord, type Statement } from "../../certs/records.js";
+import { Roster, type RosterEntry } from "../../certs/roster.js";
+import { MeshError } from "../api/errors.js";
+import { damaged } from "../state/files.js";
+import { TrustFile, type GuestGrant, type Temporary, type TrustState } from "../state/trust-file.js";
+
+interface TrustEvents {
+  /** `before` is the roster as it was. Listeners run after the change is safely on disk. */
+  changed: [before: Roster];
+  /** This machine has a new key. */
+  renewed: [];
+}
+
+/** This machine's key, and everything that it believes about other keys. */
+export class Trust extends EventEmitter<TrustEvents> {
+  private constructor(
+    private readonly file: TrustFile,
+    public identity: Identity,
+    public roster: Roster,
+    public state: TrustState,
+  ) {
+    super();
+    this.setMaxListeners(20);
+  }
+
+  static open(home: string, firstName: string): Trust {
+    const file = new TrustFile(home);
+    const { identity, state } = file.load() ?? createIdentity(file, firstName);
+    const roster = Roster.of(state.fleet, state.records);
+    if (roster.records.length !== state.records.length || !roster.formerName(identity.id)) {
+      throw damaged(file.path, "a roster record is missing or does not match its signature");
+    }
+    return new Trust(file, identity, roster, state);
+  }
+
+  get id(): MachineId {
+    return this.identity.id;
+  }
+
+  /** Undefined once this machine has been removed. */
+  get self(): RosterEntry | undefined {
+    return this.roster.machines.get(this.id);
+  }
+
+  get name(): string {
+    return this.self?.name ?? this.roster.formerName(this.id) ?? "machine";
+  }
+
+  /** The fleet's other machines. A removed machine has none. */
+  fellows(): RosterEntry[] {
+    return this.self ? [...this.roster.machines.values()].filter((machine) => machine.id !== this.id) : [];
+  }
+
+  fellow(id: MachineId): RosterEntry | undefined {
+    return this.self && id !== this.id ? this.roster.machines.get(id) : undefined;
+  }
+
+  guest(id: MachineId): GuestGrant | undefined {
+    return this.state.guests.find((guest) => guest.id === id && !guest.ended);
+  }
+
+  host(id: MachineId): Temporary | undefined {
+    return this.state.hosts.find((host) => host.id === id && !host.ended);
+  }
+
+  /** Whether a link to this key is worth keeping. What it may then do is for `refusalOf` to say. */
+  isKnown(id: MachineId): boolean {
+    return Boolean(this.fellow(id) ?? this.guest(id) ?? this.host(id));
+  }
+
+  knownIds(): MachineId[] {
+    const all = [...this.fellows(), ...this.state.guests, ...this.state.hosts].map((peer) => peer.id);
+    return [...new Set(all)].filter((id) => this.isKnown(id));
+  }
+
+  nameOf(id: MachineId): string {
+    const temporary = [...this.state.guests, ...this.state.hosts].find((peer) => peer.id === id);
+    return this.roster.machines.get(id)?.name ?? this.roster.formerName(id) ?? temporary?.name ?? id.slice(0, 12);
+  }
+
+  requireMember(toDo: string): void {
+    if (!this.self) throw this.removedError();
+    if (this.self.role === "member") return;
+    throw new MeshError("not_permitted", `${this.name} is a worker, and only a member can ${toDo}.`);
+  }
+
+  removedError(): MeshError {
+    const remover = this.roster.removedBy(this.id);
+    const cause = remover ? `by ${this.nameOf(remover)}` : "along with the machine that admitted it";
+    return new MeshError("removed", `This machine (${this.name}) was removed from its fleet ${cause}.`);
+  }
+
+  sign(subject: MachineId, statement: Statement): SignedRecord {
+    const { fleet } = this.roster;
+    return signRecord(this.identity, { fleet, subject, seq: this.roster.nextSeq(), ...statement }).signed;
+  }
+
+  /** The caller has checked that their source may give us records. */
+  accept(records: readonly SignedRecord[]): void {
+    const roster = this.roster.merge(records);
+    if (roster !== this.roster) this.commit({}, roster);
+  }
+
+  /** Writes first: what is not on disk is not believed, and not acknowledged. */
+  commit(change: Partial<TrustState>, roster = this.roster): void {
+    const state = {
+      ...this.state,
+      ...change,
+      fleet: roster.fleet,
+      records: roster.records.map((record) => record.signed),
+    };
+    // A removed key keeps nothing, whatever code it once redeemed.
+    const endIfRemoved = <Peer extends Temporary>(peer: Peer): Peer =>
+      roster.removedBy(peer.id) ? { ...peer, ended: "removed" } : peer;
+    state.guests = state.guests.map(endIfRemoved);
+    state.hosts = state.hosts.map(endIfRemoved);
+    this.file.save(state);
+    const before = this.roster;
+    this.state = state;
+    this.roster = roster;
+    this.emit("changed", before);
+  }
+
+  /** A new key and a fleet of one. All trust in the old key's name ends. */
+  renew(): void {
+    const before = this.roster;
+    const { identity, state } = createIdentity(this.file, this.self?.wantedName ?? this.name);
+    this.identity = identity;
+    this.state = state;
+    this.roster = Roster.of(state.fleet, state.records);
+    this.emit("changed", before);
+    this.emit("renewed");
+  }
+}
+
+function createIdentity(file: TrustFile, name: string): { identity: Identity; state: TrustState } {
+  const identity = Identity.generate();
+  const records = [foundFleet(identity, name).signed];
+  const state = { self: identity.id, fleet: identity.id, records, codes: [], guests: [], hosts: [], access: {} };
+  file.saveWithNewKey(identity, state);
+  return { identity, state };
+}

@@ -1,0 +1,128 @@
+/** Stands in front of the machine API. Every request, from a peer or from this machine, is judged and audited here. */
+import type { Duplex } from "node:stream";
+import type { FastifyInstance, FastifyRequest } from "fastify";
+import type { MachineId } from "../../certs/identity.js";
+import type { MachineKey, PeerKey } from "../api/contract.js";
+import { MeshError } from "../api/errors.js";
+import { RateLimit } from "../async.js";
+import type { Fleet } from "../fleet/fleet.js";
+import { MAX_PEER_BODY } from "../fleet/peer-call.js";
+import type { Link } from "../net/link.js";
+import { MeshStream } from "../net/stream.js";
+import { wirePair } from "../net/wire.js";
+import type { Detail } from "../state/audit.js";
+import { createApp, route, type Handler } from "./app.js";
+import { Visit } from "./visit.js";
+
+/** Node applies its own deadline only to sockets that it listens for. */
+const REQUEST_HEAD_MS = 10_000;
+/** So that refused callers cannot push the rest of the trail out. */
+const REFUSALS_AUDITED = { burst: 60, periodMs: 60_000 };
+/** Housekeeping between daemons, which is worth an entry only when it is refused. */
+const ROUTINE = new Set(["connect", "sync", "locate", "join", "trust", "lane"]);
+
+export class Gate {
+  readonly app: FastifyInstance;
+  readonly #visits = new Map<Duplex, Visit>();
+  readonly #refusalLimits = new Map<string, { limit: RateLimit; unrecorded: number }>();
+
+  constructor(private readonly fleet: Fleet) {
+    const app = (this.app = createApp(fleet.log, MAX_PEER_BODY));
+    app.addHook("onRoute", ({ method, url, config }) => {
+      if (!config?.spec?.needs) throw new Error(`the machine route ${String(method)} ${url} declares no capability`);
+    });
+    app.addHook("onRequest", (request, reply, done) => {
+      // One exchange a stream.
+      reply.raw.shouldKeepAlive = false;
+      try {
+        this.#admit(request);
+        done();
+      } catch (error) {
+        done(MeshError.from(error));
+      }
+    });
+    // The body may have taken a while to arrive, and trust may have ended meanwhile.
+    app.addHook("preHandler", (request, _reply, done) => {
+      const visit = this.#visitOf(request);
+      try {
+        visit.signal.throwIfAborted();
+        if (visit.needs.includes("fleet")) visit.require("fleet");
+        done();
+      } catch (error) {
+        done(MeshError.from(error));
+      }
+    });
+    app.addHook("onError", (request, _reply, error, done) => {
+      this.#visits.get(request.raw.socket)?.fail(MeshError.from(error));
+      done();
+    });
+    fleet.network.on("link", (link) => link.on("stream", (stream) => this.#serve(stream, link.peer, link)));
+    fleet.trust.on("changed", () => this.#visits.forEach((visit) => visit.review()));
+  }
+
+  route<K extends MachineKey | PeerKey>(key: K, handler: Handler<K, { caller: Visit }>): void {
+    route(this.app, key, (call) => handler({ ...call, caller: this.#visitOf(call.request) }));
+  }
+
+  /** A stream to this machine's own API. */
+  openLocal(): Duplex {
+    const [near, far] = wirePair();
+    this.#serve(new MeshStream(far, "server"), this.fleet.trust.id, undefined);
+    return new MeshStream(near, "caller");
+  }
+
+  /** Returns whether anything was in progress. */
+  cutAll(reason: MeshError): boolean {
+    for (const visit of this.#visits.values()) visit.cut(reason);
+    return this.#visits.size > 0;
+  }
+
+  #serve(stream: Duplex, id: MachineId, link: Link | undefined): void {
+    // Only a copy of this machine's state folder can call with its key.
+    if (link && id === this.fleet.trust.id) return void stream.destroy();
+    const visit = new Visit(id, link, stream, this.fleet.trust, (...entry) => this.#record(...entry));
+    this.#visits.set(stream, visit);
+    const deadline = setTimeout(() => visit.needs.length === 0 && stream.destroy(), REQUEST_HEAD_MS);
+    stream.once("close", () => {
+      clearTimeout(deadline);
+      this.#visits.delete(stream);
+      visit.onClosed();
+    });
+    this.app.server.emit("connection", stream);
+  }
+
+  #visitOf(request: FastifyRequest): Visit {
+    const visit = this.#visits.get(request.raw.socket);
+    if (!visit) throw new MeshError("link_lost", "The caller has gone.");
+    return visit;
+  }
+
+  #admit(request: FastifyRequest): void {
+    const { trust, grants } = this.fleet;
+    const visit = this.#visitOf(request);
+    if (visit.action !== "request") throw new MeshError("invalid_argument", "A stream carries one request.");
+    // Even whether a route exists is only for those who may drive this machine.
+    const { needs = "driver", action = "unknown" } = request.routeOptions.config.spec ?? {};
+    visit.action = action;
+    grants.sweep();
+    visit.require(needs);
+    const isWork = needs !== "anyone" && needs !== "fleet" && needs !== "driver";
+    if (isWork && trust.guest(visit.id)) request.raw.socket.once("close", grants.use(visit.id));
+  }
+
+  #record(visit: Visit, outcome: string, detail: Detail, request: string | undefined): void {
+    const { trust, audit } = this.fleet;
+    if (outcome !== "refused" && (visit.action === "request" || ROUTINE.has(visit.action))) return;
+    if (outcome === "refused") {
+      // Keys cost nothing to make, so strangers share one allowance.
+      const key = trust.isKnown(visit.id) ? visit.id : "strangers";
+      const { burst, periodMs } = REFUSALS_AUDITED;
+      const allowance = this.#refusalLimits.get(key) ?? { limit: new RateLimit(burst, periodMs), unrecorded: 0 };
+      this.#refusalLimits.set(key, allowance);
+      if (!allowance.limit.take()) return void allowance.unrecorded++;
+      if (allowance.unrecorded > 0) detail = { ...detail, earlierRefusalsNotRecorded: allowance.unrecorded };
+      allowance.unrecorded = 0;
+    }
+    audit.record(visit, visit.action, outcome, detail, request);
+  }
+}

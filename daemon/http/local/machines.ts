@@ -1,0 +1,56 @@
+import type { Duplex } from "node:stream";
+import type { Input, MachineKey, Reply } from "../../api/contract.js";
+import { MeshError } from "../../api/errors.js";
+import { requestLine, upgrade, type Scalars } from "../../api/exchange.js";
+import { onAbort } from "../../async.js";
+import type { Named } from "../../fleet/directory.js";
+import type { Fleet } from "../../fleet/fleet.js";
+import { callOn, over } from "../../fleet/peer-call.js";
+import type { Gate } from "../gate.js";
+
+const UPGRADE_DEADLINE_MS = 30_000;
+
+/** Reaches any machine's API, this one's included, for the routes of the loopback server. */
+export class Machines {
+  constructor(
+    private readonly fleet: Fleet,
+    private readonly gate: Gate,
+  ) {}
+
+  resolve(typed: string): Named {
+    return this.fleet.directory.resolve(typed);
+  }
+
+  async open(machine: Named): Promise<Duplex> {
+    return machine.id === this.fleet.trust.id ? this.gate.openLocal() : (await this.fleet.linkTo(machine)).open();
+  }
+
+  async call<K extends MachineKey>(machine: Named, key: K, input: Input<K>, deadlineMs?: number): Promise<Reply<K>> {
+    return callOn(await this.open(machine), key, input, deadlineMs);
+  }
+
+  /** Throws `link_lost` when the request may have arrived but no answer came. */
+  async stream<K extends MachineKey>(
+    machine: Named,
+    key: K,
+    input: Input<K>,
+    signal: AbortSignal,
+    opening?: Buffer,
+  ): Promise<Duplex> {
+    const { params, query } = input as { params?: Scalars; query?: Scalars };
+    const stream = await this.open(machine);
+    stream.once(
+      "close",
+      onAbort(signal, () => stream.destroy()),
+    );
+    const deadline = setTimeout(() => stream.destroy(), UPGRADE_DEADLINE_MS);
+    try {
+      return await upgrade({ ...over(stream), ...requestLine(key, params, query) }, opening);
+    } catch (error) {
+      stream.destroy();
+      throw error instanceof MeshError ? error : new MeshError("link_lost", `Lost contact with ${machine.name}.`);
+    } finally {
+      clearTimeout(deadline);
+    }
+  }
+}

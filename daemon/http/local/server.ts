@@ -1,0 +1,71 @@
+import { randomBytes } from "node:crypto";
+import type { AddressInfo } from "node:net";
+import type { FastifyInstance } from "fastify";
+import { errnoOf, MeshError, messageOf } from "../../api/errors.js";
+import { openApiDocument } from "../../api/openapi.js";
+import { VERSION } from "../../api/version.js";
+import type { Fleet } from "../../fleet/fleet.js";
+import { createApp, route } from "../app.js";
+import type { Gate } from "../gate.js";
+import { mountAudit } from "./audit.js";
+import { mountExec } from "./exec.js";
+import { mountFleet } from "./fleet.js";
+import { mountForwarding } from "./forward.js";
+import { checkLocalCaller } from "./guard.js";
+import { Machines } from "./machines.js";
+
+const DEFAULT_API_PORT = 8780;
+const BODY_LIMIT = 32 * 1024 * 1024;
+
+/** The loopback API. */
+export class LocalServer {
+  readonly token = randomBytes(32).toString("base64url");
+  readonly app: FastifyInstance;
+
+  constructor(home: string, fleet: Fleet, gate: Gate, requestStop: () => void) {
+    const app = (this.app = createApp(fleet.log, BODY_LIMIT));
+    const machines = new Machines(fleet, gate);
+    app.addHook("onRequest", (request, _reply, done) => done(checkLocalCaller(request, this.token)));
+
+    route(app, "GET /v1/health", () => ({ ok: true }));
+    route(app, "GET /v1/openapi.json", () => openApiDocument());
+    route(app, "GET /v1/daemon", () => ({
+      id: fleet.trust.id,
+      name: fleet.trust.name,
+      role: fleet.trust.self?.role ?? ("removed" as const),
+      version: VERSION,
+      pid: process.pid,
+      home,
+      port: fleet.network.port,
+      fleetSize: fleet.trust.fellows().length + 1,
+      usesPublicRelays: fleet.network.relays.usePublic,
+      warnings: fleet.warnings(),
+    }));
+    route(app, "POST /v1/daemon/stop", ({ reply }) => {
+      reply.raw.once("close", requestStop);
+      return { ok: true };
+    });
+    mountFleet(app, fleet);
+    mountAudit(app, fleet);
+    mountExec(app, machines);
+    mountForwarding(app, machines);
+  }
+
+  get port(): number {
+    return (this.app.server.address() as AddressInfo).port;
+  }
+
+  /** A port that was asked for must be had; the default gives way. */
+  async listen(setting: number | undefined): Promise<void> {
+    const listenOn = (port: number): Promise<unknown> => this.app.listen({ host: "127.0.0.1", port });
+    try {
+      await listenOn(setting ?? DEFAULT_API_PORT);
+    } catch (error) {
+      if (!["EADDRINUSE", "EACCES"].includes(errnoOf(error) ?? "")) throw error;
+      if (setting === undefined) return void (await listenOn(0));
+      throw new MeshError("port_in_use", `Cannot serve the API on port ${setting}: ${messageOf(error)}.`, {
+        suggestion: "Free that port, or set MESH_API_PORT to another (0 picks a free one).",
+      });
+    }
+  }
+}

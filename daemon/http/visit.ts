@@ -1,0 +1,96 @@
+import { randomBytes } from "node:crypto";
+import type { Duplex } from "node:stream";
+import type { MachineId } from "../../certs/identity.js";
+import type { Capability } from "../api/capabilities.js";
+import { MeshError } from "../api/errors.js";
+import type { Need } from "../api/routes/spec.js";
+import { refusalOf } from "../fleet/access.js";
+import type { Trust } from "../fleet/trust.js";
+import type { Link } from "../net/link.js";
+import type { Caller } from "../services/caller.js";
+import type { Detail } from "../state/audit.js";
+
+/** Lets a handler tell its caller why it is being cut off, before the stream goes. */
+const LAST_WORDS_MS = 200;
+
+export type Recorder = (visit: Visit, outcome: string, detail: Detail, request: string | undefined) => void;
+
+/** One stream through the gate: who is on it, what they were let in for, and how it went. */
+export class Visit implements Caller {
+  action = "request";
+  readonly needs: Need[] = [];
+  readonly #controller = new AbortController();
+  #detail: Detail = {};
+  #requestId: string | undefined;
+  #isConcluded = false;
+
+  constructor(
+    readonly id: MachineId,
+    /** Undefined when the caller is on this machine. */
+    readonly link: Link | undefined,
+    private readonly stream: Duplex,
+    private readonly trust: Trust,
+    private readonly record: Recorder,
+  ) {}
+
+  get name(): string {
+    return this.trust.nameOf(this.id);
+  }
+
+  get isTemporary(): boolean {
+    return this.link !== undefined && this.trust.fellow(this.id)?.role !== "member";
+  }
+
+  get signal(): AbortSignal {
+    return this.#controller.signal;
+  }
+
+  require(need: Need | Capability): void {
+    const refusal = refusalOf(this.trust, this.id, need);
+    if (refusal) throw refusal;
+    this.needs.push(need);
+  }
+
+  note(detail: Detail): void {
+    this.#detail = { ...this.#detail, ...detail };
+  }
+
+  begin(detail: Detail): void {
+    this.note(detail);
+    this.#requestId = randomBytes(4).toString("hex");
+    this.record(this, "started", this.#detail, this.#requestId);
+  }
+
+  conclude(outcome: string, detail: Detail = {}): void {
+    if (this.#isConcluded) return;
+    this.#isConcluded = true;
+    this.record(this, outcome, { ...this.#detail, ...detail }, this.#requestId);
+  }
+
+  fail(error: MeshError): void {
+    this.conclude(error.status === 403 || error.code.startsWith("code_") ? "refused" : "failed", { error: error.code });
+  }
+
+  /** Cuts the visit short if the caller no longer has all that it was let in for. */
+  review(): void {
+    for (const need of this.needs) {
+      // A sync may carry the caller's own leaving, and must still be answered.
+      const refusal = need === "fleet" ? undefined : refusalOf(this.trust, this.id, need);
+      if (refusal) return this.cut(refusal);
+    }
+  }
+
+  cut(reason: MeshError): void {
+    if (this.signal.aborted) return;
+    this.conclude("cancelled", { error: reason.code });
+    this.#controller.abort(reason);
+    setTimeout(() => this.stream.destroy(), LAST_WORDS_MS);
+  }
+
+  onClosed(): void {
+    this.conclude(this.stream.writableFinished ? "ok" : "cancelled");
+    this.#controller.abort(CALLER_GONE);
+  }
+}
+
+const CALLER_GONE = new MeshError("link_lost", "The caller has gone.");

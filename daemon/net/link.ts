@@ -1,0 +1,144 @@
+import { EventEmitter } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { BiStream, Connection } from "@number0/iroh";
+import type { MachineId } from "../../certs/identity.js";
+import { MeshError } from "../api/errors.js";
+import { ignore, RateLimit, within } from "../async.js";
+import { decodeCloseReason, encodeCloseReason, quicWire, toEngine } from "./engine.js";
+import { MeshStream } from "./stream.js";
+
+export const MAX_STREAMS = 1024;
+/** A peer with no free stream for this long is not letting go of them. */
+const OPEN_DEADLINE_MS = 10_000;
+const TRUSTED_WINDOW = 64n * 1024n * 1024n;
+
+/** Enough to redeem a code and then say hello. */
+export const STRANGER = { streams: 3, bytes: 128 * 1024, ms: 8000 } as const;
+
+export interface Route {
+  /** A socket address, or a relay's URL. */
+  address: string;
+  isRelay: boolean;
+}
+
+interface LinkEvents {
+  stream: [MeshStream];
+  datagram: [Buffer];
+  /** The reason is the peer's, when it gave one. */
+  close: [MeshError | undefined];
+}
+
+/** One QUIC connection, whose handshake proved the peer's key. It is held to a stranger's allowance until `trust`. */
+export class Link extends EventEmitter<LinkEvents> {
+  readonly peer: MachineId;
+  /** On the monotonic clock. */
+  heardAt = performance.now();
+  openStreams = 0;
+  /** Dropped at the close, because the engine frees its port only once every connection has been collected. */
+  #connection: Connection | undefined;
+  #allowance: { streams: number; bytes: number } | undefined = { ...STRANGER };
+
+  constructor(
+    connection: Connection,
+    readonly direction: "in" | "out",
+  ) {
+    super();
+    this.#connection = connection;
+    this.peer = Buffer.from(connection.remoteId().toBytes()).toString("hex");
+    connection.setMaxConcurrentUniStreams(0n);
+    if (direction === "in") connection.setReceiveWindow(BigInt(2 * STRANGER.bytes));
+    void connection.closed().then((text) => this.#closed(decodeCloseReason(text)));
+    this.#acceptStreams(connection).catch(ignore);
+  }
+
+  get isClosed(): boolean {
+    return this.#connection === undefined;
+  }
+
+  get isTrusted(): boolean {
+    return this.#allowance === undefined;
+  }
+
+  trust(): void {
+    if (this.isTrusted || !this.#connection) return;
+    this.#allowance = undefined;
+    this.#connection.setReceiveWindow(TRUSTED_WINDOW);
+    this.#connection.setMaxConcurrentBiStreams(BigInt(MAX_STREAMS));
+    this.#readDatagrams(this.#connection).catch(ignore);
+  }
+
+  async open(): Promise<MeshStream> {
+    const notSent = (): never => {
+      throw new MeshError("machine_offline", "The connection closed before the request was sent.");
+    };
+    const opening = this.openStreams < 2 * MAX_STREAMS && (this.#connection ?? notSent()).openBi().catch(notSent);
+    const opened = opening && (await within(OPEN_DEADLINE_MS, opening));
+    if (opened) return this.#wrap(opened, "caller");
+    if (opening) opening.then((late) => this.#wrap(late, "caller").destroy(), ignore);
+    throw new MeshError("cap_reached", `${MAX_STREAMS} requests to that machine are already in progress.`);
+  }
+
+  /** Best effort. */
+  sendDatagram(bytes: Buffer): void {
+    try {
+      this.#connection?.sendDatagram(toEngine([bytes]));
+    } catch {
+      // The connection is closing, which `close` reports.
+    }
+  }
+
+  /** The path that packets take now. */
+  route(): Route | undefined {
+    const paths = this.#connection?.paths() ?? [];
+    const path = paths.find((candidate) => candidate.isSelected) ?? paths[0];
+    return path && { address: path.remoteAddr, isRelay: path.isRelay };
+  }
+
+  close(reason: MeshError): void {
+    this.#connection?.close(1n, encodeCloseReason(reason));
+    this.#closed(undefined);
+  }
+
+  #closed(reason: MeshError | undefined): void {
+    if (this.isClosed) return;
+    this.#connection = undefined;
+    this.emit("close", reason);
+  }
+
+  #wrap(quic: BiStream, side: "caller" | "server"): MeshStream {
+    const wire = quicWire(quic, (bytes) => {
+      this.heardAt = performance.now();
+      if (side === "server") this.#spend("bytes", bytes);
+    });
+    const stream = new MeshStream(wire, side);
+    this.openStreams++;
+    void stream.released.then(() => this.openStreams--);
+    return stream;
+  }
+
+  #spend(what: "streams" | "bytes", amount: number): void {
+    if (this.#allowance && (this.#allowance[what] -= amount) < 0) {
+      this.close(new MeshError("not_trusted", `This key is unknown here, and has used up its allowance of ${what}.`));
+    }
+  }
+
+  async #acceptStreams(connection: Connection): Promise<void> {
+    for (;;) {
+      const quic = await connection.acceptBi();
+      this.#spend("streams", 1);
+      if (this.isClosed) return;
+      this.emit("stream", this.#wrap(quic, "server"));
+    }
+  }
+
+  async #readDatagrams(connection: Connection): Promise<void> {
+    const limit = new RateLimit(100, 1000);
+    for (;;) {
+      const datagram = Buffer.from(await connection.readDatagram());
+      this.heardAt = performance.now();
+      this.emit("datagram", datagram);
+      // The engine drops what a flooding peer sends while we look away.
+      if (!limit.take()) await sleep(100);
+    }
+  }
+}

@@ -1,0 +1,37 @@
+/** The narrow seam under a mesh stream: one QUIC stream, or its stand-in within this process. */
+export interface Wire {
+  /** The most bytes to pass to one `write`. */
+  readonly chunkBytes: number;
+  /** Null at the end. */
+  read(): Promise<Buffer | null>;
+  write(pieces: Buffer[]): Promise<void>;
+  finish(): void;
+}
+
+/** Two ends of a wire in memory. The streams' own windows bound what it holds. */
+export function wirePair(): [Wire, Wire] {
+  const [there, back] = [new Mailbox(), new Mailbox()];
+  const end = (inbox: Mailbox, outbox: Mailbox): Wire => ({
+    chunkBytes: 1024 * 1024,
+    read: () => inbox.take(),
+    // Yielding to the event loop keeps a fast producer from starving everything else.
+    write: (pieces) => new Promise((resolve) => setImmediate(resolve, outbox.put(pieces))),
+    finish: () => outbox.put([null]),
+  });
+  return [end(back, there), end(there, back)];
+}
+
+class Mailbox {
+  readonly #items: (Buffer | null)[] = [];
+  #wake: (() => void) | undefined;
+
+  put(items: (Buffer | null)[]): void {
+    for (const item of items) this.#items.push(item);
+    this.#wake?.();
+  }
+
+  async take(): Promise<Buffer | null> {
+    while (this.#items.length === 0) await new Promise<void>((resolve) => (this.#wake = resolve));
+    return this.#items.shift() ?? null;
+  }
+}

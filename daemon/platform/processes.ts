@@ -1,0 +1,93 @@
+/** Telling one process from a later one with the same pid, and ending a process with all that it started. */
+import { execFileSync, spawn } from "node:child_process";
+import { readFileSync, statSync } from "node:fs";
+import { errnoOf } from "../api/errors.js";
+
+/** Text that differs for any other process that ever has this pid. Undefined when the process is gone. */
+export function processStamp(pid: number): string | undefined {
+  try {
+    if (process.platform === "linux") {
+      const boot = readFileSync("/proc/sys/kernel/random/boot_id", "latin1").trim();
+      const stat = parseProcStat(readFileSync(`/proc/${pid}/stat`, "latin1"));
+      return stat.isDead ? undefined : `${boot}:${stat.startTicks}`;
+    }
+    const [program, args] = stampCommand(process.platform, pid);
+    // ps prints local time in the local language; both can change between two calls.
+    const env = { ...process.env, TZ: "UTC", LC_ALL: "C" };
+    const output = execFileSync(program, args, { env, encoding: "utf8", stdio: "pipe", windowsHide: true });
+    return output.trim() || undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export function stampCommand(platform: NodeJS.Platform, pid: number): [string, string[]] {
+  if (platform !== "win32") return ["/bin/ps", ["-o", "lstart=", "-p", String(pid)]];
+  return ["powershell.exe", ["-NoProfile", "-Command", `(Get-Process -Id ${pid}).StartTime.ToFileTimeUtc()`]];
+}
+
+export interface ProcStat {
+  isDead: boolean;
+  parent: number;
+  group: number;
+  session: number;
+  startTicks: string;
+}
+
+export function parseProcStat(text: string): ProcStat {
+  // The program's name comes first, in brackets, and may itself hold spaces and brackets.
+  const fields = text.slice(text.lastIndexOf(")") + 2).split(" ");
+  const [state, parent, group, session] = fields;
+  return {
+    isDead: state === "Z" || state === "X",
+    parent: Number(parent),
+    group: Number(group),
+    session: Number(session),
+    startTicks: fields[19] ?? "",
+  };
+}
+
+/**
+ * Whether `pid` is alive and belongs to this user. `stamp` is compared where that is free (Linux) or where being
+ * allowed to signal the process proves nothing (root).
+ */
+export function isOwnProcess(pid: number, stamp?: string): boolean {
+  try {
+    process.kill(pid, 0);
+    const isLinux = process.platform === "linux";
+    if (isLinux && statSync(`/proc/${pid}`).uid !== process.geteuid?.()) return false;
+    if (!isLinux && process.geteuid?.() !== 0) return true;
+    const current = processStamp(pid);
+    return current !== undefined && current === (stamp ?? current);
+  } catch {
+    return false;
+  }
+}
+
+/** Signals the group that `pid` leads; signal 0 only looks. Returns false once nothing is left of it. */
+export function signalGroup(pid: number, signal: NodeJS.Signals | 0): boolean {
+  try {
+    if (process.platform !== "win32") return process.kill(-pid, signal);
+    process.kill(pid, 0);
+    // Windows has neither groups nor a polite signal for console programs.
+    const options = { stdio: "ignore", windowsHide: true } as const;
+    if (signal !== 0) spawn("taskkill", ["/PID", String(pid), "/T", "/F"], options).on("error", () => {});
+    return true;
+  } catch (error) {
+    return errnoOf(error) === "EPERM";
+  }
+}
+
+const GROUP_POLL_MS = 20;
+
+/** Ends a process group politely, and by force after `graceMs`. */
+export async function endGroup(pid: number, graceMs: number): Promise<void> {
+  signalGroup(pid, "SIGTERM");
+  // A stopped process acts on the signal only once it runs.
+  if (process.platform !== "win32") signalGroup(pid, "SIGCONT");
+  for (let waited = 0; waited < graceMs; waited += GROUP_POLL_MS) {
+    await new Promise((resolve) => setTimeout(resolve, GROUP_POLL_MS));
+    if (!signalGroup(pid, 0)) return;
+  }
+  signalGroup(pid, "SIGKILL");
+}

@@ -1,0 +1,54 @@
+/** How each system's shell is asked to run one command. */
+import { posix, win32 } from "node:path";
+
+export interface Invocation {
+  program: string;
+  args: string[];
+}
+
+export function defaultShell(platform: NodeJS.Platform, env: NodeJS.ProcessEnv, accountShell: string | null): string {
+  if (platform !== "win32") return env.SHELL || accountShell || "/bin/sh";
+  return win32.join(env.SystemRoot ?? "C:\\Windows", "System32", "WindowsPowerShell", "v1.0", "powershell.exe");
+}
+
+/** The login environment already holds what these files would set, so each command is spared their cost and chatter. */
+const SKIP_STARTUP_FILES: Record<string, string[]> = {
+  bash: ["--norc"],
+  zsh: ["-f"],
+  fish: ["--no-config"],
+  csh: ["-f"],
+  tcsh: ["-f"],
+};
+
+export function shellInvocation(platform: NodeJS.Platform, shell: string, command: string): Invocation {
+  if (platform === "win32") {
+    return {
+      program: shell,
+      args: ["-NoLogo", "-NoProfile", "-NonInteractive", "-Command", powerShellScript(command)],
+    };
+  }
+  return { program: shell, args: [...(SKIP_STARTUP_FILES[posix.basename(shell)] ?? []), "-c", command] };
+}
+
+/**
+ * The command travels as base64, so no quoting can break it. (-EncodedCommand would do that too, but turns stderr into
+ * XML.) PowerShell itself exits with only 0 or 1, so the last lines work out the program's own code.
+ */
+function powerShellScript(command: string): string {
+  const withStatus = Buffer.from(`${command}\n$global:meshOk = $?`).toString("base64");
+  return [
+    "$OutputEncoding = New-Object Text.UTF8Encoding $false",
+    "try { [Console]::OutputEncoding = [Console]::InputEncoding = $OutputEncoding } catch {}",
+    "$ProgressPreference = 'SilentlyContinue'",
+    "$global:LASTEXITCODE = 0",
+    "$global:meshOk = $true",
+    `try { $meshCommand = [ScriptBlock]::Create($OutputEncoding.GetString([Convert]::FromBase64String('${withStatus}'))) } ` +
+      "catch { [Console]::Error.WriteLine($_.Exception.InnerException.Message); exit 1 }",
+    "& $meshCommand",
+    "if (-not $?) { $global:meshOk = $false }",
+    "if ($global:meshOk) { exit 0 }",
+    "if ($Error.Count -and $Error[0].Exception -is [Management.Automation.CommandNotFoundException]) { exit 127 }",
+    "if ($global:LASTEXITCODE) { exit $global:LASTEXITCODE }",
+    "exit 1",
+  ].join("; ");
+}

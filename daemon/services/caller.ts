@@ -1,0 +1,20 @@
+import type { Capability } from "../api/capabilities.js";
+
+/** All that a service knows of whoever is asking. */
+export interface Caller {
+  /** An opaque owner for what the caller starts. */
+  readonly id: string;
+  readonly name: string;
+  /** A temporary caller sees only what it owns. */
+  readonly isTemporary: boolean;
+  /** Aborts, with a `MeshError`, when the caller goes or loses its right. */
+  readonly signal: AbortSignal;
+  /** Throws unless the caller also has this capability, which it must then keep for the rest of the request. */
+  require(capability: Capability): void;
+  /** Adds to this request's audit entry. Never pass a secret, a keystroke or a file's contents. */
+  note(detail: Record<string, unknown>): void;
+  /** For lasting work: notes `detail` and writes an entry now, so that a watcher need not wait for the end. */
+  begin(detail: Record<string, unknown>): void;
+  /** Writes the closing entry now, with an outcome more exact than "ok". */
+  conclude(outcome: string, detail?: Record<string, unknown>): void;
+}

@@ -1,0 +1,165 @@
+/** Runs one command for the caller at the other end of a framed stream. */
+import { constants } from "node:os";
+import type { Duplex } from "node:stream";
+import { MeshError } from "../../api/errors.js";
+import { ExecFrame, type ExecExit } from "../../api/exec-stream.js";
+import { FrameDecoder, messageFrame, parseMessage } from "../../api/frames.js";
+import { ExecStart } from "../../api/routes/exec.js";
+import { parseInput } from "../../api/validate.js";
+import { ignore, onAbort } from "../../async.js";
+import { endGroup } from "../../platform/processes.js";
+import type { Caller } from "../caller.js";
+import type { Launched, Launcher } from "../launcher.js";
+import { Output } from "./output.js";
+
+/** Between the polite signal and the forceful one. */
+export const KILL_GRACE_MS = 1000;
+const START_DEADLINE_MS = 30_000;
+const PROBE_MS = 300;
+
+/** Groups that are being ended, which a stopping daemon waits for. */
+export const endingGroups = new Set<Promise<void>>();
+
+export function serveExec(stream: Duplex, caller: Caller, launcher: Launcher): void {
+  new ExecSession(stream, caller, launcher).serve();
+}
+
+class ExecSession {
+  #hasStarted = false;
+  #isOver = false;
+  #command: Launched | undefined;
+  #outputs: Output[] = [];
+  /** Input that came before the process existed; null is its end. */
+  #earlyInput: (Buffer | null)[] = [];
+  #deadline: NodeJS.Timeout | undefined;
+  #probe: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly stream: Duplex,
+    private readonly caller: Caller,
+    private readonly launcher: Launcher,
+  ) {}
+
+  serve(): void {
+    const { stream, caller } = this;
+    const decoder = new FrameDecoder((type, payload) => this.#onFrame(type, payload));
+    stream.on("data", (chunk: Buffer) => {
+      try {
+        if (!this.#isOver) decoder.push(chunk);
+      } catch (error) {
+        this.#fail(MeshError.from(error));
+      }
+    });
+    // The end of stdin is a frame. The end of the stream means that the caller has gone.
+    stream.on("end", () => this.#isOver || stream.destroy());
+    this.#deadline = setTimeout(
+      () => this.#fail(new MeshError("invalid_argument", "No command came.")),
+      START_DEADLINE_MS,
+    );
+    onAbort(caller.signal, () => this.#fail(MeshError.from(caller.signal.reason)));
+  }
+
+  #onFrame(type: number, payload: Buffer): void {
+    if (type === ExecFrame.stdin) this.#input(payload);
+    if (type === ExecFrame.stdinEnd) this.#input(null);
+    if (type !== ExecFrame.start || this.#hasStarted) return;
+    this.#hasStarted = true;
+    clearTimeout(this.#deadline);
+    this.#run(parseInput(ExecStart, parseMessage(payload))).catch((error) => this.#fail(MeshError.from(error)));
+  }
+
+  #input(bytes: Buffer | null): void {
+    const stdin = this.#command?.stdin;
+    if (!this.#hasStarted) throw new MeshError("invalid_argument", "Input came before the command.");
+    if (!stdin) {
+      this.#earlyInput.push(bytes);
+      this.stream.pause();
+    } else if (stdin.writable && !bytes) {
+      stdin.end();
+    } else if (stdin.writable && !stdin.write(bytes)) {
+      this.#holdInput();
+    }
+  }
+
+  #holdInput(): void {
+    this.stream.pause();
+    this.#probe ??= setInterval(
+      () => this.stream.writableNeedDrain || this.stream.write(messageFrame(ExecFrame.probe)),
+      PROBE_MS,
+    );
+  }
+
+  #resumeInput(): void {
+    clearInterval(this.#probe);
+    this.#probe = undefined;
+    this.stream.resume();
+  }
+
+  async #run(start: ExecStart): Promise<void> {
+    const { stream, caller, launcher } = this;
+    caller.note({ command: start.command, cwd: start.cwd, elevated: start.elevated });
+    if (start.elevated) {
+      caller.require("elevated");
+      throw new MeshError("elevation_unavailable", "This machine cannot run elevated commands.");
+    }
+    const launch = await launcher.prepare(start.command, start);
+    if (this.#isOver) return;
+    const command = (this.#command = await launcher.spawn(launch, start.mergeOutput ?? false));
+    const exited = new Promise<[number | null, NodeJS.Signals | null]>((resolve) =>
+      command.child.once("exit", (code, signal) => resolve([code, signal])),
+    );
+    const startedAt = performance.now();
+    const errors =
+      command.stderr &&
+      new Output(start.mergeOutput ? "stdout" : "stderr", command.stderr, stream, start.maxOutputBytes);
+    this.#outputs = [new Output("stdout", command.stdout, stream, start.maxOutputBytes), ...(errors ? [errors] : [])];
+    command.stdin.on("error", ignore);
+    if (this.#isOver) return this.#release(true);
+
+    stream.write(messageFrame(ExecFrame.started));
+    caller.begin({});
+    command.stdin.on("drain", () => this.#resumeInput()).on("close", () => this.#resumeInput());
+    stream.resume();
+    for (const bytes of this.#earlyInput.splice(0)) this.#input(bytes);
+
+    let ending: Promise<void> | undefined;
+    if (start.timeoutSec) this.#deadline = setTimeout(() => (ending = end(command.pid)), start.timeoutSec * 1000);
+    const [code, signal] = await exited;
+    clearTimeout(this.#deadline);
+    await ending;
+    await Promise.all(this.#outputs.map((output) => output.drain()));
+    const exit: ExecExit = ending
+      ? { status: "timed_out", exitCode: null, signal }
+      : { status: "exited", exitCode: signal ? 128 + constants.signals[signal] : code, signal };
+    const durationMs = Math.round(performance.now() - startedAt);
+    caller.conclude(exit.status, { exitCode: exit.exitCode, signal: signal ?? undefined, durationMs });
+    this.#finish(messageFrame(ExecFrame.exit, exit), false);
+  }
+
+  #fail(error: MeshError): void {
+    if (this.#isOver) return;
+    this.caller.conclude(error.status === 403 ? "refused" : "failed", { error: error.code });
+    this.#finish(messageFrame(ExecFrame.error, error), true);
+  }
+
+  #finish(lastFrame: Buffer, shouldKill: boolean): void {
+    if (this.#isOver) return;
+    this.#isOver = true;
+    this.#release(shouldKill);
+    this.stream.end(lastFrame, () => this.stream.destroy());
+  }
+
+  #release(shouldKill: boolean): void {
+    clearTimeout(this.#deadline);
+    this.#resumeInput();
+    for (const output of this.#outputs) output.detach();
+    this.#command?.stdin.destroy();
+    if (shouldKill && this.#command) void end(this.#command.pid);
+  }
+}
+
+function end(group: number): Promise<void> {
+  const ending = endGroup(group, KILL_GRACE_MS).finally(() => endingGroups.delete(ending));
+  endingGroups.add(ending);
+  return ending;
+}

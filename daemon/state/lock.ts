@@ -1,0 +1,78 @@
+/**
+ * One daemon a folder. Locks are numbered files and only the highest counts. A stale one is never replaced in place:
+ * its successor is created, which only one of several starting daemons can do.
+ */
+import { linkSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { errnoOf, MeshError } from "../api/errors.js";
+import { folderIdentity } from "../api/locate.js";
+import { processStamp } from "../platform/processes.js";
+
+interface Holder {
+  pid: number;
+  stamp: string;
+  folder: string;
+}
+
+/** Held until the process ends. */
+export function acquireLock(home: string): Holder {
+  const folder = join(home, "lock");
+  mkdirSync(folder, { recursive: true, mode: 0o700 });
+  const self = { pid: process.pid, stamp: processStamp(process.pid) ?? "", folder: folderIdentity(home) };
+  const draft = join(folder, `draft-${process.pid}`);
+  writeFileSync(draft, JSON.stringify(self), { mode: 0o600 });
+  try {
+    for (;;) {
+      const newest = newestLock(folder);
+      const pid = liveHolder(home, newest);
+      if (pid) throw new MeshError("already_running", `A mesh daemon (pid ${pid}) is already running in ${home}.`);
+      if (!publish(draft, join(folder, String(newest + 1)))) continue;
+      if (newestLock(folder) !== newest + 1) continue;
+      for (const number of lockNumbers(folder))
+        if (number <= newest) rmSync(join(folder, String(number)), { force: true });
+      return self;
+    }
+  } finally {
+    rmSync(draft, { force: true });
+  }
+}
+
+/** The pid of the daemon that runs in this folder, ready or not. */
+export function lockHolder(home: string): number | undefined {
+  return liveHolder(home, newestLock(join(home, "lock")));
+}
+
+function publish(draft: string, path: string): boolean {
+  try {
+    linkSync(draft, path);
+    return true;
+  } catch (error) {
+    if (errnoOf(error) === "EEXIST") return false;
+    // A file system without hard links: claim the name, then fill it.
+    writeFileSync(path, "", { flag: "wx" });
+    renameSync(draft, path);
+    return true;
+  }
+}
+
+function liveHolder(home: string, number: number): number | undefined {
+  try {
+    const holder = JSON.parse(readFileSync(join(home, "lock", String(number)), "utf8")) as Holder;
+    const isLive = Number.isInteger(holder.pid) && processStamp(holder.pid) === holder.stamp;
+    return isLive && holder.folder === folderIdentity(home) ? holder.pid : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function newestLock(folder: string): number {
+  return Math.max(0, ...lockNumbers(folder));
+}
+
+function lockNumbers(folder: string): number[] {
+  try {
+    return readdirSync(folder).map(Number).filter(Number.isSafeInteger);
+  } catch {
+    return [];
+  }
+}

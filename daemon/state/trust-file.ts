@@ -1,0 +1,117 @@
+/**
+ * `identity.key` and `trust.json`, which must always match. All that decides trust is in one file, so that spending a
+ * code and what it bought are one atomic write.
+ */
+import { renameSync, rmSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { z } from "zod";
+import { Identity } from "../../certs/identity.js";
+import { SignedRecord } from "../../certs/records.js";
+import { MeshError } from "../api/errors.js";
+import { CapabilityList, MachineIdText } from "../api/routes/spec.js";
+import { shellQuote } from "../api/text.js";
+import { damaged, readJson, readText, replaceFile, replaceJson, syncFolder } from "./files.js";
+
+const Terms = z.object({ capabilities: CapabilityList, idleMs: z.number(), maxMs: z.number() });
+
+const IssuedCode = z.object({
+  hash: z.string(),
+  grants: z.discriminatedUnion("kind", [
+    z.object({ kind: z.literal("invite"), role: z.enum(["member", "worker"]) }),
+    Terms.extend({ kind: z.literal("connection") }),
+  ]),
+  createdAt: z.number(),
+  expiresAt: z.number(),
+  usedBy: z.object({ id: MachineIdText, name: z.string() }).optional(),
+  cancelled: z.boolean().optional(),
+});
+
+/** Ended trust is remembered for a while, so that the error can say what happened. */
+const Temporary = z.object({
+  id: MachineIdText,
+  name: z.string(),
+  since: z.number(),
+  ended: z.enum(["lapsed", "removed"]).optional(),
+});
+
+/** May drive this machine, by a connection code issued here. */
+const GuestGrant = Temporary.extend(Terms.shape).extend({ lastUsedAt: z.number(), blocked: z.boolean() });
+
+const TrustState = z.object({
+  self: MachineIdText,
+  fleet: MachineIdText,
+  records: z.array(SignedRecord),
+  codes: z.array(IssuedCode),
+  guests: z.array(GuestGrant),
+  /** Machines that this one may drive, by a connection code issued there. */
+  hosts: z.array(Temporary),
+  /** Where this machine's owner has narrowed, widened or blocked a member. */
+  access: z.record(
+    MachineIdText,
+    z.object({ capabilities: CapabilityList.optional(), blocked: z.boolean().optional() }),
+  ),
+});
+
+export type IssuedCode = z.infer<typeof IssuedCode>;
+export type Temporary = z.infer<typeof Temporary>;
+export type GuestGrant = z.infer<typeof GuestGrant>;
+export type TrustState = z.infer<typeof TrustState>;
+
+export class TrustFile {
+  readonly path: string;
+  readonly #keyPath: string;
+  readonly #nextKeyPath: string;
+
+  constructor(private readonly home: string) {
+    this.path = join(home, "trust.json");
+    this.#keyPath = join(home, "identity.key");
+    this.#nextKeyPath = `${this.#keyPath}.next`;
+  }
+
+  /** Undefined only in a folder that has never had an identity. */
+  load(): { identity: Identity; state: TrustState } | undefined {
+    const state = readJson(this.path, TrustState);
+    const next = readKey(this.#nextKeyPath);
+    if (next && next.id === state?.self) renameSync(this.#nextKeyPath, this.#keyPath);
+    else rmSync(this.#nextKeyPath, { force: true });
+
+    const identity = readKey(this.#keyPath);
+    if (!identity && !state) return undefined;
+    if (!identity) throw damaged(this.#keyPath, "it is missing");
+    if (!state) throw damaged(this.path, "it is missing");
+    if (state.self !== identity.id) throw damaged(this.#keyPath, `it is not the key that ${this.path} was made for`);
+    return { identity, state };
+  }
+
+  save(state: TrustState): void {
+    replaceJson(this.path, state);
+  }
+
+  /** The write of trust.json decides: `load` finishes or forgets a change of key that a crash cut short. */
+  saveWithNewKey(identity: Identity, state: TrustState): void {
+    replaceFile(this.#nextKeyPath, identity.toPem());
+    this.save(state);
+    renameSync(this.#nextKeyPath, this.#keyPath);
+    syncFolder(this.home);
+  }
+}
+
+function readKey(path: string): Identity | undefined {
+  const pem = readText(path);
+  if (pem === undefined) return undefined;
+  const mode = statSync(path).mode & 0o777;
+  if (mode & 0o077 && process.platform !== "win32") {
+    throw new MeshError(
+      "state_exposed",
+      `${path} has mode ${mode.toString(8)}, so others may read this machine's key.`,
+      {
+        suggestion: `Run: chmod 600 ${shellQuote(path)} (and, if someone may have copied it, mesh leave for a new key)`,
+      },
+    );
+  }
+  try {
+    return Identity.fromPem(pem);
+  } catch {
+    throw damaged(path, "it is not an Ed25519 private key");
+  }
+}
