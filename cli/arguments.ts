@@ -1,0 +1,67 @@
+/** Turning what people type into values. */
+import { InvalidArgumentError, type Command } from "commander";
+import { CAPABILITIES, DEFAULT_CAPABILITIES, type Capability } from "../daemon/api/capabilities.js";
+
+/** Adds a command, with the example that its help ends on. */
+export function define(parent: Command, usage: string, summary: string, example: string): Command {
+  return parent.command(usage).description(summary).addHelpText("after", `\nExample:\n  ${example}`);
+}
+
+/** The same, for a command that reports. */
+export function defineReport(parent: Command, usage: string, summary: string, example: string): Command {
+  return define(parent, usage, summary, example).option("--json", "print the API's reply");
+}
+
+const UNITS: [RegExp, number][] = [
+  [/^ms$/, 0.001],
+  [/^(s|secs?|seconds?)?$/, 1],
+  [/^(m|mins?|minutes?)$/, 60],
+  [/^(h|hrs?|hours?)$/, 3600],
+  [/^(d|days?)$/, 86_400],
+];
+
+/** In seconds, from `90`, `30s`, `1.5h`, `1h30m` or `8 minutes`. */
+export function parseDuration(text: string): number {
+  let seconds = 0;
+  const rest = text
+    .toLowerCase()
+    .replace(/\s*(\d+(?:\.\d+)?|\.\d+)\s*([a-z]*)\s*/g, (_, amount: string, unit: string) => {
+      seconds += Number(amount) * (UNITS.find(([pattern]) => pattern.test(unit))?.[1] ?? NaN);
+      return "";
+    });
+  if (rest === "" && seconds > 0) return seconds;
+  throw new InvalidArgumentError("Give a length of time such as 30s, 8m or 2h.");
+}
+
+export function parseCount(text: string): number {
+  if (/^\d{1,15}$/.test(text.trim())) return Number(text);
+  throw new InvalidArgumentError("Give a whole number.");
+}
+
+export function parseCapabilities(text: string): Capability[] {
+  const groups: Record<string, readonly Capability[]> = {
+    default: DEFAULT_CAPABILITIES,
+    none: [],
+    files: ["files.read", "files.write"],
+  };
+  const words = text.toLowerCase().match(/[^\s,]+/g) ?? [""];
+  return words.flatMap((word) => {
+    const found = Object.hasOwn(groups, word) ? groups[word] : CAPABILITIES.find((name) => name === word);
+    if (found) return found;
+    throw new InvalidArgumentError(
+      `"${word}" is not a capability. Choose from ${CAPABILITIES.join(", ")}, default or none.`,
+    );
+  });
+}
+
+export function collectVariable(text: string, earlier: Record<string, string> = {}): Record<string, string> {
+  const [, name, value = ""] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
+  if (name === undefined) throw new InvalidArgumentError("Give it as NAME=VALUE.");
+  return { ...earlier, [name]: value };
+}
+
+/** The words after MACHINE, joined as ssh joins them. */
+export function commandLine(words: string[], command: Command): string {
+  const line = (words[0] === "--" ? words.slice(1) : words).join(" ");
+  return line === "" ? command.error("error: missing required argument 'command'") : line;
+}

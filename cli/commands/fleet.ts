@@ -1,0 +1,104 @@
+import type { Command } from "commander";
+import type { Capability } from "../../daemon/api/capabilities.js";
+import { DaemonClient } from "../../daemon/api/client.js";
+import type { Input, Reply } from "../../daemon/api/contract.js";
+import type { LeftJob } from "../../daemon/api/routes/machines.js";
+import { defineReport, parseCapabilities } from "../arguments.js";
+import { report, say, warn } from "../output.js";
+
+export function register(program: Command): void {
+  const client = new DaemonClient();
+
+  defineReport(
+    program,
+    "remove <machine>",
+    "remove a machine for good, or end temporary trust",
+    "mesh remove old-laptop",
+  )
+    .option("--with-admitted", "also remove the machines that it admitted, and those that they did")
+    .action(async (machine: string, { withAdmitted }: { withAdmitted?: boolean }) => {
+      report(
+        await client.call("DELETE /v1/machines/:machine", { params: { machine }, query: { withAdmitted } }),
+        describeRemoval,
+      );
+    });
+
+  defineReport(program, "rename <machine> <name>", "rename a machine", "mesh rename local laptop").action(
+    async (machine: string, name: string) => {
+      const renamed = await client.call("PATCH /v1/machines/:machine", { params: { machine }, body: { name } });
+      report(renamed, () => say(`${machine} is now ${renamed.name}.`));
+    },
+  );
+
+  defineReport(program, "leave", "leave the fleet and start afresh with a new key", "mesh leave").action(async () => {
+    report(await client.call("POST /v1/leave", {}), ({ id, formerName, told, notYetTold }) =>
+      say(
+        `This machine is now a fleet of one, with a new key (${id.slice(0, 12)}).`,
+        told.length > 0 && `Told: ${names(told)}.${notYetTold.length > 0 ? " They will tell the rest." : ""}`,
+        told.length === 0 &&
+          notYetTold.length > 0 &&
+          `Warning: none of ${names(notYetTold)} could be told. On a member, run: mesh remove ${formerName}`,
+      ),
+    );
+  });
+
+  async function setAccess(machine: string, body: Input<"PATCH /v1/access/:machine">["body"]): Promise<void> {
+    report(await client.call("PATCH /v1/access/:machine", { params: { machine }, body }), (access) => {
+      const mayUse = access.capabilities.join(", ") || "nothing";
+      say(
+        access.blocked
+          ? `${access.name} is blocked on this machine.`
+          : `On this machine, ${access.name} may use: ${mayUse}.`,
+      );
+      sayJobs(access.jobsLeftRunning);
+      warn(access.warnings);
+    });
+  }
+
+  defineReport(program, "allow", "replace what a machine may do on this one", "mesh allow laptop exec,files.read")
+    .argument("<machine>")
+    .argument(
+      "<capabilities...>",
+      "a list, in which default and none also work",
+      (text, earlier: Capability[] = []) => [...earlier, ...parseCapabilities(text)],
+    )
+    .action((machine: string, capabilities: Capability[]) => setAccess(machine, { capabilities }));
+
+  defineReport(program, "block <machine>", "refuse a machine's requests on this one", "mesh block laptop").action(
+    (machine: string) => setAccess(machine, { blocked: true }),
+  );
+
+  defineReport(program, "unblock <machine>", "lift a block", "mesh unblock laptop").action((machine: string) =>
+    setAccess(machine, { blocked: false }),
+  );
+}
+
+function describeRemoval({
+  removed,
+  temporary,
+  admitted,
+  notYetTold,
+  jobsLeftRunning,
+}: Reply<"DELETE /v1/machines/:machine">): void {
+  say(
+    temporary
+      ? `Ended the temporary trust with ${names(removed)}.`
+      : `Removed ${names(removed)} from the fleet, for good.`,
+    admitted.length > 0 &&
+      `It had admitted ${names(admitted)}, which stay. If you do not know them, remove them too: mesh remove --with-admitted NAME`,
+    notYetTold.length > 0 && `Not yet told, and open to it until they meet a machine that knows: ${names(notYetTold)}.`,
+  );
+  sayJobs(jobsLeftRunning);
+}
+
+function sayJobs(jobs: LeftJob[]): void {
+  for (const { machine, jobId, name } of jobs) {
+    say(
+      `It left a job running on ${machine}${name ? ` (${name})` : ""}. To end it: mesh job cancel ${machine} ${jobId}`,
+    );
+  }
+}
+
+function names(machines: { name: string }[]): string {
+  return machines.map(({ name }) => name).join(", ");
+}

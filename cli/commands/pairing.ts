@@ -1,0 +1,149 @@
+import { Option, type Command } from "commander";
+import { WHOLE_ACCOUNT, type Capability } from "../../daemon/api/capabilities.js";
+import { DaemonClient } from "../../daemon/api/client.js";
+import type { Reply } from "../../daemon/api/contract.js";
+import { formatAgo, formatDuration, plural } from "../../daemon/api/text.js";
+import { defineReport, parseCapabilities, parseDuration } from "../arguments.js";
+import { print, printTable, report, say } from "../output.js";
+import { upIfNeeded } from "./daemon.js";
+
+const TTL_OPTION = ["--ttl <time>", "how long it can be redeemed (default: 8m)", parseDuration] as const;
+const MAX_PASTE_CHARS = 4096;
+
+export function register(program: Command): void {
+  const client = new DaemonClient();
+
+  defineReport(program, "invite", "make a one-time code that adds a machine to this fleet", "mesh invite --role worker")
+    .addOption(
+      new Option("--role <role>", "a worker is driven but cannot drive")
+        .choices(["member", "worker"])
+        .default("member"),
+    )
+    .option(...TTL_OPTION)
+    .action(async ({ role, ttl }: { role: "member" | "worker"; ttl?: number }) => {
+      await upIfNeeded(client);
+      report(await client.call("POST /v1/invites", { body: { role, ttlSec: ttl } }), ({ code, expiresAt }) => {
+        print(code);
+        say(
+          `On the other machine, within ${timeLeft(expiresAt)}, run: mesh join CODE`,
+          role === "member"
+            ? "It works once. Whoever uses it becomes a member, with a shell on every machine of this fleet."
+            : "It works once. That machine becomes a worker: members can drive it, and it can drive nothing.",
+        );
+      });
+    });
+
+  defineReport(program, "join <code...>", "join a fleet with an invite (- reads it from stdin)", "mesh join mesh1-…")
+    .option("--name <name>", "this machine's name")
+    .action(async (words: string[], { name }: { name?: string }) => {
+      const code = await readCode(words);
+      await upIfNeeded(client, name);
+      report(await client.call("POST /v1/join", { body: { code } }), (joined) =>
+        say(
+          `Joined ${joined.invitedBy}'s fleet as the ${joined.role} ${joined.name}.`,
+          joined.wantedName !== null &&
+            `The name ${joined.wantedName} was taken. A member can choose another: mesh rename ${joined.name} NEW`,
+          `Now in full control of this machine: ${joined.controlledBy.join(", ")}, and any member added later. To undo it: mesh leave`,
+          joined.guests.length > 0 &&
+            `Warning: guests here (${joined.guests.join(", ")}) could reach the fleet through this machine.`,
+        ),
+      );
+    });
+
+  registerCode(program, client);
+
+  defineReport(
+    program,
+    "trust <code...>",
+    "drive a friend's machine with their code (- reads it from stdin)",
+    "mesh trust mesh1-…",
+  ).action(async (words: string[]) => {
+    const code = await readCode(words);
+    await upIfNeeded(client);
+    report(await client.call("POST /v1/trust", { body: { code } }), ({ name, capabilities }) =>
+      say(
+        `Added ${name} as a temporary machine, with: ${capabilities.join(", ") || "no capabilities"}.`,
+        `It cannot drive or see your machines. Try: mesh exec ${name} hostname`,
+      ),
+    );
+  });
+}
+
+function registerCode(program: Command, client: DaemonClient): void {
+  const code = defineReport(
+    program,
+    "code",
+    "make a one-time code that lets a friend drive this machine",
+    "mesh code --allow files.read",
+  )
+    .option("--allow <capabilities>", "what the friend may use (default: all but elevated)", parseCapabilities)
+    .option(...TTL_OPTION)
+    .option("--idle <time>", "end the access after this long unused (default and most: 1h)", parseDuration)
+    .option("--max <time>", "end the access after this long in all (default and most: 24h)", parseDuration)
+    .action(async ({ allow, ttl, idle, max }: { allow?: Capability[]; ttl?: number; idle?: number; max?: number }) => {
+      await upIfNeeded(client);
+      report(
+        await client.call("POST /v1/codes", { body: { allow, ttlSec: ttl, idleSec: idle, maxSec: max } }),
+        describeCode,
+      );
+    });
+
+  defineReport(code, "ls", "list the codes and invites issued here, and who used them", "mesh code ls").action(
+    async () => {
+      report(await client.call("GET /v1/codes", {}), ({ codes }) =>
+        printTable(
+          ["ID", "KIND", "STATUS", "ISSUED", "USED BY"],
+          codes.map(({ id, kind, status, createdAt, usedBy }) => [
+            id,
+            kind,
+            status,
+            formatAgo(createdAt),
+            usedBy ? `${usedBy.name} (${usedBy.id.slice(0, 12)})` : "-",
+          ]),
+        ),
+      );
+    },
+  );
+
+  defineReport(
+    code,
+    "cancel [code...]",
+    "cancel an unused code or invite by its id or text, or all of them",
+    "mesh code cancel",
+  ).action(async (words: string[]) => {
+    const body = { code: words.length > 0 ? await readCode(words) : undefined };
+    report(await client.call("POST /v1/codes/cancel", { body }), ({ cancelled }) =>
+      say(`Cancelled ${plural(cancelled.length, "code")}.`),
+    );
+  });
+}
+
+function describeCode({ code, id, expiresAt, capabilities, idleSec, maxSec, exposes }: Reply<"POST /v1/codes">): void {
+  const isWholeAccount = capabilities.some((capability) => WHOLE_ACCOUNT.includes(capability));
+  print(code);
+  say(
+    `Send this to someone you trust. Within ${timeLeft(expiresAt)}, they run: mesh trust CODE`,
+    `It works once, and grants: ${capabilities.join(", ") || "nothing"}.`,
+    isWholeAccount &&
+      "That is full control of your account on this machine: they can run any command, and read or change any file.",
+    `Their access ends after ${formatDuration(idleSec * 1000)} unused, or ${formatDuration(maxSec * 1000)} in all.`,
+    `See who used it: mesh ls. Watch them: mesh audit -f. Cancel it: mesh code cancel ${id}. End it: mesh remove NAME`,
+    exposes.length > 0 &&
+      `Warning: ${isWholeAccount ? "with a shell here they could" : "anyone who gains a shell here could"} also drive ${exposes.join(", ")}.`,
+  );
+}
+
+function timeLeft(expiresAt: string): string {
+  return formatDuration(Date.parse(expiresAt) - Date.now());
+}
+
+/** An unquoted code with spaces in it arrives as several words. */
+async function readCode(words: string[]): Promise<string> {
+  if (words.join() !== "-") return words.join(" ");
+  if (process.stdin.isTTY) say("Paste the code, then press Enter and Ctrl-D.");
+  let text = "";
+  for await (const chunk of process.stdin.setEncoding("utf8")) {
+    if ((text += chunk as string).length > MAX_PASTE_CHARS) break;
+  }
+  return text.slice(0, MAX_PASTE_CHARS);
+}

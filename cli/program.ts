@@ -1,0 +1,34 @@
+import { Command } from "commander";
+import { VERSION } from "../daemon/api/version.js";
+import { setJsonMode } from "./output.js";
+
+interface Family {
+  commands: string[];
+  load: () => Promise<{ register(program: Command): void }>;
+}
+
+const FAMILIES: Family[] = [
+  { commands: ["up", "down", "daemon"], load: () => import("./commands/daemon.js") },
+  { commands: ["ls"], load: () => import("./commands/machines.js") },
+  { commands: ["invite", "join", "code", "trust"], load: () => import("./commands/pairing.js") },
+  { commands: ["remove", "rename", "leave", "allow", "block", "unblock"], load: () => import("./commands/fleet.js") },
+  { commands: ["audit"], load: () => import("./commands/audit.js") },
+  { commands: ["exec"], load: () => import("./commands/exec.js") },
+  { commands: ["mcp"], load: () => import("./commands/mcp.js") },
+];
+
+/** Loads only the family of `command`, for speed, or all of them when it is not known. */
+export async function buildProgram(command?: string): Promise<Command> {
+  const program = new Command("mesh")
+    .description("Commands, terminals, jobs and files on all your machines, with no keys to copy.")
+    .version(VERSION)
+    .enablePositionalOptions()
+    .exitOverride()
+    .showHelpAfterError("Add --help for usage and an example.")
+    .hook("preAction", (_program, action) => setJsonMode(action.optsWithGlobals<{ json?: boolean }>().json ?? false));
+  const wanted = FAMILIES.filter((family) => command !== undefined && family.commands.includes(command));
+  for (const family of await Promise.all((wanted.length > 0 ? wanted : FAMILIES).map(({ load }) => load()))) {
+    family.register(program);
+  }
+  return program;
+}

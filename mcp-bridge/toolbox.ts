@@ -1,0 +1,58 @@
+import type { CallToolResult, McpServer, ToolAnnotations } from "@modelcontextprotocol/server";
+import { z } from "zod";
+import type { DaemonClient } from "../daemon/api/client.js";
+import { MeshError } from "../daemon/api/errors.js";
+import { printable } from "../daemon/api/text.js";
+
+/** Under the 60 s after which several clients give up. */
+const CALL_DEADLINE_MS = 49_500;
+
+export const MachineArgument = z.string().min(1).describe('A name or id from machines_list, or "local"');
+
+const HINTS = {
+  reads: { readOnlyHint: true, destructiveHint: false },
+  adds: { readOnlyHint: false, destructiveHint: false },
+  destroys: { readOnlyHint: false, destructiveHint: true },
+} as const satisfies Record<string, ToolAnnotations>;
+
+export interface Tool<Shape extends z.ZodRawShape> {
+  description: string;
+  /** The most that it can do. */
+  effect: keyof typeof HINTS;
+  input: Shape;
+  run(input: z.output<z.ZodObject<Shape>>, call: ToolCall): Promise<object>;
+}
+
+export interface ToolCall {
+  /** Aborts when the agent cancels, or the call's time is up. */
+  signal: AbortSignal;
+}
+
+/** Gives every tool strict arguments, a deadline, and one shape of result and of error. */
+export class Toolbox {
+  constructor(
+    private readonly server: McpServer,
+    readonly client: DaemonClient,
+  ) {}
+
+  add<Shape extends z.ZodRawShape>(name: string, tool: Tool<Shape>): void {
+    const inputSchema: z.ZodObject = z.strictObject(tool.input);
+    const config = { description: tool.description, inputSchema, annotations: HINTS[tool.effect] };
+    this.server.registerTool(name, config, async (input, { mcpReq }): Promise<CallToolResult> => {
+      const controller = new AbortController();
+      const deadline = setTimeout(() => controller.abort(), CALL_DEADLINE_MS);
+      mcpReq.signal.addEventListener("abort", () => controller.abort(), { once: true });
+      try {
+        const result = await tool.run(input as z.output<z.ZodObject<Shape>>, { signal: controller.signal });
+        return { content: [{ type: "text", text: JSON.stringify(result) }], structuredContent: { ...result } };
+      } catch (error) {
+        const late = new MeshError("link_lost", `No answer came within ${CALL_DEADLINE_MS / 1000} s.`);
+        const { code, message, suggestion } = controller.signal.aborted ? late : MeshError.from(error);
+        const text = `ERROR ${code}: ${printable(message)}\nSuggestion: ${printable(suggestion)}`;
+        return { isError: true, content: [{ type: "text", text }] };
+      } finally {
+        clearTimeout(deadline);
+      }
+    });
+  }
+}
