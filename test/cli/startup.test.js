@@ -1,0 +1,34 @@
+import { spawnSync } from "node:child_process";
+import { fileURLToPath } from "node:url";
+import t from "tap";
+import { CLI, Machine } from "../support/machine.js";
+
+t.test("mesh exec loads no package but commander", async (t) => {
+  const box = await new Machine(t, "box").up();
+  const hooks = box.write(
+    "hooks.mjs",
+    `import { appendFileSync } from "node:fs";
+     export const load = (url, context, next) => (appendFileSync("loaded", url + "\\n"), next(url, context));`,
+  );
+  const result = await box.spawn([
+    process.execPath,
+    "--no-warnings",
+    "--loader",
+    hooks,
+    CLI,
+    "exec",
+    "-n",
+    "local",
+    "echo hi",
+  ]).done;
+  t.equal(result.stdout, "hi\n");
+  t.strictSame([...new Set(box.read("loaded").match(/(?<=node_modules\/)[^/]+/g))], ["commander"]);
+});
+
+t.test("the demo pairs two machines and cleans up", async (t) => {
+  const demo = fileURLToPath(new URL("../../scripts/demo.mjs", import.meta.url));
+  const { code, stdout } = await new Machine(t, "box").spawn([process.execPath, demo]).done;
+  t.equal(code, 0);
+  const [, folder] = /^Hello over QUIC, from (.*)\/atlas$/m.exec(stdout);
+  t.not(spawnSync("test", ["-e", folder]).status, 0);
+});

@@ -1,0 +1,239 @@
+import { spawn } from "node:child_process";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { request } from "node:http";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { lockHolder } from "../../dist/daemon/state/lock.js";
+import { until, untilGone } from "./wait.js";
+
+export const CLI = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
+
+export function scratch(t) {
+  const folder = realpathSync(mkdtempSync(join(tmpdir(), "mesh-test-")));
+  t.teardown(() => rmSync(folder, { recursive: true, force: true, maxRetries: 5 }));
+  return folder;
+}
+
+/** One machine: a scratch home, the built CLI, and a real daemon in a process of its own. */
+export class Machine {
+  #children = new Set();
+
+  /** `prefix` runs each of its programs, as `ip netns exec NAME` does. */
+  constructor(t, name, { env = {}, prefix = [] } = {}) {
+    const root = scratch(t);
+    this.name = name;
+    this.prefix = prefix;
+    this.home = join(root, "home");
+    this.meshHome = join(this.home, ".mesh");
+    mkdirSync(this.home);
+    mkdirSync(join(root, "bin"));
+    writeFileSync(join(root, "bin/mesh"), `#!/bin/sh\nexec '${process.execPath}' '${CLI}' "$@"\n`, { mode: 0o755 });
+    this.env = {
+      PATH: `${join(root, "bin")}:${process.env.PATH}:/usr/sbin:/sbin`,
+      HOME: this.home,
+      SHELL: "/bin/bash",
+      MESH_HOME: this.meshHome,
+      MESH_API_PORT: "0",
+      MESH_PORT: "0",
+      MESH_RELAY: "off",
+      MESH_MDNS: "off",
+      ...env,
+    };
+    t.teardown(() => this.#cleanUp());
+  }
+
+  /** The words that run a program as this machine's user. `env -i` also sheds the loaders that tap gives its children. */
+  command(...words) {
+    const variables = Object.entries(this.env).flatMap(([name, value]) =>
+      value === undefined ? [] : `${name}=${value}`,
+    );
+    return [...this.prefix, "/usr/bin/env", "-i", ...variables, ...words];
+  }
+
+  /** Returns the child, with its `output` so far and a promise `done`. With `keep: false` the test reads stdout. */
+  spawn(words, { input, keep = true } = {}) {
+    const [program, ...args] = this.command(...words);
+    const child = spawn(program, args, { cwd: this.home });
+    const [out, err] = [[], []];
+    if (keep) child.stdout.on("data", (chunk) => out.push(chunk));
+    child.stderr.on("data", (chunk) => err.push(chunk));
+    child.stdin.on("error", () => {});
+    if (input !== undefined) child.stdin.end(input);
+    child.output = () => Buffer.concat(out).toString();
+    child.errors = () => Buffer.concat(err).toString();
+    child.waitFor = (pattern) => until(`${pattern} in the output`, () => pattern.exec(child.output()));
+    this.#children.add(child);
+    child.done = new Promise((resolve) =>
+      child.on("close", (code, signal) => {
+        this.#children.delete(child);
+        const [bytes, errorBytes] = [Buffer.concat(out), Buffer.concat(err)];
+        resolve({ code, signal, stdout: bytes.toString(), stderr: errorBytes.toString(), bytes, errorBytes });
+      }),
+    );
+    return child;
+  }
+
+  start(args, options) {
+    return this.spawn([process.execPath, CLI, ...args], options);
+  }
+
+  mesh(...args) {
+    return this.start(args, { input: "" }).done;
+  }
+
+  /** A shell line with `mesh` on its PATH. */
+  sh(line) {
+    return this.spawn(["bash", "-o", "pipefail", "-c", line], { input: "" }).done;
+  }
+
+  /** The trimmed stdout of a command that must succeed. */
+  async ok(...args) {
+    const { code, stdout, stderr } = await this.mesh(...args);
+    if (code !== 0) throw new Error(`${this.name}: mesh ${args.join(" ")} exited ${code}: ${stderr}`);
+    return stdout.trim();
+  }
+
+  async json(...args) {
+    return JSON.parse(await this.ok(...args, "--json"));
+  }
+
+  async up() {
+    this.id = (
+      await this.json("up", ...(existsSync(join(this.meshHome, "trust.json")) ? [] : ["--name", this.name]))
+    ).id;
+    return this;
+  }
+
+  async kill() {
+    const { pid } = this.daemon;
+    process.kill(pid, "SIGKILL");
+    await untilGone(pid);
+  }
+
+  get daemon() {
+    return JSON.parse(readFileSync(join(this.meshHome, "daemon.json"), "utf8"));
+  }
+
+  path(...parts) {
+    return join(this.home, ...parts);
+  }
+
+  read(name) {
+    return readFileSync(this.path(name), "utf8");
+  }
+
+  write(name, content, options) {
+    mkdirSync(dirname(this.path(name)), { recursive: true });
+    writeFileSync(this.path(name), content, options);
+    return this.path(name);
+  }
+
+  /** The number that a command wrote into a file, once it has. */
+  pidFrom(name) {
+    return until(`a pid in ${name}`, () => Number(this.read(name)));
+  }
+
+  /** A Buffer or string body is sent as it is, anything else as JSON. */
+  api(method, path, body, { headers, signal } = {}) {
+    const { url, token } = this.daemon;
+    const all = Object.entries({ authorization: `Bearer ${token}`, ...headers }).filter(
+      ([, value]) => value !== undefined,
+    );
+    return new Promise((resolve, reject) => {
+      const outgoing = request(url + path, { method, headers: Object.fromEntries(all), agent: false, signal });
+      outgoing
+        .on("error", reject)
+        .on("upgrade", (response, socket) => resolve({ status: response.statusCode, socket }));
+      outgoing.on("response", (response) =>
+        response.toArray().then((chunks) => {
+          const bytes = Buffer.concat(chunks);
+          const isJson = /^application\/json/.test(response.headers["content-type"]);
+          resolve({
+            status: response.statusCode,
+            headers: response.headers,
+            bytes,
+            body: isJson ? JSON.parse(bytes) : undefined,
+          });
+        }, reject),
+      );
+      outgoing.end(
+        body === undefined || typeof body === "string" || Buffer.isBuffer(body) ? body : JSON.stringify(body),
+      );
+    });
+  }
+
+  /** The body of a call that must succeed. */
+  async call(method, path, body) {
+    const reply = await this.api(method, path, body);
+    if (reply.status !== 200) throw new Error(`${this.name}: ${method} ${path}: ${reply.status} ${reply.bytes}`);
+    return reply.body;
+  }
+
+  /** The error of a call that must fail. */
+  async error(method, path, body) {
+    const reply = await this.api(method, path, body);
+    if (reply.status < 400) throw new Error(`${this.name}: ${method} ${path} succeeded: ${reply.bytes}`);
+    return { ...reply.body.error, status: reply.status };
+  }
+
+  exec(machine, command, options) {
+    return this.call("POST", `/v1/machines/${machine}/exec`, { command, ...options });
+  }
+
+  async machines() {
+    return (this.prefix.length > 0 ? await this.json("ls") : await this.call("GET", "/v1/machines")).machines;
+  }
+
+  async names() {
+    return (await this.machines()).map(({ name }) => name).sort();
+  }
+
+  /** Waits until this machine lists `name` with these fields. */
+  sees(name, fields = { status: "online" }, ms = undefined) {
+    const fits = (machine) =>
+      machine.name === name && Object.entries(fields).every(([key, value]) => machine[key] === value);
+    return until(
+      `${this.name} to see ${name} as ${JSON.stringify(fields)}`,
+      async () => (await this.machines()).find(fits),
+      ms,
+    );
+  }
+
+  async admit(other, role = "member") {
+    return other.json("join", await this.ok("invite", "--role", role));
+  }
+
+  async #cleanUp() {
+    for (const child of this.#children) child.kill("SIGKILL");
+    const pid = existsSync(this.meshHome) && lockHolder(this.meshHome);
+    if (!pid) return;
+    process.kill(pid, "SIGTERM");
+    process.kill(pid, "SIGCONT");
+    await untilGone(pid);
+  }
+}
+
+/** Running machines that have never met. */
+export async function startMachines(t, names, options) {
+  const machines = await Promise.all(names.map((name) => new Machine(t, name, options).up()));
+  return Object.fromEntries(machines.map((machine) => [machine.name, machine]));
+}
+
+/** A fleet whose first machine admitted the others, with every pair connected. `vps:worker` joins as a worker. */
+export async function startFleet(t, entries, options) {
+  const roles = entries.map((entry) => entry.split(":"));
+  const fleet = await startMachines(
+    t,
+    roles.map(([name]) => name),
+    options,
+  );
+  const [founder, ...rest] = Object.values(fleet);
+  for (const [index, machine] of rest.entries()) await founder.admit(machine, roles[index + 1][1]);
+  await allConnected(Object.values(fleet));
+  return fleet;
+}
+
+export async function allConnected(machines) {
+  for (const machine of machines) for (const other of machines) await machine.sees(other.name);
+}

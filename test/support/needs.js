@@ -1,0 +1,19 @@
+import { spawnSync } from "node:child_process";
+
+/** tap options for a test that needs these programs. In CI it runs regardless, and so fails without them. */
+export function needs(...programs) {
+  const env = { PATH: `${process.env.PATH}:/usr/sbin:/sbin` };
+  const missing = programs.filter((program) => spawnSync("sh", ["-c", `command -v ${program}`], { env }).status !== 0);
+  return skipIf(missing.length > 0 && `needs ${missing.join(", ")}`);
+}
+
+export function needsRoot(...programs) {
+  const isRoot = process.platform === "linux" && process.geteuid() === 0 && process.env.MESH_ISOLATED === "root";
+  return isRoot ? needs(...programs) : skipIf("needs root on Linux, through npm test");
+}
+
+export const needsLinux = skipIf(process.platform !== "linux" && "needs Linux");
+
+function skipIf(reason) {
+  return reason && !process.env.CI ? { skip: reason } : {};
+}

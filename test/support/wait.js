@@ -1,0 +1,39 @@
+import { readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+
+/** Polls until `check` gives something truthy, and returns that. A check that throws is tried again. */
+export async function until(what, check, ms = 20_000) {
+  let failure;
+  for (const deadline = performance.now() + ms; performance.now() < deadline; await sleep(25)) {
+    try {
+      const value = await check();
+      if (value) return value;
+    } catch (error) {
+      failure = error;
+    }
+  }
+  throw new Error(`gave up waiting for ${what}`, { cause: failure });
+}
+
+/** How long `work` took, and its result. */
+export async function timed(work) {
+  const start = performance.now();
+  const result = await work();
+  return [performance.now() - start, result];
+}
+
+export function isAlive(pid) {
+  try {
+    process.kill(pid, 0);
+    return process.platform !== "linux" || !/\) Z /.test(readFileSync(`/proc/${pid}/stat`, "latin1"));
+  } catch {
+    return false;
+  }
+}
+
+export const untilGone = (pid) => until(`process ${pid} to end`, () => !isAlive(pid));
+
+/** A figure in megabytes from /proc, such as VmRSS or its peak VmHWM. */
+export function memoryOf(pid, field = "VmRSS") {
+  return Number(new RegExp(`${field}:\\s*(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, "latin1"))[1]) / 1024;
+}
