@@ -32,14 +32,14 @@ export class DaemonClient {
 
   /** For a reply that is read as it comes. */
   async fetch<K extends Key>(key: K, call: Call<K>): Promise<IncomingMessage> {
-    const options = { ...this.#options(key, call as AnyCall), agent: this.#agent };
+    const options = { ...this.#options(key, call), agent: this.#agent };
     return send(options, (call as AnyCall).body)
       .then(expectSuccess)
       .catch(explain);
   }
 
   async stream<K extends Key>(key: K, call: Call<K>, opening?: Buffer): Promise<Duplex> {
-    return upgrade({ ...this.#options(key, call as AnyCall), agent: this.#agent }, opening).catch(explain);
+    return upgrade({ ...this.#options(key, call), agent: this.#agent }, opening).catch(explain);
   }
 
   #options(key: Key, { machine, params, query, signal }: AnyCall): RequestOptions {

@@ -66,13 +66,11 @@ export class Directory {
 
   /** A name for a temporary peer that no machine of the fleet has or had, as its name, hostname or id. */
   temporaryName(id: MachineId, claimed: string): string {
-    const taken = new Set<string>();
-    for (const record of this.trust.roster.records) {
-      if ("name" in record) taken.add(foldName(record.name));
-      const hostname = foldName(this.#profileOf(record.subject)?.hostname ?? "");
+    const taken = this.#fleetNames(id);
+    for (const key of this.trust.roster.machines.keys()) {
+      const hostname = foldName(this.#profileOf(key)?.hostname ?? "");
       taken.add(hostname).add(hostname.split(".", 1).join());
     }
-    for (const machine of this.trust.roster.machines.values()) taken.add(foldName(machine.name));
     for (const other of this.#temporaries()) if (other.id !== id) taken.add(foldName(other.name));
     const name = plainName(claimed);
     const looksLikeId = [...this.trust.roster.machines.keys()].some((key) => key.startsWith(foldName(name)));
@@ -162,9 +160,16 @@ export class Directory {
     return [...new Map(outsiders.map((peer) => [peer.id, { id: peer.id, name: this.#shownName(peer) }])).values()];
   }
 
-  /** A machine that joins later takes its name from a temporary peer, never the reverse. */
+  /** A machine of the fleet takes its name from a temporary peer, and the name never falls back. */
   #shownName({ id, name }: Temporary): string {
-    const isTaken = [...this.trust.roster.machines.values()].some((other) => foldName(other.name) === foldName(name));
+    const isTaken = this.#fleetNames(id).has(foldName(name));
     return isTaken ? `temp-${name}-${id.slice(0, 6)}` : name;
+  }
+
+  /** Every name that a machine of the fleet has or had, folded. */
+  #fleetNames(except: MachineId): Set<string> {
+    const { records, machines } = this.trust.roster;
+    const claims = records.flatMap((record) => ("name" in record && record.subject !== except ? record.name : []));
+    return new Set([...claims, ...[...machines.values()].map(({ name }) => name)].map(foldName));
   }
 }

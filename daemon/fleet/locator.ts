@@ -24,7 +24,7 @@ export class Locator {
   ) {
     peers.on("missing", (id) => {
       if (trust.fellow(id)) this.#missing.add(id);
-      this.#timer ??= setTimeout(() => this.#ask(), BATCH_MS);
+      if (!this.#timer) this.#timer = setTimeout(() => this.#ask(), BATCH_MS);
     });
   }
 

@@ -1,5 +1,4 @@
 import type { RequestOptions } from "node:http";
-import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { ROUTES, type Input, type MachineKey, type PeerKey, type Reply } from "../api/contract.js";
 import { MeshError } from "../api/errors.js";
@@ -13,7 +12,7 @@ export const MAX_PEER_BODY = 8 * 1024 * 1024;
 
 /** Options that make Node's HTTP client run one exchange on `stream`. */
 export function over(stream: Duplex): RequestOptions {
-  return { host: "mesh", createConnection: () => stream as Socket };
+  return { host: "mesh", createConnection: () => stream };
 }
 
 /** One JSON request on `stream`, with its reply bounded in size and time, and checked against the contract. */

@@ -39,8 +39,8 @@ export class RosterSync {
     peers.reporters.push((link) => (trust.fellow(link.peer) ? { roster: trust.roster.digest } : {}));
     peers.on("news", (session, { roster }) => roster && void this.#pull(session, roster));
     trust.on("changed", (before) => {
-      if (before === trust.roster) return;
-      this.#echo ??= setTimeout(() => {
+      if (before === trust.roster || this.#echo) return;
+      this.#echo = setTimeout(() => {
         this.#echo = undefined;
         for (const { heartbeat } of peers.fleetSessions()) heartbeat.ping();
       }, ECHO_DELAY_MS);

@@ -26,7 +26,7 @@ export function createApp(log: Log, bodyLimit: number): FastifyInstance {
     exposeHeadRoutes: false,
     forceCloseConnections: true,
     routerOptions: { maxParamLength: 1024 },
-    frameworkErrors: (error, _request, reply) => sendError(reply as FastifyReply, translate(error, bodyLimit)),
+    frameworkErrors: (error, _request, reply) => sendError(reply, translate(error, bodyLimit)),
     // Schemas are zod's, so Fastify need not load its own compilers.
     schemaController: { compilersFactory: { buildValidator: unused, buildSerializer: unused } },
   });

@@ -123,7 +123,7 @@ class ExecSession {
     for (const bytes of this.#earlyInput.splice(0)) this.#input(bytes);
 
     let ending: Promise<void> | undefined;
-    if (start.timeoutSec) this.#deadline = setTimeout(() => (ending = end(command.pid)), start.timeoutSec * 1000);
+    if (start.timeoutSec) this.#deadline = setTimeout(() => void (ending = end(command.pid)), start.timeoutSec * 1000);
     const [code, signal] = await exited;
     clearTimeout(this.#deadline);
     await ending;

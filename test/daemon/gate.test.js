@@ -1,0 +1,169 @@
+import t from "tap";
+import { signRecord } from "../../dist/certs/records.js";
+import { CAPABILITIES } from "../../dist/daemon/api/capabilities.js";
+import { LOCAL_ROUTES, ROUTES } from "../../dist/daemon/api/contract.js";
+import { Gate } from "../../dist/daemon/http/gate.js";
+import { Machine, startFleet } from "../support/machine.js";
+import { identityOf, PROTOCOL, startRogue, stateOf } from "../support/rogue.js";
+import { memoryOf, until, untilGone } from "../support/wait.js";
+
+const { atlas, laptop, ...others } = await startFleet(t, [
+  "atlas",
+  "laptop",
+  "vps:worker",
+  "blocked",
+  "narrow",
+  "gone",
+]);
+const rogues = { stranger: await startRogue(t) };
+for (const machine of Object.values(others)) {
+  await machine.ok("down");
+  rogues[machine.name] = await startRogue(t, identityOf(machine));
+}
+await atlas.ok("block", "blocked");
+await atlas.ok("remove", "gone");
+
+t.test("every route refuses whoever lacks what it needs", async (t) => {
+  const machineRoutes = Object.entries(ROUTES).filter(([key]) => !(key in LOCAL_ROUTES));
+  for (const [key, { needs, stream }] of machineRoutes.filter(([, spec]) => spec.needs !== "anyone")) {
+    const [method, path] = key.replace(/:\w+/g, "x").split(" ");
+    const expected = { stranger: "not_trusted", gone: "removed" };
+    if (needs !== "fleet") Object.assign(expected, { vps: "not_permitted", blocked: "blocked" });
+    if (CAPABILITIES.includes(needs)) {
+      await atlas.call("PATCH", "/v1/access/narrow", { capabilities: CAPABILITIES.filter((name) => name !== needs) });
+      expected.narrow = "capability_denied";
+    }
+    const seen = {};
+    for (const who of Object.keys(expected)) {
+      const headers = stream && { connection: "upgrade", upgrade: "mesh-stream" };
+      seen[who] = (await rogues[who].call(atlas, method, path, undefined, headers)).body.error.code;
+    }
+    t.strictSame(seen, expected, key);
+  }
+  t.strictSame(
+    machineRoutes.filter(([, spec]) => spec.needs === "anyone").map(([key]) => key),
+    ["POST /peer/hello", "POST /peer/join", "POST /peer/trust"],
+    "only these are open to strangers",
+  );
+});
+
+t.test("a route that declares no capability stops the start", async (t) => {
+  const gate = new Gate({ network: { on() {} }, trust: { on() {} } });
+  t.throws(() => gate.app.get("/v1/forgotten", () => "secret"), /declares no capability/);
+});
+
+t.test("records are not taken from those who may not give them", async (t) => {
+  const { fleet, records } = stateOf(others.gone);
+  const sign = (rogue, subject, statement) =>
+    signRecord(rogue.identity, { fleet, subject, seq: 99, ...statement }).signed;
+  const { stranger, gone, vps } = rogues;
+  const admission = (signer) => sign(signer, stranger.id, { kind: "admit", name: "intruder", role: "member" });
+  const eviction = (signer) => sign(signer, laptop.id, { kind: "remove", keep: [] });
+  const hello = (extra) => ({ protocol: PROTOCOL, instance: "x", admission: [...records, ...extra] });
+
+  for (const signer of [stranger, gone, vps]) {
+    const reply = await stranger.call(atlas, "POST", "/peer/hello", hello([admission(signer), eviction(signer)]));
+    t.ok(reply.body.refusal);
+  }
+  t.match((await gone.call(atlas, "POST", "/peer/hello", hello([eviction(gone)]))).body, {
+    refusal: { code: "removed" },
+  });
+  t.equal((await vps.call(atlas, "POST", "/peer/sync", { records: [admission(vps), eviction(vps)] })).status, 200);
+  t.strictSame(await atlas.names(), ["atlas", "blocked", "laptop", "narrow", "vps"]);
+});
+
+t.test("allow and block take effect on live commands, and say how to undo them", async (t) => {
+  for (const [change, undo, refusal] of [
+    [
+      ["allow", "laptop", "files.read,jobs"],
+      ["allow", "laptop", "default"],
+      /the exec capability.*\n.*mesh allow laptop exec,jobs,files.read$/m,
+    ],
+    [["block", "laptop"], ["unblock", "laptop"], /atlas has blocked laptop.*\n.*mesh unblock laptop/],
+  ]) {
+    const command = laptop.start(["exec", "atlas", `echo $$ >${change[0]}; exec sleep 300`]);
+    const pid = await atlas.pidFrom(change[0]);
+    t.match(await atlas.mesh(...change), { code: 0, stderr: /could get round this.*--role worker/ });
+    t.equal((await command.done).code, 255);
+    await untilGone(pid);
+    t.match(await laptop.mesh("exec", "atlas", "true"), { code: 255, stderr: refusal });
+    t.equal(await atlas.ok("exec", "laptop", "echo still"), "still");
+    await atlas.ok(...undo);
+    t.equal(await laptop.ok("exec", "atlas", "echo back"), "back");
+  }
+  t.match(await atlas.mesh("allow", "laptop", "exce"), { code: 2, stderr: /"exce" is not a capability/ });
+
+  const friend = await new Machine(t, "friend").up();
+  await laptop.ok("trust", await friend.ok("code", "--allow", "files.read"));
+  t.match(await laptop.mesh("exec", "friend", "true"), { code: 255, stderr: /mesh allow laptop exec,files.read/ });
+  await friend.ok("allow", "laptop", "exec");
+  t.equal(await laptop.ok("exec", "friend", "echo ok"), "ok");
+});
+
+t.test("the audit trail has who did what and how it ended, and can be followed", async (t) => {
+  const since = new Date().toISOString();
+  const follower = atlas.start(["audit", "-f", "--machine", "laptop", "--since", since]);
+  const command = laptop.start(["exec", "atlas", "read line; exit 7"]);
+  await follower.waitFor(/laptop {2}exec {2}started {2}command="read line; exit 7"/);
+  command.stdin.end("typed\n");
+  await follower.waitFor(/exec {2}exited .*exitCode=7/);
+  t.notMatch(follower.output(), /typed|refused/);
+
+  const all = (await atlas.json("audit", "-n", "10000")).entries.map(
+    ({ machine, action, outcome }) => `${machine} ${action} ${outcome}`,
+  );
+  for (const line of [
+    "laptop join ok",
+    "atlas admit ok",
+    "atlas remove ok",
+    "atlas block ok",
+    "atlas allow ok",
+    "vps exec refused",
+    "laptop exec cancelled",
+  ]) {
+    t.ok(all.includes(line), line);
+  }
+  t.strictSame((await atlas.json("audit", "--machine", "vps", "--since", since)).entries, []);
+  t.ok(
+    (await atlas.json("audit", "gone", "--until", since)).entries.length > 0,
+    "a removed machine can still be looked up",
+  );
+});
+
+t.test("a stranger's streams, bytes and time are capped", async (t) => {
+  const stranger = await startRogue(t);
+  const closed = (link) => until("the link to be closed", () => link.isClosed, 12_000);
+  const idle = await stranger.dial(atlas);
+
+  const chatty = await stranger.dial(atlas);
+  for (let i = 0; i < 3; i++) t.equal((await stranger.ask(chatty, "GET", "/v1/anything")).status, 403);
+  await t.rejects(stranger.ask(chatty, "GET", "/v1/anything"));
+
+  const flooding = await stranger.dial(atlas);
+  await t.rejects(stranger.ask(flooding, "POST", "/peer/hello", { padding: "x".repeat(2_000_000) }));
+  await Promise.all([chatty, flooding, idle].map(closed));
+});
+
+t.test("a flood of strangers neither locks out members nor burns a code", async (t) => {
+  const [code, before] = [await atlas.ok("code"), memoryOf(atlas.daemon.pid)];
+  const guess = { protocol: PROTOCOL, secret: "0".repeat(32), name: "x" };
+  const flooders = await Promise.all(Array.from({ length: 5 }, () => startRogue(t)));
+  const flood = Promise.allSettled(
+    Array.from({ length: 300 }, async (_, i) =>
+      flooders[i % 5].ask(await flooders[i % 5].dial(atlas), "POST", "/peer/trust", guess),
+    ),
+  );
+  await laptop.kill();
+  t.equal(await (await laptop.up()).ok("exec", "atlas", "echo in"), "in");
+  const friend = await new Machine(t, "late").up();
+  t.equal((await friend.json("trust", code)).name, "atlas");
+  t.ok(
+    (await flood).some(({ status }) => status === "rejected"),
+    "some were turned away",
+  );
+  t.ok(memoryOf(atlas.daemon.pid) < before + 80);
+  const refusals = (await atlas.json("audit", "-n", "10000")).entries.filter(
+    ({ detail }) => detail.error === "code_unknown",
+  );
+  t.ok(refusals.length < 100, `${refusals.length} refusals were recorded`);
+});
