@@ -1,6 +1,7 @@
 /** Turning what people type into values. */
 import { InvalidArgumentError, type Command } from "commander";
 import { CAPABILITIES, DEFAULT_CAPABILITIES, type Capability } from "../daemon/api/capabilities.js";
+import { joinCommand } from "./remote-command.js";
 
 /** Adds a command, with the example that its help ends on. */
 export function define(parent: Command, usage: string, summary: string, example: string): Command {
@@ -60,8 +61,7 @@ export function collectVariable(text: string, earlier: Record<string, string> = 
   return { ...earlier, [name]: value };
 }
 
-/** The words after MACHINE, joined as ssh joins them. */
 export function commandLine(words: string[], command: Command): string {
-  const line = (words[0] === "--" ? words.slice(1) : words).join(" ");
+  const line = joinCommand(words);
   return line === "" ? command.error("error: missing required argument 'command'") : line;
 }

@@ -1,4 +1,3 @@
-#!/usr/bin/env node
 import { CommanderError } from "commander";
 import { reportFailure } from "./output.js";
 import { buildProgram } from "./program.js";

@@ -7,6 +7,7 @@ process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
 const COMPILER = "node_modules/typescript/bin/tsc";
 const STAMP = "dist/.built";
+const PROGRAM = "dist/cli/mesh.cjs";
 const SOURCE_FOLDERS = ["certs", "daemon", "cli", "mcp-bridge"];
 
 const changedAt = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
@@ -30,6 +31,9 @@ for (const folder of SOURCE_FOLDERS) {
 if (inputs.some((path) => changedAt(path) >= changedAt(STAMP))) {
   rmSync("dist", { recursive: true, force: true });
   run(process.execPath, [COMPILER]);
-  chmodSync("dist/cli/main.js", 0o755);
+  const { buildSync } = await import("esbuild");
+  const bundle = { bundle: true, platform: "node", target: "node20", format: "cjs", external: ["./main.js"] };
+  buildSync({ ...bundle, entryPoints: ["cli/mesh.ts"], outfile: PROGRAM });
+  chmodSync(PROGRAM, 0o755);
   writeFileSync(STAMP, "");
 }

@@ -7,7 +7,7 @@ import { fileURLToPath } from "node:url";
 import { isolate } from "./isolate.mjs";
 
 isolate();
-const CLI = fileURLToPath(new URL("../dist/cli/main.js", import.meta.url));
+const CLI = fileURLToPath(new URL("../dist/cli/mesh.cjs", import.meta.url));
 const MACHINES = ["laptop", "atlas"];
 const root = mkdtempSync(join(tmpdir(), "mesh-demo-"));
 

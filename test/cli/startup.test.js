@@ -1,9 +1,10 @@
 import { spawnSync } from "node:child_process";
+import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import t from "tap";
 import { CLI, Machine } from "../support/machine.js";
 
-t.test("mesh exec loads no package but commander", async (t) => {
+t.test("mesh exec with flags loads no package but commander", async (t) => {
   const box = await new Machine(t, "box").up();
   const hooks = box.write(
     "hooks.mjs",
@@ -23,6 +24,12 @@ t.test("mesh exec loads no package but commander", async (t) => {
   ]).done;
   t.equal(result.stdout, "hi\n");
   t.strictSame([...new Set(box.read("loaded").match(/(?<=node_modules\/)[^/]+/g))], ["commander"]);
+});
+
+t.test("a plain mesh exec needs nothing but its one file", async (t) => {
+  const box = await new Machine(t, "box").up();
+  const alone = box.write("mesh.cjs", readFileSync(CLI));
+  t.equal((await box.spawn([process.execPath, alone, "exec", "local", "echo hi"]).done).stdout, "hi\n");
 });
 
 t.test("the demo pairs two machines and cleans up", async (t) => {

@@ -7,7 +7,7 @@ import { fileURLToPath } from "node:url";
 import { lockHolder } from "../../dist/daemon/state/lock.js";
 import { until, untilGone } from "./wait.js";
 
-export const CLI = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
+export const CLI = fileURLToPath(new URL("../../dist/cli/mesh.cjs", import.meta.url));
 
 export function scratch(t) {
   const folder = realpathSync(mkdtempSync(join(tmpdir(), "mesh-test-")));

@@ -1,0 +1,53 @@
+import { DaemonClient } from "../daemon/api/client.js";
+import { MeshError } from "../daemon/api/errors.js";
+import { ExecFrame, feedStdin, followExec, lostContact } from "../daemon/api/exec-stream.js";
+import { messageFrame } from "../daemon/api/frames.js";
+import type { ExecStart } from "../daemon/api/routes/exec.js";
+import { say, write } from "./output.js";
+
+/** As timeout(1) has it. */
+export const TIMED_OUT = 124;
+
+/** The words after MACHINE, joined as ssh joins them. */
+export function joinCommand(words: string[]): string {
+  return (words[0] === "--" ? words.slice(1) : words).join(" ");
+}
+
+/** Ctrl-C needs no handler: this process dies, its stream closes, and the target ends the command. */
+export async function runStreamed(machine: string, start: ExecStart, hasStdin: boolean): Promise<number> {
+  const opening = messageFrame(ExecFrame.start, start);
+  const stream = await new DaemonClient()
+    .stream("GET /v1/exec/stream", { machine }, opening)
+    .catch((error: MeshError) => {
+      throw error.code === "link_lost" ? new MeshError("link_lost", lostContact(machine)) : error;
+    });
+  if (hasStdin) feedStdin(stream, process.stdin);
+  else stream.write(messageFrame(ExecFrame.stdinEnd));
+
+  const full = new Set<NodeJS.WriteStream>();
+  const outcome = await followExec(stream, machine, {
+    output(name, bytes) {
+      const target = process[name];
+      if (write(target, bytes) || full.has(target)) return;
+      full.add(target);
+      stream.pause();
+      target.once("drain", () => full.delete(target) && full.size === 0 && stream.resume());
+    },
+  }).finally(() => {
+    stream.destroy();
+    if (hasStdin) process.stdin.destroy();
+  });
+
+  if (outcome.status === "unknown") {
+    throw new MeshError("link_lost", outcome.reason, {
+      suggestion: `Check on ${machine} what it did before you run it again.`,
+    });
+  }
+  if (outcome.status === "timed_out") say(`mesh: The command timed out after ${start.timeoutSec} s, and was ended.`);
+  return localExitCode(outcome.exitCode ?? TIMED_OUT);
+}
+
+/** Windows has codes such as 256, which would wrap round to success elsewhere. */
+export function localExitCode(code: number): number {
+  return code > 255 && process.platform !== "win32" ? code % 256 || 1 : code;
+}
