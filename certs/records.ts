@@ -10,6 +10,7 @@ import { isSignedBy, type Identity, type MachineId } from "./identity.js";
 const SIGNING_CONTEXT = "mesh roster record 1\0";
 /** Room for a removal that lists about 5,000 records. */
 const MAX_BODY_CHARS = 256 * 1024;
+const MAX_OTHER_BODY_CHARS = 1024;
 
 export const NAME_PATTERN = /^[\p{L}\p{N}][\p{L}\p{M}\p{N}._-]{0,62}$/u;
 
@@ -18,6 +19,7 @@ const name = z
   .string()
   .regex(NAME_PATTERN)
   .refine((text) => text.toLowerCase() !== "local");
+export const RelayUrl = z.url({ protocol: /^https?$/ }).max(200);
 export const RecordId = z.string().regex(/^[\w-]{43}$/);
 
 const Header = z.object({
@@ -38,10 +40,7 @@ const Statement = z.discriminatedUnion("kind", [
   /** The subject serves a relay at `url`, or no longer does. */
   z.object({
     kind: z.literal("relay"),
-    url: z
-      .url({ protocol: /^https?$/ })
-      .max(200)
-      .nullable(),
+    url: RelayUrl.nullable(),
   }),
 ]);
 const KNOWN_KINDS = new Set<string>(Statement.options.map((option) => option.shape.kind.value));
@@ -59,13 +58,13 @@ export function recordId(signed: SignedRecord): string {
 
 export function signRecord(signer: Identity, content: Omit<Header, "signer"> & Statement): RosterRecord {
   const body = JSON.stringify({ ...content, signer: signer.id });
-  const record = openRecord({ body, signature: signer.sign(signedBytes(body)).toString("base64url") });
+  const record = readRecord({ body, signature: signer.sign(signedBytes(body)).toString("base64url") });
   if (!record) throw new Error(`refusing to sign a malformed ${content.kind} record`);
   return record;
 }
 
-/** Undefined unless the record is well formed and its signature is good. */
-export function openRecord(signed: SignedRecord): RosterRecord | undefined {
+/** Undefined unless the record is well formed. Its signature is for `isAuthentic` to check. */
+export function readRecord(signed: SignedRecord): RosterRecord | undefined {
   let json: unknown;
   try {
     json = JSON.parse(signed.body);
@@ -73,12 +72,23 @@ export function openRecord(signed: SignedRecord): RosterRecord | undefined {
     return undefined;
   }
   const header = Header.safeParse(json).data;
-  if (!header) return undefined;
+  if (!header || (header.kind !== "remove" && signed.body.length > MAX_OTHER_BODY_CHARS)) return undefined;
   const statement = KNOWN_KINDS.has(header.kind) ? Statement.safeParse(json).data : { kind: "unknown" as const };
   if (!statement) return undefined;
-  if (!isSignedBy(header.signer, signedBytes(signed.body), Buffer.from(signed.signature, "base64url")))
-    return undefined;
   return { ...header, ...statement, id: recordId(signed), signed };
+}
+
+export function isAuthentic({ signer, signed }: RosterRecord): boolean {
+  return isSignedBy(signer, signedBytes(signed.body), Buffer.from(signed.signature, "base64url"));
+}
+
+/** The one record that a worker may sign. Its text is fixed, so that a worker cannot fill the roster with variants. */
+export function workerLeaving(fleet: MachineId, worker: MachineId): Omit<Header, "signer"> & Statement {
+  return { fleet, subject: worker, seq: 0, kind: "remove", keep: [] };
+}
+
+export function isWorkerLeaving({ fleet, signer, signed }: RosterRecord): boolean {
+  return signed.body === JSON.stringify({ ...workerLeaving(fleet, signer), signer });
 }
 
 function signedBytes(body: string): Buffer {

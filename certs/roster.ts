@@ -2,13 +2,13 @@
  * Turns a set of signed records into the list of a fleet's machines. Everything here is a function of the set, so the
  * same records give the same roster in any order.
  *
- * A record is *accepted* if its signer was ever a member, or it is a machine's removal of itself. An accepted removal
+ * A record is *accepted* if its signer was ever a member, or it is a worker's leaving. An accepted removal
  * always counts. Any other record *stands* only if its signer's own admission stands and every removal of the signer
  * lists it.
  */
 import { createHash } from "node:crypto";
 import type { MachineId } from "./identity.js";
-import { openRecord, recordId, type RosterRecord, type SignedRecord } from "./records.js";
+import { isAuthentic, isWorkerLeaving, readRecord, recordId, type RosterRecord, type SignedRecord } from "./records.js";
 
 export type Role = "member" | "worker";
 type Of<Kind> = Extract<RosterRecord, { kind: Kind }>;
@@ -20,12 +20,14 @@ export interface RosterEntry {
   /** The name that it asked for, when an earlier claim holds that name. */
   wantedName?: string;
   role: Role;
-  admittedBy: MachineId;
   relayUrl?: string;
 }
 
 /** Bounds what a hostile signer can make every machine store. A fleet of 100 needs a few hundred. */
 export const MAX_RECORDS = 5000;
+const MAX_BYTES = 2 * 1024 * 1024;
+/** Enough for a removal that lists nothing. */
+const URGENT_BYTES = 400;
 
 export class Roster {
   readonly machines = new Map<MachineId, RosterEntry>();
@@ -50,32 +52,39 @@ export class Roster {
     this.#listMachines();
   }
 
+  /** From a whole roster's records, which were within its bounds when they were accepted. */
   static of(fleet: MachineId, signed: readonly SignedRecord[]): Roster {
-    return new Roster(fleet, []).merge(signed);
+    return new Roster(fleet, []).merge(signed, { isBounded: false });
   }
 
   /** Adds the records that can be accepted. Returns this same roster when there are none. */
-  merge(signed: readonly SignedRecord[]): Roster {
+  merge(signed: readonly SignedRecord[], { isBounded = true } = {}): Roster {
     const offered = new Map<string, RosterRecord>();
     for (const item of signed) {
-      const record = this.#ids.has(recordId(item)) ? undefined : openRecord(item);
+      const record = this.#ids.has(recordId(item)) ? undefined : readRecord(item);
       if (record?.fleet === this.fleet) offered.set(record.id, record);
     }
     const accepted = [...this.records];
     const waiting = groupBy([...offered.values()], (record) => record.signer);
     const present = new Set(this.machines.keys());
+    let bytes = accepted.reduce((sum, record) => sum + sizeOf(record), 0);
     const accept = (signer: MachineId, may: (record: RosterRecord) => boolean): void => {
       for (const record of waiting.get(signer) ?? []) {
         if (!may(record) || !offered.delete(record.id)) continue;
+        const fits = accepted.length < MAX_RECORDS && bytes + sizeOf(record) <= MAX_BYTES;
         // A full roster still takes removals of its machines, or filling it would make a thief unremovable.
-        const urgent = record.kind === "remove" && present.delete(record.subject);
-        if (accepted.length < MAX_RECORDS || urgent) accepted.push(record);
+        const isUrgent = record.kind === "remove" && sizeOf(record) <= URGENT_BYTES && present.delete(record.subject);
+        if (isBounded && !fits && !isUrgent) continue;
+        // No honest machine passes on a forgery, and checking thousands of them would stall this one.
+        if (!isAuthentic(record)) return offered.clear();
+        accepted.push(record);
+        bytes += sizeOf(record);
       }
     };
     accept(this.fleet, isFounding);
     // The list grows as we walk it, so each new admission releases its subject's records in turn.
     for (const record of accepted) {
-      if (record.kind === "admit") accept(record.subject, record.role === "member" ? () => true : isLeaving);
+      if (record.kind === "admit") accept(record.subject, record.role === "member" ? () => true : isWorkerLeaving);
     }
     return accepted.length === this.records.length ? this : new Roster(this.fleet, accepted);
   }
@@ -102,6 +111,16 @@ export class Roster {
   /** What a removal of `id` must list to leave its past acts in place. */
   standingRecordsBy(id: MachineId): string[] {
     return this.#standing.filter((record) => record.signer === id).map((record) => record.id);
+  }
+
+  /** The machines that are in the fleet only by the word of `id`, directly or through others. `judge` vouches for itself. */
+  admittedThrough(id: MachineId, judge: MachineId): RosterEntry[] {
+    const bySigner = groupBy(ofKind(this.#standing, "admit"), (record) => record.signer);
+    const vouched = new Set([this.fleet, judge]);
+    for (const signer of vouched) {
+      for (const admit of signer === id ? [] : (bySigner.get(signer) ?? [])) vouched.add(admit.subject);
+    }
+    return [...this.machines.values()].filter((machine) => machine.id !== id && !vouched.has(machine.id));
   }
 
   /** The admissions that lead from the founder to `id`: enough to convince a machine that has not heard of it. */
@@ -145,8 +164,8 @@ export class Roster {
       const known = this.machines.get(admit.subject);
       if (known && admit.role === "member") known.role = "member";
       if (known) continue;
-      const { subject: id, name, role, signer: admittedBy } = admit;
-      this.machines.set(id, { id, name, role, admittedBy });
+      const { subject: id, name, role } = admit;
+      this.machines.set(id, { id, name, role });
       claim(admit);
     }
     for (const record of this.#standing) {
@@ -185,12 +204,12 @@ export function freeName(wanted: string, taken: ReadonlySet<string>): string {
   return name;
 }
 
-function isFounding(record: RosterRecord): boolean {
-  return record.kind === "admit" && record.subject === record.fleet && record.role === "member";
+function sizeOf(record: RosterRecord): number {
+  return Buffer.byteLength(record.signed.body);
 }
 
-function isLeaving(record: RosterRecord): boolean {
-  return record.kind === "remove" && record.subject === record.signer;
+function isFounding(record: RosterRecord): boolean {
+  return record.kind === "admit" && record.subject === record.fleet && record.role === "member";
 }
 
 function chainTo(id: MachineId, records: readonly RosterRecord[]): SignedRecord[] {

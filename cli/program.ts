@@ -14,6 +14,7 @@ const FAMILIES: Family[] = [
   { commands: ["remove", "rename", "leave", "allow", "block", "unblock"], load: () => import("./commands/fleet.js") },
   { commands: ["audit"], load: () => import("./commands/audit.js") },
   { commands: ["exec"], load: () => import("./commands/exec.js") },
+  { commands: ["relay", "doctor"], load: () => import("./commands/network.js") },
   { commands: ["mcp"], load: () => import("./commands/mcp.js") },
 ];
 

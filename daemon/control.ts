@@ -6,6 +6,7 @@ import { fileURLToPath } from "node:url";
 import { DaemonClient } from "./api/client.js";
 import { MeshError, messageOf, type ErrorDetail } from "./api/errors.js";
 import { locateDaemon } from "./api/locate.js";
+import type { Check } from "./api/routes/network.js";
 import { within } from "./async.js";
 import { checkPlatform } from "./platform/support.js";
 import { lockHolder } from "./state/lock.js";
@@ -60,6 +61,10 @@ export async function stopDaemon(home: string): Promise<boolean> {
     if (performance.now() > deadline) signal("SIGKILL");
   }
   return true;
+}
+
+export async function checkStateOffline(home: string): Promise<Check> {
+  return (await import("./state/health.js")).checkStateFolder(home);
 }
 
 function isReady(home: string): boolean {

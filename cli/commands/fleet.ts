@@ -30,17 +30,19 @@ export function register(program: Command): void {
     },
   );
 
-  defineReport(program, "leave", "leave the fleet and start afresh with a new key", "mesh leave").action(async () => {
-    report(await client.call("POST /v1/leave", {}), ({ id, formerName, told, notYetTold }) =>
-      say(
-        `This machine is now a fleet of one, with a new key (${id.slice(0, 12)}).`,
-        told.length > 0 && `Told: ${names(told)}.${notYetTold.length > 0 ? " They will tell the rest." : ""}`,
-        told.length === 0 &&
-          notYetTold.length > 0 &&
-          `Warning: none of ${names(notYetTold)} could be told. On a member, run: mesh remove ${formerName}`,
-      ),
-    );
-  });
+  defineReport(program, "leave", "leave the fleet and start afresh with a new key", "mesh leave")
+    .option("--copy", "this state folder is a copy of another machine's: keep that one in the fleet")
+    .action(async ({ copy }: { copy?: boolean }) => {
+      report(await client.call("POST /v1/leave", { body: { copy } }), ({ id, formerName, told, notYetTold }) =>
+        say(
+          `This machine is now a fleet of one, with a new key (${id.slice(0, 12)}).`,
+          told.length > 0 && `Told: ${names(told)}.${notYetTold.length > 0 ? " They will tell the rest." : ""}`,
+          told.length === 0 &&
+            notYetTold.length > 0 &&
+            `Warning: none of ${names(notYetTold)} could be told. On a member, run: mesh remove ${formerName}`,
+        ),
+      );
+    });
 
   async function setAccess(machine: string, body: Input<"PATCH /v1/access/:machine">["body"]): Promise<void> {
     report(await client.call("PATCH /v1/access/:machine", { params: { machine }, body }), (access) => {
@@ -85,7 +87,7 @@ function describeRemoval({
       ? `Ended the temporary trust with ${names(removed)}.`
       : `Removed ${names(removed)} from the fleet, for good.`,
     admitted.length > 0 &&
-      `It had admitted ${names(admitted)}, which stay. If you do not know them, remove them too: mesh remove --with-admitted NAME`,
+      `It had admitted, itself or through others: ${names(admitted)}. They stay; remove any that you do not know.`,
     notYetTold.length > 0 && `Not yet told, and open to it until they meet a machine that knows: ${names(notYetTold)}.`,
   );
   sayJobs(jobsLeftRunning);

@@ -46,6 +46,7 @@ export function register(program: Command): void {
           `Now in full control of this machine: ${joined.controlledBy.join(", ")}, and any member added later. To undo it: mesh leave`,
           joined.guests.length > 0 &&
             `Warning: guests here (${joined.guests.join(", ")}) could reach the fleet through this machine.`,
+          ...joined.warnings,
         ),
       );
     });
@@ -60,10 +61,11 @@ export function register(program: Command): void {
   ).action(async (words: string[]) => {
     const code = await readCode(words);
     await upIfNeeded(client);
-    report(await client.call("POST /v1/trust", { body: { code } }), ({ name, capabilities }) =>
+    report(await client.call("POST /v1/trust", { body: { code } }), ({ name, capabilities, warnings }) =>
       say(
         `Added ${name} as a temporary machine, with: ${capabilities.join(", ") || "no capabilities"}.`,
         `It cannot drive or see your machines. Try: mesh exec ${name} hostname`,
+        ...warnings,
       ),
     );
   });

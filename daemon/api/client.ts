@@ -39,7 +39,7 @@ export class DaemonClient {
   }
 
   async stream<K extends Key>(key: K, call: Call<K>, opening?: Buffer): Promise<Duplex> {
-    return upgrade({ ...this.#options(key, call), agent: this.#agent }, opening).catch(explain);
+    return upgrade({ ...this.#options(key, call), agent: false }, opening).catch(explain);
   }
 
   #options(key: Key, { machine, params, query, signal }: AnyCall): RequestOptions {

@@ -3,11 +3,18 @@ import type { z } from "zod";
 import { auditRoutes } from "./routes/audit.js";
 import { execLocalRoutes, execRoutes } from "./routes/exec.js";
 import { machineListRoutes } from "./routes/machines.js";
+import { networkRoutes } from "./routes/network.js";
 import { pairingRoutes } from "./routes/pairing.js";
 import { peerRoutes } from "./routes/peer.js";
 
 /** Served on the loopback alone. */
-export const LOCAL_ROUTES = { ...machineListRoutes, ...pairingRoutes, ...auditRoutes, ...execLocalRoutes };
+export const LOCAL_ROUTES = {
+  ...machineListRoutes,
+  ...pairingRoutes,
+  ...auditRoutes,
+  ...networkRoutes,
+  ...execLocalRoutes,
+};
 
 /** Served behind the gate; clients reach `/v1/REST` as `/v1/machines/:machine/REST`. */
 export const MACHINE_ROUTES = { ...execRoutes };

@@ -1,5 +1,5 @@
 import type { MachineId } from "../../certs/identity.js";
-import type { SignedRecord } from "../../certs/records.js";
+import { signRecord, workerLeaving, type SignedRecord } from "../../certs/records.js";
 import { foldName, type Roster } from "../../certs/roster.js";
 import { DEFAULT_CAPABILITIES, WHOLE_ACCOUNT } from "../api/capabilities.js";
 import type { Parsed, Reply } from "../api/contract.js";
@@ -12,6 +12,7 @@ import type { Named } from "./directory.js";
 import type { Fleet } from "./fleet.js";
 import { parseName } from "./names.js";
 import { callOn } from "./peer-call.js";
+import type { Delivery } from "./sync.js";
 
 type Removal = Reply<"DELETE /v1/machines/:machine">;
 
@@ -22,7 +23,7 @@ export class Admin {
   }
 
   async rename(machine: Named, typed: string): Promise<Named> {
-    const { trust, directory, sync, audit } = this.fleet;
+    const { trust, directory, audit } = this.fleet;
     const { id } = machine;
     const name = parseName(typed);
     const isInFleet = id === trust.id || trust.fellow(id) !== undefined;
@@ -32,9 +33,7 @@ export class Admin {
     }
     if (isInFleet) {
       trust.requireMember("rename a machine");
-      const record = trust.sign(id, { kind: "rename", name });
-      this.#adopt([record]);
-      await sync.push([record]);
+      await this.publish([trust.sign(id, { kind: "rename", name })]);
     } else {
       this.#changeTemporary(id, { name });
       audit.record(trust, "rename", "ok", { subject: machine.name, subjectId: id, name });
@@ -43,7 +42,7 @@ export class Admin {
   }
 
   async remove(machine: Named, withAdmitted: boolean): Promise<Removal> {
-    const { trust, sync } = this.fleet;
+    const { trust } = this.fleet;
     if (machine.id === trust.id) {
       throw new MeshError("invalid_argument", `${machine.name} is this machine.`, {
         suggestion: "To take it out of the fleet, run: mesh leave",
@@ -53,25 +52,25 @@ export class Admin {
     if (!trust.fellow(machine.id) || isOnlyGuest) return this.#endTemporary(machine);
     trust.requireMember("remove a machine");
 
-    const removed = [machine];
-    const admittedBy = (id: MachineId): Named[] =>
-      trust.fellows().flatMap((other) => (other.admittedBy === id && other.id !== id ? named(other) : []));
-    if (withAdmitted) for (const { id } of removed) removed.push(...admittedBy(id));
-    const admitted = withAdmitted ? [] : admittedBy(machine.id);
+    const dependants = trust.roster.admittedThrough(machine.id, trust.id).map(named);
+    const [removed, admitted] = withAdmitted ? [[machine, ...dependants], []] : [[machine], dependants];
     const ids = removed.map(({ id }) => id);
-    const records = ids.map((id) => this.#signRemoval(id));
-    this.#adopt(records);
-    const { told, jobsLeftRunning } = await sync.push(records);
+    const { told, jobsLeftRunning } = await this.publish(ids.map((id) => this.#signRemoval(id)));
     jobsLeftRunning.unshift(...this.#jobsOf(ids));
     const notYetTold = trust.fellows().flatMap((other) => (told.includes(other.id) ? [] : named(other)));
     return { removed, temporary: false, admitted, notYetTold, jobsLeftRunning };
   }
 
-  async leave(): Promise<Reply<"POST /v1/leave">> {
-    const { trust, sync, audit } = this.fleet;
+  async leave(isCopy: boolean): Promise<Reply<"POST /v1/leave">> {
+    const { trust, sync, audit, peers } = this.fleet;
+    if (!isCopy && peers.hasTwin(trust.id)) {
+      throw new MeshError("invalid_argument", "Another running machine has this key, and would be removed too.", {
+        suggestion: "To give only this one a new identity, run: mesh leave --copy",
+      });
+    }
     const formerName = trust.name;
-    const fellows = trust.fellows().map(named);
-    const { told } = await sync.push(trust.self ? [this.#signRemoval(trust.id)] : []);
+    const fellows = isCopy ? [] : trust.fellows().map(named);
+    const { told } = await sync.push(trust.self ? [this.#signRemoval(trust.id)] : [], isCopy ? [] : undefined);
     audit.record({ id: trust.id, name: formerName }, "leave", "ok");
     trust.renew();
     await this.fleet.settled();
@@ -124,6 +123,15 @@ export class Admin {
     return { id, name, ...access, warnings, jobsLeftRunning: access.blocked ? this.#jobsOf([id]) : [] };
   }
 
+  /** Stores records that this machine signed, and tells the fleet. */
+  async publish(records: SignedRecord[]): Promise<Delivery> {
+    const { trust, sync } = this.fleet;
+    const roster = trust.roster.merge(records);
+    if (roster === trust.roster) throw new MeshError("cap_reached", "The fleet's roster is full.");
+    trust.commit({}, roster);
+    return sync.push(records);
+  }
+
   /** A guest gives up its access. */
   release(id: MachineId): void {
     const { trust } = this.fleet;
@@ -156,16 +164,12 @@ export class Admin {
     trust.commit({ guests: trust.state.guests.map(apply), hosts: trust.state.hosts.map(apply) });
   }
 
-  #adopt(records: SignedRecord[]): void {
-    const { trust } = this.fleet;
-    const roster = trust.roster.merge(records);
-    if (roster === trust.roster) throw new MeshError("cap_reached", "The fleet's roster is full.");
-    trust.commit({}, roster);
-  }
-
   #signRemoval(id: MachineId): SignedRecord {
     const { trust } = this.fleet;
-    return trust.sign(id, { kind: "remove", keep: trust.roster.standingRecordsBy(id) });
+    if (trust.self?.role === "worker") return signRecord(trust.identity, workerLeaving(trust.roster.fleet, id)).signed;
+    const removal = trust.sign(id, { kind: "remove", keep: trust.roster.standingRecordsBy(id) });
+    // A roster that someone has filled takes only a bare removal, which also voids all that they signed.
+    return trust.roster.merge([removal]) === trust.roster ? trust.sign(id, { kind: "remove", keep: [] }) : removal;
   }
 
   #jobsOf(owners: MachineId[]): LeftJob[] {

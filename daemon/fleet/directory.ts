@@ -46,10 +46,13 @@ export class Directory {
       return hostname !== "" && (hostname === wanted || hostname.split(".")[0] === wanted);
     };
     const tiers = [
+      [...fleet, ...temporaries].filter(({ id }) => id === wanted),
       fleet.filter(isNamed),
-      [...fleet, ...temporaries].filter(hasId),
-      // A hostname is its machine's own claim, so it must not win over a name given here: the two are a clash.
-      [...fleet.filter(hasHostname), ...temporaries.filter(isNamed)],
+      // Hostnames and ids are their machines' own choice, so none wins over another: two that fit are a clash.
+      [
+        ...fleet.filter((machine) => hasId(machine) || hasHostname(machine)),
+        ...temporaries.filter((peer) => hasId(peer) || isNamed(peer)),
+      ],
     ];
     const [found, ...others] = tiers.find((tier) => tier.length > 0) ?? [];
     if (found && others.length === 0) return { id: found.id, name: found.name };
@@ -144,7 +147,14 @@ export class Directory {
         ? `Two machines claim the name ${wantedName}; the later is ${name}. Settle it: mesh rename ${name} NEW`
         : [],
     );
-    if (this.trust.self) return clashes;
+    const twins = [this.trust.id, ...this.trust.knownIds()]
+      .filter((id) => this.peers.hasTwin(id))
+      .map(
+        (id) =>
+          `Two running machines have the identity of ${this.trust.nameOf(id)}${id === this.trust.id ? " (this machine)" : ""}: ` +
+          "one has a copy of the other's state folder. On the copy, run mesh leave --copy for a new identity, then join again.",
+      );
+    if (this.trust.self) return [...clashes, ...twins];
     const { message, suggestion } = this.trust.removedError();
     return [`${message} ${suggestion}`];
   }

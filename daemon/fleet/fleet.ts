@@ -1,10 +1,9 @@
 import type { MachineId } from "../../certs/identity.js";
-import { MeshError, messageOf } from "../api/errors.js";
+import { MeshError } from "../api/errors.js";
 import type { Whereabouts } from "../api/routes/peer.js";
 import { formatAgo } from "../api/text.js";
 import type { Link } from "../net/link.js";
-import { Network } from "../net/network.js";
-import { chooseRelays, type RelayChoice } from "../net/relay-choice.js";
+import { Network, PUBLIC_RELAYS } from "../net/network.js";
 import { AddressBook } from "../state/address-book.js";
 import type { Audit } from "../state/audit.js";
 import type { Log } from "../state/log.js";
@@ -17,7 +16,10 @@ import { Greeter } from "./greeting.js";
 import { Issuer } from "./issuer.js";
 import { Locator } from "./locator.js";
 import { Peers } from "./peers.js";
+import { PublicAddress } from "./public-address.js";
+import { Reachability } from "./reachability.js";
 import { Redeemer } from "./redeemer.js";
+import { RelayHost } from "./relay-host.js";
 import { RosterSync, type JobsOf } from "./sync.js";
 import type { Trust } from "./trust.js";
 
@@ -37,7 +39,9 @@ export class Fleet {
   readonly issuer: Issuer;
   readonly redeemer: Redeemer;
   readonly admin: Admin;
-  #networkChange = Promise.resolve();
+  readonly publicAddress: PublicAddress;
+  readonly reachability: Reachability;
+  readonly relayHost: RelayHost;
 
   constructor(
     home: string,
@@ -53,7 +57,7 @@ export class Fleet {
       isKnownAddress: (address) => trust.knownIds().some((id) => book.get(id).addresses.includes(address)),
     });
     this.greeter = new Greeter(trust, this.network);
-    this.peers = new Peers(trust, this.network, this.greeter, book, log);
+    this.peers = new Peers(trust, this.network, this.greeter, book, log, settings.relay);
     this.sync = new RosterSync(trust, this.peers, jobsOf, log);
     this.locator = new Locator(trust, this.peers, book);
     this.grants = new Grants(trust, audit, log);
@@ -61,32 +65,38 @@ export class Fleet {
     this.issuer = new Issuer(this);
     this.redeemer = new Redeemer(this);
     this.admin = new Admin(this);
+    this.publicAddress = new PublicAddress(trust, this.peers, this.network);
+    this.reachability = new Reachability(this);
+    this.relayHost = new RelayHost(home, this);
     this.peers.on("refused", (id, error) => this.grants.onRefused(id, error));
-    trust.on("renewed", () =>
-      this.#changeNetwork(() => this.#rebind("This machine has started afresh with a new key.")),
-    );
   }
 
   async start(): Promise<void> {
-    await this.network.bind(this.trust.identity, this.#relays(), { setting: this.settings.port, kept: this.book.port });
-    this.book.keepPort(this.network.port);
+    // The relay comes first, so that this machine's own engine finds it at the first try.
+    await this.relayHost.start();
+    await this.reachability.start();
+    void this.publicAddress.declare(this.greeter.relayOffer);
     this.peers.start();
   }
 
   async stop(reason: MeshError): Promise<void> {
     this.peers.stop();
     this.grants.stop();
+    this.reachability.stop();
     this.book.save();
     await this.network.close(reason);
+    this.relayHost.stop();
   }
 
-  /** Resolves when the endpoint matches the key and the roster. */
   settled(): Promise<void> {
-    return this.#networkChange;
+    return this.reachability.settled();
   }
 
-  whereToFindUs(now: Whereabouts): Whereabouts {
-    return { ...now, relayUrl: now.relayUrl ?? this.network.relays.urls[0] ?? null };
+  /** For a code. It names a relay even before the engine has reached one, so that issuing never waits. */
+  whereToFindUs(): Whereabouts {
+    const { addresses, relayUrl } = this.network.whereabouts();
+    const { usePublic, urls } = this.network.relays;
+    return { addresses, relayUrl: relayUrl ?? (usePublic ? PUBLIC_RELAYS : urls)[0] ?? null };
   }
 
   /** A live link to a machine that this one may drive. Whatever this throws, nothing was sent. */
@@ -107,7 +117,10 @@ export class Fleet {
   }
 
   warnings(): string[] {
-    return [...this.directory.warnings(), this.book.warning, this.audit.warning].filter((text) => text !== undefined);
+    const { directory, book, audit, relayHost } = this;
+    return [...directory.warnings(), book.warning, audit.warning, relayHost.warning].filter(
+      (text) => text !== undefined,
+    );
   }
 
   #requireDrivable({ id, name }: { id: MachineId; name: string }): void {
@@ -121,21 +134,5 @@ export class Fleet {
     }
     this.trust.requireMember("drive other machines");
     throw new MeshError("machine_unknown", `${name} is no longer in the fleet.`);
-  }
-
-  #relays(): RelayChoice {
-    const machines = this.trust.self ? [...this.trust.roster.machines.values()] : [];
-    return chooseRelays(
-      this.settings.relay,
-      machines.flatMap(({ relayUrl }) => relayUrl ?? []),
-    );
-  }
-
-  #changeNetwork(change: () => Promise<void>): void {
-    this.#networkChange = this.#networkChange.then(change).catch((error) => this.log.error(messageOf(error)));
-  }
-
-  async #rebind(why: string): Promise<void> {
-    await this.network.rebind(this.trust.identity, this.#relays(), new MeshError("link_lost", why));
   }
 }

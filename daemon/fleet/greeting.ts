@@ -13,8 +13,12 @@ import { unknownKey } from "./access.js";
 import { callOn } from "./peer-call.js";
 import type { Trust } from "./trust.js";
 
+/** Other links to the peer are turned away meanwhile, so a hello that has stalled must not last. */
+const HELLO_MS = 4000;
+
 export class Greeter {
   gpus: Gpu[] = [];
+  relayOffer: string | undefined;
   readonly #instance = randomUUID();
 
   constructor(
@@ -27,10 +31,11 @@ export class Greeter {
   }
 
   /** Says hello on a link, and returns the peer's. Throws its refusal. */
-  async greet(link: Link): Promise<Hello> {
+  async greet(link: Link, isConnected: boolean): Promise<Hello> {
     const admission = this.trust.fellow(link.peer) && this.trust.roster.admissionOf(this.trust.id);
-    const body = { ...this.#helloFor(link.peer), admission };
-    const reply = await callOn(await link.open(), "POST /peer/hello", { body });
+    // A chain too long to send is only a loss of convenience: any other member can vouch for us.
+    const body = { ...this.#helloFor(link.peer), isConnected, admission: admission?.slice(0, 100) };
+    const reply = await callOn(await link.open(), "POST /peer/hello", { body }, HELLO_MS);
     if ("hello" in reply) {
       checkProtocol(reply.hello.protocol, this.trust.nameOf(link.peer), this.trust.name);
       return reply.hello;
@@ -59,7 +64,8 @@ export class Greeter {
     const hello = { protocol: PROTOCOL, instance: this.#instance };
     // A machine that we drive by its code learns nothing of us: even our relay would point at the fleet.
     if (!this.trust.fellow(peer) && !this.trust.guest(peer)) return hello;
-    return { ...hello, profile: this.profile(), whereabouts: this.network.whereabouts() };
+    const relayOffer = this.trust.fellow(peer) && this.relayOffer;
+    return { ...hello, profile: { ...this.profile(), relayOffer }, whereabouts: this.network.whereabouts() };
   }
 }
 

@@ -16,6 +16,8 @@ const News = z.object({
   roster: z.string().max(64).optional(),
   /** The address at which the sender sees the receiver. */
   seenAt: z.string().max(64).optional(),
+  /** The sender has met two running daemons with the receiver's key. */
+  twin: z.boolean().optional(),
 });
 const Beat = News.extend({ ping: z.number().optional(), pong: z.number().optional(), clock: z.number().optional() });
 
@@ -48,7 +50,7 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
 
   /** Silent for longer than a healthy link ever is. */
   get isSuspect(): boolean {
-    return performance.now() - this.link.heardAt > INTERVAL_MS + RETRY_MS + 2 * (this.rttMs ?? 0);
+    return this.link.silentMs > INTERVAL_MS + RETRY_MS + 2 * (this.rttMs ?? 0);
   }
 
   ping(): void {
@@ -69,7 +71,8 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
 
   #tick(): void {
     if (this.link.isClosed) return;
-    if (performance.now() - this.link.heardAt > DEAD_AFTER_MS) {
+    // After a sleep or a stall of our own, the peer gets a chance to answer first.
+    if (this.link.silentMs > DEAD_AFTER_MS && this.#unanswered > 0) {
       return this.link.close(new MeshError("link_lost", "The link fell silent."));
     }
     if (++this.#unanswered === 4) this.emit("silent");

@@ -107,7 +107,7 @@ export class Issuer {
   }
 
   #issue(grants: IssuedCode["grants"], ttlSec = CODE_TTL_SEC): { code: string; id: string; expiresAt: string } {
-    const { trust, audit, network } = this.fleet;
+    const { trust, audit } = this.fleet;
     const unused = trust.state.codes.filter((code) => statusOf(code) === "unused");
     if (unused.length >= MAX_UNUSED_CODES) {
       throw new MeshError("cap_reached", `${MAX_UNUSED_CODES} codes are already waiting to be used.`, {
@@ -122,7 +122,7 @@ export class Issuer {
     trust.commit({ codes: [...kept, issued] });
     const { id, expiresAt } = summarise(issued);
     audit.record(trust, "code.issue", "ok", { code: id, ...grants, expiresAt });
-    const where = this.fleet.whereToFindUs(network.whereabouts());
+    const where = this.fleet.whereToFindUs();
     return { code: encodeCode({ kind: grants.kind, issuer: trust.id, secret, ...shorten(where) }), id, expiresAt };
   }
 

@@ -2,13 +2,13 @@ import type { RequestOptions } from "node:http";
 import type { Duplex } from "node:stream";
 import { ROUTES, type Input, type MachineKey, type PeerKey, type Reply } from "../api/contract.js";
 import { MeshError } from "../api/errors.js";
-import { expectSuccess, readJson, requestLine, send, type Scalars } from "../api/exchange.js";
+import { expectSuccess, readJson, requestLine, send, upgrade, type Scalars } from "../api/exchange.js";
 import type { RouteSpec } from "../api/routes/spec.js";
 import { parseReply } from "../api/validate.js";
 import { within } from "../async.js";
 
 /** Holds a full roster. */
-export const MAX_PEER_BODY = 8 * 1024 * 1024;
+const MAX_PEER_BODY = 16 * 1024 * 1024;
 
 /** Options that make Node's HTTP client run one exchange on `stream`. */
 export function over(stream: Duplex): RequestOptions {
@@ -36,5 +36,22 @@ export async function callOn<K extends PeerKey | MachineKey>(
     throw error instanceof MeshError ? error : new MeshError("link_lost", "The link was lost before the answer came.");
   } finally {
     stream.destroy();
+  }
+}
+
+const UPGRADE_DEADLINE_MS = 30_000;
+
+/** Turns `stream` into a framed stream. Throws `link_lost` when the request may have arrived but no answer came. */
+export async function upgradeOn(stream: Duplex, path: string, machine: string, opening?: Buffer): Promise<Duplex> {
+  const deadline = setTimeout(() => stream.destroy(), UPGRADE_DEADLINE_MS);
+  try {
+    return await upgrade({ ...over(stream), path }, opening);
+  } catch (error) {
+    stream.destroy();
+    throw error instanceof MeshError
+      ? error
+      : new MeshError("link_lost", `Lost contact with ${machine} before it answered.`);
+  } finally {
+    clearTimeout(deadline);
   }
 }

@@ -1,6 +1,7 @@
 import { EventEmitter } from "node:events";
 import type { MachineId } from "../../certs/identity.js";
 import { MeshError } from "../api/errors.js";
+import type { Hello } from "../api/routes/peer.js";
 import { within } from "../async.js";
 import type { Link } from "../net/link.js";
 import type { Heartbeat } from "./heartbeat.js";
@@ -18,27 +19,37 @@ const LAST_RETRY_MS = 30_000;
 /** A dial cannot be cancelled and resends ever more rarely, so an urgent caller starts a fresh one beside it. */
 const MIN_DIAL_GAP_MS = 400;
 const MAX_DIALS = 12;
-/** Long enough for both ends to agree on which of two links to use. */
-const SPARE_LINK_MS = 5000;
+/** How long a link that has already been silent too long gets to answer. */
+const STALE_PROBE_MS = 800;
+/** A link younger than this may have crossed another that was being made at the same time. */
+const YOUNG_MS = 5000;
 
-/** Keeps one known machine connected. */
+/**
+ * Keeps one known machine connected, by exactly one link: the engine punches holes for only one connection to a peer,
+ * and after a change of address any other is left with no path.
+ */
 export class Peer extends EventEmitter<{ settled: [] }> {
   /** Why the peer last turned us away, if it did. */
   refusal: MeshError | undefined;
-  /** When two daemons last answered with this key at once. */
-  twinSeenAt: number | undefined;
+  /** Whether its last link ended with its daemon stopping. */
+  saidGoodbye = false;
   #sessions: Session[] = [];
   #dials = 0;
+  #attempts = 0;
   #dialledAt = -Infinity;
   #retryMs = FIRST_RETRY_MS;
   #timer: NodeJS.Timeout | undefined;
   #isDropped = false;
+  #greetings = 0;
+  #connectedAt = 0;
+  #twins: Session[] = [];
 
   constructor(
     readonly id: MachineId,
     /** Of two links made at once, both ends keep the one in this direction. */
     private readonly preferred: Link["direction"],
-    private readonly connect: () => Promise<void>,
+    /** `attempt` counts the dials since the last session. */
+    private readonly connect: (attempt: number) => Promise<void>,
   ) {
     super();
     this.setMaxListeners(0);
@@ -48,30 +59,53 @@ export class Peer extends EventEmitter<{ settled: [] }> {
     return this.#sessions[0];
   }
 
+  get isAnswering(): boolean {
+    return this.session !== undefined && !this.session.heartbeat.isSuspect;
+  }
+
+  /** Whether two daemons are answering with this key. */
+  get hasTwin(): boolean {
+    return new Set(this.#twins.filter(({ link }) => !link.isClosed).map(({ instance }) => instance)).size > 1;
+  }
+
   sessionOn(link: Link): Session | undefined {
     return this.#sessions.find((session) => session.link === link);
+  }
+
+  /** Runs `greet` on a link that we made, unless another has come first. */
+  async greetIfNeeded(link: Link, greet: () => Promise<void>): Promise<void> {
+    if (this.isAnswering || this.#greetings > 0) return link.close(superseded());
+    this.#greetings++;
+    await greet().finally(() => this.#greetings--);
+  }
+
+  /** Whether a hello on a new link should be turned down for the sake of one that we have, or are making. */
+  isDuplicate({ instance, isConnected }: Hello): boolean {
+    const existing = this.#sessions.find((session) => session.instance === instance);
+    if (!existing) return !this.session && this.#greetings > 0 && this.preferred === "out";
+    return isConnected === true || performance.now() - this.#connectedAt < YOUNG_MS;
   }
 
   add(session: Session): void {
     const current = this.session;
     this.refusal = undefined;
+    this.#attempts = 0;
     clearTimeout(this.#timer);
-    const openedAt = performance.now();
+    const openedAt = (this.#connectedAt = performance.now());
     session.heartbeat.on("silent", () => this.session === session && this.dial());
     session.link.once("close", (reason) => {
       this.#sessions = this.#sessions.filter((other) => other !== session);
-      if (performance.now() - openedAt > SPARE_LINK_MS) this.#retryMs = FIRST_RETRY_MS;
+      if (performance.now() - openedAt > YOUNG_MS) this.#retryMs = FIRST_RETRY_MS;
       if (this.session) return;
+      this.saidGoodbye = reason?.is("daemon_stopping") ?? false;
       if (reason?.is("removed", "trust_lapsed")) this.dial({ urgent: true });
       else this.#retryLater();
     });
 
-    const isDuplicate = current?.instance === session.instance && !current.heartbeat.isSuspect;
-    const keepsCurrent =
-      isDuplicate && current.link.direction === this.preferred && session.link.direction !== this.preferred;
-    this.#sessions.splice(keepsCurrent ? 1 : 0, 0, session);
+    const earlier = this.#sessions;
+    this.#sessions = [session, ...earlier];
+    for (const old of earlier) if (old.instance === session.instance) old.link.close(superseded());
     if (current && current.instance !== session.instance) void this.#retireOldRun(current);
-    else if (current) this.#retireWhenIdle(keepsCurrent ? session : current);
     for (const extra of this.#sessions.slice(4)) extra.link.close(superseded());
     this.emit("settled");
   }
@@ -83,14 +117,19 @@ export class Peer extends EventEmitter<{ settled: [] }> {
     let onSettled = (): void => {};
     const settled = new Promise<void>((resolve) => {
       this.once("settled", (onSettled = resolve));
-      void current?.heartbeat.probe(ms).then((isAlive) => isAlive && resolve());
+      void current?.heartbeat.probe(Math.min(ms, STALE_PROBE_MS)).then((isAlive) => {
+        if (isAlive) resolve();
+        // While a link exists, the engine sends new dials only along that link's path.
+        else if (current.link.openStreams === 0)
+          current.link.close(new MeshError("link_lost", "The link fell silent."));
+      });
     });
     this.dial();
     const again = setInterval(() => this.dial(), 1000);
     await within(ms, settled);
     clearInterval(again);
     this.off("settled", onSettled);
-    return this.session?.heartbeat.isSuspect ? undefined : this.session;
+    return this.isAnswering ? this.session : undefined;
   }
 
   dial({ urgent = false } = {}): void {
@@ -100,7 +139,7 @@ export class Peer extends EventEmitter<{ settled: [] }> {
     if (isTooSoon || this.#dials >= (urgent ? 2 : 1) * MAX_DIALS) return;
     this.#dials++;
     this.#dialledAt = performance.now();
-    this.connect()
+    this.connect(this.#attempts++)
       .catch((error: unknown) => {
         if (!(error instanceof MeshError) || error.is("machine_offline", "link_lost")) return;
         this.refusal = error;
@@ -112,8 +151,8 @@ export class Peer extends EventEmitter<{ settled: [] }> {
   /** Something has changed that may bring the peer within reach. */
   wake(): void {
     this.#retryMs = FIRST_RETRY_MS;
-    if (this.session) this.session.heartbeat.ping();
-    else this.dial({ urgent: true });
+    this.session?.heartbeat.ping();
+    if (!this.isAnswering) this.dial({ urgent: true });
   }
 
   /** Stops dialling, and returns the links for the caller to close. */
@@ -135,22 +174,16 @@ export class Peer extends EventEmitter<{ settled: [] }> {
   /** The peer has restarted, unless its old run still answers: then its state folder has been copied. */
   async #retireOldRun(old: Session): Promise<void> {
     if (await old.heartbeat.probe(1000)) {
-      this.twinSeenAt = Date.now();
-      this.#retireWhenIdle(old);
+      this.#twins = [...this.#sessions];
+      // Work keeps going to the one that was here first.
+      this.#sessions.sort((a, b) => Number(b === old) - Number(a === old));
+      for (const { heartbeat } of this.#sessions) heartbeat.ping();
     } else {
       old.link.close(superseded());
     }
   }
-
-  #retireWhenIdle(spare: Session): void {
-    const timer = setInterval(() => {
-      if (this.session === spare) clearInterval(timer);
-      else if (spare.link.openStreams === 0) spare.link.close(superseded());
-    }, SPARE_LINK_MS);
-    spare.link.once("close", () => clearInterval(timer));
-  }
 }
 
-function superseded(): MeshError {
-  return new MeshError("link_lost", "A newer link has replaced this one.");
+export function superseded(): MeshError {
+  return new MeshError("link_lost", "Another link has taken this one's place.");
 }

@@ -3,15 +3,15 @@ import type { MachineId } from "../../certs/identity.js";
 import type { Reply } from "../api/contract.js";
 import { MeshError } from "../api/errors.js";
 import type { Hello, Whereabouts } from "../api/routes/peer.js";
-import { ignore } from "../async.js";
 import type { Link } from "../net/link.js";
-import type { Network } from "../net/network.js";
+import { PUBLIC_RELAYS, type Network } from "../net/network.js";
+import { relaysToTry } from "../net/relay/choice.js";
 import type { AddressBook } from "../state/address-book.js";
 import type { Log } from "../state/log.js";
 import { unknownKey } from "./access.js";
 import type { Greeter } from "./greeting.js";
 import { Heartbeat, type News } from "./heartbeat.js";
-import { Peer, type Session } from "./peer.js";
+import { Peer, superseded, type Session } from "./peer.js";
 import type { Trust } from "./trust.js";
 
 /** Lets streams that are being cut tell their callers why, before the link goes. */
@@ -19,8 +19,12 @@ const PARTING_MS = 300;
 /** A known key that connects must say hello within this. */
 const HELLO_DEADLINE_MS = 10_000;
 
+/** How long the warning of a copied identity outlasts the last sign of it. */
+const TWIN_WARNING_MS = 10_000;
+
 interface PeersEvents {
   news: [Session, News];
+  session: [Session];
   /** A known machine would not have us. */
   refused: [MachineId, MeshError];
   /** A machine is being dialled and has no session. */
@@ -33,6 +37,7 @@ export class Peers extends EventEmitter<PeersEvents> {
   readonly reporters: ((link: Link) => News)[] = [];
   readonly #peers = new Map<MachineId, Peer>();
   #isRunning = false;
+  #ownTwinSeenAt = -Infinity;
 
   constructor(
     private readonly trust: Trust,
@@ -40,11 +45,15 @@ export class Peers extends EventEmitter<PeersEvents> {
     private readonly greeter: Greeter,
     private readonly book: AddressBook,
     private readonly log: Log,
+    private readonly relaySetting: string,
   ) {
     super();
     trust.on("changed", () => this.#reconcile());
     network.on("link", (link) => this.#expectHello(link));
-    network.on("moved", () => this.announce());
+    network.on("moved", () => void this.announce());
+    network.on("relayChanged", () => this.all().forEach((peer) => peer.wake()));
+    trust.on("renewed", () => (this.#ownTwinSeenAt = -Infinity));
+    this.reporters.push((link) => (this.get(link.peer)?.hasTwin ? { twin: true } : {}));
   }
 
   start(): void {
@@ -71,18 +80,21 @@ export class Peers extends EventEmitter<PeersEvents> {
   }
 
   /** Tells every peer this machine's present addresses and profile. */
-  announce(): void {
-    for (const peer of this.all()) {
-      peer.wake();
-      if (peer.session) this.greet(peer.session.link).catch(ignore);
-    }
+  async announce(): Promise<void> {
+    for (const peer of this.all()) peer.wake();
+    await Promise.allSettled(this.all().flatMap(({ session }) => (session ? this.#greet(session.link) : [])));
+  }
+
+  /** Whether two running daemons have this key. */
+  hasTwin(id: MachineId): boolean {
+    return id === this.trust.id ? Date.now() - this.#ownTwinSeenAt < TWIN_WARNING_MS : (this.get(id)?.hasTwin ?? false);
   }
 
   /** Takes a hint from anywhere. It adds to what is known and never displaces it, as the source may be lying. */
   hint(id: MachineId, { addresses, relayUrl }: Whereabouts): void {
     const known = this.book.get(id);
     const fresh = addresses.filter((address) => !known.addresses.includes(address)).slice(0, 8);
-    if (this.get(id)?.session || (fresh.length === 0 && (relayUrl ?? known.relayUrl) === known.relayUrl)) return;
+    if (this.get(id)?.isAnswering || (fresh.length === 0 && (relayUrl ?? known.relayUrl) === known.relayUrl)) return;
     this.book.update(id, {
       addresses: [...known.addresses.slice(0, 8), ...fresh],
       relayUrl: relayUrl ?? known.relayUrl,
@@ -91,15 +103,31 @@ export class Peers extends EventEmitter<PeersEvents> {
   }
 
   /** Opens a session on a link that this machine made. */
-  async greet(link: Link): Promise<void> {
-    if (this.trust.isKnown(link.peer)) link.trust();
-    this.#adopt(link, await this.greeter.greet(link));
+  async open(link: Link): Promise<void> {
+    const peer = this.get(link.peer);
+    try {
+      if (!peer) throw superseded();
+      link.trust();
+      await peer.greetIfNeeded(link, () => this.#greet(link));
+    } catch (error) {
+      link.close(new MeshError("link_lost", "The hello failed."));
+      this.emit("refused", link.peer, MeshError.from(error));
+      throw error;
+    }
   }
 
   answerHello(link: Link, hello: Hello): Reply<"POST /peer/hello"> {
     const reply = this.greeter.answer(link.peer, hello);
-    if ("hello" in reply) this.#adopt(link, hello);
+    if (!("hello" in reply)) return reply;
+    const peer = this.get(link.peer);
+    if (peer && !peer.sessionOn(link) && peer.isDuplicate(hello))
+      return { refusal: superseded().toJSON(), records: [] };
+    this.#adopt(link, hello);
     return reply;
+  }
+
+  async #greet(link: Link): Promise<void> {
+    this.#adopt(link, await this.greeter.greet(link, this.get(link.peer)?.session !== undefined));
   }
 
   #adopt(link: Link, hello: Hello): void {
@@ -121,26 +149,31 @@ export class Peers extends EventEmitter<PeersEvents> {
     const session = { link, instance: hello.instance, heartbeat: new Heartbeat(link, ourNews) };
     session.heartbeat.on("news", (news) => {
       this.book.sighted(peer.id, Date.now());
+      if (news.twin && this.trust.fellow(peer.id)) this.#ownTwinSeenAt = Date.now();
       this.emit("news", session, news);
     });
     const name = this.trust.nameOf(peer.id);
-    this.log.info({ peer: name, via: route?.address }, "connected");
+    this.log.info({ peer: name, via: route?.isRelay ? "relay" : route?.address }, "connected");
     link.once("close", (reason) => this.log.info({ peer: name, reason: reason?.code }, "disconnected"));
     peer.add(session);
+    this.emit("session", session);
   }
 
-  async #connect(id: MachineId): Promise<void> {
-    if (!this.get(id)?.session) this.emit("missing", id);
+  async #connect(id: MachineId, attempt: number): Promise<void> {
+    if (!this.get(id)?.isAnswering) this.emit("missing", id);
     const known = this.book.get(id);
-    const ownRelay = this.trust.fellow(id) && this.network.relays.urls[0];
-    const link = await this.network.dial(id, { ...known, relayUrl: known.relayUrl ?? ownRelay ?? null });
-    try {
-      await this.greet(link);
-    } catch (error) {
-      link.close(new MeshError("link_lost", "The hello failed."));
-      this.emit("refused", id, MeshError.from(error));
-      throw error;
-    }
+    const shared = this.trust.fellow(id) ? this.network.relays.urls : [];
+    const relays = relaysToTry({
+      setting: this.relaySetting,
+      theirs: known.relayUrl,
+      shared,
+      publicRelays: PUBLIC_RELAYS,
+    });
+    const link = await this.network.dial(id, {
+      addresses: known.addresses,
+      relayUrl: relays[attempt % relays.length] ?? null,
+    });
+    await this.open(link);
   }
 
   #expectHello(link: Link): void {
@@ -161,7 +194,7 @@ export class Peers extends EventEmitter<PeersEvents> {
     }
     for (const id of this.trust.knownIds()) {
       if (this.#peers.has(id)) continue;
-      const peer = new Peer(id, this.trust.id < id ? "out" : "in", () => this.#connect(id));
+      const peer = new Peer(id, this.trust.id < id ? "out" : "in", (attempt) => this.#connect(id, attempt));
       this.#peers.set(id, peer);
       // A machine that has only just become known is usually about to say hello itself.
       setTimeout(() => peer.session ?? peer.dial(), this.book.get(id).lastSeenAt ? 0 : 100);

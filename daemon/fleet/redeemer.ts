@@ -7,7 +7,8 @@ import { MeshError } from "../api/errors.js";
 import { PROTOCOL } from "../api/routes/peer.js";
 import { ignore, within } from "../async.js";
 import type { Link } from "../net/link.js";
-import { isPublicRelay } from "../net/relay-choice.js";
+import { PUBLIC_RELAYS } from "../net/network.js";
+import { isPublicRelay, relaysToTry } from "../net/relay/choice.js";
 import type { Fleet } from "./fleet.js";
 import { wrongKind } from "./issuer.js";
 import { callOn } from "./peer-call.js";
@@ -57,7 +58,17 @@ export class Redeemer {
     audit.record(trust, "join", "ok", { invitedBy, role, controlledBy });
     const guests = this.fleet.directory.guests().map((guest) => guest.name);
     const renamed = name === wantedName ? null : wantedName;
-    return { ok: true, machineId: trust.id, name, wantedName: renamed, role, invitedBy, controlledBy, guests };
+    return {
+      ok: true,
+      machineId: trust.id,
+      name,
+      wantedName: renamed,
+      role,
+      invitedBy,
+      controlledBy,
+      guests,
+      warnings: this.#relayRefusal(code),
+    };
   }
 
   async trust(pasted: string): Promise<Reply<"POST /v1/trust">> {
@@ -79,10 +90,11 @@ export class Redeemer {
       const host = { id, name: earlier?.name ?? directory.temporaryName(id, claimed), since: Date.now() };
       trust.commit({ hosts: [...trust.state.hosts.filter((other) => other !== earlier), host] });
     });
+    await this.fleet.peers.get(id)?.reach(MEETING_MS);
     const { name } = directory.resolve(id);
     audit.record(trust, "trust", "ok", { host: name, hostId: id });
     const capabilities = CAPABILITIES.filter((known) => reply.capabilities.includes(known));
-    return { ok: true, machineId: id, name, capabilities };
+    return { ok: true, machineId: id, name, capabilities, warnings: this.#relayRefusal(code) };
   }
 
   #read(pasted: string, kind: CodeKind): Code {
@@ -118,7 +130,7 @@ export class Redeemer {
         store(reply);
         book.update(code.issuer, { addresses: code.addresses, relayUrl: code.relayUrl });
         book.save();
-        await peers.greet(link).catch(ignore);
+        await peers.open(link).catch(ignore);
         return reply;
       } catch (error) {
         link.close(new MeshError("link_lost", "The code was not accepted."));
@@ -130,13 +142,20 @@ export class Redeemer {
 
   async #dial(code: Code, isRetry: boolean): Promise<Link> {
     const { network, settings } = this.fleet;
-    const isRelayRefused = code.relayUrl !== null && settings.relay === "fleet" && isPublicRelay(code.relayUrl);
+    const relays = relaysToTry({
+      setting: settings.relay,
+      theirs: code.relayUrl,
+      shared: [],
+      publicRelays: PUBLIC_RELAYS,
+    });
+    const [refusal] = this.#relayRefusal(code);
     let winner: Link | undefined;
     let isOver = false;
     const found = new Promise<void>((resolve) => {
       const keepDialling = async (): Promise<void> => {
-        for (; !isOver; await sleep(REDIAL_MS)) {
-          network.dial(code.issuer, code).then((link) => {
+        for (let attempt = 0; !isOver; attempt++, await sleep(REDIAL_MS)) {
+          const relayUrl = relays[attempt % relays.length] ?? null;
+          network.dial(code.issuer, { addresses: code.addresses, relayUrl }).then((link) => {
             if (isOver || winner) return link.close(new MeshError("link_lost", "Another link came first."));
             winner = link;
             resolve();
@@ -145,24 +164,23 @@ export class Redeemer {
       };
       void keepDialling();
     });
-    await within(isRelayRefused ? DIAL_DEADLINE_MS / 4 : DIAL_DEADLINE_MS, found);
+    await within(refusal ? DIAL_DEADLINE_MS / 4 : DIAL_DEADLINE_MS, found);
     isOver = true;
     if (winner) return winner;
     if (isRetry) throw replyLost();
-    const places = [
-      ...code.addresses,
-      ...(code.relayUrl && !isRelayRefused && settings.relay !== "off" ? [code.relayUrl] : []),
-    ];
-    const failure = `Could not reach the machine that issued the code, at ${places.join(", ") || "no known address"}.`;
-    if (isRelayRefused) {
-      throw new MeshError(
-        "relay_refused",
-        `${failure} Its relay, ${code.relayUrl}, is a public one, which MESH_RELAY=fleet forbids.`,
-      );
-    }
+    const places = [...code.addresses, ...relays.slice(0, 1)].join(", ") || "no known address";
+    const failure = `Could not reach the machine that issued the code, at ${places}.`;
+    if (refusal) throw new MeshError("relay_refused", `${failure} ${refusal}`);
     throw new MeshError("machine_offline", `${failure} The code was not spent.`, {
       suggestion: "Check that mesh is up there. Machines on different networks need a relay: see mesh doctor on both.",
     });
+  }
+
+  #relayRefusal({ relayUrl }: Code): string[] {
+    const isRefused = relayUrl !== null && this.fleet.settings.relay === "fleet" && isPublicRelay(relayUrl);
+    return isRefused
+      ? [`The code's relay, ${relayUrl}, is not used: it is a public one, which MESH_RELAY=fleet forbids.`]
+      : [];
   }
 }
 

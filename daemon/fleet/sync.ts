@@ -14,6 +14,7 @@ import type { Peers } from "./peers.js";
 import type { Trust } from "./trust.js";
 
 const PUSH_DEADLINE_MS = 2000;
+const PULL_DEADLINE_MS = 30_000;
 /** Gives the author's own push time to arrive, so that a change does not set every machine pulling from every other. */
 const ECHO_DELAY_MS = 150;
 
@@ -81,7 +82,7 @@ export class RosterSync {
     this.#pulling.add(session);
     try {
       const body = { records: [], have: this.trust.roster.records.map((record) => record.id) };
-      const { records } = await callOn(await link.open(), "POST /peer/sync", { body });
+      const { records } = await callOn(await link.open(), "POST /peer/sync", { body }, PULL_DEADLINE_MS);
       // It may have been removed while we waited.
       if (this.trust.fellow(link.peer)) this.trust.accept(records);
       this.#pulled.set(session, digest);

@@ -31,7 +31,7 @@ export function createApp(log: Log, bodyLimit: number): FastifyInstance {
     schemaController: { compilersFactory: { buildValidator: unused, buildSerializer: unused } },
   });
   app.setErrorHandler((error: FastifyError, request, reply) => {
-    const failure = translate(error, bodyLimit);
+    const failure = translate(error, request.routeOptions.bodyLimit);
     if (failure.is("internal")) log.error({ route: request.routeOptions.url, stack: error.stack }, "request failed");
     sendError(reply, failure);
   });
@@ -53,7 +53,12 @@ export function createApp(log: Log, bodyLimit: number): FastifyInstance {
     if (head.length > 0) socket.unshift(head);
     upgrades.add(request);
     const response = new ServerResponse(request);
-    response.assignSocket(socket as Socket);
+    try {
+      response.assignSocket(socket as Socket);
+    } catch {
+      // It was pipelined behind a request that still has the socket.
+      return void socket.destroy();
+    }
     response.shouldKeepAlive = false;
     response.once("finish", () => socket.end().resume());
     app.routing(request, response);
@@ -87,14 +92,9 @@ export function acceptStream(request: FastifyRequest, reply: FastifyReply): Dupl
   if (!isUpgrade(request) || request.headers.upgrade?.toLowerCase() !== STREAM_PROTOCOL) {
     throw new MeshError("upgrade_required", "This route is a stream.");
   }
-  const socket = takeSocket(request, reply);
-  socket.write(`HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: ${STREAM_PROTOCOL}\r\n\r\n`);
-  return socket;
-}
-
-export function takeSocket(request: FastifyRequest, reply: FastifyReply): Duplex {
   const { socket } = request.raw;
   reply.hijack().raw.detachSocket(socket);
+  socket.write(`HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: ${STREAM_PROTOCOL}\r\n\r\n`);
   return socket;
 }
 
@@ -120,6 +120,7 @@ export function route<K extends RouteKey>(app: FastifyInstance, key: K, handler:
       method,
       url,
       config: { spec },
+      bodyLimit: spec.bodyLimit,
       handler: async (request, reply) => {
         const [params, query] = [parse(spec.params, request.params), parse(spec.query, request.query)];
         if (!spec.query) refuseExtras(request.query, "query parameter");

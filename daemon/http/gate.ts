@@ -6,7 +6,6 @@ import type { MachineKey, PeerKey } from "../api/contract.js";
 import { MeshError } from "../api/errors.js";
 import { RateLimit } from "../async.js";
 import type { Fleet } from "../fleet/fleet.js";
-import { MAX_PEER_BODY } from "../fleet/peer-call.js";
 import type { Link } from "../net/link.js";
 import { MeshStream } from "../net/stream.js";
 import { wirePair } from "../net/wire.js";
@@ -14,9 +13,12 @@ import type { Detail } from "../state/audit.js";
 import { createApp, route, type Handler } from "./app.js";
 import { Visit } from "./visit.js";
 
-/** Node applies its own deadline only to sockets that it listens for. */
-const REQUEST_HEAD_MS = 10_000;
-/** So that refused callers cannot push the rest of the trail out. */
+/** For a request's head and its JSON body. Node applies its own deadlines only to sockets that it listens for. */
+const REQUEST_MS = 20_000;
+const BODY_LIMIT = 2 * 1024 * 1024;
+/** Requests in progress, for one peer, on routes that take no capability. */
+const MAX_UNPRIVILEGED = 32;
+/** So that a caller with no capability cannot push the rest of the trail out. */
 const REFUSALS_AUDITED = { burst: 60, periodMs: 60_000 };
 /** Housekeeping between daemons, which is worth an entry only when it is refused. */
 const ROUTINE = new Set(["connect", "sync", "locate", "join", "trust", "lane"]);
@@ -27,7 +29,7 @@ export class Gate {
   readonly #refusalLimits = new Map<string, { limit: RateLimit; unrecorded: number }>();
 
   constructor(private readonly fleet: Fleet) {
-    const app = (this.app = createApp(fleet.log, MAX_PEER_BODY));
+    const app = (this.app = createApp(fleet.log, BODY_LIMIT));
     app.addHook("onRoute", ({ method, url, config }) => {
       if (!config?.spec?.needs) throw new Error(`the machine route ${String(method)} ${url} declares no capability`);
     });
@@ -46,6 +48,7 @@ export class Gate {
       const visit = this.#visitOf(request);
       try {
         visit.signal.throwIfAborted();
+        visit.isBeingServed = visit.isWork;
         if (visit.needs.includes("fleet")) visit.require("fleet");
         done();
       } catch (error) {
@@ -82,7 +85,7 @@ export class Gate {
     if (link && id === this.fleet.trust.id) return void stream.destroy();
     const visit = new Visit(id, link, stream, this.fleet.trust, (...entry) => this.#record(...entry));
     this.#visits.set(stream, visit);
-    const deadline = setTimeout(() => visit.needs.length === 0 && stream.destroy(), REQUEST_HEAD_MS);
+    const deadline = setTimeout(() => visit.isBeingServed || stream.destroy(), REQUEST_MS);
     stream.once("close", () => {
       clearTimeout(deadline);
       this.#visits.delete(stream);
@@ -106,21 +109,26 @@ export class Gate {
     visit.action = action;
     grants.sweep();
     visit.require(needs);
-    const isWork = needs !== "anyone" && needs !== "fleet" && needs !== "driver";
-    if (isWork && trust.guest(visit.id)) request.raw.socket.once("close", grants.use(visit.id));
+    if (visit.isWork && trust.guest(visit.id)) request.raw.socket.once("close", grants.use(visit.id));
+    if (visit.isWork || !visit.link) return;
+    const unprivileged = [...this.#visits.values()].filter(
+      ({ id, isWork, needs }) => id === visit.id && needs.length > 0 && !isWork,
+    );
+    if (unprivileged.length > MAX_UNPRIVILEGED)
+      throw new MeshError("rate_limited", "Too many requests are in progress at once.");
   }
 
   #record(visit: Visit, outcome: string, detail: Detail, request: string | undefined): void {
     const { trust, audit } = this.fleet;
     if (outcome !== "refused" && (visit.action === "request" || ROUTINE.has(visit.action))) return;
-    if (outcome === "refused") {
+    if (outcome === "refused" || !visit.isWork) {
       // Keys cost nothing to make, so strangers share one allowance.
       const key = trust.isKnown(visit.id) ? visit.id : "strangers";
       const { burst, periodMs } = REFUSALS_AUDITED;
       const allowance = this.#refusalLimits.get(key) ?? { limit: new RateLimit(burst, periodMs), unrecorded: 0 };
       this.#refusalLimits.set(key, allowance);
       if (!allowance.limit.take()) return void allowance.unrecorded++;
-      if (allowance.unrecorded > 0) detail = { ...detail, earlierRefusalsNotRecorded: allowance.unrecorded };
+      if (allowance.unrecorded > 0) detail = { ...detail, earlierNotRecorded: allowance.unrecorded };
       allowance.unrecorded = 0;
     }
     audit.record(visit, visit.action, outcome, detail, request);

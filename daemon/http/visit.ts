@@ -18,6 +18,8 @@ export type Recorder = (visit: Visit, outcome: string, detail: Detail, request: 
 /** One stream through the gate: who is on it, what they were let in for, and how it went. */
 export class Visit implements Caller {
   action = "request";
+  /** Its handler has it, and sets any further deadline. */
+  isBeingServed = false;
   readonly needs: Need[] = [];
   readonly #controller = new AbortController();
   #detail: Detail = {};
@@ -39,6 +41,11 @@ export class Visit implements Caller {
 
   get isTemporary(): boolean {
     return this.link !== undefined && this.trust.fellow(this.id)?.role !== "member";
+  }
+
+  /** Whether it was let in for something that takes a capability. */
+  get isWork(): boolean {
+    return this.needs.some((need) => need !== "anyone" && need !== "fleet" && need !== "driver");
   }
 
   get signal(): AbortSignal {

@@ -16,7 +16,7 @@ const TRUSTED_WINDOW = 64n * 1024n * 1024n;
 export const STRANGER = { streams: 3, bytes: 128 * 1024, ms: 8000 } as const;
 
 export interface Route {
-  /** A socket address, or a relay's URL. */
+  /** A socket address, unless the path is a relay. */
   address: string;
   isRelay: boolean;
 }
@@ -24,6 +24,8 @@ export interface Route {
 interface LinkEvents {
   stream: [MeshStream];
   datagram: [Buffer];
+  /** It has gone from no streams to one. */
+  busy: [];
   /** The reason is the peer's, when it gave one. */
   close: [MeshError | undefined];
 }
@@ -31,9 +33,8 @@ interface LinkEvents {
 /** One QUIC connection, whose handshake proved the peer's key. It is held to a stranger's allowance until `trust`. */
 export class Link extends EventEmitter<LinkEvents> {
   readonly peer: MachineId;
-  /** On the monotonic clock. */
-  heardAt = performance.now();
   openStreams = 0;
+  #heardAt = { monotonic: performance.now(), wall: Date.now() };
   /** Dropped at the close, because the engine frees its port only once every connection has been collected. */
   #connection: Connection | undefined;
   #allowance: { streams: number; bytes: number } | undefined = { ...STRANGER };
@@ -53,6 +54,11 @@ export class Link extends EventEmitter<LinkEvents> {
 
   get isClosed(): boolean {
     return this.#connection === undefined;
+  }
+
+  /** By both clocks, as the monotonic one stands still while a machine sleeps. */
+  get silentMs(): number {
+    return Math.max(performance.now() - this.#heardAt.monotonic, Date.now() - this.#heardAt.wall);
   }
 
   get isTrusted(): boolean {
@@ -99,6 +105,10 @@ export class Link extends EventEmitter<LinkEvents> {
     this.#closed(undefined);
   }
 
+  #heard(): void {
+    this.#heardAt = { monotonic: performance.now(), wall: Date.now() };
+  }
+
   #closed(reason: MeshError | undefined): void {
     if (this.isClosed) return;
     this.#connection = undefined;
@@ -107,11 +117,11 @@ export class Link extends EventEmitter<LinkEvents> {
 
   #wrap(quic: BiStream, side: "caller" | "server"): MeshStream {
     const wire = quicWire(quic, (bytes) => {
-      this.heardAt = performance.now();
+      this.#heard();
       if (side === "server") this.#spend("bytes", bytes);
     });
     const stream = new MeshStream(wire, side);
-    this.openStreams++;
+    if (this.openStreams++ === 0) this.emit("busy");
     void stream.released.then(() => this.openStreams--);
     return stream;
   }
@@ -135,7 +145,7 @@ export class Link extends EventEmitter<LinkEvents> {
     const limit = new RateLimit(100, 1000);
     for (;;) {
       const datagram = Buffer.from(await connection.readDatagram());
-      this.heardAt = performance.now();
+      this.#heard();
       this.emit("datagram", datagram);
       // The engine drops what a flooding peer sends while we look away.
       if (!limit.take()) await sleep(100);

@@ -12,13 +12,22 @@ import { ALPN, toEngine } from "./engine.js";
 import { Link } from "./link.js";
 import { Listener, type Acquaintances } from "./listener.js";
 import { tryUdpPort } from "./ports.js";
-import type { RelayChoice } from "./relay-choice.js";
+import type { RelayChoice } from "./relay/choice.js";
+import { Tethers } from "./relay/tethers.js";
 
 export const DEFAULT_PORT = 8781;
 /** The engine's close waits up to 3 s for dials in progress. */
 const RELEASE_DEADLINE_MS = 5000;
 /** Long enough for the close packets to leave. */
 const GOODBYE_MS = 150;
+
+/**
+ * The engine acts on a change of address after 250 ms, and tells its peers through the relay. The relay must have been
+ * reconnected by then, or that news is lost and a stream pauses for seconds.
+ */
+const STALE_CHECK_MS = 80;
+
+export const PUBLIC_RELAYS = RelayMode.defaultMode().relayMap().urls();
 
 export interface PortWish {
   /** From the settings: any but 0 must be had. */
@@ -32,6 +41,8 @@ interface NetworkEvents {
   link: [Link];
   /** This machine's addresses or relay have changed. */
   moved: [];
+  /** A relay has gone or come back. */
+  relayChanged: [];
 }
 
 /** This machine's QUIC endpoint. */
@@ -41,7 +52,13 @@ export class Network extends EventEmitter<NetworkEvents> {
   #endpoint: Endpoint | undefined;
   #watch: WatchHandle | undefined;
   readonly #links = new Set<Link>();
+  #external: string[] = [];
+  #staleCheck: NodeJS.Timeout | undefined;
   readonly #listener: Listener;
+  readonly #tethers = new Tethers(
+    (url) => this.relays.urls.includes(url),
+    (url) => void this.#onRelayChanged(url).catch(ignore),
+  );
 
   constructor(known: Acquaintances) {
     super();
@@ -51,12 +68,13 @@ export class Network extends EventEmitter<NetworkEvents> {
   async bind(identity: Identity, relays: RelayChoice, { setting, kept }: PortWish): Promise<void> {
     // The engine can lose a free port to another program between our look and its bind, hence more than one 0.
     const wishes = setting ? [setting] : [kept ?? setting ?? DEFAULT_PORT, setting ?? DEFAULT_PORT, 0, 0, 0];
+    const urls = await Promise.all(relays.urls.map((url) => this.#tethers.toEngine(url)));
     let failure = "it is in use";
     for (const wish of wishes) {
       const port = await tryUdpPort(wish);
       if (port === undefined) continue;
       try {
-        return this.#use(await bindEndpoint(identity, relays, port), relays, port);
+        return this.#use(await bindEndpoint(identity, { ...relays, urls }, port), relays, port);
       } catch (error) {
         failure = messageOf(error).split("\n", 1).join();
       }
@@ -86,34 +104,85 @@ export class Network extends EventEmitter<NetworkEvents> {
     const closing = Promise.all([this.#watch?.stop(), this.#endpoint?.close()]);
     this.#endpoint = this.#watch = undefined;
     await within(GOODBYE_MS, closing);
+    this.#tethers.close();
+  }
+
+  /** Whether any request is in progress with any peer. */
+  get isBusy(): boolean {
+    return [...this.#links].some((link) => link.openStreams > 0);
+  }
+
+  /** Changes relays in place. Entering or leaving the public service takes `rebind`. */
+  async setRelays(relays: RelayChoice): Promise<void> {
+    const before = this.relays.urls;
+    this.relays = relays;
+    for (const url of relays.urls) if (!before.includes(url)) await this.#insertRelay(url);
+    for (const url of before)
+      if (!relays.urls.includes(url)) await this.#endpoint?.removeRelay(await this.#tethers.toEngine(url));
+  }
+
+  /** Addresses at which others see this machine, for the engine to offer when it punches. */
+  async setExternalAddresses(addresses: string[]): Promise<void> {
+    const before = this.#external;
+    this.#external = addresses;
+    for (const address of addresses) if (!before.includes(address)) await this.#endpoint?.addExternalAddr(address);
+    for (const address of before)
+      if (!this.#external.includes(address)) await this.#endpoint?.removeExternalAddr(address);
   }
 
   whereabouts(): Whereabouts {
     const address = this.#endpoint?.addr();
     const addresses = (address?.directAddresses() ?? []).filter((text) => parseSocketAddress(text));
-    return { addresses: addresses.slice(0, MAX_ADDRESSES), relayUrl: address?.relayUrl() ?? null };
+    const relay = address?.relayUrl();
+    return { addresses: addresses.slice(0, MAX_ADDRESSES), relayUrl: relay ? this.#tethers.fromEngine(relay) : null };
   }
 
   /** Cannot be cancelled, and takes 30 s to fail when nobody answers: callers set their own deadline. */
   async dial(id: MachineId, { addresses, relayUrl }: Whereabouts): Promise<Link> {
+    const relay = relayUrl && !this.relays.isOff ? await this.#tethers.toEngine(relayUrl) : null;
     if (!this.#endpoint) throw new MeshError("machine_offline", "This machine's network is starting.");
     const key = EndpointId.fromBytes(toEngine([Buffer.from(id, "hex")]));
-    const target = new EndpointAddr(key, this.relays.isOff ? null : relayUrl, addresses);
+    const target = new EndpointAddr(key, relay, addresses);
     const link = new Link(await this.#endpoint.connect(target, ALPN), "out");
     this.#add(link);
     return link;
+  }
+
+  async #insertRelay(url: string): Promise<void> {
+    await this.#endpoint?.insertRelay({ url: await this.#tethers.toEngine(url) });
+  }
+
+  /** Inserting a relay again makes the engine choose among them now, and not at its next survey. */
+  async #onRelayChanged(url: string): Promise<void> {
+    if (this.relays.urls.includes(url)) await this.#insertRelay(url);
+    this.emit("relayChanged");
   }
 
   #use(endpoint: Endpoint, relays: RelayChoice, port: number): void {
     this.#endpoint = endpoint;
     this.relays = relays;
     this.port = port;
-    this.#watch = endpoint.watchAddr(() => this.emit("moved"));
+    this.#watch = endpoint.watchAddr(() => {
+      this.#tethers.dropStale();
+      this.emit("moved");
+    });
     this.#listener.serve(endpoint).catch(ignore);
+    this.setExternalAddresses(this.#external.splice(0)).catch(ignore);
+  }
+
+  #watchForStale(): void {
+    if (this.#staleCheck || this.relays.isOff) return;
+    this.#staleCheck = setTimeout(() => {
+      this.#staleCheck = undefined;
+      if (!this.isBusy) return;
+      this.#tethers.dropStale();
+      this.#watchForStale();
+    }, STALE_CHECK_MS);
   }
 
   #add(link: Link): void {
     this.#links.add(link);
+    link.on("busy", () => this.#watchForStale());
     link.once("close", () => this.#links.delete(link));
     this.emit("link", link);
   }

@@ -68,14 +68,19 @@ export class TrustFile {
     this.#nextKeyPath = `${this.#keyPath}.next`;
   }
 
-  /** Undefined only in a folder that has never had an identity. */
+  /** Finishes or forgets a change of key that a crash cut short. Call with the lock held. */
   load(): { identity: Identity; state: TrustState } | undefined {
+    const found = this.read();
+    if (found && readKey(this.#nextKeyPath)?.id === found.identity.id) renameSync(this.#nextKeyPath, this.#keyPath);
+    else rmSync(this.#nextKeyPath, { force: true });
+    return found;
+  }
+
+  /** Undefined only in a folder that has never had an identity. */
+  read(): { identity: Identity; state: TrustState } | undefined {
     const state = readJson(this.path, TrustState);
     const next = readKey(this.#nextKeyPath);
-    if (next && next.id === state?.self) renameSync(this.#nextKeyPath, this.#keyPath);
-    else rmSync(this.#nextKeyPath, { force: true });
-
-    const identity = readKey(this.#keyPath);
+    const identity = next && next.id === state?.self ? next : readKey(this.#keyPath);
     if (!identity && !state) return undefined;
     if (!identity) throw damaged(this.#keyPath, "it is missing");
     if (!state) throw damaged(this.path, "it is missing");
@@ -87,7 +92,7 @@ export class TrustFile {
     replaceJson(this.path, state);
   }
 
-  /** The write of trust.json decides: `load` finishes or forgets a change of key that a crash cut short. */
+  /** The write of trust.json is the moment at which the key changes. */
   saveWithNewKey(identity: Identity, state: TrustState): void {
     replaceFile(this.#nextKeyPath, identity.toPem());
     this.save(state);

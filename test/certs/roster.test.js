@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import t from "tap";
 import { Identity } from "../../dist/certs/identity.js";
-import { foundFleet, signRecord } from "../../dist/certs/records.js";
+import { foundFleet, signRecord, workerLeaving } from "../../dist/certs/records.js";
 import { MAX_RECORDS, Roster } from "../../dist/certs/roster.js";
 
 /** Keys come from fixed seeds, so that a failing run can be repeated. */
@@ -20,7 +20,7 @@ const admit = (signer, subject, role = "member") =>
   sign(signer, subject, { kind: "admit", name: nameOf(subject), role });
 const remove = (signer, subject, ...kept) => sign(signer, subject, { kind: "remove", keep: kept.map(({ id }) => id) });
 const signedOf = (records) => records.map(({ signed }) => signed);
-const rosterOf = (...records) => Roster.of(fleet, signedOf([founding, ...records]));
+const rosterOf = (...records) => Roster.of(fleet, []).merge(signedOf([founding, ...records]));
 const names = (roster) =>
   [...roster.machines.values()]
     .map(({ name }) => name)
@@ -39,7 +39,8 @@ t.test("the rules, one by one", async (t) => {
       "m0 m1",
       [worker, bc, remove(b, a), sign(b, b, { kind: "rename", name: "x" })],
     ],
-    ["a worker may leave", "m0", [worker, remove(b, b)]],
+    ["a worker may leave", "m0", [worker, signRecord(b, workerLeaving(fleet, b.id))]],
+    ["but only with that one record", "m0 m1", [worker, remove(b, b, worker)]],
     ["listed admissions outlive their signer", "m0 m2", [ab, bc, bd, remove(a, b, bc)]],
     ["every removal must list them", "m0", [ab, bc, remove(a, b, bc), remove(b, b)]],
     ["an unlisted admission takes its own with it", "m0", [ab, bc, admit(c, d), remove(a, b)]],
@@ -74,7 +75,27 @@ t.test("a full roster still takes a removal", async (t) => {
   const junk = Array.from({ length: MAX_RECORDS }, (_, seq) => sign(b, b, { kind: "rename", name: "m1", seq }));
   const full = rosterOf(admit(a, b), ...junk);
   t.equal(full.records.length, MAX_RECORDS);
-  t.equal(names(full.merge([remove(a, b).signed])), "m0");
+  const after = full.merge([remove(a, b).signed]);
+  t.equal(names(after), "m0");
+  t.equal(Roster.of(fleet, signedOf(after.records)).digest, after.digest, "and opens again");
+
+  const padded = Array.from({ length: 40 }, (_, seq) =>
+    sign(b, d, { kind: "remove", keep: [], seq, padding: "x".repeat(200_000) }),
+  );
+  t.ok(
+    JSON.stringify(signedOf(rosterOf(admit(a, b), ...padded).records)).length < 2_200_000,
+    "its size is bounded too",
+  );
+});
+
+t.test("a thief can neither hide whom it admitted nor claim others", async (t) => {
+  const early = (signer, subject) =>
+    sign(signer, subject, { kind: "admit", name: nameOf(subject), role: "member", seq: 0 });
+  const roster = rosterOf(admit(a, b), admit(a, d), admit(b, c), early(c, c), early(c, b), early(b, d));
+  t.strictSame(
+    roster.admittedThrough(b.id, a.id).map(({ name }) => name),
+    ["m2"],
+  );
 });
 
 const index = fc.nat(keys.length - 1);
@@ -94,7 +115,13 @@ t.test("the same records give the same roster, in any order and any batches", as
         fc.subarray,
         records.map(({ id }) => id),
       );
-      records.push(sign(keys[signer % records.length], keys[subject], { ...statement, keep, seq: gen(fc.nat, 3) }));
+      records.push(
+        sign(keys[signer % records.length], keys[subject], {
+          ...statement,
+          ...(statement.kind === "remove" && { keep }),
+          seq: gen(fc.nat, 3),
+        }),
+      );
     }
     const whole = rosterOf(...records);
     const shuffled = signedOf(gen(fc.shuffledSubarray, records, { minLength: records.length }));
@@ -142,7 +169,7 @@ t.test("honest machines that can still meet agree, whatever workers and removed 
         const keep = isRogue(node) ? gen(fc.subarray, honestKeep) : honestKeep;
         const record = sign(node.key, keys[subject], {
           ...statement,
-          keep,
+          ...(statement.kind === "remove" && { keep }),
           seq: isRogue(node) ? gen(fc.nat, 9) : node.roster.nextSeq(),
         });
         node.signed.push(record);

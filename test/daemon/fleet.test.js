@@ -137,7 +137,7 @@ t.test("those that a removed machine admitted stay, unless asked; later ones nev
     await inviter.admit(joiner);
   await allConnected([a, b, c, d]);
   await b.ok("down");
-  t.match(await a.mesh("remove", "b"), { code: 0, stderr: /It had admitted c, which stay/ });
+  t.match(await a.mesh("remove", "b"), { code: 0, stderr: /It had admitted, itself or through others: c, d\./ });
   t.equal(await c.ok("exec", "a", "pwd"), a.home);
   t.match((await a.json("remove", "c", "--with-admitted")).removed, [{ name: "c" }, { name: "d" }]);
 

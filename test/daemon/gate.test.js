@@ -140,7 +140,8 @@ t.test("a stranger's streams, bytes and time are capped", async (t) => {
   await t.rejects(stranger.ask(chatty, "GET", "/v1/anything"));
 
   const flooding = await stranger.dial(atlas);
-  await t.rejects(stranger.ask(flooding, "POST", "/peer/hello", { padding: "x".repeat(2_000_000) }));
+  for (let i = 0; i < 2; i++) (await flooding.open()).resume().write(Buffer.alloc(2_000_000));
+  await until("the flood to be cut off", () => flooding.isClosed, 4000);
   await Promise.all([chatty, flooding, idle].map(closed));
 });
 

@@ -14,6 +14,6 @@ export function needsRoot(...programs) {
 
 export const needsLinux = skipIf(process.platform !== "linux" && "needs Linux");
 
-function skipIf(reason) {
+export function skipIf(reason) {
   return reason && !process.env.CI ? { skip: reason } : {};
 }

@@ -102,6 +102,9 @@ export const machineListRoutes = {
   },
   "POST /v1/leave": {
     summary: "Leave the fleet and start afresh with a new key",
+    body: z.strictObject({
+      copy: z.boolean().optional().describe("This state folder is a copy: leave the original in the fleet"),
+    }),
     reply: Named.extend({ formerName: z.string(), told: z.array(Named), notYetTold: z.array(Named) }),
   },
 } as const satisfies Record<string, RouteSpec>;

@@ -43,6 +43,7 @@ export const pairingRoutes = {
       invitedBy: z.string(),
       controlledBy: z.array(z.string()).describe("The machines that can now drive this one"),
       guests: z.array(z.string()).describe("Guests of this machine, whose shell could now reach the fleet"),
+      warnings: z.array(z.string()),
     }),
   },
   "POST /v1/codes": {
@@ -72,6 +73,12 @@ export const pairingRoutes = {
   "POST /v1/trust": {
     summary: "Redeem a connection code",
     body: Pasted,
-    reply: z.object({ ok: z.literal(true), machineId: MachineIdText, name: z.string(), capabilities: CapabilityList }),
+    reply: z.object({
+      ok: z.literal(true),
+      machineId: MachineIdText,
+      name: z.string(),
+      capabilities: CapabilityList,
+      warnings: z.array(z.string()),
+    }),
   },
 } as const satisfies Record<string, RouteSpec>;

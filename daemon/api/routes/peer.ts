@@ -1,7 +1,7 @@
 /** What daemons say to each other. Unknown fields are ignored both ways, so that releases can add some. */
 import { z } from "zod";
 import { parseSocketAddress } from "../../../certs/addresses.js";
-import { RecordId, SignedRecord } from "../../../certs/records.js";
+import { RecordId, RelayUrl, SignedRecord } from "../../../certs/records.js";
 import { MAX_RECORDS } from "../../../certs/roster.js";
 import { Gpu } from "./machines.js";
 import { MachineIdText, Ok, type MachineRouteSpec } from "./spec.js";
@@ -16,10 +16,7 @@ const Protocol = z.object({ oldest: z.int(), newest: z.int() });
 export const MAX_ADDRESSES = 16;
 export const Whereabouts = z.object({
   addresses: z.array(Short.refine((text) => parseSocketAddress(text) !== undefined)).max(MAX_ADDRESSES),
-  relayUrl: z
-    .url({ protocol: /^https?$/ })
-    .max(200)
-    .nullable(),
+  relayUrl: RelayUrl.nullable(),
 });
 
 export const Profile = z.object({
@@ -28,16 +25,20 @@ export const Profile = z.object({
   arch: Short,
   version: Short,
   gpus: z.array(Gpu).max(64).default([]),
+  /** A relay that it serves, which a member may choose for the fleet. */
+  relayOffer: RelayUrl.optional(),
 });
 
 export const Hello = z.object({
   protocol: Protocol,
   /** New at each start, which tells a restart from a second connection. */
   instance: Short,
+  /** The sender still has another link to the receiver. */
+  isConnected: z.boolean().optional(),
   profile: Profile.optional(),
   whereabouts: Whereabouts.optional(),
   /** For a machine that has not yet heard of the sender. */
-  admission: Records.optional(),
+  admission: z.array(SignedRecord).max(128).optional(),
 });
 
 const Refusal = z.object({ code: Short, message: z.string(), suggestion: z.string() });
@@ -53,6 +54,7 @@ export const peerRoutes = {
   "POST /peer/hello": {
     summary: "Open a session, or update one",
     needs: "anyone",
+    bodyLimit: 64 * 1024,
     action: "connect",
     body: Hello,
     reply: z.union([z.object({ hello: Hello }), z.object({ refusal: Refusal, records: Records })]),
@@ -60,6 +62,7 @@ export const peerRoutes = {
   "POST /peer/join": {
     summary: "Redeem an invite",
     needs: "anyone",
+    bodyLimit: 64 * 1024,
     action: "join",
     body: Redeem,
     reply: z.object({ fleet: MachineIdText, records: Records, located: Located }),
@@ -67,6 +70,7 @@ export const peerRoutes = {
   "POST /peer/trust": {
     summary: "Redeem a connection code",
     needs: "anyone",
+    bodyLimit: 64 * 1024,
     action: "trust",
     body: Redeem,
     reply: z.object({ name: Short, capabilities: z.array(Short).max(64) }),

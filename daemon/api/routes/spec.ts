@@ -12,6 +12,8 @@ export interface RouteSpec {
   params?: z.ZodObject;
   query?: z.ZodObject;
   body?: z.ZodType;
+  /** In bytes, where the server's own limit is too generous. */
+  bodyLimit?: number;
   /** Absent for a reply that is not one JSON document. */
   reply?: z.ZodType;
   /** The request's body reaches the handler as a stream, whatever its type. */

@@ -23,7 +23,7 @@ export function mountFleet(app: FastifyInstance, fleet: Fleet): void {
   route(app, "PATCH /v1/access/:machine", ({ params, body }) =>
     admin.setAccess(directory.resolve(params.machine), body),
   );
-  route(app, "POST /v1/leave", () => inTurn(() => admin.leave()));
+  route(app, "POST /v1/leave", ({ body }) => inTurn(() => admin.leave(body.copy ?? false)));
 
   route(app, "POST /v1/invites", ({ body }) => issuer.invite(body));
   route(app, "POST /v1/join", ({ body }) => inTurn(() => redeemer.join(body.code)));

@@ -4,8 +4,8 @@ import type { Duplex } from "node:stream";
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { MeshError } from "../../api/errors.js";
 import { onAbort } from "../../async.js";
-import { over } from "../../fleet/peer-call.js";
-import { callerGone, isUpgrade, takeSocket, withRawBodies } from "../app.js";
+import { over, upgradeOn } from "../../fleet/peer-call.js";
+import { acceptStream, callerGone, isUpgrade, withRawBodies } from "../app.js";
 import type { Machines } from "./machines.js";
 
 /** Only these cross, in either direction. Above all, the token never leaves this machine. */
@@ -20,31 +20,36 @@ export function mountForwarding(app: FastifyInstance, machines: Machines): void 
       const machine = machines.resolve(request.params.machine);
       const stream = await machines.open(machine);
       const path = request.url.replace(/^.*?\/machines\/[^/]*/, "/v1");
-      if (isUpgrade(request)) splice(takeSocket(request, reply), stream, upgradeHead(request, path));
+      if (isUpgrade(request)) await splice(request, reply, stream, path, machine.name);
       else await relay(request, reply, stream, path, machine.name);
     }),
   );
 }
 
-function upgradeHead({ method, headers }: FastifyRequest, path: string): string {
-  return `${method} ${path} HTTP/1.1\r\nHost: mesh\r\nConnection: upgrade\r\nUpgrade: ${headers.upgrade}\r\n\r\n`;
-}
-
-function splice(socket: Duplex, stream: Duplex, head: string): void {
-  if (socket.destroyed) return void stream.destroy();
-  stream.cork();
-  stream.write(head, "latin1");
+/**
+ * The two are joined only after the peer's 101. Were a refusal passed on raw, the peer could keep the client's
+ * connection open, and would be sent its next request, token and all.
+ */
+async function splice(
+  request: FastifyRequest,
+  reply: FastifyReply,
+  stream: Duplex,
+  path: string,
+  name: string,
+): Promise<void> {
+  const withdraw = onAbort(callerGone(reply), () => stream.destroy());
+  await upgradeOn(stream, path, name, (request.raw.socket.read() as Buffer | null) ?? undefined).finally(withdraw);
+  let socket: Duplex;
+  try {
+    socket = acceptStream(request, reply);
+  } catch (error) {
+    stream.destroy();
+    throw error;
+  }
   socket.pipe(stream).pipe(socket);
-  // By then the client's opening message has joined the head.
-  process.nextTick(() => stream.uncork());
-  const deadline = setTimeout(() => stream.destroy(), ANSWER_DEADLINE_MS);
-  stream.once("data", () => clearTimeout(deadline));
   socket.once("close", () => (socket.readableEnded && stream.readableEnded ? stream.end() : stream.destroy()));
   // Destroying a socket that has unread input would reset it, and lose the output that is still on its way.
-  stream.once("close", () => {
-    clearTimeout(deadline);
-    socket.unpipe(stream).end().resume();
-  });
+  stream.once("close", () => socket.unpipe(stream).end().resume());
 }
 
 async function relay(

@@ -1,14 +1,11 @@
 import type { Duplex } from "node:stream";
 import type { Input, MachineKey, Reply } from "../../api/contract.js";
-import { MeshError } from "../../api/errors.js";
-import { requestLine, upgrade, type Scalars } from "../../api/exchange.js";
+import { requestLine, type Scalars } from "../../api/exchange.js";
 import { onAbort } from "../../async.js";
 import type { Named } from "../../fleet/directory.js";
 import type { Fleet } from "../../fleet/fleet.js";
-import { callOn, over } from "../../fleet/peer-call.js";
+import { callOn, upgradeOn } from "../../fleet/peer-call.js";
 import type { Gate } from "../gate.js";
-
-const UPGRADE_DEADLINE_MS = 30_000;
 
 /** Reaches any machine's API, this one's included, for the routes of the loopback server. */
 export class Machines {
@@ -43,14 +40,6 @@ export class Machines {
       "close",
       onAbort(signal, () => stream.destroy()),
     );
-    const deadline = setTimeout(() => stream.destroy(), UPGRADE_DEADLINE_MS);
-    try {
-      return await upgrade({ ...over(stream), ...requestLine(key, params, query) }, opening);
-    } catch (error) {
-      stream.destroy();
-      throw error instanceof MeshError ? error : new MeshError("link_lost", `Lost contact with ${machine.name}.`);
-    } finally {
-      clearTimeout(deadline);
-    }
+    return upgradeOn(stream, requestLine(key, params, query).path, machine.name, opening);
   }
 }

@@ -13,6 +13,7 @@ import { mountFleet } from "./fleet.js";
 import { mountForwarding } from "./forward.js";
 import { checkLocalCaller } from "./guard.js";
 import { Machines } from "./machines.js";
+import { mountNetwork } from "./network.js";
 
 const DEFAULT_API_PORT = 8780;
 const BODY_LIMIT = 32 * 1024 * 1024;
@@ -47,6 +48,7 @@ export class LocalServer {
     });
     mountFleet(app, fleet);
     mountAudit(app, fleet);
+    mountNetwork(app, home, fleet);
     mountExec(app, machines);
     mountForwarding(app, machines);
   }

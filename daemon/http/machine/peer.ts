@@ -6,7 +6,8 @@ export function mountPeerRoutes(gate: Gate, fleet: Fleet): void {
   gate.route("POST /peer/hello", ({ caller, body }) => {
     if (!caller.link) throw new MeshError("invalid_argument", "A machine does not greet itself.");
     const reply = fleet.peers.answerHello(caller.link, body);
-    if ("refusal" in reply) caller.conclude("refused", { error: reply.refusal.code });
+    if ("refusal" in reply && reply.refusal.code !== "link_lost")
+      caller.conclude("refused", { error: reply.refusal.code });
     return reply;
   });
   gate.route("POST /peer/join", ({ caller, body }) => fleet.issuer.admit(caller.id, body));

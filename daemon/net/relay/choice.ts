@@ -19,3 +19,22 @@ export function chooseRelays(setting: string, fleetRelays: readonly string[]): R
 export function isPublicRelay(url: string): boolean {
   return /(^|\.)iroh\.(link|network|computer)\.?$/.test(new URL(url).hostname);
 }
+
+export interface Search {
+  setting: string;
+  /** Where the peer was last found, or where its code says that it is. */
+  theirs: string | null;
+  /** Relays that it shares with this machine; none for a temporary peer. */
+  shared: readonly string[];
+  publicRelays: readonly string[];
+}
+
+/** The relays at which to look for one peer, best first. Successive dials take them in turn. */
+export function relaysToTry({ setting, theirs, shared, publicRelays }: Search): string[] {
+  if (setting === "off") return [];
+  if (theirs === null || !isPublicRelay(theirs)) return [...new Set([...(theirs ? [theirs] : []), ...shared])];
+  // A fleet with a relay of its own has left the public ones, whatever an old note says.
+  if (setting === "fleet" || shared.some((url) => !isPublicRelay(url))) return [...shared];
+  // A machine on the public relays moves to whichever is nearest.
+  return [...new Set([theirs, ...publicRelays])];
+}

@@ -1,0 +1,58 @@
+/** Gathers the facts that `diagnosis.ts` judges. */
+import type { Reply } from "../api/contract.js";
+import { VERSION } from "../api/version.js";
+import { probeRelay } from "../net/relay/probe.js";
+import { checkStateFolder } from "../state/health.js";
+import { diagnoseMachine, diagnoseNetwork, type Facts, type PeerFacts } from "./diagnosis.js";
+import type { Named } from "./directory.js";
+import type { Fleet } from "./fleet.js";
+
+const PROBE_MS = 2000;
+
+export async function examine(home: string, fleet: Fleet, only: Named | undefined): Promise<Reply<"GET /v1/doctor">> {
+  const { trust, network, peers, directory, settings } = fleet;
+  const [relays] = await Promise.all([
+    Promise.all(network.relays.urls.map(async (url) => ({ url, problem: await probeRelay(url, PROBE_MS) }))),
+    ...peers.all().map(async (peer) => (await peer.reach(PROBE_MS))?.heartbeat.probe(PROBE_MS / 2)),
+  ]);
+  const others = directory.machines().filter(({ isLocal }) => !isLocal);
+  const describe = (machine: PeerFacts["machine"]): PeerFacts => {
+    const peer = peers.get(machine.id);
+    return {
+      machine,
+      isSilent: peer?.session?.heartbeat.isSuspect ?? false,
+      skewMs: peer?.session?.heartbeat.skewMs,
+      refusal: peer?.refusal?.message,
+      saidGoodbye: peer?.saidGoodbye ?? false,
+      isRelayHost: trust.fellow(machine.id)?.relayUrl !== undefined,
+    };
+  };
+  const facts: Facts = {
+    setting: settings.relay,
+    usesPublicRelays: network.relays.usePublic,
+    relays,
+    port: network.port,
+    ...network.whereabouts(),
+    reports: [...fleet.publicAddress.reports.values()],
+    mdns: settings.mdns ? (fleet.reachability.lan?.problem ?? "on") : "off",
+    peers: others.map(describe),
+  };
+  const checks = [
+    {
+      name: "daemon",
+      status: "ok" as const,
+      detail: `mesh ${VERSION} is running as ${trust.name}, pid ${process.pid}.`,
+    },
+    checkStateFolder(home),
+    ...diagnoseNetwork(facts),
+    ...fleet
+      .warnings()
+      .map((detail) => ({ name: "warning", status: trust.self ? ("warn" as const) : ("fail" as const), detail })),
+  ];
+  const chosen = !only ? facts.peers : only.id === trust.id ? [] : [describe(directory.describe(only))];
+  const machines = chosen.map((peer) => ({
+    ...diagnoseMachine(facts, peer, only !== undefined),
+    path: peer.machine.path,
+  }));
+  return { ok: [...checks, ...machines].every(({ status }) => status !== "fail"), checks, machines };
+}

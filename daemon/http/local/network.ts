@@ -1,0 +1,15 @@
+import type { FastifyInstance } from "fastify";
+import { examine } from "../../fleet/doctor.js";
+import type { Fleet } from "../../fleet/fleet.js";
+import { route } from "../app.js";
+
+export function mountNetwork(app: FastifyInstance, home: string, fleet: Fleet): void {
+  const { relayHost, directory } = fleet;
+  route(app, "GET /v1/relay", () => relayHost.status());
+  route(app, "POST /v1/relay/enable", ({ body }) => relayHost.enable(body));
+  route(app, "POST /v1/relay/disable", ({ body }) => relayHost.disable(directory.resolve(body.machine ?? "local")));
+  route(app, "POST /v1/relay/use", ({ body }) => relayHost.use(directory.resolve(body.machine)));
+  route(app, "GET /v1/doctor", ({ query }) =>
+    examine(home, fleet, query.machine ? directory.resolve(query.machine) : undefined),
+  );
+}

@@ -1,0 +1,131 @@
+import { once } from "node:events";
+import { readFileSync, statSync } from "node:fs";
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
+import { createServer as createTlsServer, Server as TlsServer } from "node:https";
+import type { Socket } from "node:net";
+import { createSecureContext } from "node:tls";
+import { WebSocketServer } from "ws";
+import type { MachineId } from "../../../certs/identity.js";
+import { MeshError, messageOf } from "../../api/errors.js";
+import { ignore } from "../../async.js";
+import { MAX_FRAME_BYTES, RELAY_SUBPROTOCOL } from "./protocol.js";
+import { Switchboard } from "./switchboard.js";
+
+export interface RelayListener {
+  /** Every address when absent. */
+  host?: string;
+  port: number;
+  tls?: { certFile: string; keyFile: string };
+}
+
+/** Connections that have not yet proved a key. The oldest makes room, so idle ones cannot keep a member out. */
+const MAX_UNPROVEN = 256;
+const PROOF_DEADLINE_MS = 10_000;
+
+/** The relay's HTTP side. */
+export class RelayServer {
+  readonly switchboard: Switchboard;
+  readonly #server: Server;
+  /** By remote address and port, which a TLS socket shares with the one beneath it. */
+  readonly #unproven = new Map<string, { socket: Socket; deadline: NodeJS.Timeout }>();
+  #certificateTime = 0;
+
+  private constructor(
+    private readonly listener: RelayListener,
+    isMember: (key: MachineId) => boolean,
+  ) {
+    this.#server = listener.tls ? createTlsServer(this.#readCertificate(listener.tls), answer) : createServer(answer);
+    this.switchboard = new Switchboard(isMember);
+    const sockets = new WebSocketServer({
+      noServer: true,
+      path: "/relay",
+      clientTracking: false,
+      autoPong: false,
+      maxPayload: MAX_FRAME_BYTES,
+      handleProtocols: (offered) => offered.has(RELAY_SUBPROTOCOL) && RELAY_SUBPROTOCOL,
+    });
+    this.#server.prependListener("connection", (socket: Socket) => this.#admit(socket));
+    this.#server.on("upgrade", (request: IncomingMessage, socket: Socket, head: Buffer) => {
+      const name = nameOf(socket.on("error", ignore));
+      sockets.handleUpgrade(request, socket, head, (client) =>
+        this.switchboard.serve(client, () => this.#forget(name)),
+      );
+    });
+  }
+
+  static async start(listener: RelayListener, isMember: (key: MachineId) => boolean): Promise<RelayServer> {
+    const relay = new RelayServer(listener, isMember);
+    try {
+      await once(relay.#server.listen(listener.port, listener.host), "listening");
+    } catch (error) {
+      relay.close();
+      throw new MeshError("port_in_use", `The relay cannot listen on port ${listener.port}: ${messageOf(error)}.`, {
+        suggestion:
+          "Choose another with --listen HOST:PORT. A port below 1024 takes root, or a reverse proxy in front.",
+      });
+    }
+    relay.#server.on("error", ignore);
+    return relay;
+  }
+
+  close(): void {
+    this.#server.close();
+    this.switchboard.close();
+    for (const { socket } of this.#unproven.values()) socket.destroy();
+  }
+
+  #admit(socket: Socket): void {
+    const name = nameOf(socket);
+    const [oldest] = this.#unproven;
+    if (oldest && this.#unproven.size >= MAX_UNPROVEN) {
+      oldest[1].socket.destroy();
+      this.#forget(oldest[0]);
+    }
+    this.#unproven.set(name, { socket, deadline: setTimeout(() => socket.destroy(), PROOF_DEADLINE_MS) });
+    socket.once("close", () => this.#unproven.get(name)?.socket === socket && this.#forget(name));
+    this.#takeRenewedCertificate();
+  }
+
+  #forget(name: string): void {
+    clearTimeout(this.#unproven.get(name)?.deadline);
+    this.#unproven.delete(name);
+  }
+
+  #takeRenewedCertificate(): void {
+    const { tls } = this.listener;
+    try {
+      if (!tls || !(this.#server instanceof TlsServer) || statSync(tls.certFile).mtimeMs === this.#certificateTime)
+        return;
+      this.#server.setSecureContext(this.#readCertificate(tls));
+    } catch {
+      // Halfway through a renewal; the old certificate serves until both files are there.
+    }
+  }
+
+  #readCertificate({ certFile, keyFile }: { certFile: string; keyFile: string }): { cert: Buffer; key: Buffer } {
+    try {
+      const changedAt = statSync(certFile).mtimeMs;
+      const pair = { cert: readFileSync(certFile), key: readFileSync(keyFile) };
+      createSecureContext(pair);
+      this.#certificateTime = changedAt;
+      return pair;
+    } catch (error) {
+      throw new MeshError(
+        "invalid_argument",
+        `Cannot serve TLS from ${certFile} and ${keyFile}: ${messageOf(error)}.`,
+        {
+          suggestion: "Give a PEM certificate chain and its private key, both readable by this user.",
+        },
+      );
+    }
+  }
+}
+
+function nameOf(socket: Socket): string {
+  return `${socket.remoteAddress} ${socket.remotePort}`;
+}
+
+/** The engine times `/ping` to choose among relays. */
+function answer(request: IncomingMessage, response: ServerResponse): void {
+  response.writeHead(request.url === "/ping" ? 200 : 404, { connection: "close", "content-length": 0 }).end();
+}
