@@ -1,0 +1,228 @@
+import { execFileSync } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { connect } from "node:net";
+import fc from "fast-check";
+import t from "tap";
+import { WebSocket } from "ws";
+import { decodeCode, encodeCode } from "../../dist/certs/codes.js";
+import { Identity } from "../../dist/certs/identity.js";
+import { planRelay } from "../../dist/daemon/fleet/relay-host.js";
+import { PUBLIC_RELAYS } from "../../dist/daemon/net/network.js";
+import { chooseRelays, isPublicRelay, relaysToTry } from "../../dist/daemon/net/relay/choice.js";
+import { challengeMessage, parseClientFrame, relayFrame } from "../../dist/daemon/net/relay/protocol.js";
+import { RelayServer } from "../../dist/daemon/net/relay/server.js";
+import { RELAY_LIMITS } from "../../dist/daemon/net/relay/switchboard.js";
+import { freePort, Machine, startFleet } from "../support/machine.js";
+import { needs } from "../support/needs.js";
+import { timed, until } from "../support/wait.js";
+
+t.test("the choice of relays", async (t) => {
+  const [own, theirs] = ["http://own:8782/", "http://theirs:8782/"];
+  for (const [setting, fleet, expected] of [
+    ["auto", [], { usePublic: true, urls: [], isOff: false }],
+    ["auto", [own], { usePublic: false, urls: [own], isOff: false }],
+    ["fleet", [], { usePublic: false, urls: [], isOff: false }],
+    ["off", [own], { usePublic: false, urls: [], isOff: true }],
+    [theirs, [own], { usePublic: false, urls: [theirs], isOff: false }],
+  ]) {
+    t.strictSame(chooseRelays(setting, fleet), expected, `${setting} with ${fleet.length} of its own`);
+  }
+
+  t.ok(PUBLIC_RELAYS.length > 0 && PUBLIC_RELAYS.every(isPublicRelay) && !isPublicRelay("https://notiroh.link/"));
+  const search = (setting, url, shared = []) =>
+    relaysToTry({ setting, theirs: url, shared, publicRelays: PUBLIC_RELAYS });
+  const open = PUBLIC_RELAYS.at(-1);
+  t.strictSame(search("auto", open), [open, ...PUBLIC_RELAYS.slice(0, -1)], "a code's public relay is used");
+  t.strictSame(search("fleet", open), []);
+  t.strictSame(search("auto", open, [own]), [own], "a fleet with its own relay asks no public one");
+  t.strictSame(search("fleet", theirs, [own]), [theirs, own]);
+  t.strictSame(search("off", theirs), []);
+});
+
+t.test("MESH_RELAY=fleet refuses a code's public relay, and says why", async (t) => {
+  const [me, friend] = await Promise.all([
+    new Machine(t, "me", { env: { MESH_RELAY: "fleet" } }).up(),
+    new Machine(t, "friend").up(),
+  ]);
+  const code = { ...decodeCode(await friend.ok("code")), relayUrl: PUBLIC_RELAYS[0] };
+  t.match(await me.error("POST", "/v1/trust", { code: encodeCode({ ...code, addresses: [] }) }), {
+    code: "relay_refused",
+    message: /public one.*MESH_RELAY=fleet/,
+  });
+  t.match(
+    await me.mesh("trust", encodeCode(code)),
+    { code: 0, stderr: /is not used: it is a public one/ },
+    "a direct path still works",
+  );
+});
+
+t.test("where a relay listens", async (t) => {
+  const tls = { certFile: "/c", keyFile: "/k" };
+  t.match(planRelay({ url: "http://1.2.3.4:8782" }), { url: "http://1.2.3.4:8782/", host: undefined, port: 8782 });
+  t.match(planRelay({ url: "https://r.example.com", ...tls }), { port: 443, tls });
+  t.match(planRelay({ url: "https://r.example.com" }), { host: "127.0.0.1", port: 8782 });
+  t.match(planRelay({ url: "https://r.example.com", listen: "[::1]:9" }), { host: "::1", port: 9 });
+  for (const bad of [
+    { url: "host:8782" },
+    { url: "http://h/path" },
+    { url: "http://0.0.0.0" },
+    { url: "http://h", ...tls },
+    { url: "http://h", listen: "h" },
+  ]) {
+    t.throws(() => planRelay(bad), { code: "invalid_argument" });
+  }
+});
+
+async function startRelay(t, members) {
+  const port = await freePort();
+  const relay = await RelayServer.start({ host: "127.0.0.1", port }, (key) => members.some(({ id }) => id === key));
+  t.teardown(() => relay.close());
+  return { port, relay };
+}
+
+async function join(port, identity, signer = identity) {
+  const socket = new WebSocket(`ws://127.0.0.1:${port}/relay`, "iroh-relay-v2").on("error", () => {});
+  const frames = [];
+  socket.on("message", (frame) => frames.push(frame));
+  const [challenge] = await once(socket, "message");
+  socket.send(relayFrame(1, Buffer.from(identity.id, "hex"), 64, signer.sign(challengeMessage(challenge.subarray(1)))));
+  const [[verdict]] = await once(socket, "message");
+  const ofType = (type) => frames.filter(([first]) => first === type);
+  return {
+    socket,
+    verdict,
+    ofType,
+    packets: () => ofType(6).map((frame) => frame.subarray(34).toString()),
+    send: (to, text) => socket.send(relayFrame(4, Buffer.from(to.id, "hex"), 0, Buffer.from(text))),
+    /** Resolves once the relay has dealt with all that was sent before. */
+    async settle() {
+      const seen = ofType(10).length;
+      await until("a pong", () => ofType(10).length > seen || socket.send(relayFrame(9, randomBytes(8))));
+    },
+  };
+}
+
+const [member, member2, friend, other] = Array.from({ length: 4 }, () => Identity.generate());
+
+t.test("it checks keys, and passes packets only where one end is in the roster", async (t) => {
+  const members = [member];
+  const { port } = await startRelay(t, members);
+  t.equal((await join(port, member, friend)).verdict, 3, "a wrong signature is denied");
+  const [m, f, o] = [await join(port, member), await join(port, friend), await join(port, other)];
+  f.send(other, "between strangers");
+  f.send(member, "to a member");
+  m.send(friend, "from a member");
+  for (const client of [f, m, f, o]) await client.settle();
+  members.pop();
+  m.send(friend, "after removal");
+  for (const client of [m, f]) await client.settle();
+  t.strictSame([m.packets(), f.packets(), o.packets()], [["to a member"], ["from a member"], []]);
+  t.equal(m.ofType(6)[0].toString("hex", 1, 33), friend.id);
+
+  const again = await join(port, member);
+  await until("the old connection to be told", () => m.ofType(13).length === 1);
+  again.socket.close();
+  await until("it to be told again", () => m.ofType(13).length === 2);
+  f.socket.close();
+  await until("news that the friend has gone", () => m.ofType(8).length === 1);
+});
+
+t.test("malformed frames end only their sender's connection", async (t) => {
+  const { port } = await startRelay(t, [member]);
+  const m = await join(port, member);
+  const key = Buffer.from(member.id, "hex");
+  for (const frame of [
+    Buffer.alloc(0),
+    Buffer.of(99),
+    relayFrame(4, key),
+    relayFrame(5, key, 0, 0, 0, 1),
+    relayFrame(4, key, Buffer.alloc(70_000)),
+  ]) {
+    const { socket } = await join(port, friend);
+    socket.send(frame);
+    await once(socket, "close");
+  }
+  await m.settle();
+  t.strictSame([...m.ofType(6), ...m.ofType(7)], []);
+  fc.assert(
+    fc.property(
+      fc.nat(14),
+      fc.uint8Array({ maxLength: 120, size: "max" }),
+      (type, rest) => void parseClientFrame(relayFrame(type, rest)),
+    ),
+    { seed: 7, numRuns: 2000 },
+  );
+});
+
+t.test("a slow reader's queue and a stranger's rate are bounded", async (t) => {
+  const { port } = await startRelay(t, [member, member2]);
+  const [slow, fast, f] = [await join(port, member), await join(port, member2), await join(port, friend)];
+  const packet = "x".repeat(60_000);
+  slow.socket.pause();
+  for (let i = 0; i < 1000; i++) fast.send(member, packet);
+  await fast.settle();
+  slow.socket.resume();
+  await slow.settle();
+  t.ok(slow.packets().length > 0 && slow.packets().length < 300, `${slow.packets().length} of 1000 were kept`);
+
+  const [ms] = await timed(async () => {
+    for (let i = 0; i < 150; i++) f.send(member2, packet);
+    await f.settle();
+    await fast.settle();
+  });
+  t.ok(fast.packets().length * packet.length <= RELAY_LIMITS.strangerBytesPerSec * (1 + ms / 1000));
+});
+
+t.test("strangers and idle connections cannot crowd out a member", async (t) => {
+  const { port, relay } = await startRelay(t, [member]);
+  for (let i = 0; i < RELAY_LIMITS.strangers + 20; i++) await join(port, Identity.generate());
+  const idle = Array.from({ length: 300 }, () =>
+    connect(port, "127.0.0.1")
+      .on("error", () => {})
+      .resume(),
+  );
+  await until("the oldest to be dropped", () => idle.filter((socket) => socket.destroyed).length >= 44);
+  t.equal((await join(port, member)).verdict, 2);
+  t.equal(relay.switchboard.clientCount, RELAY_LIMITS.strangers + 1);
+});
+
+t.test("a relay lasts across restarts, and reaches the roster and invites", async (t) => {
+  const { hub, a } = await startFleet(t, ["hub", "a"], { env: { MESH_RELAY: "fleet" } });
+  const url = `http://127.0.0.1:${await freePort()}/`;
+  t.match(await hub.mesh("relay", "enable", "--url", hub.daemon.url), { code: 1, stderr: /cannot listen on port/ });
+  await hub.ok("relay", "enable", "--url", url);
+  t.strictSame((await a.json("relay", "status")).relays, [{ machine: "hub", url }]);
+  t.equal(decodeCode(await a.ok("invite")).relayUrl, url);
+  await hub.kill();
+  await hub.up();
+  await until("both to be clients", async () => (await hub.json("relay", "status")).serving.clients === 2);
+  t.match(await hub.json("relay", "disable"), { serving: null, relays: { length: 0 } });
+});
+
+for (const how of ["its own certificate", "a reverse proxy"]) {
+  t.test(`TLS from ${how}`, needs("openssl", "nginx"), async (t) => {
+    const hub = new Machine(t, "hub", { env: { MESH_RELAY: "fleet" } });
+    const [cert, key, port, inner] = [hub.path("cert.pem"), hub.path("key.pem"), await freePort(), await freePort()];
+    const request =
+      "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=relay -addext subjectAltName=IP:127.0.0.1";
+    execFileSync("openssl", [...request.split(" "), "-out", cert, "-keyout", key], { stdio: "ignore" });
+    hub.env.NODE_EXTRA_CA_CERTS = cert;
+    const flags =
+      how === "a reverse proxy" ? ["--listen", `127.0.0.1:${inner}`] : ["--cert", "cert.pem", "--key", "key.pem"];
+    if (how === "a reverse proxy") {
+      const temp = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        .map((name) => `${name}_temp_path ${hub.home};`)
+        .join(" ");
+      const config = `daemon off; master_process off; pid ${hub.path("pid")}; events {}
+        http { access_log off; ${temp} server { listen 127.0.0.1:${port} ssl; ssl_certificate ${cert}; ssl_certificate_key ${key};
+          location / { proxy_pass http://127.0.0.1:${inner}; proxy_http_version 1.1;
+            proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection upgrade; } } }`;
+      hub.spawn(["nginx", "-e", "stderr", "-c", hub.write("nginx.conf", config)]);
+    }
+    await (await hub.up()).ok("relay", "enable", "--url", `https://127.0.0.1:${port}`, ...flags);
+    const a = await new Machine(t, "a", { env: { MESH_RELAY: "fleet", NODE_EXTRA_CA_CERTS: cert } }).up();
+    await a.ok("join", encodeCode({ ...decodeCode(await hub.ok("invite")), addresses: [] }));
+    t.equal(await a.ok("exec", "hub", "pwd"), hub.home, "paired with no address but the relay's");
+  });
+}
