@@ -20,6 +20,15 @@ export function onAbort(signal: AbortSignal, action: () => void): () => void {
   return () => signal.removeEventListener("abort", action);
 }
 
+/** Looks often at first and then less, until `check` passes, `ms` have gone by, or `signal` aborts (which throws). */
+export async function pollUntil(check: () => boolean, ms: number, signal?: AbortSignal): Promise<void> {
+  const start = performance.now();
+  for (let waited = 0; !check() && waited < ms; waited = performance.now() - start) {
+    await new Promise((resolve) => setTimeout(resolve, Math.min(5 + waited / 10, 100, ms - waited)));
+    signal?.throwIfAborted();
+  }
+}
+
 /** Allows bursts of `capacity`, refilled evenly over `periodMs`. */
 export class RateLimit {
   #tokens: number;

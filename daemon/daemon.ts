@@ -5,20 +5,21 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { MeshError } from "./api/errors.js";
 import { DAEMON_FILE, type DaemonAddress } from "./api/locate.js";
 import { VERSION } from "./api/version.js";
+import { refusalOf } from "./fleet/access.js";
 import { Fleet } from "./fleet/fleet.js";
 import { defaultName, parseName } from "./fleet/names.js";
 import { Trust } from "./fleet/trust.js";
 import { Gate } from "./http/gate.js";
 import { LocalServer } from "./http/local/server.js";
-import { mountExecRoutes } from "./http/machine/exec.js";
-import { mountPeerRoutes } from "./http/machine/peer.js";
+import { mountMachineApi } from "./http/machine/routes.js";
+import { LOCAL_OWNER } from "./services/caller.js";
 import { endingGroups } from "./services/exec/session.js";
 import { Services } from "./services/services.js";
 import { Audit } from "./state/audit.js";
-import { replaceJson } from "./state/files.js";
 import { markFormat, prepareFolder } from "./state/folder.js";
 import { acquireLock } from "./state/lock.js";
 import { openLog, type Log } from "./state/log.js";
+import { replaceJson } from "./state/replace.js";
 import { loadSettings } from "./state/settings.js";
 
 export interface Daemon {
@@ -43,11 +44,14 @@ export async function startDaemon(home: string, name: string | undefined, env = 
 
   let stop = (): void => {};
   const stopRequested = new Promise<void>((resolve) => (stop = resolve));
-  const services = new Services(log);
-  const fleet = new Fleet(home, settings, trust, new Audit(home), log, () => []);
+  const services = new Services(home, log);
+  const fleet = new Fleet(home, settings, trust, new Audit(home), log, (owners) => services.jobs.runningFor(owners));
   const gate = new Gate(fleet);
-  mountPeerRoutes(gate, fleet);
-  mountExecRoutes(gate, services);
+  mountMachineApi(gate, fleet, services);
+  const enforce = (): void =>
+    services.enforce((owner, need) => !refusalOf(trust, owner === LOCAL_OWNER ? trust.id : owner, need));
+  trust.on("changed", enforce);
+  enforce();
   const server = new LocalServer(home, fleet, gate, stop);
 
   await gate.app.ready();

@@ -32,7 +32,13 @@ if (inputs.some((path) => changedAt(path) >= changedAt(STAMP))) {
   rmSync("dist", { recursive: true, force: true });
   run(process.execPath, [COMPILER]);
   const { buildSync } = await import("esbuild");
-  const bundle = { bundle: true, platform: "node", target: "node20", format: "cjs", external: ["./main.js"] };
+  const bundle = {
+    bundle: true,
+    platform: "node",
+    target: "node20",
+    format: "cjs",
+    external: ["./main.js", "./contract.js"],
+  };
   buildSync({ ...bundle, entryPoints: ["cli/mesh.ts"], outfile: PROGRAM });
   chmodSync(PROGRAM, 0o755);
   writeFileSync(STAMP, "");

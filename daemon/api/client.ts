@@ -1,4 +1,4 @@
-/** The typed client of the loopback API. It imports only types from the contract, so that the CLI starts quickly. */
+/** The typed client of the loopback API. It loads the schemas only when it must, so that the CLI starts quickly. */
 import { Agent, type IncomingMessage, type RequestOptions } from "node:http";
 import type { Duplex } from "node:stream";
 import type { Input, LocalKey, MachineKey, Reply } from "./contract.js";
@@ -27,7 +27,9 @@ export class DaemonClient {
   constructor(readonly home: string = meshHome()) {}
 
   async call<K extends Key>(key: K, call: Call<K>): Promise<Reply<K>> {
-    return (await readJson(await this.fetch(key, call)).catch(explain)) as Reply<K>;
+    const reply = await readJson(await this.fetch(key, call)).catch(explain);
+    // The daemon passes another machine's reply on unread, so it is checked here.
+    return ("machine" in call ? (await import("./contract.js")).checkReply(key, reply) : reply) as Reply<K>;
   }
 
   /** For a reply that is read as it comes. */

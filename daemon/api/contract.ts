@@ -2,10 +2,14 @@
 import type { z } from "zod";
 import { auditRoutes } from "./routes/audit.js";
 import { execLocalRoutes, execRoutes } from "./routes/exec.js";
+import { jobRoutes } from "./routes/jobs.js";
 import { machineListRoutes } from "./routes/machines.js";
 import { networkRoutes } from "./routes/network.js";
 import { pairingRoutes } from "./routes/pairing.js";
 import { peerRoutes } from "./routes/peer.js";
+import type { RouteSpec } from "./routes/spec.js";
+import { terminalLocalRoutes, terminalRoutes } from "./routes/terminals.js";
+import { parseReply } from "./validate.js";
 
 /** Served on the loopback alone. */
 export const LOCAL_ROUTES = {
@@ -14,10 +18,11 @@ export const LOCAL_ROUTES = {
   ...auditRoutes,
   ...networkRoutes,
   ...execLocalRoutes,
+  ...terminalLocalRoutes,
 };
 
 /** Served behind the gate; clients reach `/v1/REST` as `/v1/machines/:machine/REST`. */
-export const MACHINE_ROUTES = { ...execRoutes };
+export const MACHINE_ROUTES = { ...execRoutes, ...terminalRoutes, ...jobRoutes };
 
 export const ROUTES = { ...LOCAL_ROUTES, ...MACHINE_ROUTES, ...peerRoutes };
 
@@ -34,3 +39,9 @@ export type Input<K extends RouteKey> = { [P in Part & keyof Spec<K>]: z.input<S
 /** What a handler gets. */
 export type Parsed<K extends RouteKey> = { [P in Part & keyof Spec<K>]: z.output<Spec<K>[P]> };
 export type Reply<K extends RouteKey> = Spec<K> extends { reply: infer Schema } ? z.output<Schema> : unknown;
+
+/** For a reply that another machine made. */
+export function checkReply<K extends RouteKey>(key: K, reply: unknown): Reply<K> {
+  const spec: RouteSpec = ROUTES[key];
+  return (spec.reply ? parseReply(spec.reply, reply) : reply) as Reply<K>;
+}

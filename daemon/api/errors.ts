@@ -62,6 +62,9 @@ export const ERRORS = {
     suggestion: "Give a folder that exists on that machine, or leave it out for the home folder.",
   },
   spawn_failed: { status: 500, suggestion: "Check the login shell and the limits on that machine." },
+  terminal_ended: { status: 409, suggestion: "Open a new terminal." },
+  gpu_busy: { status: 409, suggestion: "Choose another card, or wait for that job to end." },
+  gpu_unavailable: { status: 409, suggestion: "See that machine's cards with: mesh status MACHINE" },
   elevation_unavailable: { status: 409, suggestion: "Run the command without elevation." },
 } as const satisfies Record<string, { status: number; suggestion: string }>;
 

@@ -1,10 +1,8 @@
 import type { RequestOptions } from "node:http";
 import type { Duplex } from "node:stream";
-import { ROUTES, type Input, type MachineKey, type PeerKey, type Reply } from "../api/contract.js";
+import { checkReply, type Input, type MachineKey, type PeerKey, type Reply } from "../api/contract.js";
 import { MeshError } from "../api/errors.js";
 import { expectSuccess, readJson, requestLine, send, upgrade, type Scalars } from "../api/exchange.js";
-import type { RouteSpec } from "../api/routes/spec.js";
-import { parseReply } from "../api/validate.js";
 import { within } from "../async.js";
 
 /** Holds a full roster. */
@@ -23,7 +21,6 @@ export async function callOn<K extends PeerKey | MachineKey>(
   deadlineMs = 10_000,
 ): Promise<Reply<K>> {
   const { params, query, body } = input as { params?: Scalars; query?: Scalars; body?: unknown };
-  const { reply } = ROUTES[key] as RouteSpec;
   const exchange = async (): Promise<{ json: unknown }> => {
     const response = await expectSuccess(await send({ ...over(stream), ...requestLine(key, params, query) }, body));
     return { json: await readJson(response, MAX_PEER_BODY) };
@@ -31,7 +28,7 @@ export async function callOn<K extends PeerKey | MachineKey>(
   try {
     const answer = await within(deadlineMs, exchange());
     if (!answer) throw new MeshError("link_lost", `The other machine did not answer within ${deadlineMs / 1000} s.`);
-    return (reply ? parseReply(reply, answer.json) : answer.json) as Reply<K>;
+    return checkReply(key, answer.json);
   } catch (error) {
     throw error instanceof MeshError ? error : new MeshError("link_lost", "The link was lost before the answer came.");
   } finally {

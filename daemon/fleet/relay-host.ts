@@ -7,7 +7,8 @@ import { MeshError, messageOf } from "../api/errors.js";
 import type { RelayStatus } from "../api/routes/network.js";
 import { within } from "../async.js";
 import type { RelayServer } from "../net/relay/server.js";
-import { readJson, replaceJson } from "../state/files.js";
+import { readJson } from "../state/read.js";
+import { replaceJson } from "../state/replace.js";
 import type { Named } from "./directory.js";
 import type { Fleet } from "./fleet.js";
 

@@ -3,7 +3,7 @@ import { Identity, type MachineId } from "../../certs/identity.js";
 import { foundFleet, signRecord, type SignedRecord, type Statement } from "../../certs/records.js";
 import { Roster, type RosterEntry } from "../../certs/roster.js";
 import { MeshError } from "../api/errors.js";
-import { damaged } from "../state/files.js";
+import { damaged } from "../state/read.js";
 import { TrustFile, type GuestGrant, type Temporary, type TrustState } from "../state/trust-file.js";
 
 interface TrustEvents {

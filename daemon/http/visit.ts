@@ -7,7 +7,7 @@ import type { Need } from "../api/routes/spec.js";
 import { refusalOf } from "../fleet/access.js";
 import type { Trust } from "../fleet/trust.js";
 import type { Link } from "../net/link.js";
-import type { Caller } from "../services/caller.js";
+import { LOCAL_OWNER, type Caller } from "../services/caller.js";
 import type { Detail } from "../state/audit.js";
 
 /** Lets a handler tell its caller why it is being cut off, before the stream goes. */
@@ -37,6 +37,10 @@ export class Visit implements Caller {
 
   get name(): string {
     return this.trust.nameOf(this.id);
+  }
+
+  get owner(): string {
+    return this.link ? this.id : LOCAL_OWNER;
   }
 
   get isTemporary(): boolean {

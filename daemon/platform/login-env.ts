@@ -47,6 +47,14 @@ export class LoginEnvironment {
     return this.#env;
   }
 
+  /** For programs that mesh itself runs, which may be on the user's PATH or on the daemon's. */
+  async forTools(): Promise<Env> {
+    const env = await this.get();
+    return process.platform === "win32" || !process.env.PATH
+      ? env
+      : { ...env, PATH: `${process.env.PATH}:${env.PATH}` };
+  }
+
   async #read(): Promise<Env> {
     const base = baseEnvironment(process.platform, process.env, this);
     if (process.platform === "win32") return base;

@@ -32,6 +32,12 @@ export class PipeMaker {
     return taken;
   }
 
+  /** For a process that needs no more. */
+  close(): void {
+    this.#isPossible = false;
+    this.#shell?.stdin.end();
+  }
+
   async #make(): Promise<StandardPipes | undefined> {
     if (!this.#isPossible) return undefined;
     const opened: number[] = [];

@@ -20,7 +20,12 @@ const SKIP_STARTUP_FILES: Record<string, string[]> = {
   tcsh: ["-f"],
 };
 
-export function shellInvocation(platform: NodeJS.Platform, shell: string, command: string): Invocation {
+const LOGIN_SHELLS = /(^|\/)(ba|da|a|z|m?k|t?c|fi)?sh$/;
+
+/** With no command, the shell is an interactive one. */
+export function shellInvocation(platform: NodeJS.Platform, shell: string, command: string | undefined): Invocation {
+  if (command === undefined)
+    return { program: shell, args: platform !== "win32" && LOGIN_SHELLS.test(shell) ? ["-l"] : [] };
   if (platform === "win32") {
     return {
       program: shell,

@@ -2,8 +2,9 @@ import type { Capability } from "../api/capabilities.js";
 
 /** All that a service knows of whoever is asking. */
 export interface Caller {
-  /** An opaque owner for what the caller starts. */
   readonly id: string;
+  /** Marks what the caller starts. It is the id, or `LOCAL_OWNER`, which outlasts a change of this machine's key. */
+  readonly owner: string;
   readonly name: string;
   /** A temporary caller sees only what it owns. */
   readonly isTemporary: boolean;
@@ -17,4 +18,10 @@ export interface Caller {
   begin(detail: Record<string, unknown>): void;
   /** Writes the closing entry now, with an outcome more exact than "ok". */
   conclude(outcome: string, detail?: Record<string, unknown>): void;
+}
+
+export const LOCAL_OWNER = "local";
+
+export function canSee(caller: Caller, owner: string): boolean {
+  return !caller.isTemporary || caller.owner === owner;
 }

@@ -1,28 +1,20 @@
-import { spawn, type ChildProcess } from "node:child_process";
-import { once } from "node:events";
-import { accessSync, closeSync, constants, statSync } from "node:fs";
-import { Socket } from "node:net";
+import { accessSync, constants, statSync } from "node:fs";
 import { resolve } from "node:path";
-import type { Readable, Writable } from "node:stream";
-import { errnoOf, MeshError, messageOf } from "../api/errors.js";
+import { errnoOf, MeshError } from "../api/errors.js";
 import { LoginEnvironment, type Env } from "../platform/login-env.js";
 import { PipeMaker } from "../platform/pipes.js";
-import { shellInvocation, type Invocation } from "../platform/shell.js";
+import { shellInvocation } from "../platform/shell.js";
+import { spawnCommand, type Launch, type Launched } from "../platform/spawn.js";
 import type { Log } from "../state/log.js";
+import type { Caller } from "./caller.js";
 
-/** A program, with where and how it runs. */
-export interface Launch extends Invocation {
-  cwd: string;
-  env: Env;
-}
-
-export interface Launched {
-  child: ChildProcess;
-  pid: number;
-  stdin: Writable;
-  stdout: Readable;
-  /** Absent when merged into stdout. */
-  stderr: Readable | undefined;
+export interface LaunchRequest {
+  /** Absent for an interactive shell. */
+  command?: string;
+  shell?: string;
+  cwd?: string;
+  env?: Env;
+  elevated?: boolean;
 }
 
 /** Starts programs as the user would have: their shell, their login environment, their home folder. */
@@ -41,10 +33,15 @@ export class Launcher {
     return resolve(this.login.home, path.replace(tilde, "."));
   }
 
-  async prepare(command: string, options: { cwd?: string; env?: Env }): Promise<Launch> {
-    const cwd = this.workingFolder(options.cwd);
-    const env = { ...(await this.login.get()), PWD: cwd, ...options.env };
-    return { ...shellInvocation(process.platform, this.login.shell, command), cwd, env };
+  async prepare(request: LaunchRequest, caller: Caller): Promise<Launch> {
+    if (request.elevated) {
+      caller.require("elevated");
+      throw new MeshError("elevation_unavailable", "This machine cannot run elevated commands.");
+    }
+    const cwd = this.workingFolder(request.cwd);
+    const env = { ...(await this.login.get()), PWD: cwd, ...request.env };
+    caller.signal.throwIfAborted();
+    return { ...shellInvocation(process.platform, request.shell ?? this.login.shell, request.command), cwd, env };
   }
 
   workingFolder(given: string | undefined): string {
@@ -63,36 +60,7 @@ export class Launcher {
     throw new MeshError("cwd_not_found", `The working folder (cwd) ${folder} ${problem} on the target.`);
   }
 
-  /** The process leads a group of its own, so that all it starts can be ended with it. */
-  async spawn(launch: Launch, mergeOutput: boolean): Promise<Launched> {
-    const isWindows = process.platform === "win32";
-    const pipes = await this.#pipes.take();
-    const needsShellToMerge = mergeOutput && !pipes && !isWindows;
-    const { program, args } = needsShellToMerge
-      ? { program: "/bin/sh", args: ["-c", 'exec "$@" 2>&1', "sh", launch.program, ...launch.args] }
-      : launch;
-    const stdio = pipes ? [pipes[0].read, pipes[1].write, pipes[mergeOutput ? 1 : 2].write] : "pipe";
-    const ours = pipes && {
-      stdin: new Socket({ fd: pipes[0].write, readable: false }),
-      stdout: new Socket({ fd: pipes[1].read, writable: false }),
-      stderr: mergeOutput ? void closeSync(pipes[2].read) : new Socket({ fd: pipes[2].read, writable: false }),
-    };
-    try {
-      const child = spawn(program, args, {
-        cwd: launch.cwd,
-        env: launch.env,
-        stdio,
-        detached: !isWindows,
-        windowsHide: true,
-      });
-      if (child.pid === undefined) throw (await once(child, "spawn"))[0];
-      const { stdin, stdout, stderr } = ours ?? (child as Pick<Launched, "stdin" | "stdout" | "stderr">);
-      return { child, pid: child.pid, stdin, stdout, stderr };
-    } catch (error) {
-      for (const end of Object.values(ours ?? {})) end?.destroy();
-      throw new MeshError("spawn_failed", `Could not start ${program}: ${messageOf(error)}.`);
-    } finally {
-      for (const fd of pipes ? [pipes[0].read, pipes[1].write, pipes[2].write] : []) closeSync(fd);
-    }
+  spawn(launch: Launch, mergeOutput: boolean): Promise<Launched> {
+    return spawnCommand(launch, mergeOutput, this.#pipes);
   }
 }

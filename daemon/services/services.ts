@@ -1,11 +1,43 @@
+import type { Capability } from "../api/capabilities.js";
+import { messageOf } from "../api/errors.js";
 import type { Log } from "../state/log.js";
+import { Gpus } from "./gpus.js";
+import { Jobs } from "./jobs/jobs.js";
 import { Launcher } from "./launcher.js";
+import { Terminals } from "./terminals/terminals.js";
+
+const TIDY_MS = 3_600_000;
 
 /** The work that this machine offers. */
 export class Services {
   readonly launcher: Launcher;
+  readonly gpus: Gpus;
+  readonly jobs: Jobs;
+  readonly terminals: Terminals;
 
-  constructor(log: Log) {
+  constructor(
+    home: string,
+    private readonly log: Log,
+  ) {
     this.launcher = new Launcher(log);
+    this.gpus = new Gpus(this.launcher.login);
+    this.jobs = new Jobs(home, this.launcher, this.gpus);
+    this.terminals = new Terminals(home, this.launcher);
+    this.#tidy();
+    setInterval(() => this.#tidy(), TIDY_MS).unref();
+  }
+
+  /** Ends the lasting work of owners who have lost the right to it. Jobs go on, for a person to judge. */
+  enforce(mayUse: (owner: string, capability: Capability) => boolean): void {
+    this.terminals.closeUnless((owner) => mayUse(owner, "terminal")).catch((error) => this.log.error(messageOf(error)));
+  }
+
+  #tidy(): void {
+    try {
+      this.jobs.forgetOld();
+      this.terminals.forgetOld();
+    } catch (error) {
+      this.log.warn(`tidying failed: ${messageOf(error)}`);
+    }
   }
 }

@@ -2,7 +2,8 @@ import { chmodSync, mkdirSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import { MeshError, messageOf } from "../api/errors.js";
-import { readJson, replaceJson } from "./files.js";
+import { readJson } from "./read.js";
+import { replaceJson } from "./replace.js";
 
 export const STATE_FORMAT = 1;
 

@@ -10,7 +10,8 @@ import { SignedRecord } from "../../certs/records.js";
 import { MeshError } from "../api/errors.js";
 import { CapabilityList, MachineIdText } from "../api/routes/spec.js";
 import { shellQuote } from "../api/text.js";
-import { damaged, readJson, readText, replaceFile, replaceJson, syncFolder } from "./files.js";
+import { damaged, readJson, readText } from "./read.js";
+import { replaceFile, replaceJson, syncFolder } from "./replace.js";
 
 const Terms = z.object({ capabilities: CapabilityList, idleMs: z.number(), maxMs: z.number() });
 

@@ -47,3 +47,10 @@ export const QueryCount = z.union([
     .regex(/^\d{1,15}$/)
     .transform(Number),
 ]);
+export const QuerySeconds = z.union([
+  z.number().min(0),
+  z
+    .string()
+    .regex(/^\d{1,9}(\.\d+)?$/)
+    .transform(Number),
+]);

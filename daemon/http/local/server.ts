@@ -14,6 +14,7 @@ import { mountForwarding } from "./forward.js";
 import { checkLocalCaller } from "./guard.js";
 import { Machines } from "./machines.js";
 import { mountNetwork } from "./network.js";
+import { mountSessions } from "./terminals.js";
 
 const DEFAULT_API_PORT = 8780;
 const BODY_LIMIT = 32 * 1024 * 1024;
@@ -50,6 +51,7 @@ export class LocalServer {
     mountAudit(app, fleet);
     mountNetwork(app, home, fleet);
     mountExec(app, machines);
+    mountSessions(app, machines, fleet.directory);
     mountForwarding(app, machines);
   }
 

@@ -1,5 +1,4 @@
 /** Runs one command for the caller at the other end of a framed stream. */
-import { constants } from "node:os";
 import type { Duplex } from "node:stream";
 import { MeshError } from "../../api/errors.js";
 import { ExecFrame, type ExecExit } from "../../api/exec-stream.js";
@@ -8,8 +7,9 @@ import { ExecStart } from "../../api/routes/exec.js";
 import { parseInput } from "../../api/validate.js";
 import { ignore, onAbort } from "../../async.js";
 import { endGroup } from "../../platform/processes.js";
+import type { Launched } from "../../platform/spawn.js";
 import type { Caller } from "../caller.js";
-import type { Launched, Launcher } from "../launcher.js";
+import type { Launcher } from "../launcher.js";
 import { Output } from "./output.js";
 
 /** Between the polite signal and the forceful one. */
@@ -98,16 +98,9 @@ class ExecSession {
   async #run(start: ExecStart): Promise<void> {
     const { stream, caller, launcher } = this;
     caller.note({ command: start.command, cwd: start.cwd, elevated: start.elevated });
-    if (start.elevated) {
-      caller.require("elevated");
-      throw new MeshError("elevation_unavailable", "This machine cannot run elevated commands.");
-    }
-    const launch = await launcher.prepare(start.command, start);
+    const launch = await launcher.prepare(start, caller);
     if (this.#isOver) return;
     const command = (this.#command = await launcher.spawn(launch, start.mergeOutput ?? false));
-    const exited = new Promise<[number | null, NodeJS.Signals | null]>((resolve) =>
-      command.child.once("exit", (code, signal) => resolve([code, signal])),
-    );
     const startedAt = performance.now();
     const errors =
       command.stderr &&
@@ -124,13 +117,13 @@ class ExecSession {
 
     let ending: Promise<void> | undefined;
     if (start.timeoutSec) this.#deadline = setTimeout(() => void (ending = end(command.pid)), start.timeoutSec * 1000);
-    const [code, signal] = await exited;
+    const { exitCode, signal } = await command.ended;
     clearTimeout(this.#deadline);
     await ending;
     await Promise.all(this.#outputs.map((output) => output.drain()));
     const exit: ExecExit = ending
       ? { status: "timed_out", exitCode: null, signal }
-      : { status: "exited", exitCode: signal ? 128 + constants.signals[signal] : code, signal };
+      : { status: "exited", exitCode, signal };
     const durationMs = Math.round(performance.now() - startedAt);
     caller.conclude(exit.status, { exitCode: exit.exitCode, signal: signal ?? undefined, durationMs });
     this.#finish(messageFrame(ExecFrame.exit, exit), false);

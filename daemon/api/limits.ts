@@ -1,0 +1,4 @@
+/** Limits that code which must not load the schemas also needs. */
+
+/** A terminal's input that its program has not yet read. */
+export const MAX_INPUT_BYTES = 512 * 1024;

@@ -1,0 +1,15 @@
+import type { Fleet } from "../../fleet/fleet.js";
+import type { Services } from "../../services/services.js";
+import type { Gate } from "../gate.js";
+import { mountExecRoutes } from "./exec.js";
+import { mountJobRoutes } from "./jobs.js";
+import { mountPeerRoutes } from "./peer.js";
+import { mountTerminalRoutes } from "./terminals.js";
+
+/** All that a peer can reach. */
+export function mountMachineApi(gate: Gate, fleet: Fleet, services: Services): void {
+  mountPeerRoutes(gate, fleet);
+  mountExecRoutes(gate, services);
+  mountTerminalRoutes(gate, services, fleet.trust);
+  mountJobRoutes(gate, services);
+}

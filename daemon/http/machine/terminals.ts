@@ -1,0 +1,31 @@
+import { MeshError } from "../../api/errors.js";
+import { MAX_INPUT_BYTES } from "../../api/limits.js";
+import type { Trust } from "../../fleet/trust.js";
+import type { Services } from "../../services/services.js";
+import { HostFrame } from "../../services/terminals/folder.js";
+import { acceptStream } from "../app.js";
+import type { Gate } from "../gate.js";
+
+export function mountTerminalRoutes(gate: Gate, { terminals }: Services, trust: Trust): void {
+  gate.route("POST /v1/terminals", ({ body, caller }) => terminals.open(body, caller, trust.id));
+  gate.route("GET /v1/terminals", ({ caller }) => ({ sessions: terminals.list(caller) }));
+  gate.route("GET /v1/terminals/:terminal/output", ({ params, query, caller }) =>
+    terminals.find(params.terminal, caller).ask(HostFrame.read, query, caller.signal),
+  );
+  gate.route("POST /v1/terminals/:terminal/input", ({ params, body, caller }) => {
+    const bytes = Buffer.from(body.data);
+    if (bytes.length > MAX_INPUT_BYTES)
+      throw new MeshError("too_large", `One write may be at most ${MAX_INPUT_BYTES} bytes.`);
+    return terminals.find(params.terminal, caller).ask(HostFrame.write, bytes.toString("base64"), caller.signal);
+  });
+  gate.route("POST /v1/terminals/:terminal/resize", ({ params, body, caller }) =>
+    terminals.find(params.terminal, caller).ask(HostFrame.resize, body, caller.signal),
+  );
+  gate.route("GET /v1/terminals/:terminal/attach", ({ params, request, reply, caller }) =>
+    terminals.find(params.terminal, caller).attach(() => acceptStream(request, reply), caller),
+  );
+  gate.route("DELETE /v1/terminals/:terminal", async ({ params, caller }) => {
+    await terminals.find(params.terminal, caller).close();
+    return { ok: true };
+  });
+}

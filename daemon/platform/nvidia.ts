@@ -1,0 +1,66 @@
+import { spawn } from "node:child_process";
+import { errnoOf, messageOf } from "../api/errors.js";
+import type { Env } from "./login-env.js";
+
+export interface Card {
+  index: number;
+  model: string;
+  memoryTotalMiB: number | null;
+  memoryUsedMiB: number | null;
+  utilizationPercent: number | null;
+}
+
+/** `none` means that there is no card; `failed`, that we cannot tell. */
+export type Probe = { status: "ok" | "none"; cards: Card[] } | { status: "failed"; cards: []; problem: string };
+
+const ARGS = ["--query-gpu=index,name,memory.total,memory.used,utilization.gpu", "--format=csv,noheader,nounits"];
+/** A cold driver takes a few seconds. */
+const DEADLINE_MS = 10_000;
+const MAX_OUTPUT_CHARS = 64 * 1024;
+
+export function probeNvidia(env: Env): Promise<Probe> {
+  return new Promise((resolve) => {
+    const child = spawn("nvidia-smi", ARGS, { env, stdio: ["ignore", "pipe", "pipe"], windowsHide: true });
+    // A wedged driver leaves it unkillable, so the answer does not wait for its end.
+    const deadline = setTimeout(() => {
+      child.kill("SIGKILL");
+      resolve(failed(`nvidia-smi did not answer within ${DEADLINE_MS / 1000} s`));
+    }, DEADLINE_MS);
+    const output = { stdout: "", stderr: "" };
+    for (const name of ["stdout", "stderr"] as const) {
+      child[name]
+        .setEncoding("utf8")
+        .on("data", (text: string) => (output[name] = (output[name] + text).slice(0, MAX_OUTPUT_CHARS)));
+    }
+    child.on("error", (error) =>
+      resolve(errnoOf(error) === "ENOENT" ? { status: "none", cards: [] } : failed(messageOf(error))),
+    );
+    child.on("close", (code) => {
+      clearTimeout(deadline);
+      resolve(parseNvidia(code, output.stdout, output.stderr));
+    });
+  });
+}
+
+export function parseNvidia(exitCode: number | null, stdout: string, stderr: string): Probe {
+  const said = `${stdout}\n${stderr}`.trim();
+  if (/^No devices were found/m.test(said)) return { status: "none", cards: [] };
+  // A card that cannot tell a figure gives [N/A] or [Not Supported].
+  const figure = (text = ""): number | null => (Number.isFinite(parseFloat(text)) ? parseFloat(text) : null);
+  const cards = [...stdout.matchAll(/^(\d+), *(.+), *([^,\n]+), *([^,\n]+), *([^,\n]+)$/gm)].map(
+    ([, index, model = "", total, used, busy]) => ({
+      index: Number(index),
+      model: model.slice(0, 200),
+      memoryTotalMiB: figure(total),
+      memoryUsedMiB: figure(used),
+      utilizationPercent: figure(busy),
+    }),
+  );
+  if (exitCode === 0 && (cards.length > 0 || said === ""))
+    return { status: cards.length > 0 ? "ok" : "none", cards: cards.slice(0, 64) };
+  return failed(`nvidia-smi said: ${said.split("\n", 1).join().slice(0, 300) || `nothing, and exited ${exitCode}`}`);
+}
+
+function failed(problem: string): Probe {
+  return { status: "failed", cards: [], problem };
+}

@@ -1,0 +1,107 @@
+/** Ending everything that a process started, including what has left its group. */
+import { execFileSync } from "node:child_process";
+import { readdirSync, readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { parseProcStat, processStamp, signalGroup } from "./processes.js";
+
+export interface ProcessRow {
+  pid: number;
+  parent: number;
+  /** On macOS, whose ps does not give sessions, the group. */
+  session: number;
+  started: string;
+}
+
+export interface Tree {
+  /** Leads its own session. It counts only while its stamp still matches. */
+  leader?: { pid: number; stamp: string };
+  /** A `NAME=value` that its processes inherit, which on Linux finds those that have daemonised. */
+  mark?: string;
+}
+
+const POLL_MS = 40;
+const FORCE_WAIT_MS = 3000;
+
+/** Sends `polite`, and SIGKILL after `graceMs`. Returns whether every process was seen to end. */
+export async function endTree(tree: Tree, polite: NodeJS.Signals, graceMs: number): Promise<boolean> {
+  const leader = tree.leader && processStamp(tree.leader.pid) === tree.leader.stamp ? tree.leader.pid : undefined;
+  if (process.platform === "win32") return leader === undefined || endOnWindows(leader);
+  const known = new Map<number, string>();
+  const start = performance.now();
+  for (;;) {
+    const seen = new Set(known.keys());
+    const members = findMembers(listProcesses(), known, leader, (pid) => hasMark(pid, tree.mark));
+    const elapsed = performance.now() - start;
+    if (members.length === 0 || elapsed > graceMs + FORCE_WAIT_MS) return members.length === 0;
+    // What is started during the grace is left to finish it: that may be the program's own cleaning up.
+    const signals: NodeJS.Signals[] = elapsed >= graceMs ? ["SIGKILL"] : seen.size === 0 ? [polite, "SIGCONT"] : [];
+    for (const pid of members) for (const signal of signals) trySignal(pid, signal);
+    await sleep(POLL_MS);
+  }
+}
+
+/** Adds to `known`, which keeps a process in view after its parent has gone, and its pid's next owner out of it. */
+export function findMembers(
+  rows: ProcessRow[],
+  known: Map<number, string>,
+  session: number | undefined,
+  isMarked: (pid: number) => boolean,
+): number[] {
+  const belongs = ({ pid, session: own, started }: ProcessRow): boolean =>
+    own === session || known.get(pid) === started || isMarked(pid);
+  const members = new Set(rows.filter((row) => row.pid !== process.pid && belongs(row)));
+  for (const member of members) {
+    known.set(member.pid, member.started);
+    for (const row of rows) if (row.parent === member.pid) members.add(row);
+  }
+  return [...members].map(({ pid }) => pid);
+}
+
+function listProcesses(): ProcessRow[] {
+  if (process.platform !== "linux") {
+    return parsePs(execFileSync("/bin/ps", ["-axo", "pid=,ppid=,pgid=,state=,lstart="], { encoding: "utf8" }));
+  }
+  return readdirSync("/proc").flatMap((name) => {
+    try {
+      const stat = /^\d+$/.test(name) && parseProcStat(readFileSync(`/proc/${name}/stat`, "latin1"));
+      return stat && !stat.isDead
+        ? { pid: Number(name), parent: stat.parent, session: stat.session, started: stat.startTicks }
+        : [];
+    } catch {
+      return [];
+    }
+  });
+}
+
+export function parsePs(output: string): ProcessRow[] {
+  return [...output.matchAll(/^ *(\d+) +(\d+) +(\d+) +([^Z ]\S*) +(.*)$/gm)].map(
+    ([, pid, parent, group, , started = ""]) => ({
+      pid: Number(pid),
+      parent: Number(parent),
+      session: Number(group),
+      started,
+    }),
+  );
+}
+
+function hasMark(pid: number, mark: string | undefined): boolean {
+  try {
+    return mark !== undefined && `\0${readFileSync(`/proc/${pid}/environ`, "latin1")}`.includes(`\0${mark}\0`);
+  } catch {
+    return false;
+  }
+}
+
+function trySignal(pid: number, signal: NodeJS.Signals): void {
+  try {
+    process.kill(pid, signal);
+  } catch {
+    // It has just ended, or is another user's; the next look tells which.
+  }
+}
+
+async function endOnWindows(pid: number): Promise<boolean> {
+  signalGroup(pid, "SIGKILL");
+  for (let waited = 0; waited < FORCE_WAIT_MS && signalGroup(pid, 0); waited += POLL_MS) await sleep(POLL_MS);
+  return !signalGroup(pid, 0);
+}

@@ -1,0 +1,91 @@
+/** A pseudo-terminal that deals in bytes, bounds its input, and loses no output at the exit. */
+import { readSync, writeSync } from "node:fs";
+import type { Socket } from "node:net";
+import { spawn, type IPty } from "@lydell/node-pty";
+import { errnoOf } from "../api/errors.js";
+import type { Launch } from "./spawn.js";
+
+const INPUT_RETRY_MS = 10;
+/** More than the kernel holds for a terminal, so anything past it comes from a program left in the background. */
+const MAX_DRAIN_BYTES = 1024 * 1024;
+
+/** What node-pty has on Unix but does not declare. Its version is pinned for this. */
+interface UnixPty {
+  fd: number;
+  _socket: Socket;
+}
+
+export class Pty {
+  readonly pid: number;
+  readonly exited: Promise<number>;
+  /** Input that the program has not yet taken. */
+  backlog: Buffer = Buffer.alloc(0);
+  readonly #pty: IPty;
+  #fd: number | undefined;
+
+  constructor(launch: Launch, size: { cols: number; rows: number }, onOutput: (bytes: Buffer) => void) {
+    const pty = (this.#pty = spawn(launch.program, launch.args, { cwd: launch.cwd, env: launch.env, ...size }));
+    this.pid = pty.pid;
+    this.exited = new Promise((resolve) =>
+      pty.onExit(({ exitCode, signal }) => resolve(signal ? 128 + signal : exitCode)),
+    );
+    const encoding = process.platform === "win32" ? "utf8" : "latin1";
+    pty.onData((text) => onOutput(Buffer.from(text, encoding)));
+    if (process.platform === "win32") return;
+
+    const { fd, _socket: socket } = pty as unknown as UnixPty;
+    this.#fd = fd;
+    // Spawning as UTF-8 sets the terminal's IUTF8; reading as Latin-1 keeps every byte.
+    socket.setEncoding(encoding);
+    // node-pty closes the terminal 200 ms after the exit, and libuv at the first short read after it, read or not.
+    const destroy = socket.destroy.bind(socket);
+    socket.destroy = (error) => {
+      if (this.#fd !== undefined) {
+        this.#fd = undefined;
+        while (socket.readableLength > 0 && socket.read() !== null);
+        drain(fd, onOutput);
+      }
+      return destroy(error);
+    };
+  }
+
+  write(bytes: Buffer): void {
+    if (process.platform === "win32") return this.#pty.write(bytes);
+    const wasIdle = this.backlog.length === 0;
+    this.backlog = wasIdle ? bytes : Buffer.concat([this.backlog, bytes]);
+    if (wasIdle) this.#flush();
+  }
+
+  resize(cols: number, rows: number): void {
+    if (this.#fd !== undefined || process.platform === "win32") this.#pty.resize(cols, rows);
+  }
+
+  setPaused(isPaused: boolean): void {
+    if (isPaused) this.#pty.pause();
+    else this.#pty.resume();
+  }
+
+  /** node-pty's own queue has no bound, and spins while the program is not reading. */
+  #flush(): void {
+    try {
+      this.backlog = this.backlog.subarray(this.#fd === undefined ? Infinity : writeSync(this.#fd, this.backlog));
+    } catch (error) {
+      if (errnoOf(error) !== "EAGAIN") this.backlog = Buffer.alloc(0);
+    }
+    if (this.backlog.length > 0) setTimeout(() => this.#flush(), INPUT_RETRY_MS);
+  }
+}
+
+function drain(fd: number, onOutput: (bytes: Buffer) => void): void {
+  try {
+    for (let total = 0; total < MAX_DRAIN_BYTES;) {
+      const buffer = Buffer.allocUnsafe(4096);
+      const count = readSync(fd, buffer);
+      if (count === 0) return;
+      total += count;
+      onOutput(buffer.subarray(0, count));
+    }
+  } catch {
+    // EIO or EAGAIN: there is no more.
+  }
+}

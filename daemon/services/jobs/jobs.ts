@@ -1,0 +1,138 @@
+import { createHash, randomUUID } from "node:crypto";
+import { mkdirSync, readdirSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { MeshError, messageOf } from "../../api/errors.js";
+import type { Job, StartJob } from "../../api/routes/jobs.js";
+import { subfolder } from "../../state/folder.js";
+import { replaceJson } from "../../state/replace.js";
+import { canSee, type Caller } from "../caller.js";
+import type { Gpus } from "../gpus.js";
+import { startKeeper } from "../keeper.js";
+import type { Launcher } from "../launcher.js";
+import { JOB_VARIABLE, JobFile, type JobOrders, type JobRecord } from "./folder.js";
+import { StoredJob } from "./job.js";
+
+export const MAX_RUNNING_JOBS = 256;
+const KEEP_MS = 7 * 86_400_000;
+const GPU_PATIENCE_MS = 11_000;
+
+export class Jobs {
+  readonly #folder: string;
+  readonly #starting = new Map<string, Promise<StoredJob>>();
+
+  constructor(
+    home: string,
+    private readonly launcher: Launcher,
+    private readonly gpus: Gpus,
+  ) {
+    this.#folder = subfolder(home, "jobs");
+  }
+
+  async start(request: StartJob, caller: Caller): Promise<Job> {
+    // The id follows from the key, so the folder itself is what makes a retry find the first job.
+    const hash = createHash("sha256").update(`${caller.id} ${request.idempotencyKey ?? randomUUID()}`);
+    const jobId = `job-${hash.digest("hex").slice(0, 12)}`;
+    caller.note({
+      jobId,
+      command: request.command,
+      cwd: request.cwd,
+      gpuIndex: request.gpuIndex,
+      elevated: request.elevated,
+    });
+    const starting =
+      this.#starting.get(jobId) ?? this.#launch(jobId, request, caller).finally(() => this.#starting.delete(jobId));
+    this.#starting.set(jobId, starting);
+    const job = await starting;
+    if (job.record.command === request.command) return job.describe(false);
+    throw new MeshError("invalid_argument", `That idempotency key already started ${jobId}, with another command.`);
+  }
+
+  /** Newest first. */
+  all(): StoredJob[] {
+    const jobs = readdirSync(this.#folder).flatMap((name) => StoredJob.open(join(this.#folder, name)) ?? []);
+    return jobs.sort((a, b) => b.record.startedAt - a.record.startedAt);
+  }
+
+  visibleTo(caller: Caller): StoredJob[] {
+    return this.all().filter((job) => canSee(caller, job.record.owner));
+  }
+
+  find(jobId: string, caller: Caller): StoredJob {
+    caller.note({ jobId });
+    const job = StoredJob.open(join(this.#folder, jobId));
+    if (job && canSee(caller, job.record.owner)) return job;
+    throw new MeshError("not_found", `There is no job ${jobId} on that machine. Finished jobs are kept for a week.`, {
+      suggestion: "List its jobs with mesh job ls MACHINE, or job_list.",
+    });
+  }
+
+  runningFor(owners: readonly string[]): { jobId: string; name: string | null }[] {
+    const jobs =
+      owners.length > 0 ? this.all().filter((job) => owners.includes(job.record.owner) && job.isRunning) : [];
+    return jobs.map(({ id, record }) => ({ jobId: id, name: record.name }));
+  }
+
+  holderOf(gpuIndex: number): StoredJob | undefined {
+    return this.all().find((job) => job.record.gpuIndex === gpuIndex && job.holdsCard);
+  }
+
+  forgetOld(): void {
+    for (const job of this.all()) {
+      const { endedAt } = job.describe(false);
+      if (endedAt && Date.now() - Date.parse(endedAt) > KEEP_MS) rmSync(job.folder, { recursive: true, force: true });
+    }
+  }
+
+  async #launch(jobId: string, request: StartJob, caller: Caller): Promise<StoredJob> {
+    const folder = join(this.#folder, jobId);
+    const earlier = StoredJob.open(folder);
+    if (earlier) return earlier;
+    const { command, name = null, gpuIndex = null, stdin, timeoutSec } = request;
+    // CUDA numbers cards fastest first unless told to use nvidia-smi's order.
+    const card = gpuIndex !== null && { CUDA_VISIBLE_DEVICES: String(gpuIndex), CUDA_DEVICE_ORDER: "PCI_BUS_ID" };
+    const launch = await this.launcher.prepare(
+      { ...request, env: { ...request.env, ...card, [JOB_VARIABLE]: jobId } },
+      caller,
+    );
+    if (gpuIndex !== null) await this.#requireCard(gpuIndex);
+
+    // Nothing waits from here until the record is written, so two claims cannot both pass.
+    if (gpuIndex !== null) this.#requireFree(gpuIndex, caller);
+    if (this.all().filter((job) => job.isRunning).length >= MAX_RUNNING_JOBS) {
+      throw new MeshError("cap_reached", `${MAX_RUNNING_JOBS} jobs are already running on that machine.`);
+    }
+    try {
+      mkdirSync(folder, { recursive: true, mode: 0o700 });
+      const orders: JobOrders = { jobId, launch, stdin, timeoutSec };
+      await startKeeper(new URL("supervisor.js", import.meta.url), folder, orders, (supervisor) => {
+        const facts = { name, command, cwd: launch.cwd, gpuIndex, owner: caller.owner, ownerName: caller.name };
+        replaceJson(join(folder, JobFile.record), { ...facts, startedAt: Date.now(), supervisor } satisfies JobRecord);
+      });
+    } catch (error) {
+      rmSync(folder, { recursive: true, force: true });
+      throw error instanceof MeshError
+        ? error
+        : new MeshError("persist_failed", `The job was not started: ${messageOf(error)}.`);
+    }
+    return this.find(jobId, caller);
+  }
+
+  async #requireCard(index: number): Promise<void> {
+    const probe = await this.gpus.probe(GPU_PATIENCE_MS);
+    if (probe.status === "failed")
+      throw new MeshError("gpu_unavailable", `Cannot tell whether GPU ${index} is there: ${probe.problem}.`);
+    if (probe.cards.some((card) => card.index === index)) return;
+    const present = probe.cards.map((card) => `${card.index} (${card.model})`).join(", ") || "no NVIDIA card";
+    throw new MeshError("gpu_unavailable", `There is no GPU ${index} on that machine. It has ${present}.`);
+  }
+
+  #requireFree(index: number, caller: Caller): void {
+    const holder = this.holderOf(index);
+    if (!holder) return;
+    const { name, owner, ownerName } = holder.record;
+    const who = canSee(caller, owner)
+      ? `${holder.id}${name ? ` (${name})` : ""}, started by ${ownerName}`
+      : "someone else's job";
+    throw new MeshError("gpu_busy", `GPU ${index} is reserved by ${who}.`);
+  }
+}

@@ -1,0 +1,106 @@
+/**
+ * A job's log is a row of segment files, each named for the offset of its first byte. Dropping a segment, or failing
+ * to write on a full disk, leaves a gap and moves no offset.
+ */
+import { closeSync, openSync, readdirSync, readSync, rmSync, statSync, writeSync } from "node:fs";
+import { join } from "node:path";
+
+export const MAX_LOG_BYTES = 256 * 1024 * 1024;
+const SEGMENT_BYTES = 16 * 1024 * 1024;
+/** The newest output that is held in memory while the disk is full. */
+export const HELD_BYTES = 64 * 1024;
+
+export interface Segment {
+  path: string;
+  start: number;
+  end: number;
+  changedAt: number;
+}
+
+export class LogWriter {
+  /** All that the job has written. */
+  total = 0;
+  readonly #segments: { start: number; end: number }[] = [];
+  #fd: number | undefined;
+  #held: Buffer = Buffer.alloc(0);
+
+  constructor(private readonly folder: string) {}
+
+  /** Never throws, since the job must go on. */
+  write(bytes: Buffer): void {
+    this.total += bytes.length;
+    this.#held = this.#held.length > 0 ? Buffer.concat([this.#held, bytes]) : bytes;
+    if (!this.flush()) this.#held = this.#held.subarray(-HELD_BYTES);
+  }
+
+  /** Returns whether everything held is now on disk. */
+  flush(): boolean {
+    try {
+      while (this.#held.length > 0) {
+        const [fd, segment] = this.#segmentAt(this.total - this.#held.length);
+        const written = writeSync(fd, this.#held.subarray(0, segment.start + SEGMENT_BYTES - segment.end));
+        segment.end += written;
+        this.#held = this.#held.subarray(written);
+      }
+      return true;
+    } catch {
+      return false;
+    }
+  }
+
+  #segmentAt(offset: number): [number, { start: number; end: number }] {
+    const last = this.#segments.at(-1);
+    if (this.#fd !== undefined && last?.end === offset && last.end - last.start < SEGMENT_BYTES)
+      return [this.#fd, last];
+    if (this.#fd !== undefined) closeSync(this.#fd);
+    this.#fd = undefined;
+    if (last && last.end === last.start) this.#drop(this.#segments.length - 1);
+    // The first segment stays, with the start of the log.
+    const kept = (): number => this.#segments.reduce((sum, { start, end }) => sum + end - start, 0);
+    while (kept() + SEGMENT_BYTES > MAX_LOG_BYTES) this.#drop(1);
+    const fd = (this.#fd = openSync(join(this.folder, `log.${offset}`), "w", 0o600));
+    const segment = { start: offset, end: offset };
+    this.#segments.push(segment);
+    return [fd, segment];
+  }
+
+  #drop(index: number): void {
+    for (const { start } of this.#segments.splice(index, 1)) rmSync(join(this.folder, `log.${start}`), { force: true });
+  }
+}
+
+export function listSegments(folder: string): Segment[] {
+  const segments = readdirSync(folder).flatMap((name) => {
+    const [path, start] = [join(folder, name), Number(/^log\.(\d+)$/.exec(name)?.[1])];
+    const stat = Number.isNaN(start) ? undefined : statSync(path, { throwIfNoEntry: false });
+    return stat ? { path, start, end: start + stat.size, changedAt: stat.mtimeMs } : [];
+  });
+  return segments.sort((a, b) => a.start - b.start);
+}
+
+/** Up to `maxBytes` in a row, from `offset` or else from the next byte that is kept. */
+export function readLog(segments: Segment[], offset: number, maxBytes: number): { start: number; bytes: Buffer } {
+  const buffer = Buffer.allocUnsafe(maxBytes);
+  let [start, size] = [offset, 0];
+  for (const segment of segments) {
+    if (segment.end <= start + size) continue;
+    if (segment.start > start + size && size > 0) break;
+    let fd: number;
+    try {
+      fd = openSync(segment.path, "r");
+    } catch {
+      continue;
+    }
+    start = size > 0 ? start : Math.max(start, segment.start);
+    size += readSync(
+      fd,
+      buffer,
+      size,
+      Math.min(maxBytes - size, segment.end - start - size),
+      start + size - segment.start,
+    );
+    closeSync(fd);
+    if (size === maxBytes) break;
+  }
+  return { start, bytes: buffer.subarray(0, size) };
+}

@@ -1,0 +1,120 @@
+/** Reads a terminal for an agent. A read changes nothing, so the same one gives the same answer. */
+import { runInNewContext } from "node:vm";
+import { MeshError } from "../../api/errors.js";
+import type { Reading, ReadTerminal } from "../../api/routes/terminals.js";
+import { plainText } from "./plain-text.js";
+import type { Session } from "./session.js";
+
+const PAGE_BYTES = 16 * 1024;
+/** The most output that one page of text may be made from, and that a pattern is tried on. */
+const WINDOW_BYTES = 256 * 1024;
+const LINE_CONTEXT_BYTES = 4096;
+const DEFAULT_TIMEOUT_MS = 1500;
+const QUIET_MS = 300;
+const CHECK_MS = 20;
+const PATTERN_MS = 250;
+
+export async function readTerminal(
+  session: Session,
+  query: ReadTerminal,
+  isCancelled: () => boolean,
+): Promise<Reading> {
+  const { after = 0, view = "text" } = query;
+  const { history } = session;
+  // The exit takes one sequence number, after the last byte.
+  const newest = (): number => history.settled + (session.exitCode === undefined ? 0 : 1);
+  if (after > Math.max(newest(), history.end)) {
+    throw new MeshError("invalid_argument", `after is ${after}, but this terminal has only reached ${newest()}.`, {
+      suggestion: "Pass the lastSequence of the previous read, or leave it out.",
+    });
+  }
+  const returnedBecause = await wait(session, query, isCancelled);
+
+  const { exitCode } = session;
+  const from = view === "screen" ? after : Math.max(after, history.start);
+  const settled = Math.max(history.settled, from);
+  const { to, ...content } =
+    view === "screen" ? { to: settled, ...(await session.screen.text()) } : page(session, from, view);
+  const events: Reading["events"] = [];
+  if (from > after) events.push({ sequence: from, type: "gap", bytes: from - after });
+  if (to > from) events.push({ sequence: to, type: "output", bytes: to - from });
+  if (exitCode !== undefined && to === history.end) events.push({ sequence: to + 1, type: "exit", exitCode });
+  return {
+    ...content,
+    events,
+    lastSequence: events.at(-1)?.sequence ?? after,
+    hasMore: to < settled,
+    returnedBecause,
+    status: exitCode === undefined ? "running" : "exited",
+    exitCode: exitCode ?? null,
+  };
+}
+
+async function wait(
+  session: Session,
+  query: ReadTerminal,
+  isCancelled: () => boolean,
+): Promise<Reading["returnedBecause"]> {
+  const { after = 0, timeoutMs = DEFAULT_TIMEOUT_MS, waitFor, view = "text" } = query;
+  const { history } = session;
+  const deadline = performance.now() + timeoutMs;
+  for (let checked = -1; ;) {
+    const [started, hasExited] = [performance.now(), session.exitCode !== undefined];
+    if (waitFor !== undefined && checked < history.settled) {
+      // Each look overlaps the last, for a match that spans them.
+      const from = Math.max(after, history.start, history.cutBefore(checked - WINDOW_BYTES / 4));
+      checked = view === "screen" ? history.settled : history.cutBefore(from + WINDOW_BYTES);
+      if (
+        matches(
+          waitFor,
+          view === "screen" ? (await session.screen.text()).output : render(session, from, checked, view),
+        )
+      )
+        return "matched";
+    }
+    const isBehind = waitFor !== undefined && checked < history.settled;
+    if (hasExited && !isBehind) return "exited";
+    // Whoever waits for a pattern expects silences on the way to it.
+    if (waitFor === undefined && history.settled > after) {
+      if (started - session.outputAt >= QUIET_MS) return "quiet";
+      if (view !== "screen" && history.settled - after > (view === "raw" ? PAGE_BYTES : WINDOW_BYTES))
+        return "page_full";
+    }
+    if (performance.now() >= deadline || isCancelled()) return "timeout";
+    await new Promise((resolve) => setTimeout(resolve, isBehind ? 0 : CHECK_MS));
+  }
+}
+
+function page(session: Session, from: number, view: "text" | "raw"): { output: string; to: number } {
+  // Colours and redrawn lines make text far shorter than its bytes, so a page may take in many more of them.
+  for (let span = view === "raw" ? PAGE_BYTES : WINDOW_BYTES; ; span = Math.floor(span / 2)) {
+    const cut = session.history.cutBefore(from + span);
+    const to = cut > from ? cut : Math.max(from, Math.min(from + span, session.history.settled));
+    const output = render(session, from, to, view);
+    if (view === "raw" || Buffer.byteLength(output) <= PAGE_BYTES || span < 256) return { output, to };
+  }
+}
+
+function render({ history, screen }: Session, from: number, to: number, view: "text" | "raw"): string {
+  const output = history.slice(from, to).toString();
+  if (view === "raw" || output === "") return output;
+  const before = history.slice(history.cutBefore(from - LINE_CONTEXT_BYTES), from);
+  return plainText(before.subarray(before.lastIndexOf("\n") + 1).toString(), output, screen.size.cols);
+}
+
+/** As literal text, or else as a regular expression, which is given only so long. */
+function matches(pattern: string, text: string): boolean {
+  if (text.includes(pattern)) return true;
+  try {
+    return runInNewContext(
+      'new RegExp(pattern, "m").test(text)',
+      { pattern, text },
+      { timeout: PATTERN_MS },
+    ) as boolean;
+  } catch (error) {
+    if ((error as { code?: string }).code !== "ERR_SCRIPT_EXECUTION_TIMEOUT") return false;
+    throw new MeshError("invalid_argument", "The pattern to wait for takes too long to try.", {
+      suggestion: "Use a simpler one.",
+    });
+  }
+}

@@ -1,0 +1,122 @@
+import { randomBytes, randomUUID } from "node:crypto";
+import { accessSync, constants, mkdirSync, readdirSync, rmSync, statSync } from "node:fs";
+import { basename, delimiter, join, resolve } from "node:path";
+import { MeshError, messageOf } from "../../api/errors.js";
+import type { OpenTerminal, Terminal } from "../../api/routes/terminals.js";
+import type { Launch } from "../../platform/spawn.js";
+import { subfolder } from "../../state/folder.js";
+import { replaceJson } from "../../state/replace.js";
+import { canSee, type Caller } from "../caller.js";
+import { attempt } from "../keeper.js";
+import type { Launcher } from "../launcher.js";
+import { TerminalFile } from "./folder.js";
+import { DEFAULT_SIZE, startHost, StoredTerminal } from "./terminal.js";
+
+export const MAX_TERMINALS = 64;
+/** Finished terminals are kept this long, and no more than this many. */
+const FINISHED = { keepMs: 86_400_000, most: 64 };
+/** macOS's limit on a socket's path. */
+const MAX_SOCKET_PATH = 103;
+
+export class Terminals {
+  readonly #folder: string;
+
+  constructor(
+    home: string,
+    private readonly launcher: Launcher,
+  ) {
+    this.#folder = subfolder(home, "terminals");
+  }
+
+  /** `machineId` goes into the terminal's id. */
+  async open(request: OpenTerminal, caller: Caller, machineId: string): Promise<Terminal> {
+    const { command, kind = "agent", cols = DEFAULT_SIZE.cols, rows = DEFAULT_SIZE.rows } = request;
+    const id = `${machineId.slice(0, 12)}-${randomBytes(5).toString("hex")}`;
+    caller.note({ terminal: id, command, shell: request.shell, cwd: request.cwd, elevated: request.elevated });
+    const launch = await this.launcher.prepare({ ...request, env: { TERM: "xterm-256color", ...request.env } }, caller);
+    requireProgram(launch);
+    this.forgetOld();
+    if (this.#all().filter(({ status }) => status === "running").length >= MAX_TERMINALS) {
+      throw new MeshError("cap_reached", `${MAX_TERMINALS} terminals are already open on that machine.`, {
+        suggestion: "Close some: mesh terminal ls and mesh terminal close ID, or terminal_close.",
+      });
+    }
+
+    const folder = join(this.#folder, id);
+    const socket = process.platform === "win32" ? `\\\\.\\pipe\\mesh-${randomUUID()}` : "socket";
+    if (process.platform === "darwin" && Buffer.byteLength(join(folder, socket)) > MAX_SOCKET_PATH) {
+      throw new MeshError("spawn_failed", "The state folder's path is too long for a socket.", {
+        suggestion: "Use a shorter MESH_HOME.",
+      });
+    }
+    const title = request.title ?? basename(request.shell ?? this.launcher.login.shell);
+    const record = {
+      title,
+      kind,
+      cwd: launch.cwd,
+      owner: caller.owner,
+      ownerName: caller.name,
+      createdAt: Date.now(),
+      socket,
+    };
+    try {
+      mkdirSync(folder, { mode: 0o700 });
+      replaceJson(join(folder, TerminalFile.size), { cols, rows }, { durable: false });
+      await startHost(folder, { socket, size: { cols, rows }, launch, awaitViewer: kind === "person" }, record);
+    } catch (error) {
+      rmSync(folder, { recursive: true, force: true });
+      throw error instanceof MeshError
+        ? error
+        : new MeshError("persist_failed", `The terminal was not opened: ${messageOf(error)}.`);
+    }
+    return this.find(id, caller).describe(caller);
+  }
+
+  list(caller: Caller): Terminal[] {
+    return this.#all().flatMap((terminal) => (canSee(caller, terminal.record.owner) ? terminal.describe(caller) : []));
+  }
+
+  find(id: string, caller: Caller): StoredTerminal {
+    caller.note({ terminal: id });
+    const terminal = StoredTerminal.open(join(this.#folder, id));
+    if (terminal && canSee(caller, terminal.record.owner)) return terminal;
+    throw new MeshError("not_found", `There is no terminal ${id}: it was closed, or ended over a day ago.`, {
+      suggestion: "List the terminals with mesh terminal ls, or terminal_list.",
+    });
+  }
+
+  /** For when trust has changed. */
+  async closeUnless(mayKeep: (owner: string) => boolean): Promise<void> {
+    await Promise.allSettled(
+      this.#all().flatMap((terminal) => (mayKeep(terminal.record.owner) ? [] : terminal.close())),
+    );
+  }
+
+  forgetOld(): void {
+    const finished = this.#all().filter(({ status }) => status !== "running");
+    for (const [age, terminal] of finished.entries()) {
+      const endedAt = terminal.end?.endedAt ?? statSync(terminal.folder).mtimeMs;
+      if (age >= FINISHED.most || Date.now() - endedAt > FINISHED.keepMs)
+        rmSync(terminal.folder, { recursive: true, force: true });
+    }
+  }
+
+  /** Newest first. */
+  #all(): StoredTerminal[] {
+    const terminals = readdirSync(this.#folder).flatMap((name) => StoredTerminal.open(join(this.#folder, name)) ?? []);
+    return terminals.sort((a, b) => b.record.createdAt - a.record.createdAt);
+  }
+}
+
+/** On Unix a missing program would otherwise give a terminal that opens and at once exits 1. */
+function requireProgram({ program, cwd, env }: Launch): void {
+  const folders = program.includes("/") ? [cwd] : (env.PATH ?? "").split(delimiter);
+  if (
+    process.platform === "win32" ||
+    folders.some((folder) => attempt(() => accessSync(resolve(folder, program), constants.X_OK)))
+  )
+    return;
+  throw new MeshError("invalid_argument", `There is no program ${program} on that machine.`, {
+    suggestion: "Give a shell's name or path, with no arguments, or leave it out for the user's own.",
+  });
+}
