@@ -14,6 +14,8 @@ const FAMILIES: Family[] = [
   { commands: ["remove", "rename", "leave", "allow", "block", "unblock"], load: () => import("./commands/fleet.js") },
   { commands: ["audit"], load: () => import("./commands/audit.js") },
   { commands: ["exec"], load: () => import("./commands/exec.js") },
+  { commands: ["shell", "terminal"], load: () => import("./commands/terminals.js") },
+  { commands: ["job"], load: () => import("./commands/jobs.js") },
   { commands: ["relay", "doctor"], load: () => import("./commands/network.js") },
   { commands: ["mcp"], load: () => import("./commands/mcp.js") },
 ];

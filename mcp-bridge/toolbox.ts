@@ -24,7 +24,7 @@ export interface Tool<Shape extends z.ZodRawShape> {
 }
 
 export interface ToolCall {
-  /** Aborts when the agent cancels, or the call's time is up. */
+  /** Aborts when the agent cancels (with the reason "cancelled"), or the call's time is up. */
   signal: AbortSignal;
 }
 
@@ -41,7 +41,7 @@ export class Toolbox {
     this.server.registerTool(name, config, async (input, { mcpReq }): Promise<CallToolResult> => {
       const controller = new AbortController();
       const deadline = setTimeout(() => controller.abort(), CALL_DEADLINE_MS);
-      mcpReq.signal.addEventListener("abort", () => controller.abort(), { once: true });
+      mcpReq.signal.addEventListener("abort", () => controller.abort("cancelled"), { once: true });
       try {
         const result = await tool.run(input as z.output<z.ZodObject<Shape>>, { signal: controller.signal });
         return { content: [{ type: "text", text: JSON.stringify(result) }], structuredContent: { ...result } };

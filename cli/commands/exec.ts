@@ -11,6 +11,7 @@ interface Options {
   timeout?: number;
   elevated?: boolean;
   stdin: boolean;
+  tty?: boolean;
   json?: boolean;
 }
 
@@ -25,12 +26,24 @@ export function register(program: Command): void {
     .option("--env <NAME=VALUE>", "set a variable; may be repeated", collectVariable)
     .option("--timeout <time>", "end it after this long, and exit 124", parseDuration)
     .option("--elevated", "run it as root, where that machine allows it")
+    .option("-t, --tty", "run it in a terminal")
     .option("-n, --no-stdin", "give it no input")
     .option("--json", "wait, then print the API's reply; gives it no input")
     .passThroughOptions()
     .action(async (machine: string, words: string[], options: Options, self: Command) => {
       const { cwd, env, timeout: timeoutSec, elevated } = options;
       const start = { command: commandLine(words, self), cwd, env, timeoutSec, elevated };
+      if (options.tty) {
+        const { openAndAttach } = await import("../terminal/session.js");
+        const request = {
+          command: start.command,
+          cwd,
+          env,
+          elevated,
+          title: start.command.split(" ", 1).join().slice(0, 200),
+        };
+        return void (process.exitCode = await openAndAttach(machine, request, timeoutSec));
+      }
       process.exitCode = await (options.json
         ? runBuffered(machine, start)
         : runStreamed(machine, start, options.stdin));

@@ -1,0 +1,212 @@
+import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import type { Command } from "commander";
+import { DaemonClient } from "../../daemon/api/client.js";
+import { isPassing, pause, repeatIfLost } from "../../daemon/api/retry.js";
+import type { Job, LogPage } from "../../daemon/api/routes/jobs.js";
+import { formatAgo, formatBytes, formatDuration } from "../../daemon/api/text.js";
+import { collectVariable, commandLine, define, defineReport, parseCount, parseDuration } from "../arguments.js";
+import { print, printJson, printTable, report, say, write } from "../output.js";
+import { localExitCode, TIMED_OUT } from "../remote-command.js";
+
+const WAIT_SEC = 40;
+const START_PATIENCE_MS = 20_000;
+const CANCELLED = 143;
+
+interface StartOptions {
+  name?: string;
+  cwd?: string;
+  env?: Record<string, string>;
+  gpu?: number;
+  timeout?: number;
+  elevated?: boolean;
+}
+
+export function register(program: Command): void {
+  const client = new DaemonClient();
+  const jobs = define(
+    program,
+    "job",
+    "run long work that outlasts the link and the daemon",
+    "mesh job start atlas python train.py",
+  );
+
+  defineReport(
+    jobs,
+    "start <machine> <command...>",
+    "start a job and print its id",
+    "mesh job start --name train --gpu 0 atlas python train.py",
+  )
+    .option("--name <name>", "what mesh job ls calls it")
+    .option("--cwd <folder>", "where to run it (default: the home folder)")
+    .option("--env <NAME=VALUE>", "set a variable; may be repeated", collectVariable)
+    .option("--gpu <index>", "reserve this NVIDIA card", parseCount)
+    .option("--timeout <time>", "cancel it after this long", parseDuration)
+    .option("--elevated", "run it as root, where that machine allows it")
+    .passThroughOptions()
+    .action(
+      async (
+        machine: string,
+        words: string[],
+        { name, cwd, env, gpu, timeout, elevated }: StartOptions,
+        self: Command,
+      ) => {
+        const command = commandLine(words, self);
+        const body = {
+          command,
+          name,
+          cwd,
+          env,
+          gpuIndex: gpu,
+          timeoutSec: timeout,
+          elevated,
+          idempotencyKey: randomUUID(),
+        };
+        report(
+          await repeatIfLost(() => client.call("POST /v1/jobs", { machine, body }), START_PATIENCE_MS),
+          ({ jobId }) => {
+            print(jobId);
+            say(`Started. To follow it: mesh job logs -f ${machine} ${jobId}`);
+          },
+        );
+      },
+    );
+
+  defineReport(jobs, "ls <machine>", "list a machine's jobs, newest first", "mesh job ls atlas")
+    .option("--commands", "show each job's command too")
+    .action(async (machine: string, { commands }: { commands?: boolean }) => {
+      report(await client.call("GET /v1/jobs", { machine, query: { includeCommand: commands } }), (list) =>
+        printJobs(list.jobs),
+      );
+    });
+
+  defineReport(jobs, "status <machine> <job>", "show one job", "mesh job status --wait 30s atlas job-5e0c91d2ab34")
+    .option("--wait <time>", "wait this long for it to end", parseDuration)
+    .action(async (machine: string, job: string, { wait = 0 }: { wait?: number }) => {
+      report(await waitForJob(client, machine, job, wait), (found) => printJobs([found]));
+    });
+
+  defineReport(
+    jobs,
+    "logs <machine> <job>",
+    "print the end of a job's output",
+    "mesh job logs -f atlas job-5e0c91d2ab34",
+  )
+    .option("-f, --follow", "go on until the job ends")
+    .option("--offset <bytes>", "start here; 0 is the whole log", parseCount)
+    .action((machine: string, job: string, options: { follow?: boolean; offset?: number; json?: boolean }) =>
+      printLog(client, machine, job, options),
+    );
+
+  defineReport(
+    jobs,
+    "wait <machine> <job>",
+    "wait for a job, and exit with its code",
+    "mesh job wait atlas job-5e0c91d2ab34",
+  ).action(async (machine: string, job: string) => {
+    const ended = await waitForJob(client, machine, job, Infinity);
+    report(ended, () => say(ended.exitCode !== 0 && `The job ${describeEnd(ended)}.`));
+    process.exitCode = localExitCode(
+      ended.exitCode ?? (ended.timedOut ? TIMED_OUT : ended.status === "cancelled" ? CANCELLED : 1),
+    );
+  });
+
+  defineReport(
+    jobs,
+    "cancel <machine> <job>",
+    "end a job and all that it started",
+    "mesh job cancel atlas job-5e0c91d2ab34",
+  ).action(async (machine: string, job: string) => {
+    const result = await client.call("POST /v1/jobs/:job/cancel", { machine, params: { job } });
+    report(result, () =>
+      say(
+        result.confirmed ? `The job ${describeEnd(result)}.` : "It was signalled, but not all of it was seen to end.",
+      ),
+    );
+    if (!result.confirmed) process.exitCode = 1;
+  });
+}
+
+/** Once the job has been found, a lost link is only something to wait out. */
+function patient(machine: string): <T>(request: () => Promise<T>) => Promise<T> {
+  let hasWorked = false;
+  return async (request) => {
+    for (let hasSaid = false; ; hasSaid = true, await pause()) {
+      try {
+        const reply = await request();
+        hasWorked = true;
+        return reply;
+      } catch (error) {
+        if (!hasWorked || !isPassing(error)) throw error;
+        say(!hasSaid && `mesh: Lost contact with ${machine}; the job goes on. Still trying.`);
+      }
+    }
+  };
+}
+
+async function waitForJob(client: DaemonClient, machine: string, job: string, seconds: number): Promise<Job> {
+  const ask = patient(machine);
+  const deadline = performance.now() + seconds * 1000;
+  for (let waitSec = 0; ;) {
+    const found = await ask(() => client.call("GET /v1/jobs/:job", { machine, params: { job }, query: { waitSec } }));
+    waitSec = Math.min(WAIT_SEC, Math.round(deadline - performance.now()) / 1000);
+    if (found.status !== "running" || waitSec <= 0) return found;
+  }
+}
+
+async function printLog(
+  client: DaemonClient,
+  machine: string,
+  job: string,
+  options: { follow?: boolean; offset?: number; json?: boolean },
+): Promise<void> {
+  const { follow, json } = options;
+  const ask = patient(machine);
+  const encoding = json ? ("utf8" as const) : ("base64" as const);
+  for (let [offsetBytes, waitSec] = [options.offset, 0]; ; waitSec = follow ? WAIT_SEC : 0) {
+    const query = {
+      offsetBytes,
+      waitSec,
+      encoding,
+      maxBytes: offsetBytes === undefined || json ? undefined : 512 * 1024,
+    };
+    const page: LogPage = await ask(() => client.call("GET /v1/jobs/:job/logs", { machine, params: { job }, query }));
+    if (json) printJson(page, follow ? 0 : 2);
+    else {
+      say(
+        offsetBytes === undefined &&
+          page.offsetBytes > 0 &&
+          `mesh: The log has ${formatBytes(page.logBytes)}; --offset 0 prints all of it.`,
+      );
+      say(page.skippedBytes > 0 && `mesh: The log is truncated here: ${formatBytes(page.skippedBytes)} were dropped.`);
+      if (!write(process.stdout, Buffer.from(page.content, "base64"))) await once(process.stdout, "drain");
+    }
+    const hasMore = page.hasMore && (!json || follow);
+    if (!hasMore && !(follow && page.status === "running")) return;
+    offsetBytes = page.nextOffsetBytes;
+  }
+}
+
+function describeEnd({ status, exitCode, timedOut }: Job): string {
+  if (status === "exited") return `exited with ${exitCode}`;
+  if (status === "cancelled") return timedOut ? "timed out" : "was cancelled";
+  return "vanished with no exit code, so its outcome is unknown";
+}
+
+function printJobs(jobs: Job[]): void {
+  const hasCommands = jobs.some(({ command }) => command !== undefined);
+  printTable(
+    ["ID", "NAME", "STATUS", "STARTED", "ENDED", "RAN FOR", "GPU", "LOG", ...(hasCommands ? ["COMMAND"] : [])],
+    jobs.map((job) => [
+      job.jobId,
+      job.name ?? "-",
+      job.timedOut ? "timed out" : job.exitCode === null ? job.status : `${job.status} ${job.exitCode}`,
+      formatAgo(job.startedAt),
+      job.endedAt ? `${formatAgo(job.endedAt)}${job.endedAtEstimated ? " (estimated)" : ""}` : "-",
+      formatDuration((job.endedAt ? Date.parse(job.endedAt) : Date.now()) - Date.parse(job.startedAt)),
+      String(job.gpuIndex ?? "-"),
+      `${formatBytes(job.logBytes)}${job.truncated ? " (truncated)" : ""}`,
+      job.command ?? "",
+    ]),
+  );
+}

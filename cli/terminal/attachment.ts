@@ -1,0 +1,178 @@
+import { randomUUID } from "node:crypto";
+import type { Duplex } from "node:stream";
+import type { DaemonClient } from "../../daemon/api/client.js";
+import { MeshError } from "../../daemon/api/errors.js";
+import { FrameDecoder, messageFrame, parseMessage, writeBytes } from "../../daemon/api/frames.js";
+import { isPassing, pause } from "../../daemon/api/retry.js";
+import { countIn, TerminalFrame } from "../../daemon/api/terminal-stream.js";
+import type { Console } from "./console.js";
+import { EscapeKeys } from "./escape-keys.js";
+
+/** Input kept until the terminal confirms it. Past this, reading stops. */
+const MAX_UNCONFIRMED = 128 * 1024;
+/** Output is confirmed this often, or after a moment, so that a keystroke's echo costs no extra packet. */
+const CONFIRM = { bytes: 1024, ms: 100 };
+/** Typing that goes unanswered this long is worth a word, well before the link is given up. */
+const SILENCE_MS = 3000;
+const CTRL_D = Buffer.of(4);
+
+/** Undefined when the person detached. */
+export type Parting = { exitCode: number } | undefined;
+
+/**
+ * A person's connection to one terminal, across any number of links. Both directions are counted, so a new link goes
+ * on exactly where the old one stopped.
+ */
+export class Attachment {
+  readonly #viewer = randomUUID();
+  #stream: Duplex | undefined;
+  #unconfirmed = Buffer.alloc(0);
+  #confirmed = 0;
+  #isSeated = false;
+  #isNoticeShown = false;
+  #confirmedOutput = 0;
+  #confirmTimer: NodeJS.Timeout | undefined;
+  #silenceTimer: NodeJS.Timeout | undefined;
+  #part: (parting: Parting) => void = () => {};
+  #hasParted = false;
+
+  /** `sequence` is the output already shown: 0 for a new terminal, undefined to have the screen redrawn. */
+  constructor(
+    private readonly client: DaemonClient,
+    private readonly console: Console,
+    private readonly target: { machine: string; terminal: string; label: string },
+    private sequence: number | undefined,
+  ) {}
+
+  async run(): Promise<Parting> {
+    const parted = new Promise<Parting>((resolve) => (this.#part = resolve));
+    const keys = new EscapeKeys();
+    process.stdin.on("data", (typed: Buffer) => {
+      const { bytes, wantsDetach } = process.stdin.isTTY ? keys.filter(typed) : { bytes: typed, wantsDetach: false };
+      this.#type(bytes);
+      if (wantsDetach) this.#part(undefined);
+    });
+    process.stdin.on("end", () => this.#type(CTRL_D)).on("error", () => this.#part(undefined));
+    process.stdout.on(
+      "resize",
+      () => this.console.size.cols && this.#stream?.write(messageFrame(TerminalFrame.resize, this.console.size)),
+    );
+    try {
+      return await Promise.race([parted, this.#stayConnected()]);
+    } finally {
+      this.#hasParted = true;
+      clearTimeout(this.#confirmTimer);
+      clearTimeout(this.#silenceTimer);
+      this.#stream?.end().resume();
+      this.console.restore();
+      process.stdin.destroy();
+    }
+  }
+
+  async #stayConnected(): Promise<undefined> {
+    for (let isFirst = true; !this.#hasParted; isFirst = false) {
+      try {
+        await this.#connect();
+      } catch (error) {
+        if (!isPassing(error) || (isFirst && this.sequence === undefined)) throw error;
+      }
+      await pause(100);
+      if (!this.#hasParted) this.#notice(`Lost contact with ${this.target.label}; reconnecting. Enter ~ . gives up.`);
+    }
+  }
+
+  /** Returns when the stream ends. */
+  async #connect(): Promise<void> {
+    const { machine, terminal } = this.target;
+    const attach = messageFrame(TerminalFrame.attach, {
+      viewer: this.#viewer,
+      after: this.sequence,
+      ...this.console.size,
+    });
+    const stream = await this.client.stream(
+      "GET /v1/terminals/:terminal/attach",
+      { machine, params: { terminal } },
+      attach,
+    );
+    if (this.#hasParted) return void stream.destroy();
+    this.#stream = stream;
+    const decoder = new FrameDecoder((type, payload) => this.#onFrame(type, payload));
+    try {
+      await new Promise((resolve, reject) => {
+        stream.on("end", resolve).on("close", resolve);
+        stream.on("data", (chunk: Buffer) => {
+          try {
+            if (!this.#hasParted) decoder.push(chunk);
+          } catch (error) {
+            reject(MeshError.from(error));
+          }
+        });
+      });
+    } finally {
+      stream.destroy();
+      this.#stream = undefined;
+      this.#isSeated = false;
+    }
+  }
+
+  #onFrame(type: number, payload: Buffer): void {
+    if (type === TerminalFrame.output) {
+      const sequence = (this.sequence = (this.sequence ?? 0) + payload.length);
+      this.console.show(payload, () => this.#confirmOutput(sequence));
+    } else if (type === TerminalFrame.redraw) {
+      // Should the link go halfway through, the next one must draw it all again.
+      this.sequence = undefined;
+      this.console.show(payload, () => {});
+    } else if (type === TerminalFrame.position) {
+      this.sequence = this.#confirmedOutput = countIn(parseMessage(payload), "sequence");
+    } else if (type === TerminalFrame.received) {
+      this.#onReceived(countIn(parseMessage(payload), "input"));
+    } else if (type === TerminalFrame.exit) {
+      this.#hasParted = true;
+      this.#part({ exitCode: countIn(parseMessage(payload), "exitCode") });
+    } else if (type === TerminalFrame.error) {
+      throw MeshError.fromDetail(parseMessage(payload));
+    }
+  }
+
+  #onReceived(count: number): void {
+    this.#unconfirmed = this.#unconfirmed.subarray(Math.max(0, count - this.#confirmed));
+    this.#confirmed = count;
+    clearTimeout(this.#silenceTimer);
+    this.#silenceTimer = undefined;
+    if (this.#unconfirmed.length < MAX_UNCONFIRMED) process.stdin.resume();
+    if (!this.#isSeated && this.#stream && this.#unconfirmed.length > 0)
+      writeBytes(this.#stream, TerminalFrame.input, this.#unconfirmed);
+    this.#isSeated = true;
+    if (this.#isNoticeShown && this.console.isInteractive) this.#stream?.write(messageFrame(TerminalFrame.repaint));
+    this.#isNoticeShown = false;
+  }
+
+  #type(bytes: Buffer): void {
+    if (bytes.length === 0) return;
+    this.#unconfirmed = Buffer.concat([this.#unconfirmed, bytes]);
+    if (this.#unconfirmed.length >= MAX_UNCONFIRMED) process.stdin.pause();
+    if (!this.#isSeated || !this.#stream) return;
+    writeBytes(this.#stream, TerminalFrame.input, bytes);
+    if (this.#silenceTimer || !this.console.isInteractive) return;
+    this.#silenceTimer = setTimeout(
+      () => this.#notice(`No answer from ${this.target.label}; still trying. Enter ~ . gives up.`),
+      SILENCE_MS,
+    );
+  }
+
+  #confirmOutput(sequence: number): void {
+    const confirm = (): void => {
+      this.#confirmedOutput = sequence;
+      this.#stream?.write(messageFrame(TerminalFrame.shown, { sequence }));
+    };
+    clearTimeout(this.#confirmTimer);
+    if (sequence - this.#confirmedOutput >= CONFIRM.bytes) confirm();
+    else this.#confirmTimer = setTimeout(confirm, CONFIRM.ms);
+  }
+
+  #notice(text: string): void {
+    if (!this.#isNoticeShown) this.console.notice(text);
+    this.#isNoticeShown = true;
+  }
+}

@@ -1,0 +1,60 @@
+import { DaemonClient } from "../../daemon/api/client.js";
+import type { OpenTerminal } from "../../daemon/api/routes/terminals.js";
+import { machineOfTerminal } from "../../daemon/api/terminal-stream.js";
+import { say } from "../output.js";
+import { localExitCode, TIMED_OUT } from "../remote-command.js";
+import { Attachment } from "./attachment.js";
+import { Console } from "./console.js";
+
+/** Opens a terminal and sits the person at it. Returns the exit code. */
+export async function openAndAttach(machine: string, request: OpenTerminal, timeoutSec?: number): Promise<number> {
+  const [client, console] = [new DaemonClient(), new Console()];
+  // What is typed while the terminal opens is meant for it, Ctrl-C included.
+  console.take();
+  // The target may not know an unusual terminal type, and a later viewer may have another.
+  const colour = process.env.COLORTERM ? { COLORTERM: process.env.COLORTERM } : undefined;
+  const body = { ...request, ...console.size, env: { ...colour, ...request.env }, kind: "person" as const };
+  const { id } = await client.call("POST /v1/terminals", { machine, body }).catch((error: unknown) => {
+    console.restore();
+    throw error;
+  });
+  let hasTimedOut = false;
+  const timeOut = (): void => {
+    hasTimedOut = true;
+    void close(client, machine, id);
+  };
+  const deadline = timeoutSec && setTimeout(timeOut, timeoutSec * 1000);
+  const exitCode = await sitAt(client, console, { machine, terminal: id, label: machine }, 0)
+    .catch((error: unknown) => (hasTimedOut ? TIMED_OUT : Promise.reject(error as Error)))
+    .finally(() => clearTimeout(deadline));
+  if (hasTimedOut) say(`mesh: The command timed out after ${timeoutSec} s, and was ended.`);
+  return hasTimedOut ? TIMED_OUT : (exitCode ?? (request.command === undefined ? 0 : 255));
+}
+
+export async function attachTo(id: string): Promise<number> {
+  const [client, console] = [new DaemonClient(), new Console()];
+  const machine = await client.call("GET /v1/machines/:machine", { params: { machine: machineOfTerminal(id) } });
+  console.take();
+  return (await sitAt(client, console, { machine: machine.id, terminal: id, label: machine.name }, undefined)) ?? 0;
+}
+
+/** Undefined when the person detached. */
+async function sitAt(
+  client: DaemonClient,
+  console: Console,
+  target: { machine: string; terminal: string; label: string },
+  sequence: number | undefined,
+): Promise<number | undefined> {
+  const parting = await new Attachment(client, console, target, sequence).run();
+  if (!parting)
+    return void say("", `Detached. It is still running; to go back: mesh terminal attach ${target.terminal}`);
+  // Whoever opened it has seen all of it, so there is nothing to keep.
+  if (sequence === 0) await close(client, target.machine, target.terminal);
+  return localExitCode(parting.exitCode);
+}
+
+async function close(client: DaemonClient, machine: string, terminal: string): Promise<void> {
+  await client
+    .call("DELETE /v1/terminals/:terminal", { machine, params: { terminal }, signal: AbortSignal.timeout(5000) })
+    .catch(() => {});
+}

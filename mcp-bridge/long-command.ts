@@ -1,0 +1,49 @@
+import type { DaemonClient } from "../daemon/api/client.js";
+import { messageOf } from "../daemon/api/errors.js";
+import { MAX_WAIT_SEC, PAGE_BYTES, type LogPage, type StartJob } from "../daemon/api/routes/jobs.js";
+import { startJob } from "./tools/jobs.js";
+
+/** A command that may outlast the call runs as a job, and is answered in the shape of any other command. */
+export async function runAsJob(
+  client: DaemonClient,
+  typed: string,
+  request: StartJob,
+  signal: AbortSignal,
+): Promise<object> {
+  const startedAt = performance.now();
+  const { id: machine } = await client.call("GET /v1/machines/:machine", { params: { machine: typed }, signal });
+  // A start is let finish even when the agent cancels, so that there is a job to cancel.
+  const { jobId } = await startJob(client, machine, { ...request, name: "run_command" });
+  const job = { machine, params: { job: jobId } };
+  const answer = (facts: object): object => ({
+    machineId: machine,
+    command: request.command,
+    jobId,
+    durationMs: Math.round(performance.now() - startedAt),
+    ...{ exitCode: null, signal: null, stdout: "", stderr: "", truncated: false },
+    ...facts,
+  });
+  const read = (offsetBytes: number | undefined, maxBytes: number): Promise<LogPage> =>
+    client.call("GET /v1/jobs/:job/logs", { ...job, query: { offsetBytes, maxBytes }, signal });
+
+  try {
+    const waitSec = Math.max(0, Math.floor(MAX_WAIT_SEC - (performance.now() - startedAt) / 1000));
+    const state = await client.call("GET /v1/jobs/:job", { ...job, query: { waitSec }, signal });
+    const head = await read(0, state.logBytes > PAGE_BYTES ? PAGE_BYTES / 2 : PAGE_BYTES);
+    const tail = state.logBytes > PAGE_BYTES ? await read(undefined, PAGE_BYTES / 2) : undefined;
+    const stdoutOmittedBytes = tail ? tail.offsetBytes - head.nextOffsetBytes : 0;
+    return answer({
+      status: state.timedOut ? "timed_out" : state.status,
+      exitCode: state.exitCode,
+      signal: state.signal,
+      stdout: tail ? `${head.content}\n[... ${stdoutOmittedBytes} bytes left out ...]\n${tail.content}` : head.content,
+      truncated: tail !== undefined,
+      stdoutOmittedBytes,
+      nextOffsetBytes: (tail ?? head).nextOffsetBytes,
+      ...(state.status === "running" && { note: "Still running, as a job. Follow it with job_status and job_logs." }),
+    });
+  } catch (error) {
+    if (signal.reason === "cancelled") await client.call("POST /v1/jobs/:job/cancel", job).catch(() => {});
+    return answer({ status: "unknown", reason: `${messageOf(error)} It runs as a job, so ask job_status.` });
+  }
+}
