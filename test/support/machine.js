@@ -1,11 +1,22 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { request } from "node:http";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { endTree } from "../../dist/daemon/platform/process-tree.js";
+import { isRunning, readNote } from "../../dist/daemon/services/keeper.js";
 import { lockHolder } from "../../dist/daemon/state/lock.js";
 import { until, untilGone } from "./wait.js";
 
@@ -209,10 +220,20 @@ export class Machine {
   async #cleanUp() {
     for (const child of this.#children) child.kill("SIGKILL");
     const pid = existsSync(this.meshHome) && lockHolder(this.meshHome);
-    if (!pid) return;
-    process.kill(pid, "SIGTERM");
-    process.kill(pid, "SIGCONT");
-    await untilGone(pid);
+    if (pid) {
+      process.kill(pid, "SIGTERM");
+      process.kill(pid, "SIGCONT");
+      await untilGone(pid);
+    }
+    // Jobs and terminals are made to outlive the daemon.
+    for (const kind of ["jobs", "terminals"].map((name) => join(this.meshHome, name)).filter(existsSync)) {
+      for (const folder of readdirSync(kind).map((name) => join(kind, name))) {
+        const record = readNote(join(folder, "job.json")) ?? readNote(join(folder, "terminal.json"));
+        for (const leader of [record?.supervisor ?? record?.host, readNote(join(folder, "process.json"))]) {
+          if (isRunning(leader)) await endTree({ leader }, "SIGKILL", 0);
+        }
+      }
+    }
   }
 }
 

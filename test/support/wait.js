@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 
 /** Polls until `check` gives something truthy, and returns that. A check that throws is tried again. */
@@ -36,4 +36,19 @@ export const untilGone = (pid) => until(`process ${pid} to end`, () => !isAlive(
 /** A figure in megabytes from /proc, such as VmRSS or its peak VmHWM. */
 export function memoryOf(pid, field = "VmRSS") {
   return Number(new RegExp(`${field}:\\s*(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, "latin1"))[1]) / 1024;
+}
+
+export function descriptorsOf(pid) {
+  return readdirSync(`/proc/${pid}/fd`).length;
+}
+
+/** Live processes whose working folder is, or was, inside `folder`. */
+export function processesIn(folder) {
+  return readdirSync("/proc").filter((pid) => {
+    try {
+      return /^\d+$/.test(pid) && readlinkSync(`/proc/${pid}/cwd`).startsWith(folder);
+    } catch {
+      return false;
+    }
+  });
 }
