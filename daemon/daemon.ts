@@ -55,8 +55,9 @@ export async function startDaemon(home: string, name: string | undefined, env = 
   const server = new LocalServer(home, fleet, gate, stop);
 
   await gate.app.ready();
-  await fleet.start();
   await server.listen(settings.apiPort);
+  services.apiPort = server.port;
+  await fleet.start();
   const address: DaemonAddress = { url: `http://127.0.0.1:${server.port}`, token: server.token, ...holder };
   replaceJson(join(home, DAEMON_FILE), address, { durable: false });
   log.info({ version: VERSION, name: trust.name, id: trust.id, port: fleet.network.port, api: address.url }, "started");

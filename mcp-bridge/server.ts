@@ -4,6 +4,8 @@ import { DaemonClient } from "../daemon/api/client.js";
 import { VERSION } from "../daemon/api/version.js";
 import { Toolbox } from "./toolbox.js";
 import { addCommandTools } from "./tools/commands.js";
+import { addFileTools } from "./tools/files.js";
+import { addForwardTools } from "./tools/forwards.js";
 import { addJobTools } from "./tools/jobs.js";
 import { addMachineTools } from "./tools/machines.js";
 import { addTerminalTools } from "./tools/terminals.js";
@@ -21,6 +23,8 @@ export function serveBridge(): void {
     addCommandTools(toolbox);
     addTerminalTools(toolbox);
     addJobTools(toolbox);
+    addFileTools(toolbox);
+    addForwardTools(toolbox);
     return server;
   });
 }

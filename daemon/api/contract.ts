@@ -2,6 +2,8 @@
 import type { z } from "zod";
 import { auditRoutes } from "./routes/audit.js";
 import { execLocalRoutes, execRoutes } from "./routes/exec.js";
+import { fileRoutes } from "./routes/files.js";
+import { forwardLocalRoutes, forwardRoutes } from "./routes/forwards.js";
 import { jobRoutes } from "./routes/jobs.js";
 import { machineListRoutes } from "./routes/machines.js";
 import { networkRoutes } from "./routes/network.js";
@@ -19,10 +21,11 @@ export const LOCAL_ROUTES = {
   ...networkRoutes,
   ...execLocalRoutes,
   ...terminalLocalRoutes,
+  ...forwardLocalRoutes,
 };
 
 /** Served behind the gate; clients reach `/v1/REST` as `/v1/machines/:machine/REST`. */
-export const MACHINE_ROUTES = { ...execRoutes, ...terminalRoutes, ...jobRoutes };
+export const MACHINE_ROUTES = { ...execRoutes, ...terminalRoutes, ...jobRoutes, ...fileRoutes, ...forwardRoutes };
 
 export const ROUTES = { ...LOCAL_ROUTES, ...MACHINE_ROUTES, ...peerRoutes };
 

@@ -65,6 +65,22 @@ export const ERRORS = {
   terminal_ended: { status: 409, suggestion: "Open a new terminal." },
   gpu_busy: { status: 409, suggestion: "Choose another card, or wait for that job to end." },
   gpu_unavailable: { status: 409, suggestion: "See that machine's cards with: mesh status MACHINE" },
+
+  file_not_found: { status: 404, suggestion: "Check the path. It is on the target, where ~ is the home folder." },
+  file_exists: { status: 409, suggestion: "Choose another name, or ask to overwrite." },
+  file_changed: { status: 409, suggestion: "Wait until it is no longer being written, then try again." },
+  not_a_file: { status: 400, suggestion: "Give a regular file." },
+  not_text: { status: 400, suggestion: "Read or write it as base64." },
+  edit_mismatch: { status: 409, suggestion: "Read the file again, and give text that occurs exactly once." },
+  range_invalid: { status: 416, suggestion: "Ask for a range inside the file." },
+  path_protected: { status: 403, suggestion: "Choose another path." },
+  permission_denied: { status: 403, suggestion: "Check its owner and mode on that machine." },
+  disk_full: { status: 507, suggestion: "Free some space there and try again." },
+  io_failed: { status: 500, suggestion: "Check the disk on that machine." },
+  transfer_failed: { status: 500, suggestion: "Mend the cause and run it again; what has arrived is not sent twice." },
+  port_refused: { status: 502, suggestion: "Check that something is listening on that port there." },
+  port_protected: { status: 403, suggestion: "Choose another port." },
+
   elevation_unavailable: { status: 409, suggestion: "Run the command without elevation." },
 } as const satisfies Record<string, { status: number; suggestion: string }>;
 

@@ -1,6 +1,7 @@
 import type { Capability } from "../api/capabilities.js";
 import { messageOf } from "../api/errors.js";
 import type { Log } from "../state/log.js";
+import { Paths } from "./files/paths.js";
 import { Gpus } from "./gpus.js";
 import { Jobs } from "./jobs/jobs.js";
 import { Launcher } from "./launcher.js";
@@ -14,6 +15,9 @@ export class Services {
   readonly gpus: Gpus;
   readonly jobs: Jobs;
   readonly terminals: Terminals;
+  readonly paths: Paths;
+  /** The loopback API's port, which no forward may reach. Set once it is listening. */
+  apiPort = 0;
 
   constructor(
     home: string,
@@ -23,6 +27,7 @@ export class Services {
     this.gpus = new Gpus(this.launcher.login);
     this.jobs = new Jobs(home, this.launcher, this.gpus);
     this.terminals = new Terminals(home, this.launcher);
+    this.paths = new Paths(home, this.launcher);
     this.#tidy();
     setInterval(() => this.#tidy(), TIDY_MS).unref();
   }

@@ -10,10 +10,11 @@ import type { Gate } from "../gate.js";
 import { mountAudit } from "./audit.js";
 import { mountExec } from "./exec.js";
 import { mountFleet } from "./fleet.js";
-import { mountForwarding } from "./forward.js";
+import { mountForwards } from "./forwards.js";
 import { checkLocalCaller } from "./guard.js";
 import { Machines } from "./machines.js";
 import { mountNetwork } from "./network.js";
+import { mountProxy } from "./proxy.js";
 import { mountSessions } from "./terminals.js";
 
 const DEFAULT_API_PORT = 8780;
@@ -52,7 +53,8 @@ export class LocalServer {
     mountNetwork(app, home, fleet);
     mountExec(app, machines);
     mountSessions(app, machines, fleet.directory);
-    mountForwarding(app, machines);
+    mountForwards(app, machines, fleet, () => this.port);
+    mountProxy(app, machines);
   }
 
   get port(): number {

@@ -2,6 +2,8 @@ import type { Fleet } from "../../fleet/fleet.js";
 import type { Services } from "../../services/services.js";
 import type { Gate } from "../gate.js";
 import { mountExecRoutes } from "./exec.js";
+import { mountFileRoutes } from "./files.js";
+import { mountForwardRoutes } from "./forwards.js";
 import { mountJobRoutes } from "./jobs.js";
 import { mountPeerRoutes } from "./peer.js";
 import { mountTerminalRoutes } from "./terminals.js";
@@ -12,4 +14,6 @@ export function mountMachineApi(gate: Gate, fleet: Fleet, services: Services): v
   mountExecRoutes(gate, services);
   mountTerminalRoutes(gate, services, fleet.trust);
   mountJobRoutes(gate, services);
+  mountFileRoutes(gate, services);
+  mountForwardRoutes(gate, services);
 }

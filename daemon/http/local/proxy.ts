@@ -14,7 +14,7 @@ const PASSED_HEADERS =
 /** Longer than any wait that a route lets its caller ask for. */
 const ANSWER_DEADLINE_MS = 75_000;
 
-export function mountForwarding(app: FastifyInstance, machines: Machines): void {
+export function mountProxy(app: FastifyInstance, machines: Machines): void {
   withRawBodies(app, (scope) =>
     scope.all<{ Params: { machine: string } }>("/v1/machines/:machine/*", async (request, reply) => {
       const machine = machines.resolve(request.params.machine);

@@ -1,0 +1,3 @@
+import type { Toolbox } from "../toolbox.js";
+
+export function addFileTools(_toolbox: Toolbox): void {}
