@@ -21,6 +21,7 @@ export interface Facts {
   /** The relay that the engine has chosen. */
   relayUrl: string | null;
   port: number;
+  lane: "on" | "off" | "busy";
   addresses: string[];
   /** Where peers see this machine. */
   reports: string[];
@@ -39,7 +40,7 @@ const warn = (detail: string, cure?: string): Verdict => ({ status: "warn", deta
 
 export function diagnoseNetwork(facts: Facts): Check[] {
   const verdicts = {
-    ports: ok(`QUIC is on UDP port ${facts.port}.`),
+    ports: ports(facts),
     mdns: lanDiscovery(facts),
     relay: relay(facts),
     "public address": publicAddress(facts),
@@ -47,6 +48,15 @@ export function diagnoseNetwork(facts: Facts): Check[] {
     clock: clock(facts),
   };
   return Object.entries(verdicts).map(([name, verdict]) => ({ name, ...verdict }));
+}
+
+function ports({ port, lane }: Facts): Verdict {
+  if (lane !== "busy")
+    return ok(`QUIC is on UDP port ${port}; the bulk lane is ${lane === "on" ? `on TCP port ${port}` : "off"}.`);
+  return warn(
+    `QUIC is on UDP port ${port}, but that TCP port is busy, so lanes can only be dialled from here.`,
+    "Free it, or set MESH_PORT.",
+  );
 }
 
 function lanDiscovery({ mdns }: Facts): Verdict {

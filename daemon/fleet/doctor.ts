@@ -32,6 +32,7 @@ export async function examine(home: string, fleet: Fleet, only: Named | undefine
     usesPublicRelays: network.relays.usePublic,
     relays,
     port: network.port,
+    lane: !network.lanes ? "off" : network.lanes.port ? "on" : "busy",
     ...network.whereabouts(),
     reports: [...fleet.publicAddress.reports.values()],
     mdns: settings.mdns ? (fleet.reachability.lan?.problem ?? "on") : "off",

@@ -52,10 +52,13 @@ export class Fleet {
     readonly jobsOf: JobsOf,
   ) {
     const book = (this.book = new AddressBook(home, log));
-    this.network = new Network({
-      isKnown: (id) => trust.isKnown(id),
-      isKnownAddress: (address) => trust.knownIds().some((id) => book.get(id).addresses.includes(address)),
-    });
+    this.network = new Network(
+      {
+        isKnown: (id) => trust.isKnown(id),
+        isKnownAddress: (address) => trust.knownIds().some((id) => book.get(id).addresses.includes(address)),
+      },
+      { hasLanes: settings.lane },
+    );
     this.greeter = new Greeter(trust, this.network);
     this.peers = new Peers(trust, this.network, this.greeter, book, log, settings.relay);
     this.sync = new RosterSync(trust, this.peers, jobsOf, log);

@@ -21,7 +21,7 @@ const MAX_UNPRIVILEGED = 32;
 /** So that a caller with no capability cannot push the rest of the trail out. */
 const REFUSALS_AUDITED = { burst: 60, periodMs: 60_000 };
 /** Housekeeping between daemons, which is worth an entry only when it is refused. */
-const ROUTINE = new Set(["connect", "sync", "locate", "join", "trust", "lane"]);
+const ROUTINE = new Set(["connect", "sync", "locate", "join", "trust"]);
 
 export class Gate {
   readonly app: FastifyInstance;
@@ -80,7 +80,7 @@ export class Gate {
     return this.#visits.size > 0;
   }
 
-  #serve(stream: Duplex, id: MachineId, link: Link | undefined): void {
+  #serve(stream: MeshStream, id: MachineId, link: Link | undefined): void {
     // Only a copy of this machine's state folder can call with its key.
     if (link && id === this.fleet.trust.id) return void stream.destroy();
     const visit = new Visit(id, link, stream, this.fleet.trust, (...entry) => this.#record(...entry));
@@ -109,6 +109,8 @@ export class Gate {
     visit.action = action;
     grants.sweep();
     visit.require(needs);
+    // A terminal would gain nothing, and would pause for a second whenever its lane died.
+    visit.stream.mayUseLane = visit.isWork && needs !== "terminal";
     if (visit.isWork && trust.guest(visit.id)) request.raw.socket.once("close", grants.use(visit.id));
     if (visit.isWork || !visit.link) return;
     const unprivileged = [...this.#visits.values()].filter(

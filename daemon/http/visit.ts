@@ -1,5 +1,4 @@
 import { randomBytes } from "node:crypto";
-import type { Duplex } from "node:stream";
 import type { MachineId } from "../../certs/identity.js";
 import type { Capability } from "../api/capabilities.js";
 import { MeshError } from "../api/errors.js";
@@ -7,6 +6,7 @@ import type { Need } from "../api/routes/spec.js";
 import { refusalOf } from "../fleet/access.js";
 import type { Trust } from "../fleet/trust.js";
 import type { Link } from "../net/link.js";
+import type { MeshStream } from "../net/stream.js";
 import { LOCAL_OWNER, type Caller } from "../services/caller.js";
 import type { Detail } from "../state/audit.js";
 
@@ -30,7 +30,7 @@ export class Visit implements Caller {
     readonly id: MachineId,
     /** Undefined when the caller is on this machine. */
     readonly link: Link | undefined,
-    private readonly stream: Duplex,
+    readonly stream: MeshStream,
     private readonly trust: Trust,
     private readonly record: Recorder,
   ) {}
@@ -75,7 +75,12 @@ export class Visit implements Caller {
   conclude(outcome: string, detail: Detail = {}): void {
     if (this.#isConcluded) return;
     this.#isConcluded = true;
-    this.record(this, outcome, { ...this.#detail, ...detail }, this.#requestId);
+    this.record(
+      this,
+      outcome,
+      { ...this.#detail, ...detail, lane: this.stream.hasUsedLane || undefined },
+      this.#requestId,
+    );
   }
 
   fail(error: MeshError): void {

@@ -23,6 +23,7 @@ export function quicWire({ send, recv }: BiStream, onRead: (bytes: number) => vo
   let sent = 0;
   return {
     chunkBytes: CHUNK_BYTES,
+    isSlow: true,
     async read() {
       const numbers = await recv.read(CHUNK_BYTES);
       onRead(numbers.length);

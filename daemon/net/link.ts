@@ -5,6 +5,7 @@ import type { MachineId } from "../../certs/identity.js";
 import { MeshError } from "../api/errors.js";
 import { ignore, RateLimit, within } from "../async.js";
 import { decodeCloseReason, encodeCloseReason, quicWire, toEngine } from "./engine.js";
+import type { LaneBroker } from "./lane/lane.js";
 import { MeshStream } from "./stream.js";
 
 export const MAX_STREAMS = 1024;
@@ -34,6 +35,8 @@ interface LinkEvents {
 export class Link extends EventEmitter<LinkEvents> {
   readonly peer: MachineId;
   openStreams = 0;
+  /** Absent when lanes are off. */
+  lanes: LaneBroker | undefined;
   #heardAt = { monotonic: performance.now(), wall: Date.now() };
   /** Dropped at the close, because the engine frees its port only once every connection has been collected. */
   #connection: Connection | undefined;
@@ -120,7 +123,7 @@ export class Link extends EventEmitter<LinkEvents> {
       this.#heard();
       if (side === "server") this.#spend("bytes", bytes);
     });
-    const stream = new MeshStream(wire, side);
+    const stream = new MeshStream(wire, side, this.lanes);
     if (this.openStreams++ === 0) this.emit("busy");
     void stream.released.then(() => this.openStreams--);
     return stream;

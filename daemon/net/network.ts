@@ -9,8 +9,10 @@ import { MeshError, messageOf } from "../api/errors.js";
 import { MAX_ADDRESSES, type Whereabouts } from "../api/routes/peer.js";
 import { ignore, within } from "../async.js";
 import { ALPN, toEngine } from "./engine.js";
+import { Lanes } from "./lane/lanes.js";
 import { Link } from "./link.js";
 import { Listener, type Acquaintances } from "./listener.js";
+import { hostOf } from "./path.js";
 import { tryUdpPort } from "./ports.js";
 import type { RelayChoice } from "./relay/choice.js";
 import { Tethers } from "./relay/tethers.js";
@@ -49,6 +51,7 @@ interface NetworkEvents {
 export class Network extends EventEmitter<NetworkEvents> {
   port = 0;
   relays: RelayChoice = { usePublic: false, urls: [], isOff: true };
+  readonly lanes: Lanes | undefined;
   #endpoint: Endpoint | undefined;
   #watch: WatchHandle | undefined;
   readonly #links = new Set<Link>();
@@ -60,8 +63,9 @@ export class Network extends EventEmitter<NetworkEvents> {
     (url) => void this.#onRelayChanged(url).catch(ignore),
   );
 
-  constructor(known: Acquaintances) {
+  constructor(known: Acquaintances, { hasLanes = false } = {}) {
     super();
+    this.lanes = hasLanes ? new Lanes() : undefined;
     this.#listener = new Listener(known, (link) => this.#add(link));
   }
 
@@ -74,7 +78,8 @@ export class Network extends EventEmitter<NetworkEvents> {
       const port = await tryUdpPort(wish);
       if (port === undefined) continue;
       try {
-        return this.#use(await bindEndpoint(identity, { ...relays, urls }, port), relays, port);
+        this.#use(await bindEndpoint(identity, { ...relays, urls }, port), relays, port);
+        return await this.lanes?.listen(identity, port);
       } catch (error) {
         failure = messageOf(error).split("\n", 1).join();
       }
@@ -105,6 +110,7 @@ export class Network extends EventEmitter<NetworkEvents> {
     this.#endpoint = this.#watch = undefined;
     await within(GOODBYE_MS, closing);
     this.#tethers.close();
+    this.lanes?.close();
   }
 
   /** Whether any request is in progress with any peer. */
@@ -182,6 +188,10 @@ export class Network extends EventEmitter<NetworkEvents> {
 
   #add(link: Link): void {
     this.#links.add(link);
+    link.lanes = this.lanes?.brokerFor(link.peer, () => {
+      const route = link.route();
+      return route && !route.isRelay ? hostOf(route.address) : undefined;
+    });
     link.on("busy", () => this.#watchForStale());
     link.once("close", () => this.#links.delete(link));
     this.emit("link", link);

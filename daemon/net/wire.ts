@@ -2,10 +2,26 @@
 export interface Wire {
   /** The most bytes to pass to one `write`. */
   readonly chunkBytes: number;
+  /** Slower than compressing. */
+  readonly isSlow: boolean;
   /** Null at the end. */
   read(): Promise<Buffer | null>;
   write(pieces: Buffer[]): Promise<void>;
   finish(): void;
+}
+
+export const OFFSET_BYTES = 6;
+
+export function encodeOffsets(...offsets: number[]): Buffer {
+  const bytes = Buffer.alloc(OFFSET_BYTES * offsets.length);
+  offsets.forEach((offset, index) => bytes.writeUIntBE(offset, index * OFFSET_BYTES, OFFSET_BYTES));
+  return bytes;
+}
+
+export function decodeOffsets(bytes: Buffer): number[] {
+  return Array.from({ length: bytes.length / OFFSET_BYTES }, (_, index) =>
+    bytes.readUIntBE(index * OFFSET_BYTES, OFFSET_BYTES),
+  );
 }
 
 /** Two ends of a wire in memory. The streams' own windows bound what it holds. */
@@ -13,6 +29,7 @@ export function wirePair(): [Wire, Wire] {
   const [there, back] = [new Mailbox(), new Mailbox()];
   const end = (inbox: Mailbox, outbox: Mailbox): Wire => ({
     chunkBytes: 1024 * 1024,
+    isSlow: false,
     read: () => inbox.take(),
     // Yielding to the event loop keeps a fast producer from starving everything else.
     write: (pieces) => new Promise((resolve) => setImmediate(resolve, outbox.put(pieces))),

@@ -1,0 +1,70 @@
+import type { Duplex } from "node:stream";
+import type { Outbox } from "../outbox.js";
+import { decodeOffsets, encodeOffsets, OFFSET_BYTES } from "../wire.js";
+
+/** Finds a stream a lane to its peer. Neither call rejects; undefined means that there is none to be had. */
+export interface LaneBroker {
+  offer(ask: (offer: unknown) => Promise<unknown>): Promise<Duplex | undefined>;
+  answer(offer: unknown, reply: (answer: unknown) => void): Promise<Duplex | undefined>;
+}
+
+const TICK_MS = 250;
+/** TCP says nothing when an address changes. A second with no progress hands the stream back to QUIC, which copes. */
+const STALLED_TICKS = 4;
+/** An idle lane gives its place to another stream. */
+const IDLE_TICKS = 60;
+
+/** One stream's data on a TLS socket: each way, the offset at which it starts and then plain bytes. */
+export class Lane {
+  #header = Buffer.alloc(0);
+  #position: number | undefined;
+  #isClosed = false;
+  readonly #watch: NodeJS.Timeout;
+
+  constructor(
+    private readonly socket: Duplex,
+    private readonly outbox: Outbox,
+    private readonly owner: { onData(offset: number, bytes: Buffer): void; onClosed(): void },
+  ) {
+    outbox.rewind();
+    socket.write(encodeOffsets(outbox.next));
+    socket.on("data", (bytes: Buffer) => this.#read(bytes)).resume();
+    socket.on("end", () => this.close()).on("close", () => this.close());
+
+    let [confirmed, position, stalled, idle] = [-1, this.#position, 0, 0];
+    this.#watch = setInterval(() => {
+      const hasMoved = confirmed !== outbox.confirmed;
+      stalled = hasMoved || outbox.confirmed === outbox.next ? 0 : stalled + 1;
+      idle = hasMoved || position !== this.#position ? 0 : idle + 1;
+      [confirmed, position] = [outbox.confirmed, this.#position];
+      if (stalled >= STALLED_TICKS || idle >= IDLE_TICKS || socket.destroyed) this.close();
+    }, TICK_MS);
+  }
+
+  /** The credit bounds what waits in the socket. */
+  send(credit: number): void {
+    const pieces = this.outbox.take(credit - this.outbox.next);
+    this.socket.cork();
+    for (const piece of pieces) this.socket.write(piece);
+    this.socket.uncork();
+  }
+
+  close(): void {
+    if (this.#isClosed) return;
+    this.#isClosed = true;
+    clearInterval(this.#watch);
+    this.socket.destroy();
+    this.owner.onClosed();
+  }
+
+  #read(bytes: Buffer): void {
+    if (this.#position === undefined) {
+      this.#header = Buffer.concat([this.#header, bytes]);
+      if (this.#header.length < OFFSET_BYTES) return;
+      [this.#position = 0] = decodeOffsets(this.#header.subarray(0, OFFSET_BYTES));
+      bytes = this.#header.subarray(OFFSET_BYTES);
+    }
+    this.owner.onData(this.#position, bytes);
+    this.#position += bytes.length;
+  }
+}
