@@ -26,6 +26,8 @@ export interface Tool<Shape extends z.ZodRawShape> {
 export interface ToolCall {
   /** Aborts when the agent cancels (with the reason "cancelled"), or the call's time is up. */
   signal: AbortSignal;
+  /** Tells a client that asked for progress. */
+  progress: (done: number, total?: number) => Promise<void>;
 }
 
 /** Gives every tool strict arguments, a deadline, and one shape of result and of error. */
@@ -42,8 +44,18 @@ export class Toolbox {
       const controller = new AbortController();
       const deadline = setTimeout(() => controller.abort(), CALL_DEADLINE_MS);
       mcpReq.signal.addEventListener("abort", () => controller.abort("cancelled"), { once: true });
+      let reported = -1;
+      const progress = async (done: number, total?: number): Promise<void> => {
+        const progressToken = mcpReq._meta?.progressToken;
+        // The protocol lets progress only rise.
+        if (progressToken === undefined || done <= reported) return;
+        await mcpReq.notify({
+          method: "notifications/progress",
+          params: { progressToken, progress: (reported = done), total },
+        });
+      };
       try {
-        const result = await tool.run(input as z.output<z.ZodObject<Shape>>, { signal: controller.signal });
+        const result = await tool.run(input as z.output<z.ZodObject<Shape>>, { signal: controller.signal, progress });
         return { content: [{ type: "text", text: JSON.stringify(result) }], structuredContent: { ...result } };
       } catch (error) {
         const late = new MeshError("link_lost", `No answer came within ${CALL_DEADLINE_MS / 1000} s.`);

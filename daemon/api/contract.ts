@@ -11,6 +11,7 @@ import { pairingRoutes } from "./routes/pairing.js";
 import { peerRoutes } from "./routes/peer.js";
 import type { RouteSpec } from "./routes/spec.js";
 import { terminalLocalRoutes, terminalRoutes } from "./routes/terminals.js";
+import { transferLocalRoutes, transferRoutes } from "./routes/transfers.js";
 import { parseReply } from "./validate.js";
 
 /** Served on the loopback alone. */
@@ -21,11 +22,19 @@ export const LOCAL_ROUTES = {
   ...networkRoutes,
   ...execLocalRoutes,
   ...terminalLocalRoutes,
+  ...transferLocalRoutes,
   ...forwardLocalRoutes,
 };
 
 /** Served behind the gate; clients reach `/v1/REST` as `/v1/machines/:machine/REST`. */
-export const MACHINE_ROUTES = { ...execRoutes, ...terminalRoutes, ...jobRoutes, ...fileRoutes, ...forwardRoutes };
+export const MACHINE_ROUTES = {
+  ...execRoutes,
+  ...terminalRoutes,
+  ...jobRoutes,
+  ...fileRoutes,
+  ...transferRoutes,
+  ...forwardRoutes,
+};
 
 export const ROUTES = { ...LOCAL_ROUTES, ...MACHINE_ROUTES, ...peerRoutes };
 

@@ -6,6 +6,7 @@ import { Gpus } from "./gpus.js";
 import { Jobs } from "./jobs/jobs.js";
 import { Launcher } from "./launcher.js";
 import { Terminals } from "./terminals/terminals.js";
+import { Partials } from "./transfer/partials.js";
 
 const TIDY_MS = 3_600_000;
 
@@ -16,6 +17,7 @@ export class Services {
   readonly jobs: Jobs;
   readonly terminals: Terminals;
   readonly paths: Paths;
+  readonly partials: Partials;
   /** The loopback API's port, which no forward may reach. Set once it is listening. */
   apiPort = 0;
 
@@ -28,6 +30,7 @@ export class Services {
     this.jobs = new Jobs(home, this.launcher, this.gpus);
     this.terminals = new Terminals(home, this.launcher);
     this.paths = new Paths(home, this.launcher);
+    this.partials = new Partials(home);
     this.#tidy();
     setInterval(() => this.#tidy(), TIDY_MS).unref();
   }
@@ -41,6 +44,7 @@ export class Services {
     try {
       this.jobs.forgetOld();
       this.terminals.forgetOld();
+      this.partials.forgetOld();
     } catch (error) {
       this.log.warn(`tidying failed: ${messageOf(error)}`);
     }

@@ -36,6 +36,11 @@ t.test("it feels like ssh", withTmux, async (t) => {
   await seat.enter(":wq");
   await until("vim's file", () => atlas.read("note.txt") === "from vim\n");
 
+  await until(
+    "vim to leave",
+    async () =>
+      (await seat.tmux("display", "-p", "#{alternate_on}")).trim() === "0" && /atlas\$\s*$/.test(await seat.screen()),
+  );
   await seat.enter("exit 23");
   await seat.shows(/^code 23\nrestored$/m);
   t.strictSame((await laptop.json("terminal", "ls")).sessions, [], "nothing is left behind");

@@ -78,7 +78,8 @@ export class Lab {
   router(kind) {
     const router = this.lan();
     router.port = this.#plug(router, this.internet);
-    router.ip(`addr add ${router.subnet}.1/24 dev br0`, `addr add ${this.#publicAddress()}/24 dev eth0`);
+    router.publicAddress = this.#publicAddress();
+    router.ip(`addr add ${router.subnet}.1/24 dev br0`, `addr add ${router.publicAddress}/24 dev eth0`);
     router.run("sysctl", "-qw", "net.ipv4.ip_forward=1");
     router.gateway = `${router.subnet}.1`;
     router.become = (next) => {
@@ -88,9 +89,15 @@ export class Lab {
         chain source { type nat hook postrouting priority 100; oifname eth0 masquerade ${masquerade}; }
         chain own { type filter hook input priority 0; policy drop; }
         chain across { type filter hook forward priority 0; ${rule}
+          ct status dnat accept
           iifname eth0 ct state new,invalid,untracked drop; }
       }`);
     };
+    router.forward = (port, to) =>
+      router.run(
+        "nft",
+        `add chain ip lab ports { type nat hook prerouting priority -100; }; add rule ip lab ports iifname eth0 tcp dport ${port} dnat to ${to}`,
+      );
     router.become(kind);
     return router;
   }

@@ -16,6 +16,7 @@ import { Machines } from "./machines.js";
 import { mountNetwork } from "./network.js";
 import { mountProxy } from "./proxy.js";
 import { mountSessions } from "./terminals.js";
+import { mountTransfers } from "./transfers.js";
 
 const DEFAULT_API_PORT = 8780;
 const BODY_LIMIT = 32 * 1024 * 1024;
@@ -53,6 +54,7 @@ export class LocalServer {
     mountNetwork(app, home, fleet);
     mountExec(app, machines);
     mountSessions(app, machines, fleet.directory);
+    mountTransfers(app, machines, fleet.directory);
     mountForwards(app, machines, fleet, () => this.port);
     mountProxy(app, machines);
   }

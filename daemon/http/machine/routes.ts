@@ -7,6 +7,7 @@ import { mountForwardRoutes } from "./forwards.js";
 import { mountJobRoutes } from "./jobs.js";
 import { mountPeerRoutes } from "./peer.js";
 import { mountTerminalRoutes } from "./terminals.js";
+import { mountTransferRoutes } from "./transfers.js";
 
 /** All that a peer can reach. */
 export function mountMachineApi(gate: Gate, fleet: Fleet, services: Services): void {
@@ -15,5 +16,6 @@ export function mountMachineApi(gate: Gate, fleet: Fleet, services: Services): v
   mountTerminalRoutes(gate, services, fleet.trust);
   mountJobRoutes(gate, services);
   mountFileRoutes(gate, services);
+  mountTransferRoutes(gate, services);
   mountForwardRoutes(gate, services);
 }

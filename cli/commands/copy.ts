@@ -1,0 +1,95 @@
+import type { Command } from "commander";
+import { DaemonClient } from "../../daemon/api/client.js";
+import { MeshError } from "../../daemon/api/errors.js";
+import type { StartTransfer, Transfer } from "../../daemon/api/routes/transfers.js";
+import { formatBytes, plural } from "../../daemon/api/text.js";
+import { defineReport } from "../arguments.js";
+import { parseLocation } from "../locations.js";
+import { report, say } from "../output.js";
+import { ProgressBar } from "../progress.js";
+
+interface Options {
+  recursive?: boolean;
+  exclude?: string[];
+  clobber: boolean;
+}
+
+export function register(program: Command): void {
+  for (const [name, summary, example] of [
+    ["cp", "copy files between any two machines, as scp would", "mesh cp -r --exclude node_modules src atlas:work/"],
+    ["mv", "move them, deleting only what has been verified", "mesh mv atlas:results.tar nas:archive/"],
+  ] as const) {
+    defineReport(program, `${name} <paths...>`, summary, example)
+      .usage("[options] [MACHINE:]SRC... [MACHINE:]DEST")
+      .option("-r, --recursive", name === "cp" ? "copy folders too" : "accepted; folders are always moved")
+      .option("--exclude <glob>", "leave out what matches; may be repeated", (glob, earlier: string[] = []) => [
+        ...earlier,
+        glob,
+      ])
+      .option("-n, --no-clobber", "replace nothing")
+      .action(async (words: string[], { recursive, exclude, clobber }: Options, self: Command) => {
+        const sources = words.map((word) => parseLocation(word, process.cwd(), process.platform));
+        const dest = sources.pop();
+        const [first] = sources;
+        if (!dest || !first || words.includes(""))
+          return self.error("error: give at least one source, and a destination");
+        if (sources.some(({ machine }) => machine.toLowerCase() !== first.machine.toLowerCase())) {
+          return self.error("error: the sources must all be on one machine");
+        }
+        const ends = {
+          sourceMachine: first.machine,
+          sourcePaths: sources.map(({ path }) => path),
+          destMachine: dest.machine,
+          destPath: dest.path,
+        };
+        const result = await run({
+          ...ends,
+          recursive: recursive ?? name === "mv",
+          move: name === "mv",
+          overwrite: clobber,
+          exclude,
+        });
+        report(result, () => describe(result, name === "mv" ? "Moved" : "Copied"));
+        if (result.status !== "done") process.exitCode = 1;
+      });
+  }
+}
+
+async function run(body: StartTransfer): Promise<Transfer> {
+  const response = await new DaemonClient().fetch("POST /v1/transfers/run", { body });
+  const bar = new ProgressBar();
+  let latest: Transfer | undefined;
+  let unfinished = "";
+  response.setEncoding("utf8").on("data", (text: string) => {
+    const lines = (unfinished + text).split("\n");
+    unfinished = lines.pop() ?? "";
+    for (const line of lines) bar.show((latest = JSON.parse(line) as Transfer));
+  });
+  await new Promise((resolve) => response.on("error", resolve).on("close", resolve));
+  bar.clear();
+  if (latest && latest.status !== "running") return latest;
+  throw new MeshError("link_lost", "The daemon on this machine stopped during the transfer.", {
+    suggestion: "Run mesh up, then the same command: only the rest will be sent.",
+  });
+}
+
+function describe(
+  { status, files, unchanged, bytesSent, durationMs, failures, failureCount, error }: Transfer,
+  verb: string,
+): void {
+  const tally = `${plural(files, "file")}${unchanged > 0 ? `, ${unchanged} unchanged` : ""}`;
+  say(
+    (status === "done" || files > 0) &&
+      `${verb} ${tally}; sent ${formatBytes(bytesSent)} in ${(durationMs / 1000).toFixed(1)} s.`,
+  );
+  say(
+    ...failures.map(({ message }) => `mesh: ${message}`),
+    failureCount > failures.length && `mesh: And ${failureCount - failures.length} more.`,
+  );
+  const isListed = error?.code === "transfer_failed" || failures.some(({ message }) => message === error?.message);
+  say(
+    status === "cancelled" && "mesh: The transfer was cancelled.",
+    error !== null && !isListed && `mesh: ${error.message}`,
+    error?.suggestion,
+  );
+}

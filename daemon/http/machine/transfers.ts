@@ -1,0 +1,17 @@
+import type { Services } from "../../services/services.js";
+import { serveEnd } from "../../services/transfer/protocol.js";
+import { Receiver } from "../../services/transfer/receiver.js";
+import { Sender } from "../../services/transfer/sender.js";
+import { acceptStream } from "../app.js";
+import type { Gate } from "../gate.js";
+
+export function mountTransferRoutes(gate: Gate, { paths, partials }: Services): void {
+  gate.route("GET /v1/transfer/send", ({ request, reply, caller }) => {
+    const stream = acceptStream(request, reply);
+    serveEnd(stream, caller, "source", () => new Sender(stream, caller, paths).run());
+  });
+  gate.route("GET /v1/transfer/receive", ({ request, reply, caller }) => {
+    const stream = acceptStream(request, reply);
+    serveEnd(stream, caller, "dest", () => new Receiver(stream, caller, paths, partials).run());
+  });
+}

@@ -1,0 +1,196 @@
+import { randomBytes } from "node:crypto";
+import {
+  chmodSync,
+  existsSync,
+  lstatSync,
+  lutimesSync,
+  mkdirSync,
+  readlinkSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  utimesSync,
+  writeFileSync,
+  type Stats,
+} from "node:fs";
+import { dirname, sep } from "node:path";
+import { MeshError } from "../../api/errors.js";
+import { fileError, protectedPath, type Paths } from "../files/paths.js";
+import { attempt } from "../keeper.js";
+import { createFresh, place, secondsOf } from "./incoming-file.js";
+import { foldedName, nameProblem } from "./names.js";
+import { partialPath } from "./partials.js";
+import { identityOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes, type Entry, type Message } from "./protocol.js";
+
+type Named = Extract<Entry, { name: string }>;
+
+/** What an entry needs. `inFailedFolder` has already been reported, with its folder. */
+export type Plan =
+  | { action: "receive"; path: string }
+  | { action: "made" | "entered"; path: string }
+  | { action: "unchanged" | "inFailedFolder" }
+  | { action: "close"; path: string; finish: () => void };
+
+interface OpenFolder {
+  /** Absent when it could not be made. */
+  path?: string;
+  finish?: () => void;
+  names?: Map<string, string>;
+}
+
+/** Turns a listing into paths inside the destination. It only ever descends into real folders, never through a link. */
+export class Destination {
+  readonly #stack: OpenFolder[] = [];
+  readonly #path: string;
+  readonly #isFolder: boolean;
+  #ignoresCase: boolean | undefined;
+  #lastRoot = -1;
+  readonly #rootNames = new Map<string, string>();
+
+  constructor(
+    private readonly orders: Message<"receiveOrders">,
+    private readonly paths: Paths,
+  ) {
+    const path = paths.resolve(orders.path);
+    this.#path = toBytes(path);
+    this.#isFolder = statSync(path, { throwIfNoEntry: false })?.isDirectory() ?? false;
+    const mustBeFolder = orders.isFolder || orders.names.length > 1;
+    if (this.#isFolder || (!mustBeFolder && existsSync(dirname(path)))) return;
+    throw new MeshError("file_not_found", `The folder ${mustBeFolder ? path : dirname(path)} does not exist.`, {
+      suggestion: "Make that folder first, or give another.",
+    });
+  }
+
+  get isComplete(): boolean {
+    return this.#stack.length === 0;
+  }
+
+  /** Throws `bad_reply` for a listing that makes no sense, and anything else for this one entry. */
+  plan(entry: Exclude<Entry, { kind: "problem" }>): Plan {
+    const parent = this.#stack.at(-1);
+    if (entry.kind === "leave") {
+      if (!this.#stack.pop()) throw new MeshError("bad_reply", "The sender left a folder that it had not entered.");
+      return parent?.path && parent.finish
+        ? { action: "close", path: parent.path, finish: parent.finish }
+        : { action: "inFailedFolder" };
+    }
+    const entered: OpenFolder = {};
+    if (entry.kind === "folder" && this.#stack.push(entered) > MAX_DEPTH)
+      throw new MeshError("bad_reply", "The listing is too deep.");
+    if (parent && parent.path === undefined) return { action: "inFailedFolder" };
+    const path =
+      parent?.path === undefined
+        ? this.#rootPath(entry)
+        : this.#childPath(parent.path, entry.name, (parent.names ??= new Map<string, string>()));
+    try {
+      const existing = lstatSync(raw(path), { throwIfNoEntry: false });
+      if (entry.kind !== "folder") return this.#planFile(entry, path, existing);
+      entered.finish = this.#enter(entry, path, existing);
+      entered.path = path;
+      return { action: "entered", path };
+    } catch (error) {
+      throw fileError(error, shown(path));
+    }
+  }
+
+  /** A source's name comes from the caller, so a sender cannot slip in a file that was not asked for. */
+  #rootPath({ root, kind }: Named): string {
+    const name = root && root.index > this.#lastRoot ? this.orders.names[root.index] : undefined;
+    if (!root || name === undefined)
+      throw new MeshError("bad_reply", "The sender listed something that was not asked for.");
+    this.#lastRoot = root.index;
+    if (!this.#isFolder && kind !== "folder" && /[/\\]$/.test(this.orders.path)) {
+      throw new MeshError("file_not_found", `The folder ${shown(this.#path)} does not exist.`);
+    }
+    const path =
+      name === null || !this.#isFolder ? this.#path : this.#childPath(this.#path, toBytes(name), this.#rootNames);
+    for (let at = path; ; at = dirname(at)) {
+      const stat = lstatSync(raw(at), { throwIfNoEntry: false });
+      if (stat && identityOf(stat) === root.identity) {
+        throw new MeshError(
+          "invalid_argument",
+          `${shown(at)} cannot be copied or moved ${at === path ? "onto" : "into"} itself.`,
+        );
+      }
+      if (dirname(at) === at) return path;
+    }
+  }
+
+  #childPath(folder: string, name: string, siblings: Map<string, string>): string {
+    const path = folder + (folder.endsWith(sep) ? "" : sep) + name;
+    const problem = nameProblem(process.platform, name);
+    if (problem)
+      throw new MeshError("invalid_argument", `"${shown(name)}", in ${shown(folder)}, ${problem}.`, {
+        suggestion: "Rename it, or exclude it.",
+      });
+    const ignoresCase = (this.#ignoresCase ??= probeCase(folder));
+    if (!ignoresCase && siblings !== this.#rootNames) return path;
+    const key = ignoresCase ? foldedName(name) : name;
+    const other = siblings.get(key);
+    if (other !== undefined) {
+      throw new MeshError(
+        "file_exists",
+        `"${shown(name)}" and "${shown(other)}" would be one name in ${shown(folder)}.`,
+        { suggestion: "Rename one of them." },
+      );
+    }
+    siblings.set(key, name);
+    return path;
+  }
+
+  #enter(
+    { mode, mtimeMs, root }: Extract<Entry, { kind: "folder" }>,
+    path: string,
+    existing: Stats | undefined,
+  ): () => void {
+    if (existing && !existing.isDirectory())
+      throw new MeshError("file_exists", `${shown(path)} already exists, and is not a folder.`);
+    if (existing && this.paths.isStateFolder(shown(path))) throw protectedPath(shown(path));
+    if (!existing) mkdirSync(raw(path), 0o700);
+    // A folder that only receives another's contents, or that may not be replaced, keeps its own mode.
+    if (existing && ((root && path === this.#path) || !this.orders.overwrite)) return () => {};
+    if (existing && (mode & 0o700) !== 0o700) attempt(() => chmodSync(raw(path), existing.mode | 0o700));
+    return () => {
+      attempt(() => chmodSync(raw(path), mode & 0o7777));
+      attempt(() => utimesSync(raw(path), Date.now() / 1000, secondsOf(mtimeMs)));
+    };
+  }
+
+  #planFile(entry: Exclude<Named, { kind: "folder" }>, path: string, existing: Stats | undefined): Plan {
+    const { overwrite, durable } = this.orders;
+    // A move sends even what looks unchanged, because it deletes only what has been verified.
+    if (existing && !durable && isUnchanged(entry, path, existing)) {
+      const isModeStale = entry.kind === "file" && overwrite && (existing.mode & 0o1777) !== (entry.mode & 0o1777);
+      if (isModeStale) attempt(() => chmodSync(raw(path), entry.mode & 0o1777));
+      return { action: "unchanged" };
+    }
+    if (existing && !existing.isFile() && !existing.isSymbolicLink()) {
+      throw new MeshError(
+        "not_a_file",
+        `${shown(path)} is ${existing.isDirectory() ? "a folder" : "a pipe, socket or device"}, and was not replaced.`,
+      );
+    }
+    if (existing && !overwrite) throw new MeshError("file_exists", `${shown(path)} already exists.`);
+    if (entry.kind === "file") return { action: "receive", path };
+    const partial = raw(partialPath(path));
+    createFresh(partial, () => symlinkSync(raw(entry.target), partial));
+    attempt(() => lutimesSync(partial, Date.now() / 1000, secondsOf(entry.mtimeMs)));
+    place(partial, path, overwrite);
+    return { action: "made", path };
+  }
+}
+
+function isUnchanged(entry: Exclude<Named, { kind: "folder" }>, path: string, existing: Stats): boolean {
+  if (entry.kind === "link") return existing.isSymbolicLink() && readlinkSync(raw(path), "latin1") === entry.target;
+  // Times are set to the microsecond.
+  return existing.isFile() && existing.size === entry.size && Math.abs(existing.mtimeMs - entry.mtimeMs) < 0.01;
+}
+
+/** Whether the file system under `folder` ignores letter case. */
+function probeCase(folder: string): boolean {
+  const stem = folder + sep + PARTIAL_PREFIX + randomBytes(8).toString("hex");
+  if (!attempt(() => writeFileSync(raw(`${stem}-a`), "", { flag: "wx" }))) return process.platform !== "linux";
+  const ignoresCase = existsSync(raw(`${stem}-A`));
+  rmSync(raw(`${stem}-a`));
+  return ignoresCase;
+}

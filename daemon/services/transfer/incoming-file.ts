@@ -1,0 +1,189 @@
+/** A file on its way in. It takes its name only when whole and verified, by a rename. */
+import { createHash } from "node:crypto";
+import {
+  closeSync,
+  constants,
+  fchmodSync,
+  fsync,
+  futimesSync,
+  linkSync,
+  lstatSync,
+  openSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
+import { open, type FileHandle } from "node:fs/promises";
+import { promisify } from "node:util";
+import { errnoOf, MeshError } from "../../api/errors.js";
+import { attempt } from "../keeper.js";
+import { CHUNK_BYTES, hashRange } from "./content.js";
+import { partialPath } from "./partials.js";
+import { raw, shown, type FileEntry } from "./protocol.js";
+
+export interface Placing {
+  overwrite: boolean;
+  /** Synced before it counts as stored, because the source is about to be deleted. */
+  durable: boolean;
+}
+
+export function mismatch(path: string): MeshError {
+  return new MeshError("file_changed", `${shown(path)} did not arrive as it was sent, and was not kept.`);
+}
+
+/** Makes `partial` with `create`, which must refuse to follow or replace anything there. */
+export function createFresh<T>(partial: Buffer, create: () => T): T {
+  try {
+    return create();
+  } catch (error) {
+    if (errnoOf(error) !== "EEXIST") throw error;
+    rmSync(partial);
+    return create();
+  }
+}
+
+/** Returns a promise only when it has to wait for the disk. */
+export function storeSmall(
+  path: string,
+  entry: FileEntry,
+  pieces: Buffer[],
+  hash: string,
+  placing: Placing,
+): Promise<void> | undefined {
+  const bytes = pieces.length === 1 && pieces[0] ? pieces[0] : Buffer.concat(pieces);
+  if (bytes.length !== entry.size || createHash("sha256").update(bytes).digest("hex") !== hash) throw mismatch(path);
+  const partial = raw(partialPath(path));
+  const fd = createFresh(partial, () => openSync(partial, "wx", 0o600));
+  const finish = (work: () => void): undefined => {
+    try {
+      try {
+        work();
+      } finally {
+        closeSync(fd);
+      }
+      place(partial, path, placing.overwrite);
+    } catch (error) {
+      rmSync(partial, { force: true });
+      throw error;
+    }
+  };
+  const fill = (): void => {
+    writeFileSync(fd, bytes);
+    stamp(fd, entry);
+  };
+  if (!placing.durable) return finish(fill);
+  const synced = (async (): Promise<void> => {
+    fill();
+    await promisify(fsync)(fd);
+  })();
+  return synced.then(
+    () => finish(() => {}),
+    (error: unknown) =>
+      finish(() => {
+        throw error;
+      }),
+  );
+}
+
+export class LargeFile {
+  readonly #hash = createHash("sha256");
+  #batch: Buffer[] = [];
+  #batchStart: number;
+  #writing = Promise.resolve();
+
+  private constructor(
+    private readonly file: FileHandle,
+    private readonly path: string,
+    private readonly entry: FileEntry,
+    public position: number,
+    private readonly signal: AbortSignal,
+  ) {
+    this.#batchStart = position;
+  }
+
+  static async open(path: string, entry: FileEntry, offset: number, signal: AbortSignal): Promise<LargeFile> {
+    const partial = raw(partialPath(path));
+    if (offset === 0) closeSync(createFresh(partial, () => openSync(partial, "wx", 0o600)));
+    const file = await open(partial, constants.O_RDWR | (constants.O_NOFOLLOW ?? 0));
+    const large = new LargeFile(file, path, entry, offset, signal);
+    try {
+      // Cutting an empty file to nothing would make ext4 flush all of it at the close.
+      if (offset > 0) await file.truncate(offset);
+      if (!entry.isSparse) await hashRange(file, 0, offset, false, large.#hash, signal);
+      return large;
+    } catch (error) {
+      await file.close();
+      throw error;
+    }
+  }
+
+  /** Returns a promise when the caller should wait for the disk. */
+  write(bytes: Buffer): Promise<void> | undefined {
+    if (!this.entry.isSparse) this.#hash.update(bytes);
+    this.#batch.push(bytes);
+    this.position += bytes.length;
+    return this.position - this.#batchStart >= CHUNK_BYTES || this.#batch.length > 512 ? this.#flush() : undefined;
+  }
+
+  async seek(offset: number): Promise<void> {
+    if (offset === this.position) return;
+    await this.#flush();
+    this.position = this.#batchStart = offset;
+  }
+
+  async finish(hash: string, { overwrite, durable }: Placing): Promise<void> {
+    const { file, entry, path } = this;
+    await this.#flush();
+    await this.#writing;
+    if (entry.isSparse) {
+      await file.truncate(entry.size);
+      await hashRange(file, 0, entry.size, true, this.#hash, this.signal);
+    }
+    if (this.#hash.digest("hex") !== hash || (await file.stat()).size !== entry.size) throw mismatch(path);
+    stamp(file.fd, entry);
+    if (durable) await file.sync();
+    await file.close();
+    place(raw(partialPath(path)), path, overwrite);
+  }
+
+  async close(): Promise<void> {
+    await this.#writing.catch(() => {});
+    await this.file.close();
+  }
+
+  /** One write is on its way while the next is gathered. */
+  async #flush(): Promise<void> {
+    const [batch, start, end] = [this.#batch, this.#batchStart, this.position];
+    [this.#batch, this.#batchStart] = [[], end];
+    await this.#writing;
+    this.#writing = (async (): Promise<void> => {
+      // A full disk first shows as a short write; trying the rest gets the reason.
+      for (let at = start; at < end;) {
+        at += (await this.file.writev(at === start ? batch : [Buffer.concat(batch).subarray(at - start)], at))
+          .bytesWritten;
+      }
+    })();
+    this.#writing.catch(() => {});
+  }
+}
+
+/** Set-user and set-group bits are dropped: they would lend this user's rights to a peer's program. */
+function stamp(fd: number, { mode, mtimeMs }: FileEntry): void {
+  // Some file systems have no modes.
+  attempt(() => fchmodSync(fd, mode & 0o1777));
+  futimesSync(fd, Date.now() / 1000, secondsOf(mtimeMs));
+}
+
+/** Node reads a negative number as "now", but takes a date. */
+export function secondsOf(mtimeMs: number): number | Date {
+  return mtimeMs < 0 ? new Date(mtimeMs) : mtimeMs / 1000;
+}
+
+export function place(partial: Buffer, path: string, overwrite: boolean): void {
+  if (overwrite) return renameSync(partial, raw(path));
+  // Unlike a rename, a link fails if the name has been taken meanwhile.
+  if (!lstatSync(partial).isSymbolicLink() && attempt(() => linkSync(partial, raw(path)))) return rmSync(partial);
+  if (lstatSync(raw(path), { throwIfNoEntry: false }))
+    throw new MeshError("file_exists", `${shown(path)} already exists.`);
+  renameSync(partial, raw(path));
+}

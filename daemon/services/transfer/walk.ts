@@ -1,0 +1,94 @@
+import { lstatSync, opendirSync, readlinkSync, type Stats } from "node:fs";
+import { sep } from "node:path";
+import { MeshError } from "../../api/errors.js";
+import { fileError, protectedPath, type Paths } from "../files/paths.js";
+import { CHUNK_BYTES } from "./content.js";
+import { excluder } from "./exclude.js";
+import { identityOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes, type Entry, type Message } from "./protocol.js";
+
+export interface Found {
+  entry: Entry;
+  path: string;
+  /** Absent for what a move must leave in place. */
+  stat?: Stats;
+}
+
+/** Lists the sources depth first, holding only the folders that it is inside. It never follows a link that it finds. */
+export function* walk(
+  { paths: typed, recursive, move, exclude }: Message<"sendOrders">,
+  paths: Paths,
+): Generator<Found> {
+  const isExcluded = excluder(exclude);
+
+  function* visit(path: string, name: string, relative: string, depth: number, index?: number): Generator<Found> {
+    try {
+      const stat = lstatSync(raw(path));
+      if (
+        exclude.length > 0 &&
+        isExcluded(shown(relative || name), stat.isDirectory()) &&
+        !(depth === 0 && stat.isDirectory())
+      )
+        return;
+      const common = {
+        name,
+        mtimeMs: stat.mtimeMs,
+        root: index === undefined ? undefined : { index, identity: identityOf(stat) },
+      };
+      const { mode, size } = stat;
+      if (stat.isSymbolicLink())
+        return yield { path, stat, entry: { kind: "link", ...common, target: readlinkSync(raw(path), "latin1") } };
+      const isSparse = size > CHUNK_BYTES && stat.blocks * 512 < size;
+      if (stat.isFile()) return yield { path, stat, entry: { kind: "file", ...common, mode, size, isSparse } };
+      if (!stat.isDirectory())
+        throw new MeshError("not_a_file", `${shown(path)} is a pipe, socket or device, which cannot be copied.`);
+      if (!recursive)
+        throw new MeshError("not_a_file", `${shown(path)} is a folder.`, {
+          suggestion: "Add -r to copy it with all that is in it.",
+        });
+      if (paths.isStateFolder(shown(path))) throw protectedPath(shown(path));
+      if (depth >= MAX_DEPTH)
+        throw new MeshError("too_large", `${shown(path)} is more than ${MAX_DEPTH} folders deep.`);
+
+      const folder = opendirSync(raw(path), { encoding: "latin1", bufferSize: 128 });
+      try {
+        yield { path, entry: { kind: "folder", ...common, mode } };
+        for (let item; (item = folder.readSync());) {
+          if (item.name.startsWith(PARTIAL_PREFIX)) continue;
+          yield* visit(path + sep + item.name, item.name, relative ? `${relative}/${item.name}` : item.name, depth + 1);
+        }
+      } catch (error) {
+        yield problem(error, path);
+      } finally {
+        folder.closeSync();
+      }
+      // `folder/.` means what is in it, so the folder itself is not moved.
+      yield {
+        path,
+        stat: index !== undefined && meansContents(typed[index] ?? "") ? undefined : stat,
+        entry: { kind: "leave" },
+      };
+    } catch (error) {
+      yield problem(error, path);
+    }
+  }
+
+  for (const [index, source] of typed.entries()) {
+    try {
+      // As cp does: a link that is named is followed, unless trees are being copied.
+      const followLast = (!recursive && !move) || meansContents(source) || (!move && /[/\\]$/.test(source));
+      const path = toBytes(paths.resolve(source, { followLast }));
+      yield* visit(path, path.slice(path.lastIndexOf(sep) + 1), "", 0, index);
+    } catch (error) {
+      yield problem(error, toBytes(source));
+    }
+  }
+}
+
+/** Whether a path has no name of its own, such as `.`, `~` or a root. */
+export function meansContents(path: string): boolean {
+  return /(^|[/\\])\.{1,2}[/\\]*$|^(~|[a-z]:)?[/\\]*$/i.test(path);
+}
+
+function problem(error: unknown, path: string): Found {
+  return { path, entry: { kind: "problem", problem: fileError(error, shown(path)).toJSON() } };
+}

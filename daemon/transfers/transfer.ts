@@ -1,0 +1,188 @@
+/** The caller's part in a transfer: it opens both ends, joins them, and opens them again when a link is cut. */
+import { randomBytes } from "node:crypto";
+import { posix, win32 } from "node:path";
+import { MeshError, type ErrorDetail } from "../api/errors.js";
+import { frameHeader, messageFrame } from "../api/frames.js";
+import { isPassing, pause } from "../api/retry.js";
+import type { StartTransfer, Transfer } from "../api/routes/transfers.js";
+import { plural } from "../api/text.js";
+import type { Named } from "../fleet/directory.js";
+import type { Machines } from "../http/local/machines.js";
+import { framesOf, read, TransferFrame, type Message } from "../services/transfer/protocol.js";
+import { meansContents } from "../services/transfer/walk.js";
+
+/** How long a transfer waits for a machine to come back. */
+const PATIENCE_MS = 60_000;
+/** The receiver reports five times a second. */
+const SILENCE_MS = 60_000;
+
+export class RunningTransfer {
+  readonly id = `transfer-${randomBytes(6).toString("hex")}`;
+  readonly ended: Promise<void>;
+  readonly #controller = new AbortController();
+  readonly #startedAt = performance.now();
+  #endedAt: number | undefined;
+  #error: MeshError | undefined;
+  #progress: Message<"progress"> | undefined;
+  /** What earlier attempts achieved. */
+  readonly #earlier = { files: 0, bytesSent: 0 };
+  #lostAt: number | undefined;
+
+  constructor(
+    private readonly request: StartTransfer,
+    private readonly ends: { source: Named; dest: Named },
+    private readonly isSourceWindows: boolean,
+    private readonly machines: Machines,
+  ) {
+    this.ended = this.#run()
+      .catch((error: unknown) => void (this.#error = MeshError.from(error)))
+      .finally(() => (this.#endedAt = performance.now()));
+  }
+
+  cancel(): Promise<void> {
+    if (this.#endedAt === undefined) this.#controller.abort();
+    return this.ended;
+  }
+
+  describe(): Transfer {
+    const {
+      files = 0,
+      unchanged = 0,
+      bytesDone = 0,
+      bytesTotal = null,
+      bytesSent = 0,
+      failures = [],
+      failureCount = 0,
+    } = this.#progress ?? {};
+    const isRunning = this.#endedAt === undefined;
+    const isCancelled = this.#error !== undefined && this.#controller.signal.aborted;
+    return {
+      transferId: this.id,
+      status: isRunning ? "running" : isCancelled ? "cancelled" : this.#error ? "failed" : "done",
+      isReconnecting: isRunning && this.#lostAt !== undefined,
+      files: this.#earlier.files + files,
+      unchanged: Math.max(0, unchanged - this.#earlier.files),
+      bytesDone,
+      bytesTotal: isRunning || this.#error ? bytesTotal : bytesDone,
+      bytesSent: this.#earlier.bytesSent + bytesSent,
+      durationMs: Math.round((this.#endedAt ?? performance.now()) - this.#startedAt),
+      failures: failures.map((failure) => this.#blame(failure).toJSON()),
+      failureCount,
+      error: isCancelled ? null : (this.#error?.toJSON() ?? null),
+    };
+  }
+
+  async #run(): Promise<void> {
+    for (let hasRepassed = false; ;) {
+      try {
+        const { needsAnotherPass, failures, failureCount } = await this.#attempt();
+        const [first] = failures;
+        if (failureCount === 0) return;
+        if (needsAnotherPass && !hasRepassed) {
+          hasRepassed = true;
+          continue;
+        }
+        if (first && failureCount === 1) throw this.#blame(first);
+        throw new MeshError(
+          "transfer_failed",
+          `${plural(failureCount, "file")} failed. The first: ${first ? this.#blame(first).message : ""}`,
+        );
+      } catch (error) {
+        // A machine that was never reached is simply offline.
+        if (
+          !isPassing(error) ||
+          this.#controller.signal.aborted ||
+          (!this.#progress && MeshError.from(error).is("machine_offline"))
+        )
+          throw error;
+        this.#lostAt ??= performance.now();
+        if (performance.now() - this.#lostAt < PATIENCE_MS) await pause();
+        else
+          throw new MeshError("link_lost", MeshError.from(error).message, {
+            suggestion: "Run it again: only the rest will be sent.",
+          });
+      }
+    }
+  }
+
+  async #attempt(): Promise<Message<"progress">> {
+    const {
+      sourcePaths: paths,
+      destPath,
+      destIsFolder = false,
+      move = false,
+      recursive = move,
+      overwrite = false,
+      exclude = [],
+    } = this.request;
+    const names = paths.map((path) =>
+      meansContents(path) ? null : (this.isSourceWindows ? win32 : posix).basename(path),
+    );
+    const sendOrders: Message<"sendOrders"> = { paths, recursive, move, exclude };
+    const receiveOrders: Message<"receiveOrders"> = {
+      path: destPath,
+      names,
+      isFolder: destIsFolder,
+      overwrite,
+      durable: move,
+    };
+    const { signal } = this.#controller;
+    const [sending, receiving] = await Promise.allSettled([
+      this.machines.stream(
+        this.ends.source,
+        "GET /v1/transfer/send",
+        {},
+        signal,
+        messageFrame(TransferFrame.orders, sendOrders),
+      ),
+      this.machines.stream(
+        this.ends.dest,
+        "GET /v1/transfer/receive",
+        {},
+        signal,
+        messageFrame(TransferFrame.orders, receiveOrders),
+      ),
+    ]);
+    const close = (): void => [sending, receiving].forEach((end) => end.status === "fulfilled" && end.value.destroy());
+    const silence = setTimeout(close, SILENCE_MS);
+    try {
+      if (sending.status === "rejected") throw sending.reason;
+      if (receiving.status === "rejected") throw receiving.reason;
+      const [sender, receiver] = [sending.value, receiving.value];
+      sender.once("close", () => sender.readableEnded || receiver.destroy()).pipe(receiver);
+      let isFirstReport = true;
+      for await (const frames of framesOf(receiver)) {
+        silence.refresh();
+        for (const [type, payload] of frames) {
+          if (type === TransferFrame.error) throw this.#blame(read("error", payload));
+          if (type === TransferFrame.want || type === TransferFrame.stored) {
+            if (sender.writableLength > 8 * 1024 * 1024)
+              throw new MeshError("bad_reply", "The destination is flooding the source.");
+            if (sender.writable) sender.write(Buffer.concat([frameHeader(type, payload.length), payload]));
+          }
+          if (type !== TransferFrame.progress) continue;
+          if (isFirstReport) this.#carryOver();
+          isFirstReport = false;
+          this.#progress = read("progress", payload);
+          if (this.#progress.isFinal) return this.#progress;
+        }
+      }
+      throw new MeshError("link_lost", "The link was lost during the transfer.");
+    } catch (error) {
+      throw error instanceof MeshError ? error : new MeshError("link_lost", "The link was lost during the transfer.");
+    } finally {
+      clearTimeout(silence);
+      close();
+    }
+  }
+
+  #carryOver(): void {
+    this.#earlier.files += this.#progress?.files ?? 0;
+    this.#earlier.bytesSent += this.#progress?.bytesSent ?? 0;
+    this.#lostAt = undefined;
+  }
+
+  #blame({ side = "dest", ...detail }: ErrorDetail & { side?: "source" | "dest" }): MeshError {
+    return MeshError.fromDetail({ ...detail, message: `On ${this.ends[side].name}: ${detail.message}` });
+  }
+}

@@ -1,0 +1,82 @@
+import { z } from "zod";
+import type { DaemonClient } from "../../daemon/api/client.js";
+import { MeshError } from "../../daemon/api/errors.js";
+import type { Transfer } from "../../daemon/api/routes/transfers.js";
+import { MachineArgument, type Toolbox, type ToolCall } from "../toolbox.js";
+
+const LONGEST_WAIT_SEC = 44;
+const transfer_id = z.string();
+
+export function addTransferTools(toolbox: Toolbox): void {
+  const { client } = toolbox;
+
+  toolbox.add("file_transfer", {
+    description:
+      "Copy or move a file or a folder of any size between any two machines, without passing it through you. Every " +
+      "file is verified, unchanged ones are skipped, and a cut link resumes. dest_dir must exist, and nothing there is " +
+      'replaced without overwrite. If it outlasts the call it answers "running" and goes on: follow it with ' +
+      "file_transfer_status. Move or overwrite only when the user asked for that.",
+    effect: "destroys",
+    input: {
+      source_machine_id: MachineArgument,
+      source_path: z.string().min(1).describe("~ and relative paths start at that machine's home folder"),
+      dest_machine_id: MachineArgument,
+      dest_dir: z.string().min(1),
+      move: z.boolean().optional(),
+      overwrite: z.boolean().optional(),
+      exclude: z.array(z.string()).optional().describe("Globs, such as node_modules or *.log"),
+    },
+    async run({ source_machine_id, source_path, dest_machine_id, dest_dir, ...options }, call) {
+      const ends = {
+        sourceMachine: source_machine_id,
+        sourcePaths: [source_path],
+        destMachine: dest_machine_id,
+        destPath: dest_dir,
+      };
+      const { transferId } = await client.call("POST /v1/transfers", {
+        body: { ...ends, ...options, destIsFolder: true, recursive: true },
+      });
+      try {
+        return await follow(client, transferId, LONGEST_WAIT_SEC, call);
+      } finally {
+        if (call.signal.reason === "cancelled")
+          await client.call("DELETE /v1/transfers/:transfer", { params: { transfer: transferId } });
+      }
+    },
+  });
+
+  toolbox.add("file_transfer_status", {
+    description: "The progress of a transfer that outlasted its call. Use wait_sec in place of polling.",
+    effect: "reads",
+    input: { transfer_id, wait_sec: z.number().min(0).optional() },
+    run: ({ transfer_id, wait_sec = 0 }, call) =>
+      follow(client, transfer_id, Math.min(wait_sec, LONGEST_WAIT_SEC), call),
+  });
+
+  toolbox.add("file_transfer_cancel", {
+    description: "Stop a transfer. What has arrived whole stays, and starting it again sends only the rest.",
+    effect: "adds",
+    input: { transfer_id },
+    run: ({ transfer_id: transfer }, { signal }) =>
+      client.call("DELETE /v1/transfers/:transfer", { params: { transfer }, signal }),
+  });
+}
+
+async function follow(
+  client: DaemonClient,
+  transfer: string,
+  seconds: number,
+  { signal, progress }: ToolCall,
+): Promise<Transfer> {
+  for (const deadline = performance.now() + seconds * 1000; ;) {
+    const waitSec = Math.max(0, Math.min(500, Math.round(deadline - performance.now()))) / 1000;
+    const state = await client.call("GET /v1/transfers/:transfer", {
+      params: { transfer },
+      query: { waitSec },
+      signal,
+    });
+    if (state.error) throw MeshError.fromDetail(state.error);
+    await progress(state.bytesDone, state.bytesTotal ?? undefined);
+    if (state.status !== "running" || waitSec === 0) return state;
+  }
+}
