@@ -1,4 +1,104 @@
+import { sep } from "node:path";
+import { pipeline } from "node:stream/promises";
+import type { FastifyReply } from "fastify";
+import { MeshError } from "../../api/errors.js";
+import type { Written } from "../../api/routes/files.js";
+import type { Caller } from "../../services/caller.js";
+import { parseRange } from "../../services/files/byte-range.js";
+import { Editor } from "../../services/files/edit-file.js";
+import { listFolder } from "../../services/files/list-folder.js";
+import { fileError } from "../../services/files/paths.js";
+import { readPage } from "../../services/files/read-page.js";
+import { chunksOf, withRegularFile, type OpenFile } from "../../services/files/regular-file.js";
+import { decodeBase64, writeAtomically } from "../../services/files/write-file.js";
 import type { Services } from "../../services/services.js";
 import type { Gate } from "../gate.js";
 
-export function mountFileRoutes(_gate: Gate, _services: Services): void {}
+/** Files in /proc and /sys claim a size of nothing or of one memory page, so small files are measured by reading. */
+const MEASURED_BYTES = 64 * 1024;
+/** Some of them have no end in practice. */
+const MAX_MEASURED_BYTES = 64 * 1024 * 1024;
+
+export function mountFileRoutes(gate: Gate, { paths }: Services): void {
+  const editor = new Editor();
+
+  async function at<T>(typed: string, caller: Caller, work: (path: string) => Promise<T>): Promise<T> {
+    // As typed first, so that a refusal is audited with its path.
+    caller.note({ path: typed });
+    const path = paths.resolve(typed);
+    caller.note({ path });
+    return work(path).catch((error: unknown) => {
+      throw fileError(error, path);
+    });
+  }
+
+  function write(
+    { path: typed, createParents }: { path: string; createParents?: boolean },
+    content: Buffer | AsyncIterable<Buffer>,
+    caller: Caller,
+  ): Promise<Written> {
+    return at(typed, caller, async (path) => {
+      if (typed.endsWith("/") || typed.endsWith(sep))
+        throw new MeshError("not_a_file", `${typed} names a folder.`, { suggestion: "Add the file's name." });
+      const written = await writeAtomically(path, content, { createParents, signal: caller.signal });
+      caller.note({ bytes: written.size });
+      return written;
+    });
+  }
+
+  gate.route("GET /v1/files", ({ query, caller }) =>
+    at(query.path, caller, (path) => listFolder(path, query.after ?? "", caller.signal)),
+  );
+  gate.route("GET /v1/files/read", ({ query, caller }) =>
+    at(query.path, caller, (path) => withRegularFile(path, (file) => readPage(file, query, caller.signal))),
+  );
+  gate.route("GET /v1/files/content", ({ query, reply, caller }) =>
+    at(query.path, caller, (path) => withRegularFile(path, (file) => download(file, reply, caller))),
+  );
+  gate.route("PUT /v1/files/content", ({ query, request, caller }) =>
+    // The request must outlast a failed write, or the error could not be sent.
+    write(query, request.raw.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>, caller),
+  );
+  gate.route("POST /v1/files/write", ({ body, caller }) =>
+    write(body, body.base64 ? decodeBase64(body.content) : Buffer.from(body.content), caller),
+  );
+  gate.route("POST /v1/files/edit", ({ body, caller }) => {
+    // Whether a text matches gives away what the file holds.
+    caller.require("files.read");
+    return at(body.path, caller, (path) => editor.edit(path, body, caller.signal));
+  });
+}
+
+async function download(file: OpenFile, reply: FastifyReply, caller: Caller): Promise<void> {
+  let { size } = file.stats;
+  if (size <= MEASURED_BYTES) {
+    size = 0;
+    for await (const chunk of chunksOf(file, caller.signal, 0, MAX_MEASURED_BYTES)) size += chunk.length;
+  }
+  const range = parseRange(reply.request.headers.range, size);
+  if (range === "unsatisfiable") {
+    void reply.header("content-range", `bytes */${size}`);
+    throw new MeshError("range_invalid", `${file.path} has ${size} bytes, and the range is outside them.`);
+  }
+  const { start, end } = range ?? { start: 0, end: size };
+  caller.note({ bytes: end - start });
+  const response = reply.hijack().raw.writeHead(range ? 206 : 200, {
+    "content-type": "application/octet-stream",
+    "content-length": end - start,
+    "accept-ranges": "bytes",
+    "last-modified": file.stats.mtime.toUTCString(),
+    ...(range && { "content-range": `bytes ${start}-${end - 1}/${size}` }),
+  });
+  async function* body(): AsyncGenerator<Buffer> {
+    let position = start;
+    for await (const chunk of chunksOf(file, caller.signal, start, end)) {
+      position += chunk.length;
+      yield chunk;
+    }
+    if (position < end) throw new MeshError("file_changed", `${file.path} shrank while it was being read.`);
+  }
+  // Once the head has gone, the only way to report a failure is to cut the stream, which `pipeline` does.
+  await pipeline(body(), response).catch((error: unknown) =>
+    caller.conclude("failed", { error: fileError(error, file.path).code }),
+  );
+}

@@ -1,0 +1,90 @@
+/** One page of a file: text where that loses nothing, and base64 otherwise. */
+import { isUtf8 } from "node:buffer";
+import { MeshError } from "../../api/errors.js";
+import { FILE_PAGE_BYTES, type FilePage, type ReadFile } from "../../api/routes/files.js";
+import { toWholeCharacter } from "../../api/utf8.js";
+import { chunksOf, isUtf16, passLines, readAt, type OpenFile } from "./regular-file.js";
+
+/** Enough to tell text from binary data that happens to hold one valid character. */
+const SAMPLE_BYTES = 64;
+
+export async function readPage(file: OpenFile, request: ReadFile, signal: AbortSignal): Promise<FilePage> {
+  const { startLine = 1, lineCount, maxBytes, offsetBytes = 0 } = request;
+  const byLines = request.startLine !== undefined || lineCount !== undefined;
+  const isWide = await isUtf16(file);
+  if (byLines && isWide) {
+    const suggestion = "Read it by byte range, which gives base64.";
+    throw new MeshError("not_text", `${file.path} is UTF-16, so its lines cannot be counted.`, { suggestion });
+  }
+  const mayBeText = !request.base64 && !isWide;
+  const align = async (at: number): Promise<number> => (mayBeText ? characterStart(file, at) : at);
+  const start = byLines ? await lineStart(file, startLine, signal) : await align(offsetBytes);
+
+  // The extra byte tells whether the file goes on, since /proc and /sys give false sizes.
+  const limit = maxBytes ?? FILE_PAGE_BYTES;
+  const ahead = await readAt(file, start, limit + 1);
+  if (ahead.length === 0 && start > file.stats.size)
+    throw new MeshError("range_invalid", `${file.path} has ${file.stats.size} bytes, so none is at ${start}.`);
+  const take = (length: number): Buffer => {
+    const bytes = ahead.subarray(0, length);
+    if (!byLines) return bytes;
+    const { lines, end } = passLines(bytes, lineCount);
+    return lines === lineCount || (lines > 0 && ahead.length > length) ? bytes.subarray(0, end) : bytes;
+  };
+
+  let page = take(limit);
+  if (page.length < ahead.length) page = toWholeCharacter(page);
+  const asText = mayBeText && isText(page);
+  if (!asText) {
+    // Base64 grows by a third. Its end is aligned as the next page's start will be, so no byte comes twice.
+    page = take(maxBytes ?? (FILE_PAGE_BYTES * 3) / 4);
+    page = page.subarray(0, (await align(start + page.length)) - start);
+  }
+
+  const end = start + page.length;
+  const truncated = page.length < ahead.length;
+  const passed = passLines(page);
+  const isEndKnown = ahead.length <= limit && (ahead.length > 0 || start === 0);
+  const encoding = asText ? "utf8" : "base64";
+  return {
+    path: file.path,
+    content: page.toString(encoding),
+    encoding,
+    size: isEndKnown ? start + ahead.length : Math.max(file.stats.size, start + ahead.length),
+    truncated,
+    offsetBytes: start,
+    nextOffsetBytes: truncated ? end : null,
+    nextLine: byLines && truncated && passed.end === page.length ? startLine + passed.lines : null,
+  };
+}
+
+/** NUL is valid UTF-8, but it marks binary data, or UTF-16 with no byte order mark. */
+function isText(bytes: Buffer): boolean {
+  return isUtf8(bytes) && !bytes.includes(0);
+}
+
+/** Steps back from an offset that is inside a character of text. */
+async function characterStart(file: OpenFile, offset: number): Promise<number> {
+  const from = Math.max(0, offset - 3);
+  const around = await readAt(file, from, SAMPLE_BYTES);
+  if (around.length <= offset - from) return offset;
+  const whole = toWholeCharacter(around.subarray(0, offset - from)).length;
+  const sample = toWholeCharacter(around.subarray(whole));
+  return from + whole + sample.length > offset && isText(sample) ? from + whole : offset;
+}
+
+async function lineStart(file: OpenFile, line: number, signal: AbortSignal): Promise<number> {
+  if (line === 1) return 0;
+  let [passed, position, isLineOpen] = [0, 0, false];
+  for await (const chunk of chunksOf(file, signal)) {
+    const { lines, end } = passLines(chunk, line - 1 - passed);
+    passed += lines;
+    if (passed === line - 1) return position + end;
+    position += chunk.length;
+    isLineOpen = end < chunk.length;
+  }
+  throw new MeshError(
+    "range_invalid",
+    `${file.path} ends at line ${passed + Number(isLineOpen)}, before line ${line}.`,
+  );
+}
