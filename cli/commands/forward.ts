@@ -1,3 +1,166 @@
-import type { Command } from "commander";
+import { isIP } from "node:net";
+import type { Duplex } from "node:stream";
+import { InvalidArgumentError, type Command } from "commander";
+import { DaemonClient } from "../../daemon/api/client.js";
+import { MeshError } from "../../daemon/api/errors.js";
+import { FrameDecoder, parseMessage } from "../../daemon/api/frames.js";
+import type { Forward, OpenForward } from "../../daemon/api/routes/forwards.js";
+import { define, defineReport } from "../arguments.js";
+import { exitOnClosedPipe, print, printTable, report, say } from "../output.js";
 
-export function register(_program: Command): void {}
+/** Once the server has finished, a pipe's input may be idle for this long. */
+const LINGER_MS = 1000;
+
+interface Ports {
+  listenPort?: number;
+  host?: string;
+  port: number;
+}
+
+interface ForwardOptions {
+  reverse?: boolean;
+  bind?: string;
+  background?: boolean;
+}
+
+export function register(program: Command): void {
+  const client = new DaemonClient();
+  const forward = defineReport(
+    program,
+    "forward",
+    "reach a port of another machine from here, until Ctrl-C",
+    "mesh forward atlas 8888",
+  )
+    .argument("<machine>")
+    .argument("<ports>", "[LOCALPORT:][HOST:]PORT; a LOCALPORT of 0 is any free port", parsePorts)
+    .option("-R, --reverse", "listen on that machine, at the first port, and connect to HOST:PORT from here")
+    .option("--bind <address>", "listen at this address (default: 127.0.0.1)", parseBind)
+    .option("-f, --background", "leave it open in the daemon, and print its id")
+    .action(async (machine: string, { listenPort, host, port }: Ports, options: ForwardOptions) => {
+      const { reverse, bind, background } = options;
+      const ports = reverse ? { port: listenPort ?? port, localPort: port } : { port, localPort: listenPort };
+      const body = { machine, host, reverse, bind, ...ports };
+      if (!background) return hold(client, body);
+      report(await client.call("POST /v1/forwards", { body }), (opened) => {
+        print(opened.id);
+        announce(opened, `To end it: mesh forward close ${opened.id}`);
+      });
+    });
+
+  defineReport(forward, "ls", "list the forwards opened from this machine", "mesh forward ls").action(async () => {
+    report(await client.call("GET /v1/forwards", {}), ({ forwards }) =>
+      printTable(
+        ["ID", "LISTENS AT", "LEADS TO", "STATUS", "CONNECTIONS", "LAST ERROR"],
+        forwards.map((one) => [
+          one.id,
+          ...ends(one),
+          one.status,
+          String(one.connections),
+          one.lastError?.message ?? "",
+        ]),
+      ),
+    );
+  });
+
+  defineReport(forward, "close <id>", "close a forward and its connections", "mesh forward close fwd-5e0c91d2").action(
+    async (id: string) => {
+      report(await client.call("DELETE /v1/forwards/:forward", { params: { forward: id } }), () => say("Closed."));
+    },
+  );
+
+  define(
+    program,
+    "pipe",
+    "join stdin and stdout to a port of another machine",
+    "ssh -o ProxyCommand='mesh pipe %h %p' atlas",
+  )
+    .argument("<machine>")
+    .argument("<port>", "[HOST:]PORT", parseDestination)
+    .action(async (machine: string, { host, port }: Ports) => {
+      await pipe(await client.stream("GET /v1/forwards/pipe", { query: { machine, host, port } }), machine);
+    });
+}
+
+function readPorts(text: string): Ports | undefined {
+  const [, first, bracketed, name, last] = /^(?:(\d+):)?(?:\[([^\]]+)\]:|([\w.-]+):)?(\d+)$/.exec(text) ?? [];
+  const [listenPort, port] = [first === undefined ? undefined : Number(first), Number(last)];
+  const isValid = port >= 1 && port <= 65_535 && (listenPort ?? 0) <= 65_535;
+  return isValid ? { listenPort, host: bracketed ?? name, port } : undefined;
+}
+
+function parsePorts(text: string): Ports {
+  const ports = readPorts(text);
+  if (ports) return ports;
+  throw new InvalidArgumentError("Give [LOCALPORT:][HOST:]PORT with ports up to 65535, such as 8888 or 9000:db:5432.");
+}
+
+function parseDestination(text: string): Ports {
+  const ports = readPorts(text);
+  if (ports && ports.listenPort === undefined) return ports;
+  throw new InvalidArgumentError("Give [HOST:]PORT with a port from 1 to 65535, such as 22 or db:5432.");
+}
+
+function parseBind(text: string): string {
+  const address = text === "localhost" ? "127.0.0.1" : text.replace(/^\[(.*)\]$/, "$1");
+  if (isIP(address)) return address;
+  throw new InvalidArgumentError("Give an IP address of the machine that listens, or 0.0.0.0 for all of them.");
+}
+
+function ends({ reverse, machine, listen, destination }: Forward): [string, string] {
+  return reverse
+    ? [`${listen} on ${machine}`, `${destination} here`]
+    : [`${listen} here`, `${destination} on ${machine}`];
+}
+
+function announce(opened: Forward, howToEnd: string): void {
+  const isLoopback = /^(127\.|::1$)/.test(opened.bind);
+  say(
+    `Forwarding ${ends(opened).join(" to ")}. ${howToEnd}`,
+    !isLoopback && `Warning: Anyone who can reach ${opened.listen} can use it.`,
+  );
+}
+
+/** Ctrl-C needs no handler: this process dies, its stream closes, and the daemon ends the forward. */
+async function hold(client: DaemonClient, query: OpenForward): Promise<void> {
+  const stream = await client.stream("GET /v1/forwards/stream", { query });
+  let last: Forward | undefined;
+  const decoder = new FrameDecoder((_type, payload) => {
+    const state = parseMessage(payload) as Forward;
+    const { status, lastError } = state;
+    if (!last) report(state, () => announce(state, "Ctrl-C ends it."));
+    else if (status === "reconnecting") say(`mesh: ${lastError?.message ?? "The link is lost."} Still trying.`);
+    else if (status === "open" && lastError) say(`mesh: ${lastError.message}`, lastError.suggestion);
+    else if (status === "open" && last.status === "reconnecting") say(`mesh: ${state.machine} is back.`);
+    last = state;
+  });
+  stream.on("data", (chunk: Buffer) => decoder.push(chunk)).once("end", () => stream.destroy());
+  await new Promise((resolve) => stream.once("close", resolve));
+  if (last?.status !== "closed") {
+    throw new MeshError("daemon_not_running", "The mesh daemon here has stopped, and the forward with it.");
+  }
+  if (last.lastError) throw MeshError.fromDetail(last.lastError);
+  say("The forward was closed.");
+}
+
+async function pipe(stream: Duplex, machine: string): Promise<void> {
+  const { stdin, stdout } = process;
+  let linger: NodeJS.Timeout | undefined;
+  stream.pipe(stdout.on("error", exitOnClosedPipe));
+  stdin.on("error", () => stream.end()).pipe(stream);
+  stream.once("end", () => {
+    if (stream.writableEnded) return;
+    // Node reports a reset that comes right behind data as a clean end. An empty write tells them apart.
+    stream.write("");
+    // The server may have closed only its own half, but whoever feeds this may be waiting for it to exit.
+    linger = setInterval(() => stream.writableLength === 0 && stream.end(), LINGER_MS);
+    stdin.on("data", () => linger?.refresh());
+  });
+  const wasCut = await new Promise<boolean>((resolve) => stream.once("close", resolve));
+  clearInterval(linger);
+  stdin.destroy();
+  if (wasCut) {
+    throw new MeshError("link_lost", `The connection through ${machine} was cut before it ended.`, {
+      suggestion: "Some data may be missing. Connect again.",
+    });
+  }
+}
