@@ -283,6 +283,7 @@ export class MeshStream extends Duplex {
             this.#deliver();
           });
         },
+        onSent: () => this.#wake(),
         onClosed: () => {
           this.#lane = undefined;
           this.#askForLaneAt = this.#received + this.#outbox.next + LARGE_BYTES;

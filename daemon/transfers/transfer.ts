@@ -118,8 +118,10 @@ export class RunningTransfer {
     const names = paths.map((path) =>
       meansContents(path) ? null : (this.isSourceWindows ? win32 : posix).basename(path),
     );
-    const sendOrders: Message<"sendOrders"> = { paths, recursive, move, exclude };
+    const hashKey = randomBytes(16).toString("hex");
+    const sendOrders: Message<"sendOrders"> = { hashKey, paths, recursive, move, exclude };
     const receiveOrders: Message<"receiveOrders"> = {
+      hashKey,
       path: destPath,
       names,
       isFolder: destIsFolder,

@@ -8,6 +8,8 @@ export interface LaneBroker {
   answer(offer: unknown, reply: (answer: unknown) => void): Promise<Duplex | undefined>;
 }
 
+/** TLS encrypts a whole write at once, so one is kept small enough to stay in the cache and to let a keystroke by. */
+const WRITE_BYTES = 64 * 1024;
 const TICK_MS = 250;
 /** TCP says nothing when an address changes. A second with no progress hands the stream back to QUIC, which copes. */
 const STALLED_TICKS = 4;
@@ -19,12 +21,14 @@ export class Lane {
   #header = Buffer.alloc(0);
   #position: number | undefined;
   #isClosed = false;
+  #isWriting = false;
+  #credit = 0;
   readonly #watch: NodeJS.Timeout;
 
   constructor(
     private readonly socket: Duplex,
     private readonly outbox: Outbox,
-    private readonly owner: { onData(offset: number, bytes: Buffer): void; onClosed(): void },
+    private readonly owner: { onData(offset: number, bytes: Buffer): void; onSent(): void; onClosed(): void },
   ) {
     outbox.rewind();
     socket.write(encodeOffsets(outbox.next));
@@ -41,11 +45,19 @@ export class Lane {
     }, TICK_MS);
   }
 
-  /** The credit bounds what waits in the socket. */
   send(credit: number): void {
-    const pieces = this.outbox.take(credit - this.outbox.next);
+    this.#credit = credit;
+    if (this.#isWriting || this.#isClosed) return;
+    const pieces = this.outbox.take(Math.min(credit - this.outbox.next, WRITE_BYTES));
+    if (pieces.length === 0) return;
+    this.#isWriting = true;
+    const onWritten = (): void => {
+      this.#isWriting = false;
+      this.send(this.#credit);
+      this.owner.onSent();
+    };
     this.socket.cork();
-    for (const piece of pieces) this.socket.write(piece);
+    pieces.forEach((piece, index) => this.socket.write(piece, index === pieces.length - 1 ? onWritten : undefined));
     this.socket.uncork();
   }
 

@@ -1,5 +1,5 @@
-import type { Hash } from "node:crypto";
 import type { FileHandle } from "node:fs/promises";
+import type { Checksum } from "./checksum.js";
 
 /** Files are read in chunks of this size, and resumed at a multiple of it. A file no larger is handled in memory. */
 export const CHUNK_BYTES = 1024 * 1024;
@@ -20,7 +20,7 @@ export async function* readRuns(
   from: number,
   to: number,
   isSparse: boolean,
-  hash: Hash,
+  hash: Checksum,
   signal: AbortSignal,
 ): AsyncGenerator<Run> {
   const readAt = (offset: number, buffer: Buffer = Buffer.allocUnsafe(CHUNK_BYTES)): Promise<Buffer> => {
@@ -39,7 +39,7 @@ export async function* readRuns(
     const runs = isSparse ? filledRuns(chunk, offset) : [{ offset, bytes: chunk }];
     spare = runs.length === 0 ? chunk : undefined;
     for (const run of runs) {
-      if (isSparse) hash.update(`${run.offset}+${run.bytes.length}:`);
+      if (isSparse) hash.update(Buffer.from(`${run.offset}+${run.bytes.length}:`));
       hash.update(run.bytes);
       yield run;
     }

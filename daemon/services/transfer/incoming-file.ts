@@ -1,5 +1,4 @@
 /** A file on its way in. It takes its name only when whole and verified, by a rename. */
-import { createHash } from "node:crypto";
 import {
   closeSync,
   constants,
@@ -17,11 +16,13 @@ import { open, type FileHandle } from "node:fs/promises";
 import { promisify } from "node:util";
 import { errnoOf, MeshError } from "../../api/errors.js";
 import { attempt } from "../keeper.js";
+import { Checksum } from "./checksum.js";
 import { CHUNK_BYTES, hashRange } from "./content.js";
 import { partialPath } from "./partials.js";
 import { raw, shown, type FileEntry } from "./protocol.js";
 
 export interface Placing {
+  hashKey: string;
   overwrite: boolean;
   /** Synced before it counts as stored, because the source is about to be deleted. */
   durable: boolean;
@@ -51,7 +52,8 @@ export function storeSmall(
   placing: Placing,
 ): Promise<void> | undefined {
   const bytes = pieces.length === 1 && pieces[0] ? pieces[0] : Buffer.concat(pieces);
-  if (bytes.length !== entry.size || createHash("sha256").update(bytes).digest("hex") !== hash) throw mismatch(path);
+  if (bytes.length !== entry.size || new Checksum(placing.hashKey).update(bytes).digest() !== hash)
+    throw mismatch(path);
   const partial = raw(partialPath(path));
   const fd = createFresh(partial, () => openSync(partial, "wx", 0o600));
   const finish = (work: () => void): undefined => {
@@ -86,7 +88,6 @@ export function storeSmall(
 }
 
 export class LargeFile {
-  readonly #hash = createHash("sha256");
   #batch: Buffer[] = [];
   #batchStart: number;
   #writing = Promise.resolve();
@@ -95,21 +96,28 @@ export class LargeFile {
     private readonly file: FileHandle,
     private readonly path: string,
     private readonly entry: FileEntry,
-    public position: number,
+    private position: number,
+    private readonly hash: Checksum,
     private readonly signal: AbortSignal,
   ) {
     this.#batchStart = position;
   }
 
-  static async open(path: string, entry: FileEntry, offset: number, signal: AbortSignal): Promise<LargeFile> {
+  static async open(
+    path: string,
+    entry: FileEntry,
+    offset: number,
+    hash: Checksum,
+    signal: AbortSignal,
+  ): Promise<LargeFile> {
     const partial = raw(partialPath(path));
     if (offset === 0) closeSync(createFresh(partial, () => openSync(partial, "wx", 0o600)));
     const file = await open(partial, constants.O_RDWR | (constants.O_NOFOLLOW ?? 0));
-    const large = new LargeFile(file, path, entry, offset, signal);
+    const large = new LargeFile(file, path, entry, offset, hash, signal);
     try {
       // Cutting an empty file to nothing would make ext4 flush all of it at the close.
       if (offset > 0) await file.truncate(offset);
-      if (!entry.isSparse) await hashRange(file, 0, offset, false, large.#hash, signal);
+      if (!entry.isSparse) await hashRange(file, 0, offset, false, hash, signal);
       return large;
     } catch (error) {
       await file.close();
@@ -119,7 +127,7 @@ export class LargeFile {
 
   /** Returns a promise when the caller should wait for the disk. */
   write(bytes: Buffer): Promise<void> | undefined {
-    if (!this.entry.isSparse) this.#hash.update(bytes);
+    if (!this.entry.isSparse) this.hash.update(bytes);
     this.#batch.push(bytes);
     this.position += bytes.length;
     return this.position - this.#batchStart >= CHUNK_BYTES || this.#batch.length > 512 ? this.#flush() : undefined;
@@ -137,9 +145,9 @@ export class LargeFile {
     await this.#writing;
     if (entry.isSparse) {
       await file.truncate(entry.size);
-      await hashRange(file, 0, entry.size, true, this.#hash, this.signal);
+      await hashRange(file, 0, entry.size, true, this.hash, this.signal);
     }
-    if (this.#hash.digest("hex") !== hash || (await file.stat()).size !== entry.size) throw mismatch(path);
+    if (this.hash.digest() !== hash || (await file.stat()).size !== entry.size) throw mismatch(path);
     stamp(file.fd, entry);
     if (durable) await file.sync();
     await file.close();

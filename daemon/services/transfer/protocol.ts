@@ -45,6 +45,7 @@ const Bytes = z
   .string()
   .max(4096)
   .regex(/^[\x01-\xff]*$/);
+const hashKey = z.string().regex(/^[0-9a-f]{32}$/);
 const Problem = z.object({ code: z.string().max(64), message: z.string().max(8192), suggestion: z.string().max(1000) });
 const common = {
   name: Bytes,
@@ -63,6 +64,7 @@ export const Entry = z.discriminatedUnion("kind", [
 
 export const Messages = {
   sendOrders: z.object({
+    hashKey,
     paths: z.array(SystemText),
     recursive: z.boolean(),
     move: z.boolean(),
@@ -70,6 +72,7 @@ export const Messages = {
   }),
   /** `names` are the sources' names as the caller gave them; null is a folder's contents. */
   receiveOrders: z.object({
+    hashKey,
     path: SystemText,
     names: z.array(z.string().nullable()),
     isFolder: z.boolean(),

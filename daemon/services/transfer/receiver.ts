@@ -5,6 +5,7 @@ import { MeshError, type ErrorCode, type ErrorDetail } from "../../api/errors.js
 import { messageFrame } from "../../api/frames.js";
 import type { Caller } from "../caller.js";
 import { fileError, type Paths } from "../files/paths.js";
+import { Checksum } from "./checksum.js";
 import { CHUNK_BYTES } from "./content.js";
 import { Destination } from "./destination.js";
 import { LargeFile, storeSmall } from "./incoming-file.js";
@@ -124,7 +125,7 @@ export class Receiver {
   ): Promise<void> | undefined {
     if (type === TransferFrame.data) return this.#onData(payload);
     if (type === TransferFrame.entries) return this.#onEntries(read("entries", payload), destination);
-    if (type === TransferFrame.begin) return this.#onBegin(read("count", payload));
+    if (type === TransferFrame.begin) return this.#onBegin(read("count", payload), orders.hashKey);
     if (type === TransferFrame.seek) return this.#onSeek(read("count", payload));
     if (type === TransferFrame.finish) return this.#onFinish(read("finish", payload), orders);
     if (type === TransferFrame.total) this.#progress.bytesTotal = read("count", payload);
@@ -165,7 +166,7 @@ export class Receiver {
     item.state = item.file ? "waiting" : plan.action === "inFailedFolder" ? "failed" : "stored";
   }
 
-  #onBegin(number: number): Promise<void> | undefined {
+  #onBegin(number: number, hashKey: string): Promise<void> | undefined {
     const item = this.#items.get(number);
     if (this.#arriving || !item?.file || !item.path) throw senseless("sent a file that was not wanted");
     const { entry, offset } = item.file;
@@ -182,7 +183,7 @@ export class Receiver {
     if (entry.size <= CHUNK_BYTES) return undefined;
     const openLarge = async (): Promise<void> => {
       arriving.release = await this.partials.claim(arriving.path, entry, (reason) => this.#giveWay(reason));
-      arriving.large = await LargeFile.open(arriving.path, entry, offset, this.caller.signal);
+      arriving.large = await LargeFile.open(arriving.path, entry, offset, new Checksum(hashKey), this.caller.signal);
     };
     return openLarge().catch((error: unknown) => this.#abandon(arriving, error));
   }

@@ -1,4 +1,3 @@
-import { createHash } from "node:crypto";
 import { EventEmitter, once } from "node:events";
 import {
   closeSync,
@@ -17,6 +16,7 @@ import { errnoOf, MeshError } from "../../api/errors.js";
 import { messageFrame, writeBytes } from "../../api/frames.js";
 import type { Caller } from "../caller.js";
 import { fileError, type Paths } from "../files/paths.js";
+import { Checksum } from "./checksum.js";
 import { CHUNK_BYTES, hashRange, readRuns } from "./content.js";
 import {
   framesOf,
@@ -44,6 +44,7 @@ export class Sender {
   #count = 0;
   #settled = 0;
   #isListed = false;
+  #hashKey = "";
   #undeleted: MeshError | undefined;
 
   constructor(
@@ -74,6 +75,7 @@ export class Sender {
     const { signal } = caller;
     if (orders.move) caller.require("files.write");
     caller.begin({ paths: orders.paths.slice(0, 20).join(", "), move: orders.move });
+    this.#hashKey = orders.hashKey;
     const listing = walk(orders, this.paths);
     this.#measure(orders).catch(() => {});
     try {
@@ -155,7 +157,7 @@ export class Sender {
       if (readSync(fd, buffer, 0, size + 1, 0) !== size) throw changed(path, "or is not the size that it claims");
       const bytes = buffer.subarray(0, size);
       if (size > 0) writeBytes(this.stream, TransferFrame.data, bytes);
-      return [createHash("sha256").update(bytes).digest("hex"), fstatSync(fd)];
+      return [new Checksum(this.#hashKey).update(bytes).digest(), fstatSync(fd)];
     } finally {
       closeSync(fd);
     }
@@ -167,14 +169,14 @@ export class Sender {
     const file = await open(raw(path), READ_FLAGS);
     try {
       // The hash covers the part that the receiver already has, which is how a source that changed is noticed.
-      const hash = createHash("sha256");
+      const hash = new Checksum(this.#hashKey);
       await hashRange(file, 0, from, isSparse, hash, signal);
       for await (const { offset, bytes } of readRuns(file, from, size, isSparse, hash, signal)) {
         if (isSparse) stream.write(messageFrame(TransferFrame.seek, offset));
         writeBytes(stream, TransferFrame.data, bytes);
         if (stream.writableLength > 2 * CHUNK_BYTES) await once(stream, "drain", { signal });
       }
-      return [hash.digest("hex"), await file.stat()];
+      return [hash.digest(), await file.stat()];
     } finally {
       await file.close();
     }
