@@ -2,6 +2,7 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { setFlagsFromString } from "node:v8";
 import { MeshError } from "./api/errors.js";
 import { DAEMON_FILE, type DaemonAddress } from "./api/locate.js";
 import { VERSION } from "./api/version.js";
@@ -34,6 +35,9 @@ const FAREWELL_MS = 100;
 
 /** `name` is for a first start; an existing machine keeps its own. */
 export async function startDaemon(home: string, name: string | undefined, env = process.env): Promise<Daemon> {
+  // Bulk data is short-lived buffers. Freed in the background they pile up, and set off a full collection every 64 MB.
+  setFlagsFromString("--no-concurrent-array-buffer-sweeping");
+  setFlagsFromString("--no-parallel-scavenge");
   const firstName = name === undefined ? defaultName() : parseName(name);
   const settings = loadSettings(home, env);
   prepareFolder(home);

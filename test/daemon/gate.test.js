@@ -140,7 +140,12 @@ t.test("a stranger's streams, bytes and time are capped", async (t) => {
   await t.rejects(stranger.ask(chatty, "GET", "/v1/anything"));
 
   const flooding = await stranger.dial(atlas);
-  for (let i = 0; i < 2; i++) (await flooding.open()).resume().write(Buffer.alloc(2_000_000));
+  for (let i = 0; i < 2; i++)
+    (await flooding.open())
+      .resume()
+      .write(
+        `POST /peer/hello HTTP/1.1\r\nHost: x\r\nContent-Type: a/b\r\nContent-Length: 65000\r\n\r\n${"x".repeat(2_000_000)}`,
+      );
   await until("the flood to be cut off", () => flooding.isClosed, 4000);
   await Promise.all([chatty, flooding, idle].map(closed));
 });

@@ -4,13 +4,15 @@ import { errnoOf, MeshError, messageOf } from "../../api/errors.js";
 import type { Launcher } from "../launcher.js";
 
 const MAX_LINKS = 40;
+/** These pass for regular files, and the daemon's own hold its key and the secrets of whoever started it. */
+const PROCESS_MEMORY = /^\/proc\/\d+\/(task\/\d+\/)?(mem|environ)$/;
 
 /** Turns a caller's path into one on this machine, and keeps it out of the state folder, which would give away the fleet. */
 export class Paths {
   readonly #state: { dev: bigint; ino: bigint };
 
   constructor(
-    private readonly meshHome: string,
+    meshHome: string,
     private readonly launcher: Launcher,
   ) {
     this.#state = statSync(meshHome, { bigint: true });
@@ -25,6 +27,7 @@ export class Paths {
     try {
       const real =
         followLast || dirname(path) === path ? realPath(path, 0) : join(realPath(dirname(path), 0), basename(path));
+      if (PROCESS_MEMORY.test(real)) throw new MeshError("path_protected", `${typed} is the memory of a process.`);
       // By identity and not by name, which letter case or a bind mount could disguise.
       for (let folder = real; ; folder = dirname(folder)) {
         if (this.isStateFolder(folder)) throw protectedPath(typed);
@@ -38,11 +41,6 @@ export class Paths {
   isStateFolder(path: string): boolean {
     const stat = lstatSync(path, { bigint: true, throwIfNoEntry: false });
     return stat?.ino === this.#state.ino && stat.dev === this.#state.dev;
-  }
-
-  /** Whether the state folder is somewhere beneath this real path. */
-  holdsStateFolder(folder: string): boolean {
-    return realpathSync.native(this.meshHome).startsWith(folder.endsWith(sep) ? folder : folder + sep);
   }
 }
 

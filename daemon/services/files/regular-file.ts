@@ -4,8 +4,6 @@ import { open, stat, type FileHandle } from "node:fs/promises";
 import { MeshError } from "../../api/errors.js";
 
 const CHUNK_BYTES = 256 * 1024;
-/** Passes for a regular file, and the daemon's own holds its key. */
-const PROCESS_MEMORY = /^\/proc\/\d+\/(task\/\d+\/)?mem$/;
 const NEWLINE = 0x0a;
 
 export interface OpenFile {
@@ -23,7 +21,6 @@ export function requireRegular(stats: Stats, path: string): void {
 }
 
 export async function withRegularFile<T>(path: string, use: (file: OpenFile) => Promise<T>): Promise<T> {
-  if (PROCESS_MEMORY.test(path)) throw new MeshError("path_protected", `${path} is the memory of a process.`);
   // Merely opening a device can act on it. O_NONBLOCK covers a FIFO that takes the name in between.
   requireRegular(await stat(path), path);
   const handle = await open(path, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);

@@ -12,6 +12,7 @@ import {
 } from "node:fs";
 import { open } from "node:fs/promises";
 import type { Duplex } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
 import { errnoOf, MeshError } from "../../api/errors.js";
 import { messageFrame, writeBytes } from "../../api/frames.js";
 import type { Caller } from "../caller.js";
@@ -34,6 +35,8 @@ import { walk, type Found } from "./walk.js";
 /** What was listed as a file may have become a link or a FIFO since. */
 const READ_FLAGS = constants.O_RDONLY | (constants.O_NOFOLLOW ?? 0) | (constants.O_NONBLOCK ?? 0);
 const BATCH = { entries: 256, chars: 128 * 1024 };
+/** A transfer that is over by then needs no estimate. */
+const MEASURE_AFTER_MS = 600;
 
 /** The source's end of a transfer. */
 export class Sender {
@@ -99,6 +102,7 @@ export class Sender {
 
   /** A second walk, only for the progress bar, so that the copying need not wait for it. */
   async #measure(orders: Message<"sendOrders">): Promise<void> {
+    await sleep(MEASURE_AFTER_MS);
     const pacer = new Pacer();
     let total = 0;
     for (const { entry } of walk(orders, this.paths)) {

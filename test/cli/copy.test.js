@@ -1,0 +1,198 @@
+import { execFileSync } from "node:child_process";
+import { existsSync, mkdirSync, readdirSync, statSync, utimesSync } from "node:fs";
+import t from "tap";
+import { parseLocation } from "../../dist/cli/locations.js";
+import { startFleet } from "../support/machine.js";
+import { startBridge } from "../support/mcp.js";
+import { needs, needsRoot } from "../support/needs.js";
+import { sitDown } from "../support/tmux.js";
+import { memoryOf, until } from "../support/wait.js";
+
+const { laptop, atlas, nas } = await startFleet(t, ["laptop", "atlas", "nas"]);
+const must = async (machine, line) => {
+  const { code, stdout, stderr } = await machine.sh(line);
+  if (code !== 0) throw new Error(`${line}: ${stderr}`);
+  return stdout;
+};
+/** Names, kinds, modes, times, link targets and contents. */
+const survey = (machine, folder) =>
+  must(
+    machine,
+    `cd ${folder} && find . -printf '%p %y %m %Ts %l\\0' | sort -z | od -c && find . -type f -print0 | sort -z | xargs -0r sha1sum`,
+  );
+const partialsIn = (folder) =>
+  readdirSync(folder, { recursive: true }).filter((name) => name.includes(".mesh-partial"));
+
+await must(
+  laptop,
+  String.raw`mkdir -p tree/{empty,locked,deep/er} && cd tree && echo x >locked/f && head -c 3000000 /dev/urandom >deep/er/big &&
+   touch -- zero 'a b' -rf '名前😀' $'new\nline' $'latin\xe9' 'back\slash' && echo '#!/bin/sh' >run && chmod 751 run &&
+   ln -s nowhere dangling && ln -s loop loop && ln -s /etc outside && touch -hd 2001-02-03 run dangling deep && chmod 555 locked`,
+);
+
+t.test("a tree arrives as it was, between any two machines", async (t) => {
+  const original = await survey(laptop, "tree");
+  t.match(await laptop.json("cp", "-r", "tree", "atlas:"), { status: "done", files: 13, unchanged: 0 });
+  await laptop.ok("cp", "-r", "atlas:tree", "nas:~/renamed");
+  await laptop.ok("cp", "-r", "nas:renamed", "back");
+  await laptop.ok("cp", "-r", "back", "again");
+  for (const [machine, folder] of [
+    [atlas, "tree"],
+    [nas, "renamed"],
+    [laptop, "again"],
+  ])
+    t.equal(await survey(machine, folder), original, folder);
+
+  await must(laptop, "echo changed >tree/zero");
+  t.match(await laptop.json("cp", "-r", "tree", "atlas:"), { files: 1, unchanged: 12, bytesSent: 8 });
+  await laptop.ok("cp", "-r", "--exclude", "deep/er", "--exclude", "[a-n]*[ge]", "tree/.", "nas:some");
+  t.strictSame(
+    ["deep", "deep/er", "dangling", "run"].map((name) =>
+      readdirSync(nas.path("some"), { recursive: true }).includes(name),
+    ),
+    [true, false, false, true],
+  );
+});
+
+t.test("a sparse file stays sparse", async (t) => {
+  await must(laptop, "truncate -s 1G holes && echo middle | dd of=holes bs=1 seek=500000001 conv=notrunc status=none");
+  t.ok((await laptop.json("cp", "holes", "atlas:")).bytesSent < 10_000);
+  t.ok(statSync(atlas.path("holes")).blocks < 100);
+  t.equal((await laptop.sh(`cmp holes ${atlas.path("holes")}`)).code, 0);
+});
+
+t.test("what cannot be done is said, and the rest is done", async (t) => {
+  await must(laptop, "mkdir odd && mkfifo odd/fifo && echo kept >odd/file && ln -s .mesh sneaky");
+  for (const [args, stderr] of [
+    [["cp", "tree", "atlas:x"], /On laptop: .*tree is a folder.*\n.*-r/],
+    [["cp", "atlas:nothing", "."], /On atlas: .*nothing does not exist/],
+    [["cp", "tree/run", "atlas:no/such/"], /On atlas: The folder .*no does not exist/],
+    [["cp", "tree/run", "atlas:nofolder/"], /The folder .*nofolder does not exist/],
+    [["cp", "-r", "odd", "atlas:"], /fifo is a pipe, socket or device/],
+    [["cp", "sneaky/identity.key", "atlas:"], /state folder/],
+    [["cp", "tree/run", "atlas:.mesh/"], /state folder/],
+    [["cp", "-r", ".mesh", "atlas:stolen"], /state folder/],
+    [["cp", "tree/run", "again/run", "atlas:"], /would be one name/],
+    [["mv", "tree/run", "tree/"], /onto itself/],
+    [["mv", "tree", "tree/deep"], /into itself/],
+    [["mv", "tree/run", `atlas:${laptop.path("tree")}`], /onto itself/],
+  ]) {
+    t.match(await laptop.mesh(...args), { code: 1, stderr }, args.join(" "));
+  }
+  t.equal(atlas.read("odd/file") + laptop.read("tree/run"), "kept\n#!/bin/sh\n");
+  t.strictSame(parseLocation("C:\\data", "/here", "linux").machine, "local");
+  t.strictSame(parseLocation("win:C:\\data", "/here", "linux"), { machine: "win", path: "C:\\data" });
+  t.strictSame(parseLocation("./a:b", "/here", "linux"), { machine: "local", path: "/here/./a:b" });
+});
+
+t.test("a move deletes only what was stored, and needs the right to", async (t) => {
+  await must(
+    atlas,
+    "mkdir -p out/{done,part} && seq 900000 >out/done/big && echo a >out/part/a && echo b >out/part/b.log && echo new >out/taken",
+  );
+  nas.write("out/taken", "old");
+  await atlas.ok("allow", "laptop", "files.read");
+  t.match(await laptop.mesh("mv", "atlas:out", "nas:"), { code: 1, stderr: /files.write/ });
+  await atlas.ok("allow", "laptop", "default");
+
+  t.match(await laptop.mesh("mv", "-n", "--exclude", "*.log", "atlas:out", "nas:"), {
+    code: 1,
+    stderr: /On nas: .*taken already exists/,
+  });
+  t.strictSame(readdirSync(atlas.path("out"), { recursive: true }).sort(), ["part", "part/b.log", "taken"]);
+  t.equal(nas.read("out/taken") + nas.read("out/part/a") + nas.read("out/done/big").slice(-7), "olda\n900000\n");
+  await laptop.ok("mv", "atlas:out", "nas:");
+  t.notOk(existsSync(atlas.path("out")));
+});
+
+t.test("a full disk names the machine and the file, and leaves the old one whole", needsRoot("mount"), async (t) => {
+  mkdirSync(atlas.path("small"));
+  execFileSync("mount", ["-t", "tmpfs", "-o", "size=1m", "tmpfs", atlas.path("small")]);
+  t.teardown(() => execFileSync("umount", ["-l", atlas.path("small")]));
+  atlas.write("small/big", "old");
+  t.match(await laptop.mesh("mv", "tree/deep/er/big", "atlas:small"), {
+    code: 1,
+    stderr: /On atlas: .*small\/big could not be written: no space/,
+  });
+  t.strictSame(
+    [atlas.read("small/big"), readdirSync(atlas.path("small")), existsSync(laptop.path("tree/deep/er/big"))],
+    ["old", ["big"], true],
+  );
+  execFileSync("mount", ["-o", "remount,ro", atlas.path("small")]);
+  t.match(await laptop.mesh("cp", "tree/run", "atlas:small"), {
+    code: 1,
+    stderr: /On atlas: .*small\/run is on a read-only/,
+  });
+});
+
+t.test("interruptions", async (t) => {
+  // Without lanes it is slow enough to interrupt.
+  const { a, b } = await startFleet(t, ["a", "b"], { env: { MESH_LANE: "off" } });
+  const size = 12_000_000;
+  await must(a, `head -c ${size} /dev/urandom >data; touch -d 2020-01-01 data`);
+  const isWhole = async (name) => (await a.sh(`cmp data ${b.path(name)}`)).code === 0;
+  async function partway(name) {
+    const child = a.start(["cp", "--json", "data", `b:${name}`]);
+    await until("part of it", () => partialsIn(b.home).some((partial) => statSync(b.path(partial)).size > 4_000_000));
+    t.notOk(existsSync(b.path(name)), "it has no name until it is whole");
+    return child;
+  }
+
+  const cut = await partway("cut");
+  await b.kill();
+  await b.up();
+  t.ok(JSON.parse((await cut.done).stdout).bytesSent < size + 3_000_000, "a cut link resumes by itself");
+  t.ok(await isWhole("cut"));
+
+  (await partway("stopped")).kill("SIGINT");
+  t.ok((await a.json("cp", "data", "b:stopped")).bytesSent < size - 3_000_000, "running it again sends only the rest");
+  t.ok(await isWhole("stopped"));
+
+  (await partway("changed")).kill("SIGINT");
+  await must(a, "echo different | dd of=data conv=notrunc status=none; touch -d 2020-01-01 data");
+  await a.ok("cp", "data", "b:changed");
+  t.ok(await isWhole("changed"), "a change that kept the size and the time is noticed");
+
+  const racing = await partway("racing");
+  await must(a, "echo more >>data");
+  t.match(JSON.parse((await racing.done).stdout), { status: "failed", error: { code: "file_changed" } });
+  t.strictSame(partialsIn(b.home), []);
+
+  (await partway("stale")).kill("SIGINT");
+  await b.ok("down");
+  utimesSync(b.path(partialsIn(b.home)[0]), 1, 1);
+  await b.up();
+  t.strictSame(partialsIn(b.home), [], "a stale partial file is cleaned up");
+
+  await t.test("a terminal gets a progress bar", needs("tmux"), async (t) => {
+    const seat = await sitDown(t, a);
+    await seat.enter("mesh cp data b:watched");
+    t.ok(await seat.shows(/\[#+ +\] \d+% .* MiB\/s +\d+ seconds? left/));
+    await seat.shows(/Copied 1 file/);
+  });
+
+  const { client, tool, failure } = await startBridge(t, a);
+  const input = { source_machine_id: "local", source_path: "data", dest_machine_id: "b", dest_dir: "~" };
+  const reports = [];
+  const result = await client.callTool(
+    { name: "file_transfer", arguments: input },
+    { onprogress: (report) => reports.push(report) },
+  );
+  t.match(result.structuredContent, { status: "done", files: 1 });
+  t.match(reports.at(-1), { progress: Number, total: size + 5 });
+  t.match(await tool("file_transfer_status", { transfer_id: result.structuredContent.transferId }), { status: "done" });
+  a.write("data", "newer");
+  t.match(await failure("file_transfer", input), /^ERROR file_exists: On b/);
+  t.match(await failure("file_transfer", { ...input, dest_dir: "missing" }), /^ERROR file_not_found/);
+  await tool("file_transfer", { ...input, overwrite: true, move: true });
+  t.strictSame([b.read("data"), existsSync(a.path("data"))], ["newer", false]);
+});
+
+const FILES = Number(process.env.MESH_TEST_FILES ?? 20_000);
+t.test(`${FILES} small files fit in flat memory`, async (t) => {
+  const { a, b } = await startFleet(t, ["a", "b"]);
+  await must(a, `mkdir many && cd many && seq ${FILES} | split -l 1 -a 5`);
+  t.equal((await a.json("cp", "-r", "many", "b:")).files, FILES);
+  t.equal(readdirSync(b.path("many")).length, FILES);
+  for (const { daemon } of [a, b]) t.ok(memoryOf(daemon.pid, "VmHWM") < 200, `${memoryOf(daemon.pid, "VmHWM")} MB`);
+});

@@ -1,0 +1,103 @@
+import { mkdirSync, readdirSync, symlinkSync } from "node:fs";
+import fc from "fast-check";
+import t from "tap";
+import { frameHeader, messageFrame } from "../../dist/daemon/api/frames.js";
+import { Checksum } from "../../dist/daemon/services/transfer/checksum.js";
+import { excluder } from "../../dist/daemon/services/transfer/exclude.js";
+import { foldedName, nameProblem } from "../../dist/daemon/services/transfer/names.js";
+import { toBytes, TransferFrame } from "../../dist/daemon/services/transfer/protocol.js";
+import { Machine } from "../support/machine.js";
+
+t.test("patterns", async (t) => {
+  for (const [pattern, matched, spared] of [
+    ["*.log", ["a.log", "x/y/.log"], ["a.log/b", "a.logs"]],
+    ["/build", ["build"], ["src/build"]],
+    ["a/**/z", ["a/z", "q/a/b/c/z"], ["a/b"]],
+    ["f?[!0-4]", ["fx7"], ["fx3", "f/7"]],
+    ["*a".repeat(100) + "b", [], ["a".repeat(255)]],
+  ]) {
+    t.strictSame(
+      [...matched, ...spared].filter((path) => excluder([pattern])(path, false)),
+      matched,
+      pattern.slice(0, 20),
+    );
+  }
+  t.strictSame(
+    [true, false].map((isFolder) => excluder(["cache/"])("x/cache", isFolder)),
+    [true, false],
+  );
+});
+
+t.test("names that Windows and macOS cannot hold, or take for one", async (t) => {
+  for (const name of ["a:b", "CON.txt", "end.", "a\\b", "\xe9"])
+    t.ok(nameProblem("win32", name) && !nameProblem("linux", name), name);
+  t.ok(nameProblem("darwin", "\xe9"));
+  t.equal(foldedName(toBytes("É.TXT")), foldedName(toBytes("e\u0301.txt")));
+});
+
+t.test("whatever a sender lists, nothing is written outside the destination", async (t) => {
+  const box = await new Machine(t, "box").up();
+  const hashKey = "07".repeat(16);
+  const hash = new Checksum(hashKey).update(Buffer.from("x")).digest();
+  mkdirSync(box.path("outside"));
+  const name = fc.constantFrom(
+    "a",
+    "b",
+    "planted",
+    "..",
+    ".",
+    "",
+    "../x",
+    "../../x",
+    "a/x",
+    "planted/x",
+    box.path("outside/x"),
+  );
+  const target = fc.constantFrom("../../outside", box.path("outside"), box.path("outside/x"));
+  const entry = fc.record({ kind: fc.constantFrom("file", "file", "folder", "link", "leave"), name, target });
+  let [run, written] = [0, 0];
+
+  const property = fc.asyncProperty(fc.array(entry, { minLength: 3, maxLength: 12 }), async (listed) => {
+    const dest = box.path(`dest${run++}`);
+    mkdirSync(`${dest}/asked`, { recursive: true });
+    symlinkSync(box.path("outside"), `${dest}/asked/planted`);
+    const headers = { connection: "upgrade", upgrade: "mesh-stream" };
+    const { socket } = await box.api("GET", "/v1/machines/local/transfer/receive", undefined, { headers });
+    const entries = [{ kind: "folder", name: "../unasked", root: { index: 0, identity: "" } }, ...listed];
+    socket.write(
+      messageFrame(TransferFrame.orders, {
+        hashKey,
+        path: dest,
+        names: ["asked"],
+        isFolder: true,
+        overwrite: true,
+        durable: false,
+      }),
+    );
+    socket.write(
+      messageFrame(
+        TransferFrame.entries,
+        entries.map((item) => ({ ...item, mode: 0o755, mtimeMs: 0, size: 1, isSparse: false })),
+      ),
+    );
+    for (const [number, { kind }] of entries.entries()) {
+      if (kind !== "file") continue;
+      socket.write(
+        Buffer.concat([
+          messageFrame(TransferFrame.begin, number),
+          frameHeader(0, 1),
+          Buffer.from("x"),
+          messageFrame(TransferFrame.finish, { hash }),
+        ]),
+      );
+    }
+    socket.on("error", () => {}).end(messageFrame(TransferFrame.done));
+    await socket.toArray();
+    written += readdirSync(`${dest}/asked`).length - 1;
+    const strays = readdirSync(box.home).filter((item) => !/^(dest\d+|\.mesh|outside)$/.test(item));
+    return [...strays, ...readdirSync(box.path("outside"))].length === 0 && readdirSync(dest).join() === "asked";
+  });
+  await t.resolves(fc.assert(property, { seed: 8, numRuns: 300 }));
+  t.ok(written > 50, `${written} entries were written inside`);
+  t.notMatch(box.read(".mesh/logs/daemon.log"), /unexpected failure/);
+});

@@ -1,0 +1,87 @@
+// One contract, over everything that can carry a stream.
+import { once } from "node:events";
+import { connect as dial, createServer } from "node:net";
+import { connect } from "node:tls";
+import t from "tap";
+import { Identity } from "../../dist/certs/identity.js";
+import { selfSignedCertificate } from "../../dist/certs/x509.js";
+import { secure } from "../../dist/daemon/net/lane/secure.js";
+import { freePort, startFleet } from "../support/machine.js";
+import { until, untilGone } from "../support/wait.js";
+import { needsLab, startSites } from "./lab.js";
+
+const CARRIERS = {
+  local: [{}, async (t) => ({ ...(await startFleet(t, ["a"])), hasLane: false })],
+  QUIC: [{}, async (t) => ({ ...(await startFleet(t, ["a", "b"], { env: { MESH_LANE: "off" } })), hasLane: false })],
+  lane: [{}, async (t) => ({ ...(await startFleet(t, ["a", "b"])), hasLane: true })],
+  relay: [needsLab, async (t) => ({ ...(await startSites(t, "symmetric", "symmetric")), hasLane: false })],
+  "a punched lane": [needsLab, async (t) => ({ ...(await startSites(t, "home", "home")), hasLane: true })],
+};
+
+for (const [carrier, [options, start]] of Object.entries(CARRIERS)) {
+  t.test(carrier, options, async (t) => {
+    const { a, b = a, hasLane } = await start(t);
+    if (carrier === "a punched lane") await a.sees("b", { path: "direct" });
+    await a.sh("(head -c 3000000 /dev/urandom; seq 500000) >data");
+    const echo = `mesh exec ${b.name} 'cat; exit 3' <data | cmp - data; echo "\${PIPESTATUS[@]}"`;
+    t.equal((await a.sh(echo)).stdout, "3 0\n", "a pipe, both ways at once");
+    t.equal(
+      (await a.sh(`mesh cp data ${b.name}:there && mesh mv ${b.name}:there back && cmp data back`)).code,
+      0,
+      "files",
+    );
+
+    const port = await freePort();
+    const server = `net.createServer({ allowHalfOpen: true }, (s) => s.pipe(s)).listen(${port}, "127.0.0.1", () => console.log("up"))`;
+    await b.spawn([process.execPath, "-e", server]).waitFor(/up/);
+    t.equal((await a.sh(`mesh pipe ${b.name} ${port} <data | cmp - data`)).code, 0, "a port");
+
+    const ended = (await b.json("audit")).entries.filter(
+      ({ action, outcome }) => /^(exec|transfer)/.test(action) && outcome !== "started",
+    );
+    t.strictSame(
+      [...new Set(ended.map(({ detail }) => detail.lane ?? false))],
+      [hasLane],
+      "the audit trail shows the carrier",
+    );
+
+    const flood = a.start(["exec", "-n", b.name, "echo $$ >pid; exec cat /dev/urandom"], { keep: false });
+    let received = 0;
+    flood.stdout.on("data", (chunk) => (received += chunk.length));
+    await until("the flood", () => received > 3_000_000);
+    await b.ok("allow", a === b ? "local" : "a", "none");
+    t.equal((await flood.done).code, 255, "a withdrawn right ends it");
+    await untilGone(await b.pidFrom("pid"));
+  });
+}
+
+t.test("a pipe that began on a lane survives a change of address", needsLab, async (t) => {
+  const { lab, a, b } = await startSites(t, "home", "home");
+  await a.sees("b", { path: "direct" });
+  const source = "for i in $(seq 150); do head -c 100000 /dev/urandom; sleep 0.02; done";
+  const pipe = a.sh(`${source} | tee sent | mesh exec b 'tee there' >back; sha1sum <sent; sha1sum <back; wc -c <back`);
+  await until(
+    "a lane",
+    () => a.space.run("ss", "-Htn", "dst", b.on.publicAddress).includes("ESTAB") && b.read("there").length > 1_000_000,
+  );
+  lab.roam(a);
+  t.match((await pipe).stdout, /^(\w{40}) {2}-\n\1 {2}-\n15000000\n$/);
+});
+
+t.test("an unknown key gets nowhere on the lane's port", async (t) => {
+  const { a } = await startFleet(t, ["a"]);
+  const stranger = Identity.generate();
+  const credentials = { key: stranger.toPem(), cert: selfSignedCertificate(stranger), rejectUnauthorized: false };
+  await t.rejects(
+    once(connect({ host: "127.0.0.1", port: (await a.json("up")).port, ...credentials }), "secureConnect"),
+  );
+
+  // Someone on the path could copy the token, and is then stopped by the key.
+  const server = createServer().listen(0, "127.0.0.1");
+  t.teardown(() => server.close());
+  await once(server, "listening");
+  const [self, signal] = [Identity.generate(), AbortSignal.timeout(20_000)];
+  const client = secure(dial(server.address().port, "127.0.0.1"), "client", stranger, self.id, signal);
+  await t.rejects(secure((await once(server, "connection"))[0], "server", self, a.id, signal), /wrong key/);
+  (await client).destroy();
+});
