@@ -39,6 +39,12 @@ export function parseCount(text: string): number {
   throw new InvalidArgumentError("Give a whole number.");
 }
 
+export function parseList(text: string, earlier: string[] = []): string[] {
+  const words = text.match(/[^\s,]+/g);
+  if (words) return [...earlier, ...words];
+  throw new InvalidArgumentError("Give one or more, separated by commas.");
+}
+
 export function parseCapabilities(text: string): Capability[] {
   const groups: Record<string, readonly Capability[]> = {
     default: DEFAULT_CAPABILITIES,

@@ -20,6 +20,8 @@ const FAMILIES: Family[] = [
   { commands: ["forward", "pipe"], load: () => import("./commands/forward.js") },
   { commands: ["relay", "doctor"], load: () => import("./commands/network.js") },
   { commands: ["mcp"], load: () => import("./commands/mcp.js") },
+  { commands: ["screenshot", "screen"], load: () => import("./commands/screen.js") },
+  { commands: ["service"], load: () => import("./commands/service.js") },
 ];
 
 /** Loads only the family of `command`, for speed, or all of them when it is not known. */

@@ -56,7 +56,7 @@ export async function startDaemon(home: string, name: string | undefined, env = 
     services.enforce((owner, need) => !refusalOf(trust, owner === LOCAL_OWNER ? trust.id : owner, need));
   trust.on("changed", enforce);
   enforce();
-  const server = new LocalServer(home, fleet, gate, stop);
+  const server = new LocalServer(home, fleet, gate, services, stop);
 
   await gate.app.ready();
   await server.listen(settings.apiPort);

@@ -30,6 +30,11 @@ export interface ToolCall {
   progress: (done: number, total?: number) => Promise<void>;
 }
 
+/** A result that is not JSON. It gets no structured form, which some clients would show in place of an image. */
+export class Content {
+  constructor(readonly blocks: CallToolResult["content"]) {}
+}
+
 /** Gives every tool strict arguments, a deadline, and one shape of result and of error. */
 export class Toolbox {
   constructor(
@@ -56,6 +61,7 @@ export class Toolbox {
       };
       try {
         const result = await tool.run(input as z.output<z.ZodObject<Shape>>, { signal: controller.signal, progress });
+        if (result instanceof Content) return { content: result.blocks };
         return { content: [{ type: "text", text: JSON.stringify(result) }], structuredContent: { ...result } };
       } catch (error) {
         const late = new MeshError("link_lost", `No answer came within ${CALL_DEADLINE_MS / 1000} s.`);

@@ -9,6 +9,7 @@ import { machineListRoutes } from "./routes/machines.js";
 import { networkRoutes } from "./routes/network.js";
 import { pairingRoutes } from "./routes/pairing.js";
 import { peerRoutes } from "./routes/peer.js";
+import { screenLocalRoutes, screenRoutes } from "./routes/screen.js";
 import type { RouteSpec } from "./routes/spec.js";
 import { terminalLocalRoutes, terminalRoutes } from "./routes/terminals.js";
 import { transferLocalRoutes, transferRoutes } from "./routes/transfers.js";
@@ -24,6 +25,7 @@ export const LOCAL_ROUTES = {
   ...terminalLocalRoutes,
   ...transferLocalRoutes,
   ...forwardLocalRoutes,
+  ...screenLocalRoutes,
 };
 
 /** Served behind the gate; clients reach `/v1/REST` as `/v1/machines/:machine/REST`. */
@@ -34,6 +36,7 @@ export const MACHINE_ROUTES = {
   ...fileRoutes,
   ...transferRoutes,
   ...forwardRoutes,
+  ...screenRoutes,
 };
 
 export const ROUTES = { ...LOCAL_ROUTES, ...MACHINE_ROUTES, ...peerRoutes };

@@ -81,6 +81,10 @@ export const ERRORS = {
   port_refused: { status: 502, suggestion: "Check that something is listening on that port there." },
   port_protected: { status: 403, suggestion: "Choose another port." },
 
+  screen_off: { status: 403, suggestion: "Its owner can share it for a day by running there: mesh screen on" },
+  screen_unavailable: { status: 409, suggestion: "Check that someone is logged in at its display." },
+  service_failed: { status: 500, suggestion: "Start mesh by hand with: mesh up" },
+  registration_failed: { status: 500, suggestion: "Mend the file, or paste the entry from: mesh mcp print" },
   elevation_unavailable: { status: 409, suggestion: "Run the command without elevation." },
 } as const satisfies Record<string, { status: number; suggestion: string }>;
 

@@ -6,8 +6,8 @@ import type { Wire } from "./wire.js";
 
 export const ALPN = toEngine([Buffer.from("mesh/1")]);
 
-/** Crossing the binding blocks the event loop for about 2 ms per 16 KiB, and a keystroke may be waiting. */
-const CHUNK_BYTES = 16 * 1024;
+/** Crossing the binding blocks the event loop for about 1 ms per 8 KiB, and a keystroke may be waiting. */
+const CHUNK_BYTES = 8 * 1024;
 /** A stream that has sent this much yields to those that have not. */
 const BULK_BYTES = 256 * 1024;
 

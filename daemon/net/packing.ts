@@ -1,7 +1,7 @@
 import { deflateRawSync, inflateRawSync } from "node:zlib";
 
 /** The most that one packed frame holds. Packing it takes about a millisecond. */
-export const PACK_BYTES = 48 * 1024;
+export const PACK_BYTES = 32 * 1024;
 const WORTHWHILE_RATIO = 0.75;
 const MAX_SKIPS = 256;
 

@@ -76,7 +76,8 @@ export class MeshStream extends Duplex {
 
   override _read(): void {
     this.#isReaderWaiting = true;
-    this.#deliver();
+    if (this.#lane) this.#deliverSoon();
+    else this.#deliver();
   }
 
   override _writev(chunks: { chunk: Buffer }[], callback: Callback): void {
@@ -171,10 +172,19 @@ export class MeshStream extends Duplex {
     else if (!this.#confirmTimer) this.#confirmTimer = setTimeout(() => this.#sendCredit(), CONFIRM_MS);
   }
 
+  /** A lane's backlog is handed over a piece each turn of the event loop, so that a keystroke never waits for all of it. */
+  #deliverSoon(): void {
+    if (this.#delivery) return;
+    this.#delivery = setImmediate(() => {
+      this.#delivery = undefined;
+      this.#deliver();
+    });
+  }
+
   #deliver(): void {
     if (!this.#isReaderWaiting || this.destroyed) return;
     // TLS hands over 16 KiB at a time, and each piece costs every layer above.
-    const chunk = this.#lane && this.#inbox.length > 1 ? Buffer.concat(this.#inbox.splice(0, 32)) : this.#inbox.shift();
+    const chunk = this.#lane && this.#inbox.length > 1 ? Buffer.concat(this.#inbox.splice(0, 64)) : this.#inbox.shift();
     if (chunk) {
       this.#isReaderWaiting = false;
       this.#consumed += chunk.length;
@@ -277,11 +287,7 @@ export class MeshStream extends Duplex {
       this.#lane = new Lane(socket, this.#outbox, {
         onData: (offset, bytes) => {
           this.#guard(() => this.#accept(offset, bytes));
-          if (this.#delivery) return;
-          this.#delivery = setImmediate(() => {
-            this.#delivery = undefined;
-            this.#deliver();
-          });
+          this.#deliverSoon();
         },
         onSent: () => this.#wake(),
         onClosed: () => {

@@ -5,6 +5,7 @@ import { Paths } from "./files/paths.js";
 import { Gpus } from "./gpus.js";
 import { Jobs } from "./jobs/jobs.js";
 import { Launcher } from "./launcher.js";
+import { Screen } from "./screen/screen.js";
 import { Terminals } from "./terminals/terminals.js";
 import { Partials } from "./transfer/partials.js";
 
@@ -18,6 +19,7 @@ export class Services {
   readonly terminals: Terminals;
   readonly paths: Paths;
   readonly partials: Partials;
+  readonly screen: Screen;
   /** The loopback API's port, which no forward may reach. Set once it is listening. */
   apiPort = 0;
 
@@ -31,6 +33,7 @@ export class Services {
     this.terminals = new Terminals(home, this.launcher);
     this.paths = new Paths(home, this.launcher);
     this.partials = new Partials(home);
+    this.screen = new Screen(home, this.launcher);
     this.#tidy();
     setInterval(() => this.#tidy(), TIDY_MS).unref();
   }

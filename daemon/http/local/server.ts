@@ -5,6 +5,7 @@ import { errnoOf, MeshError, messageOf } from "../../api/errors.js";
 import { openApiDocument } from "../../api/openapi.js";
 import { VERSION } from "../../api/version.js";
 import type { Fleet } from "../../fleet/fleet.js";
+import type { Services } from "../../services/services.js";
 import { createApp, route } from "../app.js";
 import type { Gate } from "../gate.js";
 import { mountAudit } from "./audit.js";
@@ -15,6 +16,7 @@ import { checkLocalCaller } from "./guard.js";
 import { Machines } from "./machines.js";
 import { mountNetwork } from "./network.js";
 import { mountProxy } from "./proxy.js";
+import { mountScreenSwitch } from "./screen.js";
 import { mountSessions } from "./terminals.js";
 import { mountTransfers } from "./transfers.js";
 
@@ -26,7 +28,7 @@ export class LocalServer {
   readonly token = randomBytes(32).toString("base64url");
   readonly app: FastifyInstance;
 
-  constructor(home: string, fleet: Fleet, gate: Gate, requestStop: () => void) {
+  constructor(home: string, fleet: Fleet, gate: Gate, services: Services, requestStop: () => void) {
     const app = (this.app = createApp(fleet.log, BODY_LIMIT));
     const machines = new Machines(fleet, gate);
     app.addHook("onRequest", (request, _reply, done) => done(checkLocalCaller(request, this.token)));
@@ -56,6 +58,7 @@ export class LocalServer {
     mountSessions(app, machines, fleet.directory);
     mountTransfers(app, machines, fleet.directory);
     mountForwards(app, machines, fleet, () => this.port);
+    mountScreenSwitch(app, services, fleet);
     mountProxy(app, machines);
   }
 

@@ -6,6 +6,7 @@ import { mountFileRoutes } from "./files.js";
 import { mountForwardRoutes } from "./forwards.js";
 import { mountJobRoutes } from "./jobs.js";
 import { mountPeerRoutes } from "./peer.js";
+import { mountScreenRoutes } from "./screen.js";
 import { mountTerminalRoutes } from "./terminals.js";
 import { mountTransferRoutes } from "./transfers.js";
 
@@ -18,4 +19,5 @@ export function mountMachineApi(gate: Gate, fleet: Fleet, services: Services): v
   mountFileRoutes(gate, services);
   mountTransferRoutes(gate, services);
   mountForwardRoutes(gate, services);
+  mountScreenRoutes(gate, services);
 }

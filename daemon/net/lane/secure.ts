@@ -20,6 +20,8 @@ export async function secure(
     createSecureContext({
       key: self.toPem(),
       cert: selfSignedCertificate(self),
+      // Otherwise the public authorities are loaded, which blocks for 70 ms, to no purpose.
+      ca: [],
       minVersion: "TLSv1.3",
       ciphers: "TLS_AES_128_GCM_SHA256:TLS_CHACHA20_POLY1305_SHA256",
     });

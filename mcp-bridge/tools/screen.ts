@@ -1,0 +1,3 @@
+import type { Toolbox } from "../toolbox.js";
+
+export function addScreenTools(_toolbox: Toolbox): void {}
