@@ -1,6 +1,7 @@
 import { Command } from "commander";
 import { VERSION } from "../daemon/api/version.js";
-import { setJsonMode } from "./output.js";
+import { OVERVIEW } from "./help.js";
+import { setJsonMode, write } from "./output.js";
 
 interface Family {
   commands: string[];
@@ -9,7 +10,7 @@ interface Family {
 
 const FAMILIES: Family[] = [
   { commands: ["up", "down", "daemon"], load: () => import("./commands/daemon.js") },
-  { commands: ["ls"], load: () => import("./commands/machines.js") },
+  { commands: ["ls", "status"], load: () => import("./commands/machines.js") },
   { commands: ["invite", "join", "code", "trust"], load: () => import("./commands/pairing.js") },
   { commands: ["remove", "rename", "leave", "allow", "block", "unblock"], load: () => import("./commands/fleet.js") },
   { commands: ["audit"], load: () => import("./commands/audit.js") },
@@ -22,17 +23,20 @@ const FAMILIES: Family[] = [
   { commands: ["mcp"], load: () => import("./commands/mcp.js") },
   { commands: ["screenshot", "screen"], load: () => import("./commands/screen.js") },
   { commands: ["service"], load: () => import("./commands/service.js") },
+  // Its hidden command is not listed, so that every family is loaded for it.
+  { commands: ["completion"], load: () => import("./commands/completion.js") },
 ];
 
 /** Loads only the family of `command`, for speed, or all of them when it is not known. */
 export async function buildProgram(command?: string): Promise<Command> {
   const program = new Command("mesh")
-    .description("Commands, terminals, jobs and files on all your machines, with no keys to copy.")
     .version(VERSION)
     .enablePositionalOptions()
     .exitOverride()
+    .configureOutput({ writeOut: (text) => write(process.stdout, text) })
     .showHelpAfterError("Add --help for usage and an example.")
     .hook("preAction", (_program, action) => setJsonMode(action.optsWithGlobals<{ json?: boolean }>().json ?? false));
+  program.helpInformation = () => OVERVIEW;
   const wanted = FAMILIES.filter((family) => command !== undefined && family.commands.includes(command));
   for (const family of await Promise.all((wanted.length > 0 ? wanted : FAMILIES).map(({ load }) => load()))) {
     family.register(program);

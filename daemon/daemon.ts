@@ -56,6 +56,12 @@ export async function startDaemon(home: string, name: string | undefined, env = 
     services.enforce((owner, need) => !refusalOf(trust, owner === LOCAL_OWNER ? trust.id : owner, need));
   trust.on("changed", enforce);
   enforce();
+  services.gpus.on("probed", ({ status, cards }) => {
+    const gpus = cards.map(({ index, model, memoryTotalMiB }) => ({ index, model, memoryTotalMiB }));
+    if (status === "failed" || JSON.stringify(gpus) === JSON.stringify(fleet.greeter.gpus)) return;
+    fleet.greeter.gpus = gpus;
+    void fleet.peers.announce();
+  });
   const server = new LocalServer(home, fleet, gate, services, stop);
 
   await gate.app.ready();
@@ -65,6 +71,8 @@ export async function startDaemon(home: string, name: string | undefined, env = 
   const address: DaemonAddress = { url: `http://127.0.0.1:${server.port}`, token: server.token, ...holder };
   replaceJson(join(home, DAEMON_FILE), address, { durable: false });
   log.info({ version: VERSION, name: trust.name, id: trust.id, port: fleet.network.port, api: address.url }, "started");
+
+  void services.gpus.probe();
 
   const stopped = stopRequested.then(async () => {
     rmSync(join(home, DAEMON_FILE), { force: true });

@@ -27,6 +27,9 @@ export class ConfinedClient extends DaemonClient {
     const allowed = await this.#allowedIds();
     const { params = {}, body = {}, ...rest } = call as { params?: Fields; body?: Fields };
     const [top, path, fields] = [{ ...rest } as Fields, { ...params }, { ...body }];
+    // A reverse forward opens a port of this machine to the other.
+    if (fields.reverse && !allowed.includes(await this.#idOf("local")))
+      throw this.#refusal("expose a port of this machine");
     let isCovered = ["GET /v1/machines", "GET /v1/sessions", "GET /v1/forwards"].includes(key);
     for (const [holder, name] of [
       [top, "machine"],
@@ -45,7 +48,7 @@ export class ConfinedClient extends DaemonClient {
     }
     if (!isCovered && !this.#handles.has(params.transfer ?? params.forward ?? key)) throw this.#refusal("do that");
 
-    const request = { ...top, params: path, ...("body" in call && { body: fields }) } as typeof call;
+    const request = { ...top, params: path, ...("body" in call && { body: fields }) } as unknown as typeof call;
     const reply = (await super.call(key, request)) as Fields;
     for (const [list, field] of Object.entries(LISTS)) {
       if (!Array.isArray(reply[list])) continue;

@@ -1,4 +1,5 @@
 // Pairs two throwaway machines on this computer, runs a command across them, and cleans up.
+// An argument names another mesh program to use.
 import { spawnSync } from "node:child_process";
 import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -7,7 +8,7 @@ import { fileURLToPath } from "node:url";
 import { isolate } from "./isolate.mjs";
 
 isolate();
-const CLI = fileURLToPath(new URL("../dist/cli/mesh.cjs", import.meta.url));
+const CLI = process.argv[2] ?? fileURLToPath(new URL("../dist/cli/mesh.cjs", import.meta.url));
 const MACHINES = ["laptop", "atlas"];
 const root = mkdtempSync(join(tmpdir(), "mesh-demo-"));
 

@@ -1,7 +1,8 @@
 import type { Command } from "commander";
 import { DaemonClient } from "../../daemon/api/client.js";
 import type { Guest, Machine } from "../../daemon/api/routes/machines.js";
-import { formatAgo, formatDuration } from "../../daemon/api/text.js";
+import type { MachineStatus } from "../../daemon/api/routes/system.js";
+import { formatAgo, formatBytes, formatDuration } from "../../daemon/api/text.js";
 import { defineReport } from "../arguments.js";
 import { print, printTable, report, warn } from "../output.js";
 
@@ -18,6 +19,48 @@ export function register(program: Command): void {
       warn(warnings);
     });
   });
+
+  defineReport(program, "status [machine]", "show a machine's system, load and cards", "mesh status atlas").action(
+    async (machine: string = "local") =>
+      report(await client.call("GET /v1/machines/:machine/status", { params: { machine } }), printStatus),
+  );
+}
+
+function printStatus(machine: MachineStatus): void {
+  const { name, status, path, lastKnown, measuredAt, memory, disk, gpuProbe, gpus = [] } = machine;
+  const known = measuredAt
+    ? `These are its last known values, from ${formatAgo(measuredAt)}.`
+    : "Nothing more is known of it.";
+  print(
+    lastKnown
+      ? `${name} is ${status === "offline" ? "offline" : "not answering"}. ${known}`
+      : `${name} is online (${path}).`,
+  );
+  if (!measuredAt) return;
+  const space = (room: MachineStatus["disk"]): string =>
+    room ? `${formatBytes(room.freeBytes)} free of ${formatBytes(room.totalBytes)}` : "unknown";
+  const cards = gpus.map(({ index, model, memoryUsedMiB, memoryTotalMiB, utilizationPercent, reservedBy }) => {
+    const holder =
+      reservedBy &&
+      `, reserved by ${reservedBy.jobId ?? "someone's job"}${reservedBy.name ? ` (${reservedBy.name})` : ""}`;
+    return [
+      `GPU ${index}`,
+      `${model}, ${memoryUsedMiB ?? "?"} of ${memoryTotalMiB ?? "?"} MiB, ${utilizationPercent ?? "?"}% busy${holder ?? ""}`,
+    ];
+  });
+  const rows = [
+    ["System", `${machine.os}, ${machine.kernel}, ${machine.arch}; mesh ${machine.version}`],
+    ["Runs as", `${machine.user}, with ${machine.shell}, in ${machine.home}`],
+    ["Uptime", formatDuration((machine.uptimeSec ?? 0) * 1000)],
+    ["Load", `${machine.load?.map((load) => load.toFixed(2)).join(" ") ?? "unknown"}, on ${machine.cpus} cores`],
+    ["Memory", space(memory)],
+    ["Disk", space(disk)],
+    ["Addresses", machine.localAddresses?.join(", ") || "none"],
+    ["You may use", machine.capabilities?.join(", ") || "nothing"],
+    ["Screenshot", machine.screenshot?.problem ?? "would work"],
+    ...(cards.length > 0 ? cards : [["GPU", gpuProbe?.problem ? `unknown: ${gpuProbe.problem}` : "no NVIDIA card"]]),
+  ];
+  print(...rows.map(([label = "", value]) => `${label.padEnd(12)} ${value}`));
 }
 
 function machineRow(machine: Machine): string[] {

@@ -11,6 +11,7 @@ import { pairingRoutes } from "./routes/pairing.js";
 import { peerRoutes } from "./routes/peer.js";
 import { screenLocalRoutes, screenRoutes } from "./routes/screen.js";
 import type { RouteSpec } from "./routes/spec.js";
+import { systemLocalRoutes, systemRoutes } from "./routes/system.js";
 import { terminalLocalRoutes, terminalRoutes } from "./routes/terminals.js";
 import { transferLocalRoutes, transferRoutes } from "./routes/transfers.js";
 import { parseReply } from "./validate.js";
@@ -26,6 +27,7 @@ export const LOCAL_ROUTES = {
   ...transferLocalRoutes,
   ...forwardLocalRoutes,
   ...screenLocalRoutes,
+  ...systemLocalRoutes,
 };
 
 /** Served behind the gate; clients reach `/v1/REST` as `/v1/machines/:machine/REST`. */
@@ -37,6 +39,7 @@ export const MACHINE_ROUTES = {
   ...transferRoutes,
   ...forwardRoutes,
   ...screenRoutes,
+  ...systemRoutes,
 };
 
 export const ROUTES = { ...LOCAL_ROUTES, ...MACHINE_ROUTES, ...peerRoutes };

@@ -21,7 +21,7 @@ const MAX_UNPRIVILEGED = 32;
 /** So that a caller with no capability cannot push the rest of the trail out. */
 const REFUSALS_AUDITED = { burst: 60, periodMs: 60_000 };
 /** Housekeeping between daemons, which is worth an entry only when it is refused. */
-const ROUTINE = new Set(["connect", "sync", "locate", "join", "trust"]);
+const ROUTINE = new Set(["connect", "sync", "locate", "join", "trust", "status"]);
 
 export class Gate {
   readonly app: FastifyInstance;

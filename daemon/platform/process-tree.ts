@@ -2,6 +2,7 @@
 import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { signalAsRoot } from "./elevation.js";
 import { parseProcStat, processStamp, signalGroup } from "./processes.js";
 
 export interface ProcessRow {
@@ -14,7 +15,7 @@ export interface ProcessRow {
 
 export interface Tree {
   /** Leads its own session. It counts only while its stamp still matches. */
-  leader?: { pid: number; stamp: string };
+  leader?: { pid: number; stamp: string; isSudo?: boolean };
   /** A `NAME=value` that its processes inherit, which on Linux finds those that have daemonised. */
   mark?: string;
 }
@@ -35,9 +36,25 @@ export async function endTree(tree: Tree, polite: NodeJS.Signals, graceMs: numbe
     if (members.length === 0 || elapsed > graceMs + FORCE_WAIT_MS) return members.length === 0;
     // What is started during the grace is left to finish it: that may be the program's own cleaning up.
     const signals: NodeJS.Signals[] = elapsed >= graceMs ? ["SIGKILL"] : seen.size === 0 ? [polite, "SIGCONT"] : [];
-    for (const pid of members) for (const signal of signals) trySignal(pid, signal);
-    await sleep(POLL_MS);
+    for (const signal of signals) {
+      if (tree.leader?.isSudo) signalAsRoot(members, signal);
+      else for (const pid of members) trySignal(pid, signal);
+    }
+    await sleep(tree.leader?.isSudo ? 5 * POLL_MS : POLL_MS);
   }
+}
+
+/** The same for one process group, which needs no search. */
+export async function endGroup(pid: number, graceMs: number, isSudo = false): Promise<void> {
+  const send = (signal: NodeJS.Signals): unknown => (isSudo ? signalAsRoot([-pid], signal) : signalGroup(pid, signal));
+  send("SIGTERM");
+  // A stopped process acts on the signal only once it runs.
+  if (process.platform !== "win32") send("SIGCONT");
+  for (let waited = 0; waited < graceMs; waited += POLL_MS / 2) {
+    await sleep(POLL_MS / 2);
+    if (!signalGroup(pid, 0)) return;
+  }
+  send("SIGKILL");
 }
 
 /** Adds to `known`, which keeps a process in view after its parent has gone, and its pid's next owner out of it. */

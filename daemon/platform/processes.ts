@@ -77,17 +77,3 @@ export function signalGroup(pid: number, signal: NodeJS.Signals | 0): boolean {
     return errnoOf(error) === "EPERM";
   }
 }
-
-const GROUP_POLL_MS = 20;
-
-/** Ends a process group politely, and by force after `graceMs`. */
-export async function endGroup(pid: number, graceMs: number): Promise<void> {
-  signalGroup(pid, "SIGTERM");
-  // A stopped process acts on the signal only once it runs.
-  if (process.platform !== "win32") signalGroup(pid, "SIGCONT");
-  for (let waited = 0; waited < graceMs; waited += GROUP_POLL_MS) {
-    await new Promise((resolve) => setTimeout(resolve, GROUP_POLL_MS));
-    if (!signalGroup(pid, 0)) return;
-  }
-  signalGroup(pid, "SIGKILL");
-}

@@ -13,6 +13,8 @@ import type { Invocation } from "./shell.js";
 export interface Launch extends Invocation {
   cwd: string;
   env: Env;
+  /** It runs as root by sudo, so ending it takes sudo too. */
+  isSudo?: boolean;
 }
 
 export interface Ending {
@@ -23,6 +25,7 @@ export interface Ending {
 
 export interface Launched {
   pid: number;
+  isSudo: boolean | undefined;
   stdin: Writable;
   stdout: Readable;
   /** Carries nothing, or is absent, when merged into stdout. On Windows the caller has to merge. */
@@ -54,7 +57,7 @@ export async function spawnCommand(launch: Launch, mergeOutput: boolean, pipeMak
     });
     if (child.pid === undefined) throw (await once(child, "spawn"))[0];
     const { stdin, stdout, stderr } = ours ?? (child as Pick<Launched, "stdin" | "stdout" | "stderr">);
-    return { pid: child.pid, stdin, stdout, stderr, ended: endingOf(child) };
+    return { pid: child.pid, isSudo: launch.isSudo, stdin, stdout, stderr, ended: endingOf(child) };
   } catch (error) {
     for (const end of Object.values(ours ?? {})) end?.destroy();
     throw new MeshError("spawn_failed", `Could not start ${program}: ${messageOf(error)}.`);

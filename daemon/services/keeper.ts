@@ -14,6 +14,7 @@ import { isOwnProcess, processStamp } from "../platform/processes.js";
 export interface ProcessId {
   pid: number;
   stamp: string;
+  isSudo?: boolean;
 }
 
 const START_DEADLINE_MS = 20_000;
@@ -48,7 +49,10 @@ export async function startKeeper(
   // Keepers are many and do little, so they are given a small heap.
   const child = spawn(process.execPath, ["--max-semi-space-size=2", fileURLToPath(script)], {
     cwd: folder,
-    env: process.platform === "win32" ? { SystemRoot: process.env.SystemRoot, PATH: process.env.PATH } : {},
+    env:
+      process.platform === "win32"
+        ? { SystemRoot: process.env.SystemRoot, PATH: process.env.PATH }
+        : { PATH: process.env.PATH },
     detached: true,
     windowsHide: true,
     stdio: ["pipe", "pipe", "ignore"],

@@ -1,6 +1,7 @@
 import { accessSync, constants, statSync } from "node:fs";
 import { resolve } from "node:path";
 import { errnoOf, MeshError } from "../api/errors.js";
+import { elevate } from "../platform/elevation.js";
 import { LoginEnvironment, type Env } from "../platform/login-env.js";
 import { PipeMaker } from "../platform/pipes.js";
 import { shellInvocation } from "../platform/shell.js";
@@ -34,14 +35,17 @@ export class Launcher {
   }
 
   async prepare(request: LaunchRequest, caller: Caller): Promise<Launch> {
-    if (request.elevated) {
-      caller.require("elevated");
-      throw new MeshError("elevation_unavailable", "This machine cannot run elevated commands.");
-    }
+    if (request.elevated) caller.require("elevated");
     const cwd = this.workingFolder(request.cwd);
     const env = { ...(await this.login.get()), PWD: cwd, ...request.env };
+    const plain = {
+      ...shellInvocation(process.platform, request.shell ?? this.login.shell, request.command),
+      cwd,
+      env,
+    };
+    const launch = request.elevated ? await elevate(plain, Object.keys(request.env ?? {})) : plain;
     caller.signal.throwIfAborted();
-    return { ...shellInvocation(process.platform, request.shell ?? this.login.shell, request.command), cwd, env };
+    return launch;
   }
 
   workingFolder(given: string | undefined): string {

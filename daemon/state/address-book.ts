@@ -4,11 +4,16 @@ import type { MachineId } from "../../certs/identity.js";
 import { messageOf } from "../api/errors.js";
 import { MAX_ADDRESSES, Profile, Whereabouts } from "../api/routes/peer.js";
 import { MachineIdText } from "../api/routes/spec.js";
+import { System } from "../api/routes/system.js";
 import type { Log } from "./log.js";
 import { readJson } from "./read.js";
 import { replaceJson } from "./replace.js";
 
-const Entry = Whereabouts.extend({ profile: Profile.optional(), lastSeenAt: z.number().optional() });
+const Entry = Whereabouts.extend({
+  profile: Profile.optional(),
+  lastSeenAt: z.number().optional(),
+  measured: z.object({ system: System, at: z.number() }).optional(),
+});
 const Book = z.object({ port: z.int().min(1).max(65535).optional(), peers: z.record(MachineIdText, Entry) });
 
 export type BookEntry = z.infer<typeof Entry>;

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Toolbox } from "../toolbox.js";
+import { MachineArgument, type Toolbox } from "../toolbox.js";
 
 export function addMachineTools(toolbox: Toolbox): void {
   const { client } = toolbox;
@@ -11,6 +11,17 @@ export function addMachineTools(toolbox: Toolbox): void {
     effect: "reads",
     input: {},
     run: (_input, { signal }) => client.call("GET /v1/machines", { signal }),
+  });
+
+  toolbox.add("machine_status", {
+    description:
+      "One machine in detail: its system, the user and shell that commands run as, load, memory, disk, what you may " +
+      "do there, whether a screenshot would work, and each NVIDIA card with the job that holds it. gpuProbe tells no " +
+      "card from a failed probe. With lastKnown set, the machine is offline and the values are old.",
+    effect: "reads",
+    input: { machine_id: MachineArgument },
+    run: ({ machine_id: machine }, { signal }) =>
+      client.call("GET /v1/machines/:machine/status", { params: { machine }, signal }),
   });
 
   toolbox.add("machine_trust_with_code", {

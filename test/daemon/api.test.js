@@ -73,7 +73,15 @@ t.test("OpenAPI describes every route", async (t) => {
 });
 
 t.test("replies fit their schemas", async (t) => {
-  for (const path of ["/v1/machines", "/v1/daemon", "/v1/codes", "/v1/audit"]) {
+  for (const path of [
+    "/v1/machines",
+    "/v1/daemon",
+    "/v1/codes",
+    "/v1/audit",
+    "/v1/relay",
+    "/v1/doctor",
+    "/v1/sessions",
+  ]) {
     const reply = await laptop.call("GET", path);
     t.strictSame(LOCAL_ROUTES[`GET ${path}`].reply.parse(reply), reply, path);
   }

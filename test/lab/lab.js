@@ -5,6 +5,7 @@
 import { execFileSync, spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { existsSync } from "node:fs";
+import { setPriority } from "node:os";
 import { join } from "node:path";
 import { allConnected, Machine, scratch } from "../support/machine.js";
 import { needsRoot } from "../support/needs.js";
@@ -64,6 +65,8 @@ export class Lab {
   /** Links pass packets in batches unless `singlePackets`, and a rule on size would judge the whole batch. */
   constructor(t, { singlePackets = false } = {}) {
     this.t = t;
+    // The lab has deadlines to meet, and shares the processor with other test files. Its children inherit this.
+    setPriority(-10);
     this.singlePackets = singlePackets;
     t.teardown(() => this.#spaces.forEach(({ name }) => run(["ip", "netns", "del", name])));
     this.internet = this.#switch();

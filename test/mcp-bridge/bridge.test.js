@@ -66,6 +66,47 @@ t.test("it starts with no daemon, and follows one that starts or restarts", asyn
   t.match(await tool("run_command", { machine_id: "local", command: "echo back" }), { stdout: "back\n" });
 });
 
+t.test("--tools picks families, and --machines confines every tool", async (t) => {
+  const few = await startBridge(t, laptop, { flags: ["--tools", "commands,jobs"] });
+  t.strictSame(
+    [...new Set((await few.client.listTools()).tools.map(({ name }) => name.split("_")[0]))],
+    ["run", "job"],
+  );
+  t.match(await laptop.mesh("mcp", "serve", "--tools", "nothing"), { code: 1, stderr: /Choose from: machines/ });
+
+  const { client, tool, failure } = await startBridge(t, laptop, { flags: ["--machines", "atlas"] });
+  t.strictSame(
+    (await tool("machines_list")).machines.map(({ name }) => name),
+    ["atlas"],
+  );
+  t.match(await tool("run_command", { machine_id: atlas.id, command: "echo hi >f" }), { exitCode: 0 });
+  const inside = { source_machine_id: "atlas", source_path: "f", dest_machine_id: "atlas", dest_dir: atlas.path("d") };
+  atlas.write("d/other", "");
+  t.match(await tool("file_transfer", inside), { status: "done" });
+  const forward = await tool("port_forward", { machine_id: "atlas", port: 9, local_port: 0 });
+  await tool("port_forward", { action: "close", forward_id: forward.forwardId ?? forward.id });
+  t.match(await failure("port_forward", { machine_id: "atlas", port: 0, local_port: 9, reverse: true }), /confined/);
+
+  const { id } = await laptop.call("POST", "/v1/machines/local/terminals");
+  t.strictSame((await tool("terminal_list", { all: true })).sessions, []);
+  const outside = {
+    machine_id: "local",
+    source_machine_id: "atlas",
+    dest_machine_id: "laptop",
+    session_id: id,
+    job_id: "job-000000000000",
+  };
+  for (const { name, inputSchema } of (await client.listTools()).tools.filter(
+    ({ name }) => !name.match(/^(machines|terminal)_list/),
+  )) {
+    const needed = [...(inputSchema.required ?? []), ...(name === "port_forward" ? ["machine_id", "port"] : [])];
+    const input = Object.fromEntries(
+      needed.map((key) => [key, outside[key] ?? (inputSchema.properties[key].type === "string" ? "x" : 9)]),
+    );
+    t.match(await failure(name, input), /^ERROR not_permitted: This bridge is confined to atlas/, name);
+  }
+});
+
 t.test("a connection code adds a friend's machine", async (t) => {
   const friend = await new Machine(t, "friend").up();
   const { tool, failure } = await startBridge(t, laptop);

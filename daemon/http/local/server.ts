@@ -17,6 +17,7 @@ import { Machines } from "./machines.js";
 import { mountNetwork } from "./network.js";
 import { mountProxy } from "./proxy.js";
 import { mountScreenSwitch } from "./screen.js";
+import { mountStatus } from "./status.js";
 import { mountSessions } from "./terminals.js";
 import { mountTransfers } from "./transfers.js";
 
@@ -59,6 +60,7 @@ export class LocalServer {
     mountTransfers(app, machines, fleet.directory);
     mountForwards(app, machines, fleet, () => this.port);
     mountScreenSwitch(app, services, fleet);
+    mountStatus(app, machines, fleet);
     mountProxy(app, machines);
   }
 

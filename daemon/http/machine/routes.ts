@@ -7,6 +7,7 @@ import { mountForwardRoutes } from "./forwards.js";
 import { mountJobRoutes } from "./jobs.js";
 import { mountPeerRoutes } from "./peer.js";
 import { mountScreenRoutes } from "./screen.js";
+import { mountSystemRoutes } from "./system.js";
 import { mountTerminalRoutes } from "./terminals.js";
 import { mountTransferRoutes } from "./transfers.js";
 
@@ -20,4 +21,5 @@ export function mountMachineApi(gate: Gate, fleet: Fleet, services: Services): v
   mountTransferRoutes(gate, services);
   mountForwardRoutes(gate, services);
   mountScreenRoutes(gate, services);
+  mountSystemRoutes(gate, services, fleet.trust);
 }

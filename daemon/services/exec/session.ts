@@ -6,7 +6,7 @@ import { FrameDecoder, messageFrame, parseMessage } from "../../api/frames.js";
 import { ExecStart } from "../../api/routes/exec.js";
 import { parseInput } from "../../api/validate.js";
 import { ignore, onAbort } from "../../async.js";
-import { endGroup } from "../../platform/processes.js";
+import { endGroup } from "../../platform/process-tree.js";
 import type { Launched } from "../../platform/spawn.js";
 import type { Caller } from "../caller.js";
 import type { Launcher } from "../launcher.js";
@@ -116,7 +116,7 @@ class ExecSession {
     for (const bytes of this.#earlyInput.splice(0)) this.#input(bytes);
 
     let ending: Promise<void> | undefined;
-    if (start.timeoutSec) this.#deadline = setTimeout(() => void (ending = end(command.pid)), start.timeoutSec * 1000);
+    if (start.timeoutSec) this.#deadline = setTimeout(() => void (ending = end(command)), start.timeoutSec * 1000);
     const { exitCode, signal } = await command.ended;
     clearTimeout(this.#deadline);
     await ending;
@@ -147,12 +147,12 @@ class ExecSession {
     this.#resumeInput();
     for (const output of this.#outputs) output.detach();
     this.#command?.stdin.destroy();
-    if (shouldKill && this.#command) void end(this.#command.pid);
+    if (shouldKill && this.#command) void end(this.#command);
   }
 }
 
-function end(group: number): Promise<void> {
-  const ending = endGroup(group, KILL_GRACE_MS).finally(() => endingGroups.delete(ending));
+function end({ pid, isSudo }: Launched): Promise<void> {
+  const ending = endGroup(pid, KILL_GRACE_MS, isSudo).finally(() => endingGroups.delete(ending));
   endingGroups.add(ending);
   return ending;
 }

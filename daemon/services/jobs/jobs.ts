@@ -14,7 +14,6 @@ import { StoredJob } from "./job.js";
 
 export const MAX_RUNNING_JOBS = 256;
 const KEEP_MS = 7 * 86_400_000;
-const GPU_PATIENCE_MS = 11_000;
 
 export class Jobs {
   readonly #folder: string;
@@ -118,7 +117,7 @@ export class Jobs {
   }
 
   async #requireCard(index: number): Promise<void> {
-    const probe = await this.gpus.probe(GPU_PATIENCE_MS);
+    const probe = await this.gpus.probe();
     if (probe.status === "failed")
       throw new MeshError("gpu_unavailable", `Cannot tell whether GPU ${index} is there: ${probe.problem}.`);
     if (probe.cards.some((card) => card.index === index)) return;

@@ -39,7 +39,7 @@ await runKeeper<JobOrders>(async (orders) => {
 });
 
 async function supervise({ jobId, stdin, timeoutSec }: JobOrders, command: Launched): Promise<void> {
-  const leader = identify(command.pid);
+  const leader = { ...identify(command.pid), isSudo: command.isSudo };
   attempt(() => replaceJson(JobFile.process, leader, { durable: false }));
   const log = new LogWriter(".");
   const outputs = [command.stdout, ...(command.stderr ? [command.stderr] : [])];

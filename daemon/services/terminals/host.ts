@@ -55,7 +55,7 @@ async function start({ size, awaitViewer = false }: HostOrders, launch: Launch):
   });
   const session = new Session(size);
   const pty = (session.pty = new Pty(launch, size, (bytes) => session.onOutput(bytes)));
-  replaceJson(TerminalFile.process, (program = identify(pty.pid)), { durable: false });
+  replaceJson(TerminalFile.process, (program = { ...identify(pty.pid), isSudo: launch.isSudo }), { durable: false });
   session.isAwaitingViewer = awaitViewer;
   setTimeout(() => {
     session.isAwaitingViewer = false;

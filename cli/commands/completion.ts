@@ -1,0 +1,74 @@
+import { Argument, type Command } from "commander";
+import { DaemonClient } from "../../daemon/api/client.js";
+import { define } from "../arguments.js";
+import { print, write } from "../output.js";
+
+/** Each asks mesh itself what may come next, so none goes out of date. With no answer, files are completed. */
+const SCRIPTS: Record<string, string> = {
+  bash: `_mesh() {
+  local IFS=$'\\n'
+  COMPREPLY=($(mesh __complete -- "\${COMP_WORDS[@]:1:COMP_CWORD}" 2>/dev/null))
+  [[ \${COMPREPLY[0]} == *: ]] && compopt -o nospace 2>/dev/null
+  return 0
+}
+complete -o default -F _mesh mesh
+`,
+  zsh: `_mesh() {
+  local -a found
+  found=(\${(f)"$(mesh __complete -- "\${(@)words[2,CURRENT]}" 2>/dev/null)"})
+  compadd -S '' -- \${(M)found:#*:} || compadd -- $found || _files
+}
+compdef _mesh mesh
+`,
+  fish: `function __mesh_complete
+  set -l current (commandline -ct)
+  mesh __complete -- (commandline -opc)[2..] "$current" 2>/dev/null
+end
+complete -c mesh -a '(__mesh_complete)'
+`,
+};
+
+export function register(program: Command): void {
+  define(
+    program,
+    "completion",
+    "print a script that completes commands and machine names",
+    "source <(mesh completion bash)",
+  )
+    .addArgument(new Argument("<shell>").choices(Object.keys(SCRIPTS)))
+    .action((shell: string) => void write(process.stdout, SCRIPTS[shell] ?? ""));
+
+  program.command("__complete [words...]", { hidden: true }).action(async (words: string[]) => {
+    const current = words.pop() ?? "";
+    print(...(await candidates(program, words, current)).filter((candidate) => candidate.startsWith(current)));
+  });
+}
+
+async function candidates(program: Command, words: string[], current: string): Promise<string[]> {
+  let [command, position, isValue] = [program, 0, false];
+  for (const word of words) {
+    const subcommand: Command | undefined =
+      position === 0 ? command.commands.find((other) => other.name() === word) : undefined;
+    if (isValue) isValue = false;
+    else if (word.startsWith("-"))
+      isValue = command.options.some(({ long, short, required }) => required && [long, short].includes(word));
+    else if (subcommand) command = subcommand;
+    else position++;
+  }
+  if (isValue) return command.options.find(({ long }) => long === words.at(-1))?.argChoices ?? [];
+  if (current.startsWith("-")) return command.options.flatMap(({ long }) => long ?? []);
+  const argument =
+    command.registeredArguments[position] ?? command.registeredArguments.find(({ variadic }) => variadic);
+  const subcommands =
+    position === 0 ? command.commands.map((other) => other.name()).filter((name) => !name.startsWith("_")) : [];
+  if (argument?.name() === "machine") return [...subcommands, ...(await machineNames())];
+  if (argument?.name() === "paths") return current === "" ? [] : (await machineNames()).map((name) => `${name}:`);
+  return [...subcommands, ...(argument?.argChoices ?? [])];
+}
+
+async function machineNames(): Promise<string[]> {
+  const list = await new DaemonClient()
+    .call("GET /v1/machines", { signal: AbortSignal.timeout(1000) })
+    .catch(() => undefined);
+  return [...(list?.machines ?? []), ...(list?.guests ?? [])].map(({ name }) => name);
+}

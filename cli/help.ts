@@ -1,0 +1,20 @@
+/** One screen, by purpose. A test checks that it names every command. */
+export const OVERVIEW = `Usage: mesh COMMAND [options]
+
+Commands, terminals, jobs and files on all your machines, with no keys to copy.
+
+Start     mesh up --name laptop         also: down, daemon, service
+Pair      mesh invite                   then, on the other: mesh join CODE
+Look      mesh ls                       also: status, doctor, audit
+Run       mesh exec atlas uname -a      also: shell, terminal, job
+Copy      mesh cp -r src atlas:work/    also: mv
+Reach     mesh forward atlas 8888       also: pipe, relay, screenshot, screen
+Friends   mesh code                     then they run: mesh trust CODE
+Control   mesh remove old-laptop        also: rename, leave
+          mesh allow laptop exec,jobs   also: block, unblock
+Agents    mesh mcp install
+Tab key   mesh completion bash
+
+mesh COMMAND --help has each command's options and an example.
+mesh --version prints the version.
+`;

@@ -1,0 +1,97 @@
+import { chmodSync, cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import t from "tap";
+import { buildProgram } from "../dist/cli/program.js";
+import { ERRORS } from "../dist/daemon/api/errors.js";
+import { openApiDocument } from "../dist/daemon/api/openapi.js";
+import { Machine } from "./support/machine.js";
+import { startBridge } from "./support/mcp.js";
+
+const fixture = (name) => new URL(`fixtures/${name}`, import.meta.url);
+
+t.test("a state folder of format 1 opens, whole", async (t) => {
+  const box = new Machine(t, "laptop");
+  cpSync(fixture("format-1"), box.meshHome, { recursive: true });
+  chmodSync(box.path(".mesh/identity.key"), 0o600);
+  // Its times move up to today, or its guest, job and terminal would rightly be forgotten.
+  const shift = Date.now() - JSON.parse(box.read(".mesh/trust.json")).guests[0].since;
+  for (const name of readdirSync(box.meshHome, { recursive: true }).filter((file) => file.endsWith(".json"))) {
+    box.write(
+      `.mesh/${name}`,
+      box.read(`.mesh/${name}`).replace(/(?<=": )\d{13}\b/g, (time) => Number(time) + shift),
+    );
+  }
+
+  t.match(await box.json("up"), {
+    id: JSON.parse(box.read(".mesh/trust.json")).self,
+    name: "laptop",
+    warnings: { length: 0 },
+  });
+  const { machines, guests } = await box.json("ls");
+  t.strictSame(
+    machines.map(({ name, role }) => `${name} ${role}`),
+    ["laptop member", "pat temporary", "tower member", "vps worker"],
+  );
+  t.match(machines[2], { allowedHere: { length: 2 }, hostname: "example" });
+  t.match(guests, [{ name: "pat" }]);
+  t.equal((await box.json("code", "ls")).codes.length, 4);
+  t.match((await box.json("relay", "status")).serving, { url: "http://127.0.0.1:18782/", problem: null });
+  t.ok(
+    (await box.json("audit")).entries.some(({ action, detail }) => action === "remove" && detail.subject === "gone"),
+  );
+
+  const [job] = (await box.json("job", "ls", "local")).jobs;
+  t.match(job, { name: "old", status: "exited", exitCode: 3 });
+  t.equal(await box.ok("job", "logs", "local", job.jobId), "logged");
+  const [{ id }] = (await box.call("GET", "/v1/machines/local/terminals")).sessions;
+  t.match(await box.call("GET", `/v1/machines/local/terminals/${id}/output`), { output: "shown\n", exitCode: 4 });
+});
+
+/** A schema's fields as paths, with `?` after each that is optional. */
+function fields(schema, prefix = "") {
+  const inner = [schema?.items, ...(schema?.anyOf ?? [])].flatMap((part) => (part ? fields(part, prefix) : []));
+  const own = Object.entries(schema?.properties ?? {}).flatMap(([name, value]) => [
+    `${prefix}${name}${schema.required?.includes(name) ? "" : "?"}`,
+    ...fields(value, `${prefix}${name}.`),
+  ]);
+  return [...inner, ...own];
+}
+
+t.test("routes, tools, commands and errors only grow", async (t) => {
+  const now = { errors: Object.keys(ERRORS) };
+  for (const [path, methods] of Object.entries(openApiDocument().paths)) {
+    for (const [method, { parameters, requestBody, responses }] of Object.entries(methods)) {
+      const [body, reply] = [requestBody, responses[200]].map((part) =>
+        fields(part?.content?.["application/json"]?.schema),
+      );
+      now[`${method} ${path} takes`] = [
+        ...parameters.map(({ name, required }) => name + (required ? "" : "?")),
+        ...body,
+      ];
+      now[`${method} ${path} gives`] = reply;
+    }
+  }
+  const { client } = await startBridge(t, new Machine(t, "box"));
+  for (const { name, inputSchema } of (await client.listTools()).tools) now[`tool ${name} takes`] = fields(inputSchema);
+  const addCommand = (command, name) => {
+    now[name] = command.options.flatMap(({ long, short }) => [long, short].filter(Boolean));
+    for (const child of command.commands) addCommand(child, `${name} ${child.name()}`);
+  };
+  addCommand(await buildProgram(), "mesh");
+
+  const promised = JSON.parse(readFileSync(fixture("contract.json"), "utf8"));
+  const broken = Object.entries(promised).flatMap(([name, text]) => {
+    if (!now[name]) return `${name}: gone`;
+    const [before, isInput] = [text.split(" ").filter(Boolean), name.endsWith("takes")];
+    // An input may become optional, and an output certain.
+    const stillHolds = (item) =>
+      [item, isInput ? `${item}?` : item.replace("?", "")].some((form) => now[name].includes(form));
+    const newlyRequired = isInput ? now[name].filter((item) => !/[?.]/.test(item) && !before.includes(item)) : [];
+    return [...before.filter((item) => !stillHolds(item)), ...newlyRequired].map((item) => `${name}: ${item}`);
+  });
+  t.strictSame(broken, []);
+
+  const current = Object.fromEntries(Object.entries(now).map(([name, items]) => [name, items.join(" ")]));
+  if (process.env.MESH_UPDATE_CONTRACT && broken.length === 0)
+    writeFileSync(fixture("contract.json"), `${JSON.stringify(current, null, 2)}\n`);
+  else t.strictSame(current, promised, "additions are recorded; see fixtures/README.md");
+});
