@@ -1,4 +1,6 @@
 import type { Services } from "../../services/services.js";
 import type { Gate } from "../gate.js";
 
-export function mountScreenRoutes(_gate: Gate, _services: Services): void {}
+export function mountScreenRoutes(gate: Gate, { screen }: Services): void {
+  gate.route("GET /v1/screenshot", ({ query, caller }) => screen.take(query, caller));
+}

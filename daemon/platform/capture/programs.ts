@@ -1,0 +1,42 @@
+import { spawn } from "node:child_process";
+import { existsSync } from "node:fs";
+import { basename, delimiter, join } from "node:path";
+import { unavailable, type Programs } from "./camera.js";
+
+const DEADLINE_MS = 10_000;
+const MAX_OUTPUT_CHARS = 256 * 1024;
+
+export function systemPrograms(env: NodeJS.ProcessEnv, deadlineMs = DEADLINE_MS, signal?: AbortSignal): Programs {
+  return {
+    has: (program) => (env.PATH ?? "").split(delimiter).some((folder) => folder && existsSync(join(folder, program))),
+    run: (program, args) =>
+      new Promise((resolve, reject) => {
+        const fail = (why: string): void => reject(unavailable(`${basename(program)} ${why}.`));
+        const child = spawn(program, args, {
+          env,
+          signal,
+          killSignal: "SIGKILL",
+          stdio: ["ignore", "pipe", "pipe"],
+          windowsHide: true,
+        });
+        // A frozen display server, or a dialog that nobody answers, would hold it for ever.
+        const deadline = setTimeout(() => {
+          child.kill("SIGKILL");
+          fail(`did not answer within ${deadlineMs / 1000} s`);
+        }, deadlineMs);
+        const output = { stdout: "", stderr: "" };
+        for (const name of ["stdout", "stderr"] as const) {
+          child[name]
+            .setEncoding("utf8")
+            .on("data", (text: string) => (output[name] = (output[name] + text).slice(0, MAX_OUTPUT_CHARS)));
+        }
+        child.on("error", (error) => fail(`could not run: ${error.message}`));
+        child.on("close", (code, endedBy) => {
+          clearTimeout(deadline);
+          const said = output.stderr.trim().split(/\r?\n/, 1).join().slice(0, 300).replace(/\.$/, "");
+          if (code === 0) resolve(output.stdout);
+          else fail(`failed: ${said || `it ended with ${endedBy ?? `code ${code}`}`}`);
+        });
+      }),
+  };
+}

@@ -1,0 +1,38 @@
+import { firstThatWorks, unavailable, type Camera, type Programs } from "./camera.js";
+
+const captures = (file: string): Record<string, string[]> => ({
+  grim: ["-t", "png", file],
+  spectacle: ["--background", "--nonotify", "--fullscreen", "--output", file],
+  "gnome-screenshot": ["--file", file],
+});
+
+/** Only grim can pick an output. With the others the whole desktop is one display. */
+export function waylandCamera(programs: Programs): Camera {
+  return {
+    check() {
+      if (Object.keys(captures("")).some((name) => programs.has(name))) return Promise.resolve();
+      return Promise.reject(
+        unavailable(
+          "No capture program for Wayland is installed.",
+          "Install grim (Sway, Hyprland), spectacle (KDE) or gnome-screenshot (GNOME) there.",
+        ),
+      );
+    },
+    async displays() {
+      const canPick = programs.has("grim") && programs.has("wlr-randr");
+      const names = canPick ? enabledOutputs(await programs.run("wlr-randr", []).catch(() => "")) : [];
+      if (names.length === 0) return [{ capture: (file) => firstThatWorks(programs, captures(file)) }];
+      return names.map((name) => ({ capture: (file) => programs.run("grim", ["-t", "png", "-o", name, file]) }));
+    },
+  };
+}
+
+/** Wayland has no primary output, so the one at the origin stands for it. */
+function enabledOutputs(listing: string): string[] {
+  const isAtOrigin = (block: string): number => Number(/^\s+Position: 0,0$/m.test(block));
+  return listing
+    .split(/^(?=\S)/m)
+    .filter((block) => /^\s+Enabled: yes$/m.test(block))
+    .sort((a, b) => isAtOrigin(b) - isAtOrigin(a))
+    .map((block) => block.split(/\s/, 1).join());
+}
