@@ -1,0 +1,127 @@
+/** Installing and removing the login service, in the same steps on every system. */
+import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { homedir, userInfo } from "node:os";
+import { dirname } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { MeshError, messageOf } from "../../daemon/api/errors.js";
+import { locateDaemon } from "../../daemon/api/locate.js";
+import { ensureDaemon, stopDaemon } from "../../daemon/control.js";
+import { launchd } from "./launchd.js";
+import { logonTask } from "./logon-task.js";
+import { runProgram, type Launch, type Manager } from "./manager.js";
+import { systemd } from "./systemd.js";
+
+export interface ServiceStatus {
+  file: string;
+  installed: boolean;
+  enabled: boolean;
+  daemon: "service" | "by-hand" | "stopped";
+  /** What is left for the user to do. */
+  notes: string[];
+}
+
+const SETTINGS = ["MESH_API_PORT", "MESH_PORT", "MESH_RELAY", "MESH_MDNS", "MESH_LANE"];
+const START_DEADLINE_MS = 20_000;
+
+export class Service {
+  readonly #manager: Manager;
+
+  constructor(private readonly home: string) {
+    this.#manager = chooseManager(home);
+  }
+
+  status(): ServiceStatus {
+    const manager = this.#manager;
+    const installed = existsSync(manager.file);
+    const notes = installed ? [manager.obstacle(), manager.advice?.()] : [];
+    return {
+      file: manager.file,
+      installed,
+      enabled: installed && manager.isEnabled(),
+      daemon: this.#pid() === undefined ? "stopped" : manager.isRunning() ? "service" : "by-hand",
+      notes: notes.filter((note) => note !== undefined),
+    };
+  }
+
+  async install(): Promise<ServiceStatus> {
+    const manager = this.#manager;
+    change(manager.file, () => {
+      mkdirSync(dirname(manager.file), { recursive: true, mode: 0o700 });
+      writeFileSync(manager.file, manager.render(this.#launch()), { mode: 0o644 });
+    });
+    if (manager.obstacle()) return this.status();
+    manager.enable();
+    const earlier = this.#pid();
+    try {
+      if (earlier !== undefined && !manager.isRunning()) {
+        // This command may have come through that daemon, and end with it. A service that is already retrying for the
+        // lock then takes over by itself.
+        await manager.restart();
+        if (this.#pid() === earlier) await stopDaemon(this.home);
+      }
+      await manager.restart();
+      await this.#started(earlier);
+    } catch (error) {
+      // The daemon may be the only way into this machine.
+      if (earlier === undefined || !(await ensureDaemon(this.home).then(Boolean, () => false))) throw error;
+      throw new MeshError("service_failed", messageOf(error), {
+        suggestion: `mesh is running by hand again. For the cause, see: ${manager.logs}`,
+      });
+    }
+    return this.status();
+  }
+
+  async uninstall(): Promise<ServiceStatus> {
+    const manager = this.#manager;
+    if (existsSync(manager.file)) {
+      if (!manager.obstacle()) await manager.disable();
+      change(manager.file, () => rmSync(manager.file));
+      manager.forget?.();
+    }
+    return this.status();
+  }
+
+  #launch(): Launch {
+    const settings = SETTINGS.flatMap((name) => (process.env[name] ? [[name, process.env[name]] as const] : []));
+    return {
+      words: [process.execPath, fileURLToPath(new URL("../mesh.cjs", import.meta.url)), "daemon"],
+      env: { MESH_HOME: this.home, ...Object.fromEntries(settings) },
+    };
+  }
+
+  async #started(earlier: number | undefined): Promise<void> {
+    for (const deadline = performance.now() + START_DEADLINE_MS; performance.now() < deadline; await sleep(50)) {
+      if (![undefined, earlier].includes(this.#pid())) return;
+    }
+    throw new MeshError("service_failed", `The service's daemon was not ready within ${START_DEADLINE_MS / 1000} s.`, {
+      suggestion: `For the cause, run mesh daemon, or see: ${this.#manager.logs}`,
+    });
+  }
+
+  #pid(): number | undefined {
+    try {
+      return locateDaemon(this.home).pid;
+    } catch (error) {
+      if (MeshError.from(error).is("daemon_not_running")) return undefined;
+      throw error;
+    }
+  }
+}
+
+function chooseManager(home: string): Manager {
+  if (process.platform === "darwin") return launchd(runProgram, homedir(), userInfo().uid);
+  if (process.platform !== "win32") return systemd(runProgram, homedir(), process.env.XDG_CONFIG_HOME);
+  const user = [process.env.USERDOMAIN, userInfo().username].filter(Boolean).join("\\");
+  return logonTask(runProgram, home, user, () => stopDaemon(home));
+}
+
+function change(file: string, work: () => void): void {
+  try {
+    work();
+  } catch (error) {
+    throw new MeshError("service_failed", `Could not change ${file}: ${messageOf(error)}.`, {
+      suggestion: "Check the owner and mode of its folder, then try again.",
+    });
+  }
+}

@@ -1,0 +1,108 @@
+import { existsSync, symlinkSync } from "node:fs";
+import t from "tap";
+import { launchd } from "../../dist/cli/service/launchd.js";
+import { logonTask } from "../../dist/cli/service/logon-task.js";
+import { systemd } from "../../dist/cli/service/systemd.js";
+import { CLI, Machine } from "../support/machine.js";
+import { needs, needsLinux } from "../support/needs.js";
+
+const UNIT = ".config/systemd/user/mesh.service";
+
+/** Runs the unit's own command with the unit's own variables. */
+const SYSTEMCTL = `#!/bin/bash
+cd; [ -e "refuse-$2" ] && { echo "Failed to $2" >&2; exit 1; }
+stop() { [ -s pid ] && kill "$(cat pid)" && while grep -qs ') [^Z]' "/proc/$(cat pid)/stat"; do sleep 0.02; done; rm -f pid; }
+case $2 in
+  enable) touch enabled ;;
+  disable) rm enabled; stop ;;
+  is-enabled) [ -e enabled ] ;;
+  is-active) [ -s pid ] ;;
+  restart)
+    [ -e break-second ] && { mv break-second refuse-restart; exit; }
+    stop
+    eval "env -i HOME=$HOME $(sed -n 's/^Environment=//p' ${UNIT} | tr '\\n' ' ') $(sed -n 's/^ExecStart=//p' ${UNIT}) &" &>/dev/null
+    echo $! >pid ;;
+esac
+`;
+
+function withStandIn(t) {
+  const machine = new Machine(t, "atlas");
+  machine.write("../bin/systemctl", SYSTEMCTL, { mode: 0o755 });
+  machine.write("../bin/loginctl", "#!/bin/sh\necho Linger=no\n", { mode: 0o755 });
+  return machine;
+}
+
+t.test("with a stand-in systemctl, the service takes over from a daemon started by hand", needsLinux, async (t) => {
+  const atlas = await withStandIn(t).up();
+  const { jobId } = await atlas.call("POST", "/v1/machines/local/jobs", { command: "sleep 60" });
+  t.match(await atlas.json("service", "status"), { installed: false, daemon: "by-hand" });
+  t.match(await atlas.json("service", "install"), { enabled: true, daemon: "service", notes: [/enable-linger/] });
+  t.equal(atlas.daemon.pid, Number(atlas.read("pid")));
+  for (const line of [
+    `ExecStart="${process.execPath}" "${CLI}" "daemon"`,
+    'Environment="MESH_RELAY=off"',
+    "KillMode=process",
+  ])
+    t.ok(atlas.read(UNIT).split("\n").includes(line), line);
+  t.equal((await atlas.call("GET", `/v1/machines/local/jobs/${jobId}`)).status, "running");
+  t.match(await atlas.json("service", "uninstall"), { installed: false, daemon: "stopped" });
+  t.notOk(existsSync(atlas.path("enabled")));
+});
+
+t.test("when a stand-in systemctl fails, the machine keeps a daemon", needsLinux, async (t) => {
+  const atlas = await withStandIn(t).up();
+  const { pid } = atlas.daemon;
+  atlas.write("refuse-show", "");
+  t.match(await atlas.mesh("service", "install"), {
+    code: 1,
+    stdout: /written, but not enabled/,
+    stderr: /cannot reach a user manager.*systemctl --user enable --now mesh/,
+  });
+  t.strictSame([existsSync(atlas.path(UNIT)), atlas.daemon.pid], [true, pid]);
+  await atlas.sh("mv refuse-show break-second");
+  t.match(await atlas.mesh("service", "install"), { code: 1, stderr: /Failed to restart\n.*running by hand again/ });
+  t.equal((await atlas.call("GET", "/v1/daemon")).name, "atlas");
+});
+
+t.test("systemd-analyze accepts a unit with awkward paths", needs("systemd-analyze"), async (t) => {
+  const atlas = new Machine(t, "atlas");
+  const node = atlas.path("my 100%h $node");
+  symlinkSync(process.execPath, node);
+  const unit = systemd(undefined, atlas.home).render({
+    words: [node, '/a b/%h/${X}/"q"\\', "daemon"],
+    env: { MESH_HOME: "/a b/%h/$X\n" },
+  });
+  t.ok(unit.includes(' "/a b/%%h/$${X}/\\"q\\"\\\\" "daemon"\nEnvironment="MESH_HOME=/a b/%%h/$X\\n"\n'));
+  atlas.write(UNIT, unit);
+  const { code, stderr } = await atlas.sh(`XDG_RUNTIME_DIR=$HOME systemd-analyze --user verify ${UNIT}`);
+  t.equal(code, 0, stderr);
+  t.notMatch(stderr, /mesh\.service/);
+});
+
+t.test("the launchd agent and the logon task, against stand-in programs", async (t) => {
+  const calls = [];
+  const run = (...words) => (calls.push(words.join(" ")), { ok: words[1] !== "print", said: "" });
+  const launch = { words: ["/a&b/node", "it's", "daemon"], env: { MESH_RELAY: "<$off>" } };
+
+  const agent = launchd(run, "/Users/me", 501);
+  t.match(agent.render(launch), "<array><string>/a&#38;b/node</string><string>it's</string><string>daemon</string>");
+  t.match(agent.render(launch), "<key>MESH_RELAY</key><string>&#60;$off&#62;</string>");
+  t.match(agent.render(launch), "<key>AbandonProcessGroup</key><true/>");
+  await agent.restart();
+  t.equal(calls.at(-1), "launchctl bootstrap gui/501 /Users/me/Library/LaunchAgents/mesh.daemon.plist");
+
+  const task = logonTask(run, "/state", "PC\\me", async () => calls.push("stop"));
+  const xml = task.render(launch).toString("utf16le");
+  t.match(xml, "<LogonTrigger><UserId>PC\\me</UserId>");
+  t.equal(
+    Buffer.from(/-EncodedCommand ([^<]+)/.exec(xml)[1], "base64").toString("utf16le"),
+    "$env:MESH_RELAY = '<$off>'\n& '/a&b/node' 'it''s' 'daemon'\nexit $LASTEXITCODE",
+  );
+  task.enable();
+  await task.restart();
+  t.strictSame(calls.slice(-3), [
+    "schtasks /Create /F /TN mesh-PC-me /XML /state/logon-task.xml",
+    "stop",
+    "schtasks /Run /TN mesh-PC-me",
+  ]);
+});
