@@ -1,0 +1,29 @@
+/** A settings file may be one long line, so an unchanged stretch of a line is shown only this far. */
+const MAX_CONTEXT = 80;
+
+/** The stretch that differs, as lines marked - and +. */
+export function diff(before: string, after: string): string[] {
+  const [old, next] = [before, after].map((text) => (text === "" ? [] : text.replace(/\r?\n$/, "").split(/\r?\n/))) as [
+    string[],
+    string[],
+  ];
+  const [head, tail] = commonEnds(old, next);
+  const [removed, added] = [old.slice(head, old.length - tail), next.slice(head, next.length - tail)];
+  const [start, end] = commonEnds(removed.join("\n"), added.join("\n"));
+  const mark = (sign: string, lines: string[]): string[] => {
+    if (lines.length === 0) return [];
+    const text = lines.join("\n");
+    const [from, to] = [Math.max(0, start - MAX_CONTEXT), text.length - end + MAX_CONTEXT];
+    const shown = `${from > 0 ? "…" : ""}${text.slice(from, to)}${to < text.length ? "…" : ""}`;
+    return shown.split("\n").map((line) => `${sign} ${line}`);
+  };
+  return [...mark("-", removed), ...mark("+", added)];
+}
+
+function commonEnds(one: ArrayLike<string>, other: ArrayLike<string>): [head: number, tail: number] {
+  const most = Math.min(one.length, other.length);
+  let [head, tail] = [0, 0];
+  while (head < most && one[head] === other[head]) head++;
+  while (head + tail < most && one[one.length - 1 - tail] === other[other.length - 1 - tail]) tail++;
+  return [head, tail];
+}
