@@ -35,9 +35,10 @@ const FAREWELL_MS = 100;
 
 /** `name` is for a first start; an existing machine keeps its own. */
 export async function startDaemon(home: string, name: string | undefined, env = process.env): Promise<Daemon> {
-  // Bulk data is short-lived buffers. Freed in the background they pile up, and set off a full collection every 64 MB.
+  // Bulk data passes as short-lived buffers, which V8 counts against a limit that it sets from this small heap. At its
+  // usual limit it runs a full collection for every 40 MB carried.
+  setFlagsFromString("--heap-growing-percent=300");
   setFlagsFromString("--no-concurrent-array-buffer-sweeping");
-  setFlagsFromString("--no-parallel-scavenge");
   const firstName = name === undefined ? defaultName() : parseName(name);
   const settings = loadSettings(home, env);
   prepareFolder(home);

@@ -138,7 +138,8 @@ export class MeshStream extends Duplex {
       if (this.hasUsedLane) this.#sendCredit();
     } else if (type === Frame.credit) {
       const [limit = 0, received = 0] = decodeOffsets(payload);
-      this.#credit = Math.max(this.#credit, limit);
+      // Unconfirmed bytes are kept, so a peer may not have more of them than a window, whatever it offers.
+      this.#credit = Math.max(this.#credit, Math.min(limit, Math.min(received, this.#outbox.furthest) + LANE_WINDOW));
       // A lane has no way to skip ahead, so on one the confirmation stops at what it has carried.
       const hasJumped = this.#outbox.confirm(this.#lane ? Math.min(received, this.#outbox.next) : received);
       if (hasJumped) this.#sendOffsets(Frame.position, this.#outbox.next);

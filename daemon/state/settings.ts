@@ -1,7 +1,7 @@
 /** Settings come from the environment, then config.json, then these defaults. */
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { parse, printParseErrorCode, type ParseError } from "jsonc-parser";
+import { parse, type ParseError } from "jsonc-parser";
 import { z } from "zod";
 import { errnoOf, MeshError } from "../api/errors.js";
 
@@ -51,7 +51,7 @@ export function loadSettings(home: string, env: NodeJS.ProcessEnv): Settings {
   for (const [key, value] of Object.entries(readConfig(path))) {
     const name = names.find((known) => [known, SETTINGS[known].variable].map(looseKey).includes(looseKey(key)));
     if (!name) throw invalid(`${path} has the unknown setting ${JSON.stringify(key)}. Known: ${names.join(", ")}.`);
-    if (value !== null) set(name, value, `${JSON.stringify(key)} in ${path}`);
+    set(name, value, `${JSON.stringify(key)} in ${path}`);
   }
   for (const name of names) {
     const value = env[SETTINGS[name].variable];
@@ -87,7 +87,7 @@ function readConfig(path: string): object {
     const line = text.slice(0, first.offset).split(/\r\n?|\n/).length;
     const cause = /[“”]/.test(text)
       ? 'use straight quotes (") in place of curly ones'
-      : printParseErrorCode(first.error);
+      : `it cannot be read from ${JSON.stringify(text.slice(first.offset, first.offset + 20))} on; check its quotes, commas and braces`;
     throw invalid(`${path} is not valid JSON at line ${line}: ${cause}.`);
   }
   if (value === undefined) return {};

@@ -27,6 +27,7 @@ export class RunningTransfer {
   /** What earlier attempts achieved. */
   readonly #earlier = { files: 0, bytesSent: 0 };
   #lostAt: number | undefined;
+  #furthest = 0;
 
   constructor(
     private readonly request: StartTransfer,
@@ -121,6 +122,7 @@ export class RunningTransfer {
     const hashKey = randomBytes(16).toString("hex");
     const sendOrders: Message<"sendOrders"> = { hashKey, paths, recursive, move, exclude };
     const receiveOrders: Message<"receiveOrders"> = {
+      transferId: this.id,
       hashKey,
       path: destPath,
       names,
@@ -166,6 +168,9 @@ export class RunningTransfer {
           if (isFirstReport) this.#carryOver();
           isFirstReport = false;
           this.#progress = read("progress", payload);
+          // Patience is renewed by getting further, not by merely reconnecting.
+          if (this.#progress.bytesDone > this.#furthest || this.#progress.files > 0) this.#lostAt = undefined;
+          this.#furthest = Math.max(this.#furthest, this.#progress.bytesDone);
           if (this.#progress.isFinal) return this.#progress;
         }
       }
@@ -181,7 +186,6 @@ export class RunningTransfer {
   #carryOver(): void {
     this.#earlier.files += this.#progress?.files ?? 0;
     this.#earlier.bytesSent += this.#progress?.bytesSent ?? 0;
-    this.#lostAt = undefined;
   }
 
   #blame({ side = "dest", ...detail }: ErrorDetail & { side?: "source" | "dest" }): MeshError {

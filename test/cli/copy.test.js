@@ -105,6 +105,21 @@ t.test("a move deletes only what was stored, and needs the right to", async (t) 
   t.notOk(existsSync(atlas.path("out")));
 });
 
+t.test("no move loses a file to itself or to a namesake", async (t) => {
+  await must(
+    nas,
+    "mkdir -p store links one two both p/x/x && echo data >store/d && ln -s ../store/d links/d && seq 400000 >one/f && seq 500000 >two/f",
+  );
+  await must(nas, "echo outer >p/x/f && echo inner >p/x/x/f");
+  t.match(await nas.mesh("mv", "links/d", "store/"), { code: 1, stderr: /onto itself/ });
+  t.match(await nas.mesh("mv", "one/.", "two/.", "both"), { code: 1, stderr: /would be one name/ });
+  t.match(await nas.mesh("mv", "p/x/.", "p"), { code: 1, stderr: /into itself/ });
+  t.strictSame(
+    ["store/d", "both/f", "two/f", "p/f", "p/x/x/f"].map((name) => nas.read(name).slice(-7)),
+    ["data\n", "400000\n", "500000\n", "outer\n", "inner\n"],
+  );
+});
+
 t.test("a full disk names the machine and the file, and leaves the old one whole", needsRoot("mount"), async (t) => {
   mkdirSync(atlas.path("small"));
   execFileSync("mount", ["-t", "tmpfs", "-o", "size=1m", "tmpfs", atlas.path("small")]);
@@ -143,6 +158,13 @@ t.test("interruptions", async (t) => {
   await b.up();
   t.ok(JSON.parse((await cut.done).stdout).bytesSent < size + 3_000_000, "a cut link resumes by itself");
   t.ok(await isWhole("cut"));
+
+  await must(a, "mkdir folder && cp data folder/");
+  const tree = a.start(["cp", "-r", "folder", "b:backup"]);
+  await until("part of the tree", () => partialsIn(b.path("backup")).length > 0);
+  tree.kill("SIGINT");
+  await a.ok("cp", "-r", "folder", "b:backup");
+  t.strictSame(readdirSync(b.path("backup")), ["data"], "a tree under a new name is resumed, not nested");
 
   (await partway("stopped")).kill("SIGINT");
   t.ok((await a.json("cp", "data", "b:stopped")).bytesSent < size - 3_000_000, "running it again sends only the rest");

@@ -4,7 +4,7 @@ import fc from "fast-check";
 import t from "tap";
 import { FrameDecoder, frameHeader } from "../../dist/daemon/api/frames.js";
 import { MeshStream } from "../../dist/daemon/net/stream.js";
-import { wirePair } from "../../dist/daemon/net/wire.js";
+import { encodeOffsets, wirePair } from "../../dist/daemon/net/wire.js";
 import { EndsOfText } from "../../dist/daemon/services/exec/ends.js";
 
 const closed = (stream) => new Promise((resolve) => stream.once("close", resolve));
@@ -81,6 +81,15 @@ t.test("what came before a break is delivered, and the break is not an end", asy
   caller.on("data", (chunk) => seen.push(String(chunk))).on("end", () => seen.push("end"));
   await closed(caller);
   t.strictSame(seen, ["so far"]);
+});
+
+t.test("a peer that offers endless credit and confirms nothing is sent only a window", async (t) => {
+  const [near, far] = wirePair();
+  const server = new MeshStream(far, "server");
+  void near.write([frameHeader(17, 12), encodeOffsets(2 ** 40, 0)]);
+  server.write(Buffer.alloc(20_000_000));
+  for (let i = 0; i < 100; i++) await turn();
+  t.equal(server.writableLength, 20_000_000);
 });
 
 t.test("a peer that ignores its window is cut off", async (t) => {

@@ -63,10 +63,11 @@ t.test("whatever a sender lists, nothing is written outside the destination", as
     symlinkSync(box.path("outside"), `${dest}/asked/planted`);
     const headers = { connection: "upgrade", upgrade: "mesh-stream" };
     const { socket } = await box.api("GET", "/v1/machines/local/transfer/receive", undefined, { headers });
-    const entries = [{ kind: "folder", name: "../unasked", root: { index: 0, identity: "" } }, ...listed];
+    const entries = [{ kind: "folder", name: "../unasked", root: { index: 0, identities: [] } }, ...listed];
     socket.write(
       messageFrame(TransferFrame.orders, {
         hashKey,
+        transferId: "t",
         path: dest,
         names: ["asked"],
         isFolder: true,

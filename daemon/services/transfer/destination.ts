@@ -19,8 +19,8 @@ import { fileError, protectedPath, type Paths } from "../files/paths.js";
 import { attempt } from "../keeper.js";
 import { createFresh, place, secondsOf } from "./incoming-file.js";
 import { foldedName, nameProblem } from "./names.js";
-import { partialPath } from "./partials.js";
-import { identityOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes, type Entry, type Message } from "./protocol.js";
+import { borrowPartialPath, type Partials } from "./partials.js";
+import { identitiesOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes, type Entry, type Message } from "./protocol.js";
 
 type Named = Extract<Entry, { name: string }>;
 
@@ -46,15 +46,19 @@ export class Destination {
   #ignoresCase: boolean | undefined;
   #lastRoot = -1;
   readonly #rootNames = new Map<string, string>();
+  readonly #sources = new Set<string>();
+  #isNewTree = false;
 
   constructor(
     private readonly orders: Message<"receiveOrders">,
     private readonly paths: Paths,
+    private readonly partials: Partials,
   ) {
     const path = paths.resolve(orders.path);
     this.#path = toBytes(path);
-    this.#isFolder = statSync(path, { throwIfNoEntry: false })?.isDirectory() ?? false;
     const mustBeFolder = orders.isFolder || orders.names.length > 1;
+    const isResumed = !mustBeFolder && partials.isUnfinishedTree(path, orders.names.join(), orders.transferId);
+    this.#isFolder = !isResumed && (statSync(path, { throwIfNoEntry: false })?.isDirectory() ?? false);
     if (this.#isFolder || (!mustBeFolder && existsSync(dirname(path)))) return;
     throw new MeshError("file_not_found", `The folder ${mustBeFolder ? path : dirname(path)} does not exist.`, {
       suggestion: "Make that folder first, or give another.",
@@ -63,6 +67,11 @@ export class Destination {
 
   get isComplete(): boolean {
     return this.#stack.length === 0;
+  }
+
+  /** Call when everything has arrived. */
+  markFinished(): void {
+    if (this.#isNewTree) this.partials.noteTree(shown(this.#path), this.orders.names.join(), this.orders.transferId);
   }
 
   /** Throws `bad_reply` for a listing that makes no sense, and anything else for this one entry. */
@@ -84,9 +93,12 @@ export class Destination {
         : this.#childPath(parent.path, entry.name, (parent.names ??= new Map<string, string>()));
     try {
       const existing = lstatSync(raw(path), { throwIfNoEntry: false });
+      if (this.#isSource(existing)) throw ontoItself(path, "into");
       if (entry.kind !== "folder") return this.#planFile(entry, path, existing);
       entered.finish = this.#enter(entry, path, existing);
       entered.path = path;
+      // Several folders' contents can meet here.
+      if (path === this.#path && this.orders.names.length > 1) entered.names = this.#rootNames;
       return { action: "entered", path };
     } catch (error) {
       throw fileError(error, shown(path));
@@ -104,16 +116,24 @@ export class Destination {
     }
     const path =
       name === null || !this.#isFolder ? this.#path : this.#childPath(this.#path, toBytes(name), this.#rootNames);
-    for (let at = path; ; at = dirname(at)) {
+    for (const identity of root.identities) this.#sources.add(identity);
+    for (let at = path, isTop = false; !isTop; isTop = dirname(at) === at, at = dirname(at)) {
       const stat = lstatSync(raw(at), { throwIfNoEntry: false });
-      if (stat && identityOf(stat) === root.identity) {
-        throw new MeshError(
-          "invalid_argument",
-          `${shown(at)} cannot be copied or moved ${at === path ? "onto" : "into"} itself.`,
-        );
-      }
-      if (dirname(at) === at) return path;
+      const isOwnTarget =
+        at === path &&
+        stat &&
+        identitiesOf(stat, this.orders.durable).some((identity) => root.target?.includes(identity));
+      if (isOwnTarget || this.#isSource(stat)) throw ontoItself(at, at === path ? "onto" : "into");
     }
+    this.#isNewTree = kind === "folder" && !this.#isFolder;
+    if (this.#isNewTree) this.partials.noteTree(shown(this.#path), this.orders.names.join());
+    return path;
+  }
+
+  #isSource(stat: Stats | undefined): boolean {
+    return (
+      stat !== undefined && identitiesOf(stat, this.orders.durable).some((identity) => this.#sources.has(identity))
+    );
   }
 
   #childPath(folder: string, name: string, siblings: Map<string, string>): string {
@@ -148,7 +168,7 @@ export class Destination {
     if (existing && this.paths.isStateFolder(shown(path))) throw protectedPath(shown(path));
     if (!existing) mkdirSync(raw(path), 0o700);
     // A folder that only receives another's contents, or that may not be replaced, keeps its own mode.
-    if (existing && ((root && path === this.#path) || !this.orders.overwrite)) return () => {};
+    if (existing && !this.#isNewTree && ((root && path === this.#path) || !this.orders.overwrite)) return () => {};
     if (existing && (mode & 0o700) !== 0o700) attempt(() => chmodSync(raw(path), existing.mode | 0o700));
     return () => {
       attempt(() => chmodSync(raw(path), mode & 0o7777));
@@ -172,12 +192,18 @@ export class Destination {
     }
     if (existing && !overwrite) throw new MeshError("file_exists", `${shown(path)} already exists.`);
     if (entry.kind === "file") return { action: "receive", path };
-    const partial = raw(partialPath(path));
+    const { partial, giveBack } = borrowPartialPath(path);
+    // Nothing below waits, so nothing else can take the name meanwhile.
+    giveBack();
     createFresh(partial, () => symlinkSync(raw(entry.target), partial));
     attempt(() => lutimesSync(partial, Date.now() / 1000, secondsOf(entry.mtimeMs)));
     place(partial, path, overwrite);
     return { action: "made", path };
   }
+}
+
+function ontoItself(path: string, how: "onto" | "into"): MeshError {
+  return new MeshError("invalid_argument", `${shown(path)} cannot be copied or moved ${how} itself.`);
 }
 
 function isUnchanged(entry: Exclude<Named, { kind: "folder" }>, path: string, existing: Stats): boolean {

@@ -18,7 +18,7 @@ import { errnoOf, MeshError } from "../../api/errors.js";
 import { attempt } from "../keeper.js";
 import { Checksum } from "./checksum.js";
 import { CHUNK_BYTES, hashRange } from "./content.js";
-import { partialPath } from "./partials.js";
+import { borrowPartialPath, partialPath } from "./partials.js";
 import { raw, shown, type FileEntry } from "./protocol.js";
 
 export interface Placing {
@@ -54,37 +54,32 @@ export function storeSmall(
   const bytes = pieces.length === 1 && pieces[0] ? pieces[0] : Buffer.concat(pieces);
   if (bytes.length !== entry.size || new Checksum(placing.hashKey).update(bytes).digest() !== hash)
     throw mismatch(path);
-  const partial = raw(partialPath(path));
-  const fd = createFresh(partial, () => openSync(partial, "wx", 0o600));
-  const finish = (work: () => void): undefined => {
-    try {
-      try {
-        work();
-      } finally {
-        closeSync(fd);
-      }
-      place(partial, path, placing.overwrite);
-    } catch (error) {
-      rmSync(partial, { force: true });
-      throw error;
-    }
+  const { partial, giveBack } = borrowPartialPath(path);
+  let fd: number | undefined;
+  const close = (): void => {
+    const open = fd;
+    fd = undefined;
+    if (open !== undefined) closeSync(open);
   };
-  const fill = (): void => {
+  const keep = (): undefined => {
+    close();
+    place(partial, path, placing.overwrite);
+    giveBack();
+  };
+  const drop = (error: unknown): never => {
+    attempt(close);
+    attempt(() => rmSync(partial, { force: true }));
+    giveBack();
+    throw error;
+  };
+  try {
+    fd = createFresh(partial, () => openSync(partial, "wx", 0o600));
     writeFileSync(fd, bytes);
     stamp(fd, entry);
-  };
-  if (!placing.durable) return finish(fill);
-  const synced = (async (): Promise<void> => {
-    fill();
-    await promisify(fsync)(fd);
-  })();
-  return synced.then(
-    () => finish(() => {}),
-    (error: unknown) =>
-      finish(() => {
-        throw error;
-      }),
-  );
+    return placing.durable ? promisify(fsync)(fd).then(keep).catch(drop) : keep();
+  } catch (error) {
+    return drop(error);
+  }
 }
 
 export class LargeFile {

@@ -21,6 +21,17 @@ export function partialPath(path: string): string {
   return dirname(path) + sep + PARTIAL_PREFIX + keyOf(path.slice(path.lastIndexOf(sep) + 1));
 }
 
+/** Small files wait only for a sync, and are never resumed. */
+const smallPartials = new Set<string>();
+
+/** A partial's name that nothing else in this daemon is using. It repeats where it can, to replace what a crash left. */
+export function borrowPartialPath(path: string): { partial: Buffer; giveBack: () => void } {
+  let name = `${partialPath(path)}-`;
+  while (smallPartials.has(name)) name += "-";
+  smallPartials.add(name);
+  return { partial: raw(name), giveBack: () => void smallPartials.delete(name) };
+}
+
 function keyOf(path: string): string {
   return createHash("sha256").update(path).digest("hex").slice(0, 24);
 }
@@ -61,6 +72,19 @@ export class Partials {
       this.#writers.delete(path);
       release();
     };
+  }
+
+  /**
+   * A tree that is copied to a new name makes that folder, and a second try would then put the tree inside it. So the
+   * folder is noted until the tree is complete, and after that for a retry by the same transfer.
+   */
+  noteTree(path: string, source: string, finishedBy?: string): void {
+    attempt(() => replaceJson(this.#notePath(`${path}\0${source}`), { finishedBy }, { durable: false }));
+  }
+
+  isUnfinishedTree(path: string, source: string, transferId: string): boolean {
+    const note = readNote<{ finishedBy?: string }>(this.#notePath(`${path}\0${source}`));
+    return note !== undefined && (note.finishedBy ?? transferId) === transferId;
   }
 
   discard(path: string): void {

@@ -47,11 +47,12 @@ const Bytes = z
   .regex(/^[\x01-\xff]*$/);
 const hashKey = z.string().regex(/^[0-9a-f]{32}$/);
 const Problem = z.object({ code: z.string().max(64), message: z.string().max(8192), suggestion: z.string().max(1000) });
+const Identities = z.array(z.string().max(400)).max(2);
 const common = {
   name: Bytes,
   mtimeMs: z.number().min(-8e15).max(8e15),
-  /** Only on a source's own entry: which source it is, and what tells it from a copy of itself. */
-  root: z.object({ index: Count, identity: z.string().max(400) }).optional(),
+  /** Only on a source's own entry: which source it is, and what tells it, or a link's target, from a copy. */
+  root: z.object({ index: Count, identities: Identities, target: Identities.optional() }).optional(),
 };
 
 export const Entry = z.discriminatedUnion("kind", [
@@ -72,6 +73,7 @@ export const Messages = {
   }),
   /** `names` are the sources' names as the caller gave them; null is a folder's contents. */
   receiveOrders: z.object({
+    transferId: z.string().max(64),
     hashKey,
     path: SystemText,
     names: z.array(z.string().nullable()),
@@ -140,9 +142,12 @@ export class SourceError extends MeshError {}
 const HOST =
   process.platform === "linux" ? readFileSync("/proc/sys/kernel/random/boot_id", "latin1").trim() : hostname();
 
-/** Equal for one file however it is reached, even by two daemons on one computer. */
-export function identityOf({ dev, ino }: Stats): string {
-  return `${HOST} ${dev} ${ino}`;
+/**
+ * One of these is equal for one file however it is reached: the first by two daemons on one computer, the second by
+ * two computers that share a disk. Clones of one disk also agree on the second, so only a move goes by it.
+ */
+export function identitiesOf({ dev, ino, ctimeMs }: Stats, isMove: boolean): string[] {
+  return [`${HOST} ${dev} ${ino}`, ...(isMove ? [`${ino} ${ctimeMs}`] : [])];
 }
 
 /** Paths are kept as bytes, one a character. These convert for the system, from text, and for people. */

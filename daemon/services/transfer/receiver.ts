@@ -1,7 +1,7 @@
 import { open } from "node:fs/promises";
 import { dirname } from "node:path";
 import type { Duplex } from "node:stream";
-import { MeshError, type ErrorCode, type ErrorDetail } from "../../api/errors.js";
+import { errnoOf, MeshError, type ErrorCode, type ErrorDetail } from "../../api/errors.js";
 import { messageFrame } from "../../api/frames.js";
 import type { Caller } from "../caller.js";
 import { fileError, type Paths } from "../files/paths.js";
@@ -84,7 +84,7 @@ export class Receiver {
           if (!job) {
             const orders = read("receiveOrders", payload);
             caller.begin({ path: orders.path, names: orders.names.slice(0, 20).join(", ") });
-            job = { orders, destination: new Destination(orders, this.paths) };
+            job = { orders, destination: new Destination(orders, this.paths, this.partials) };
           } else if (type === TransferFrame.done) {
             return this.#conclude(job.destination);
           } else {
@@ -108,6 +108,7 @@ export class Receiver {
   #conclude(destination: Destination): void {
     if (this.#settled < this.#count || !destination.isComplete) throw senseless("ended early");
     const { files, unchanged, bytesSent, failureCount } = this.#progress;
+    if (failureCount === 0) destination.markFinished();
     this.caller.conclude(failureCount > 0 ? "failed" : "ok", {
       files,
       unchanged,
@@ -182,14 +183,14 @@ export class Receiver {
     this.#progress.bytesDone += offset;
     if (entry.size <= CHUNK_BYTES) return undefined;
     const openLarge = async (): Promise<void> => {
-      arriving.release = await this.partials.claim(arriving.path, entry, (reason) => this.#giveWay(reason));
+      arriving.release = await this.partials.claim(arriving.path, entry, (reason) => this.#stop(reason));
       arriving.large = await LargeFile.open(arriving.path, entry, offset, new Checksum(hashKey), this.caller.signal);
     };
     return openLarge().catch((error: unknown) => this.#abandon(arriving, error));
   }
 
-  #giveWay(reason: MeshError): void {
-    this.stream.end(messageFrame(TransferFrame.error, reason));
+  #stop(reason: MeshError): void {
+    if (this.stream.writable) this.stream.end(messageFrame(TransferFrame.error, reason));
     setTimeout(() => this.stream.destroy(), 100);
   }
 
@@ -277,7 +278,9 @@ export class Receiver {
 
   #settleSoon(isDurable: boolean): void {
     if (this.#items.get(this.#settled)?.state === "waiting") return;
-    this.#settling = this.#settling.then(() => this.#settle(isDurable)).catch(() => void this.stream.destroy());
+    this.#settling = this.#settling
+      .then(() => this.#settle(isDurable))
+      .catch((error: unknown) => this.#stop(MeshError.from(error)));
   }
 
   /** Tells the sender how far everything is stored, in the order of the listing. */
@@ -294,8 +297,13 @@ export class Receiver {
     }
     // A new name is safe from a power cut only once its folder is synced.
     for (const folder of process.platform === "win32" ? [] : folders) {
-      const handle = await open(raw(folder), "r");
-      await handle.sync().finally(() => handle.close());
+      try {
+        const handle = await open(raw(folder), "r");
+        await handle.sync().finally(() => handle.close());
+      } catch (error) {
+        // EINVAL is a file system that has nothing to sync for a folder.
+        if (errnoOf(error) !== "EINVAL") throw fileError(error, shown(folder));
+      }
     }
     if (this.#settled > from && this.stream.writable)
       this.stream.write(messageFrame(TransferFrame.stored, { upTo: this.#settled, failed }));

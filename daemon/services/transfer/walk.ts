@@ -1,10 +1,10 @@
-import { lstatSync, opendirSync, readlinkSync, type Stats } from "node:fs";
+import { lstatSync, opendirSync, readlinkSync, statSync, type Stats } from "node:fs";
 import { sep } from "node:path";
 import { MeshError } from "../../api/errors.js";
 import { fileError, protectedPath, type Paths } from "../files/paths.js";
 import { CHUNK_BYTES } from "./content.js";
 import { excluder } from "./exclude.js";
-import { identityOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes, type Entry, type Message } from "./protocol.js";
+import { identitiesOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes, type Entry, type Message } from "./protocol.js";
 
 export interface Found {
   entry: Entry;
@@ -32,7 +32,10 @@ export function* walk(
       const common = {
         name,
         mtimeMs: stat.mtimeMs,
-        root: index === undefined ? undefined : { index, identity: identityOf(stat) },
+        root:
+          index === undefined
+            ? undefined
+            : { index, identities: identitiesOf(stat, move), target: targetOf(path, move) },
       };
       const { mode, size } = stat;
       if (stat.isSymbolicLink())
@@ -87,6 +90,14 @@ export function* walk(
 /** Whether a path has no name of its own, such as `.`, `~` or a root. */
 export function meansContents(path: string): boolean {
   return /(^|[/\\])\.{1,2}[/\\]*$|^(~|[a-z]:)?[/\\]*$/i.test(path);
+}
+
+function targetOf(path: string, isMove: boolean): string[] | undefined {
+  try {
+    return identitiesOf(statSync(raw(path)), isMove);
+  } catch {
+    return undefined;
+  }
 }
 
 function problem(error: unknown, path: string): Found {
