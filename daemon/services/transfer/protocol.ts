@@ -40,11 +40,10 @@ export const PARTIAL_PREFIX = ".mesh-partial-";
 
 const Count = z.int().min(0);
 /** Bytes, one a character, so that a name need not be UTF-8. */
-// eslint-disable-next-line no-control-regex
 const Bytes = z
   .string()
   .max(4096)
-  .regex(/^[\x01-\xff]*$/);
+  .regex(/^[^\0\u0100-\uffff]*$/);
 const hashKey = z.string().regex(/^[0-9a-f]{32}$/);
 const Problem = z.object({ code: z.string().max(64), message: z.string().max(8192), suggestion: z.string().max(1000) });
 const Identities = z.array(z.string().max(400)).max(2);

@@ -17,10 +17,16 @@ export interface Found {
 export function* walk(
   { paths: typed, recursive, move, exclude }: Message<"sendOrders">,
   paths: Paths,
-): Generator<Found> {
+): Generator<Found, void, void> {
   const isExcluded = excluder(exclude);
 
-  function* visit(path: string, name: string, relative: string, depth: number, index?: number): Generator<Found> {
+  function* visit(
+    path: string,
+    name: string,
+    relative: string,
+    depth: number,
+    index?: number,
+  ): Generator<Found, void, void> {
     try {
       const stat = lstatSync(raw(path));
       if (
