@@ -4,7 +4,7 @@ import type { DaemonStatus } from "../../daemon/api/routes/machines.js";
 import { plural } from "../../daemon/api/text.js";
 import { ensureDaemon, runDaemon, stopDaemon } from "../../daemon/control.js";
 import { define, defineReport } from "../arguments.js";
-import { report, say, warn } from "../output.js";
+import { report, reportFailure, say, warn } from "../output.js";
 
 const NAME_OPTION = ["--name <name>", "this machine's name (its hostname at first)"] as const;
 
@@ -26,7 +26,9 @@ export function register(program: Command): void {
   define(program, "daemon", "run the daemon in the foreground", "mesh daemon --name atlas")
     .option(...NAME_OPTION)
     .action(({ name }: { name?: string }) =>
-      runDaemon(client.home, name, async () => describe(await statusAs(client, name), true)),
+      runDaemon(client.home, name, async () => describe(await statusAs(client, name), true))
+        // A start that failed halfway has left things open, which would keep this process and its lock alive.
+        .catch((error: unknown) => process.exit(reportFailure(error, 1))),
     );
 }
 

@@ -63,7 +63,7 @@ export class Fleet {
     this.peers = new Peers(trust, this.network, this.greeter, book, log, settings.relay);
     this.sync = new RosterSync(trust, this.peers, jobsOf, log);
     this.locator = new Locator(trust, this.peers, book);
-    this.grants = new Grants(trust, audit, log);
+    this.grants = new Grants(trust, audit, log, jobsOf);
     this.directory = new Directory(trust, this.peers, this.network, this.greeter, book);
     this.issuer = new Issuer(this);
     this.redeemer = new Redeemer(this);

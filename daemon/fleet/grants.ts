@@ -4,6 +4,7 @@ import { GRANT_MAX_SEC } from "../api/routes/pairing.js";
 import type { Audit } from "../state/audit.js";
 import type { Log } from "../state/log.js";
 import type { GuestGrant, Temporary } from "../state/trust-file.js";
+import type { JobsOf } from "./sync.js";
 import type { Trust } from "./trust.js";
 
 const CHECK_MS = 1000;
@@ -30,6 +31,7 @@ export class Grants {
     private readonly trust: Trust,
     private readonly audit: Audit,
     private readonly log: Log,
+    private readonly jobsOf: JobsOf,
   ) {
     this.#timer = setInterval(() => this.sweep(), CHECK_MS);
     this.sweep();
@@ -63,7 +65,7 @@ export class Grants {
       const isOver = now >= Math.min(idleUntil, guest.since + guest.maxMs) || now < guest.lastUsedAt - CLOCK_SLACK_MS;
       return !guest.ended && isOver;
     });
-    for (const guest of lapsed) this.audit.record(guest, "lapse", "ok");
+    for (const guest of lapsed) this.audit.record(guest, "lapse", "ok", { jobsLeftRunning: this.jobsOf([guest.id]) });
     // A host that is out of reach cannot tell us, and no grant can be this old.
     const stale = hosts.filter((host) => !host.ended && now - host.since > GRANT_MAX_SEC * 1000 + CLOCK_SLACK_MS);
     for (const peer of [...lapsed, ...stale]) peer.ended = "lapsed";

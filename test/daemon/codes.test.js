@@ -100,8 +100,11 @@ t.test("running work counts as use and presence does not; the total limit cuts w
   await laptop.call("POST", "/v1/trust", { code: await friend.ok("code", "--idle", "3s") });
   t.match(await laptop.exec("idle", "sleep 5"), { status: "exited" });
   t.match(await laptop.exec("idle", "true"), { status: "exited" });
+  const { jobId } = await laptop.call("POST", "/v1/machines/idle/jobs", { command: "sleep 300" });
   await until("the lapse", async () => !(await laptop.names()).includes("idle"));
   t.match(await laptop.error("POST", "/v1/machines/idle/exec", { command: "true" }), { code: "trust_lapsed" });
+
+  t.match(await friend.ok("audit"), new RegExp(`lapse .*${jobId}`), "the jobs that it left are listed");
 
   await laptop.call("POST", "/v1/trust", { code: await friend.ok("code", "--max", "3s") });
   t.match(await laptop.exec("idle", "echo $$ >pid; exec sleep 300"), { status: "unknown", reason: /lapsed/ });

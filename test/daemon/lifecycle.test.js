@@ -92,7 +92,8 @@ t.test("a busy default port gives way, and a busy chosen one is an error", async
     ["MESH_API_PORT", new URL(first.daemon.url).port],
   ]) {
     const third = new Machine(t, "third", { env: { [variable]: port } });
-    t.match(await third.mesh("up"), { code: 1, stderr: new RegExp(`port ${port}.*\n.*${variable}`) });
+    for (const command of ["up", "daemon"])
+      t.match(await third.mesh(command), { code: 1, stderr: new RegExp(`port ${port}.*\n.*${variable}`) });
   }
 });
 

@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { connect } from "node:net";
+import { connect, createServer } from "node:net";
 import fc from "fast-check";
 import t from "tap";
 import { WebSocket } from "ws";
@@ -55,6 +55,16 @@ t.test("MESH_RELAY=fleet refuses a code's public relay, and says why", async (t)
     { code: 0, stderr: /is not used: it is a public one/ },
     "a direct path still works",
   );
+});
+
+t.test("start-up, pairing and LAN use do not wait on a relay that never answers", async (t) => {
+  const silent = createServer((socket) => socket.on("error", () => {}).resume()).listen(0, "127.0.0.1");
+  t.teardown(() => silent.close());
+  await once(silent, "listening");
+  const env = { MESH_RELAY: `http://127.0.0.1:${silent.address().port}` };
+  const { a, b } = await startFleet(t, ["a", "b"], { env });
+  t.equal(await a.ok("exec", "b", "pwd"), b.home);
+  t.match(await a.mesh("doctor"), { code: 1, stdout: /fail +relay .*did not answer in time/ });
 });
 
 t.test("where a relay listens", async (t) => {

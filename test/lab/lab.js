@@ -123,11 +123,12 @@ export class Lab {
   /** Gives a machine a new address, and its router a new public one. */
   roam(machine) {
     const router = machine.on;
+    // The old address goes first. Otherwise it could take, on the new router, the port that the new address needs.
+    machine.space.ip("addr flush dev eth0 scope global");
     if (router.gateway) {
       router.ip("addr flush dev eth0", `addr add ${this.#publicAddress()}/24 dev eth0`);
       router.run("conntrack", "-F");
     }
-    machine.space.ip("addr flush dev eth0 scope global");
     this.#address(machine);
   }
 

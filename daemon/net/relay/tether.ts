@@ -18,6 +18,7 @@ import { probeRelay } from "./probe.js";
 /** Half of the engine's own deadline. */
 const CONNECT_MS = 5000;
 const PROBE_MS = 2500;
+/** How long a relay is tried before it counts as away. */
 const INSIST_MS = 2000;
 const POLL_MS = 700;
 const HANDSHAKE_HEADERS = /^(connection|upgrade|sec-websocket-.*)$/;
