@@ -185,7 +185,7 @@ export class MeshStream extends Duplex {
   #deliver(): void {
     if (!this.#isReaderWaiting || this.destroyed) return;
     // TLS hands over 16 KiB at a time, and each piece costs every layer above.
-    const chunk = this.#lane && this.#inbox.length > 1 ? Buffer.concat(this.#inbox.splice(0, 64)) : this.#inbox.shift();
+    const chunk = this.#lane && this.#inbox.length > 1 ? Buffer.concat(this.#inbox.splice(0, 16)) : this.#inbox.shift();
     if (chunk) {
       this.#isReaderWaiting = false;
       this.#consumed += chunk.length;

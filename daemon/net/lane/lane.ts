@@ -9,7 +9,7 @@ export interface LaneBroker {
 }
 
 /** TLS encrypts a whole write at once, so one is kept small enough to stay in the cache and to let a keystroke by. */
-const WRITE_BYTES = 64 * 1024;
+const WRITE_BYTES = 63 * 1024;
 const TICK_MS = 250;
 /** TCP says nothing when an address changes. A second with no progress hands the stream back to QUIC, which copes. */
 const STALLED_TICKS = 4;
