@@ -39,8 +39,8 @@ export async function startDaemon(home: string, name: string | undefined, env = 
   // usual limit it runs a full collection for every 40 MB carried.
   setFlagsFromString("--heap-growing-percent=300");
   setFlagsFromString("--no-concurrent-array-buffer-sweeping");
-// A keystroke's path runs too rarely to be optimised, and is slow in the interpreter.
-setFlagsFromString("--always-sparkplug");
+  // A keystroke's path runs too rarely to be optimised, and is slow in the interpreter.
+  setFlagsFromString("--always-sparkplug");
   const firstName = name === undefined ? defaultName() : parseName(name);
   const settings = loadSettings(home, env);
   prepareFolder(home);
