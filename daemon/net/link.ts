@@ -5,7 +5,7 @@ import type { MachineId } from "../../certs/identity.js";
 import { MeshError } from "../api/errors.js";
 import { ignore, RateLimit, within } from "../async.js";
 import { decodeCloseReason, encodeCloseReason, quicWire, toEngine } from "./engine.js";
-import type { LaneBroker } from "./lane/lane.js";
+import type { LaneBroker } from "./lane/seeker.js";
 import { MeshStream } from "./stream.js";
 
 export const MAX_STREAMS = 1024;

@@ -9,6 +9,7 @@ import { MeshError, messageOf } from "../api/errors.js";
 import { MAX_ADDRESSES, type Whereabouts } from "../api/routes/peer.js";
 import { ignore, within } from "../async.js";
 import { ALPN, toEngine } from "./engine.js";
+import { PeerBroker, type Ways } from "./lane/broker.js";
 import { Lanes } from "./lane/lanes.js";
 import { Link } from "./link.js";
 import { Listener, type Acquaintances } from "./listener.js";
@@ -186,12 +187,16 @@ export class Network extends EventEmitter<NetworkEvents> {
     }, STALE_CHECK_MS);
   }
 
+  #waysTo(link: Link): Ways {
+    const route = link.route();
+    const inUse = route?.isRelay ? this.#tethers.fromEngine(route.address) : undefined;
+    const relays = this.relays.urls.toSorted((x, y) => Number(y === inUse) - Number(x === inUse));
+    return { host: route && !route.isRelay ? hostOf(route.address) : undefined, relays };
+  }
+
   #add(link: Link): void {
     this.#links.add(link);
-    link.lanes = this.lanes?.brokerFor(link.peer, () => {
-      const route = link.route();
-      return route && !route.isRelay ? hostOf(route.address) : undefined;
-    });
+    link.lanes = this.lanes && new PeerBroker(this.lanes, link.peer, () => this.#waysTo(link));
     link.on("busy", () => this.#watchForStale());
     link.once("close", () => this.#links.delete(link));
     this.emit("link", link);

@@ -11,7 +11,9 @@
 import { Duplex } from "node:stream";
 import { MeshError } from "../api/errors.js";
 import { FrameDecoder, frameHeader, messageFrame, parseMessage } from "../api/frames.js";
-import { Lane, type LaneBroker } from "./lane/lane.js";
+import { Inbox } from "./inbox.js";
+import { Lane } from "./lane/lane.js";
+import { LaneSeeker, LARGE_BYTES, type LaneBroker } from "./lane/seeker.js";
 import { Outbox } from "./outbox.js";
 import { PACK_BYTES, Packer, unpack } from "./packing.js";
 import { decodeOffsets, encodeOffsets, type Wire } from "./wire.js";
@@ -24,9 +26,7 @@ const FIRST_WINDOW = 128 * 1024;
 /** Keeps the engine busy over a 200 ms round trip. */
 const FULL_WINDOW = 1024 * 1024;
 const LANE_WINDOW = 8 * 1024 * 1024;
-/** A stream that has carried this much is large: worth a lane, and worth compressing meanwhile. */
-const LARGE_BYTES = 96 * 1024;
-const MAX_PIECES = 4096;
+const MAX_CONTROL_PIECES = 4096;
 const CONFIRM_MS = 50;
 
 type Callback = (error?: Error | null) => void;
@@ -38,12 +38,8 @@ export class MeshStream extends Duplex {
   mayUseLane = false;
   hasUsedLane = false;
 
-  readonly #inbox: Buffer[] = [];
-  #received = 0;
+  readonly #inbox = new Inbox(FIRST_WINDOW);
   #wirePosition = 0;
-  #consumed = 0;
-  #granted = FIRST_WINDOW;
-  #total: number | undefined;
   #isReaderWaiting = false;
   #hasPeerGone = false;
   #confirmTimer: NodeJS.Timeout | undefined;
@@ -58,19 +54,18 @@ export class MeshStream extends Duplex {
   #isLettingGo = false;
 
   #lane: Lane | undefined;
-  #askForLaneAt = LARGE_BYTES;
-  #onLaneAnswer: ((answer: unknown) => void) | undefined;
-  #isSeekingLane = false;
+  readonly #seeker: LaneSeeker | undefined;
 
   constructor(
     private readonly wire: Wire,
     private readonly side: "caller" | "server",
-    private readonly broker?: LaneBroker,
+    broker?: LaneBroker,
   ) {
     // With no read-ahead, `consumed` is exactly what the reader took.
     super({ readableHighWaterMark: 0, writableHighWaterMark: 1024 * 1024 });
     // Users act on `close`; an error must not need a listener while a stream changes hands.
     this.on("error", () => {});
+    this.#seeker = broker && new LaneSeeker(broker, (socket) => this.#useLane(socket));
     this.released = this.#receive();
   }
 
@@ -96,7 +91,7 @@ export class MeshStream extends Duplex {
   }
 
   override _destroy(error: Error | null, callback: Callback): void {
-    this.#inbox.length = 0;
+    this.#inbox.clear();
     this.#letGo();
     callback(error);
   }
@@ -134,7 +129,7 @@ export class MeshStream extends Duplex {
       this.#accept(this.#wirePosition, bytes);
       this.#wirePosition += bytes.length;
     } else if (type === Frame.end) {
-      [this.#total] = decodeOffsets(payload);
+      [this.#inbox.total] = decodeOffsets(payload);
       if (this.hasUsedLane) this.#sendCredit();
     } else if (type === Frame.credit) {
       const [limit = 0, received = 0] = decodeOffsets(payload);
@@ -150,26 +145,18 @@ export class MeshStream extends Duplex {
       this.#lane?.close();
       this.#sendCredit();
     } else if (type === Frame.laneAnswer) {
-      this.#onLaneAnswer?.(parseMessage(payload));
+      this.#seeker?.takeAnswer(parseMessage(payload));
     } else if (type === Frame.laneOffer && this.side === "server") {
       const answer = (message: unknown): void => this.#sendControl(messageFrame(Frame.laneAnswer, message));
-      if (!this.broker || !this.mayUseLane || this.#isSeekingLane) return answer(null);
+      if (!this.#seeker || !this.mayUseLane || this.#seeker.isSeeking) return answer(null);
       this.#lane?.close();
-      this.#seekLane(this.broker.answer(parseMessage(payload), answer));
+      this.#seeker.takeOffer(parseMessage(payload), answer);
     }
   }
 
   #accept(offset: number, bytes: Buffer): void {
-    if (offset > this.#received || offset + bytes.length > Math.min(this.#granted, this.#total ?? Infinity)) {
-      throw new MeshError("bad_reply", "The other machine sent more than it was allowed to.");
-    }
-    const fresh = bytes.subarray(this.#received - offset);
-    if (fresh.length === 0) return;
-    this.#received += fresh.length;
-    // The window bounds bytes; this bounds the overhead of a peer that sends them one by one.
-    if (this.#inbox.push(fresh) > MAX_PIECES) this.#inbox.push(Buffer.concat(this.#inbox.splice(0)));
-    if (!this.hasUsedLane) return;
-    if (this.#received === this.#total) this.#sendCredit();
+    if (!this.#inbox.accept(offset, bytes) || !this.hasUsedLane) return;
+    if (this.#inbox.isComplete) this.#sendCredit();
     else if (!this.#confirmTimer) this.#confirmTimer = setTimeout(() => this.#sendCredit(), CONFIRM_MS);
   }
 
@@ -184,16 +171,15 @@ export class MeshStream extends Duplex {
 
   #deliver(): void {
     if (!this.#isReaderWaiting || this.destroyed) return;
-    // TLS hands over 16 KiB at a time, and each piece costs every layer above.
-    const chunk = this.#lane && this.#inbox.length > 1 ? Buffer.concat(this.#inbox.splice(0, 16)) : this.#inbox.shift();
+    const inbox = this.#inbox;
+    const chunk = inbox.take();
     if (chunk) {
       this.#isReaderWaiting = false;
-      this.#consumed += chunk.length;
-      const window = this.#lane ? LANE_WINDOW : Math.min(FULL_WINDOW, FIRST_WINDOW + this.#consumed);
-      if (this.#consumed + window - this.#granted >= window / 4) this.#sendCredit(this.#consumed + window);
+      const window = this.#lane ? LANE_WINDOW : Math.min(FULL_WINDOW, FIRST_WINDOW + inbox.consumed);
+      if (inbox.consumed + window - inbox.granted >= window / 4) this.#sendCredit(inbox.consumed + window);
       this.#considerLane();
       this.push(chunk);
-    } else if (this.#received === this.#total) {
+    } else if (inbox.isComplete) {
       this.#isReaderWaiting = false;
       this.once("end", () => void this.released.then(() => this.destroy())).push(null);
     } else if (this.#hasPeerGone) {
@@ -201,11 +187,11 @@ export class MeshStream extends Duplex {
     }
   }
 
-  #sendCredit(granted = this.#granted): void {
+  #sendCredit(granted = this.#inbox.granted): void {
     clearTimeout(this.#confirmTimer);
     this.#confirmTimer = undefined;
-    this.#granted = granted;
-    this.#sendOffsets(Frame.credit, granted, this.#received);
+    this.#inbox.granted = granted;
+    this.#sendOffsets(Frame.credit, granted, this.#inbox.received);
   }
 
   #sendOffsets(type: number, ...offsets: number[]): void {
@@ -215,7 +201,7 @@ export class MeshStream extends Duplex {
 
   #sendControl(...pieces: Buffer[]): void {
     // A peer that provokes answers and never reads them must not pile them up here.
-    if (!this.#isLettingGo && this.#control.push(...pieces) > MAX_PIECES) this.destroy(cutShort());
+    if (!this.#isLettingGo && this.#control.push(...pieces) > MAX_CONTROL_PIECES) this.destroy(cutShort());
     void this.#pump();
   }
 
@@ -224,7 +210,7 @@ export class MeshStream extends Duplex {
     this.#isLettingGo = true;
     clearTimeout(this.#confirmTimer);
     this.#lane?.close();
-    this.#onLaneAnswer?.(null);
+    this.#seeker?.takeAnswer(null);
     this.#outbox.clear();
     void this.#pump();
   }
@@ -265,41 +251,32 @@ export class MeshStream extends Duplex {
       : batch.concat(frameHeader(Frame.data, size), pieces);
   }
 
-  /** Nothing waits for the lane: the wire goes on meanwhile. */
-  #considerLane(): void {
-    const carried = this.#received + this.#outbox.next;
-    if (carried < this.#askForLaneAt || !this.broker || this.side !== "caller" || this.#lane || this.#isSeekingLane)
-      return;
-    this.#askForLaneAt = carried + FULL_WINDOW;
-    const ask = (offer: unknown): Promise<unknown> =>
-      new Promise((resolve) => {
-        this.#onLaneAnswer = resolve;
-        this.#sendControl(messageFrame(Frame.laneOffer, offer));
-      });
-    this.#seekLane(this.broker.offer(ask));
+  get #carried(): number {
+    return this.#inbox.received + this.#outbox.next;
   }
 
-  #seekLane(found: Promise<Duplex | undefined>): void {
-    this.#isSeekingLane = true;
-    void found.then((socket) => {
-      this.#isSeekingLane = false;
-      if (!socket || this.#isLettingGo) return void socket?.destroy();
-      this.hasUsedLane = true;
-      this.#lane = new Lane(socket, this.#outbox, {
-        onData: (offset, bytes) => {
-          this.#guard(() => this.#accept(offset, bytes));
-          this.#deliverSoon();
-        },
-        onSent: () => this.#wake(),
-        onClosed: () => {
-          this.#lane = undefined;
-          this.#askForLaneAt = this.#received + this.#outbox.next + LARGE_BYTES;
-          this.#outbox.rewind();
-          this.#sendOffsets(Frame.position, this.#outbox.next);
-        },
-      });
-      this.#sendCredit(Math.max(this.#granted, this.#consumed + LANE_WINDOW));
+  #considerLane(): void {
+    if (this.side !== "caller" || this.#lane) return;
+    this.#seeker?.consider(this.#carried, (offer) => this.#sendControl(messageFrame(Frame.laneOffer, offer)));
+  }
+
+  #useLane(socket: Duplex): void {
+    if (this.#isLettingGo) return void socket.destroy();
+    this.hasUsedLane = true;
+    this.#lane = new Lane(socket, this.#outbox, {
+      onData: (offset, bytes) => {
+        this.#guard(() => this.#accept(offset, bytes));
+        this.#deliverSoon();
+      },
+      onSent: () => this.#wake(),
+      onClosed: () => {
+        this.#lane = undefined;
+        this.#seeker?.startOver(this.#carried);
+        this.#outbox.rewind();
+        this.#sendOffsets(Frame.position, this.#outbox.next);
+      },
     });
+    this.#sendCredit(Math.max(this.#inbox.granted, this.#inbox.consumed + LANE_WINDOW));
   }
 }
 

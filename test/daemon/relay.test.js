@@ -1,4 +1,3 @@
-import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
@@ -14,7 +13,6 @@ import { challengeMessage, parseClientFrame, relayFrame } from "../../dist/daemo
 import { RelayServer } from "../../dist/daemon/net/relay/server.js";
 import { RELAY_LIMITS } from "../../dist/daemon/net/relay/switchboard.js";
 import { freePort, Machine, startFleet } from "../support/machine.js";
-import { needs } from "../support/needs.js";
 import { timed, until } from "../support/wait.js";
 
 t.test("the choice of relays", async (t) => {
@@ -209,30 +207,3 @@ t.test("a relay lasts across restarts, and reaches the roster and invites", asyn
   await until("both to be clients", async () => (await hub.json("relay", "status")).serving.clients === 2);
   t.match(await hub.json("relay", "disable"), { serving: null, relays: { length: 0 } });
 });
-
-for (const how of ["its own certificate", "a reverse proxy"]) {
-  t.test(`TLS from ${how}`, needs("openssl", "nginx"), async (t) => {
-    const hub = new Machine(t, "hub", { env: { MESH_RELAY: "fleet" } });
-    const [cert, key, port, inner] = [hub.path("cert.pem"), hub.path("key.pem"), await freePort(), await freePort()];
-    const request =
-      "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=relay -addext subjectAltName=IP:127.0.0.1";
-    execFileSync("openssl", [...request.split(" "), "-out", cert, "-keyout", key], { stdio: "ignore" });
-    hub.env.NODE_EXTRA_CA_CERTS = cert;
-    const flags =
-      how === "a reverse proxy" ? ["--listen", `127.0.0.1:${inner}`] : ["--cert", "cert.pem", "--key", "key.pem"];
-    if (how === "a reverse proxy") {
-      const temp = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-        .map((name) => `${name}_temp_path ${hub.home};`)
-        .join(" ");
-      const config = `daemon off; master_process off; pid ${hub.path("pid")}; events {}
-        http { access_log off; ${temp} server { listen 127.0.0.1:${port} ssl; ssl_certificate ${cert}; ssl_certificate_key ${key};
-          location / { proxy_pass http://127.0.0.1:${inner}; proxy_http_version 1.1;
-            proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection upgrade; } } }`;
-      hub.spawn(["nginx", "-e", "stderr", "-c", hub.write("nginx.conf", config)]);
-    }
-    await (await hub.up()).ok("relay", "enable", "--url", `https://127.0.0.1:${port}`, ...flags);
-    const a = await new Machine(t, "a", { env: { MESH_RELAY: "fleet", NODE_EXTRA_CA_CERTS: cert } }).up();
-    await a.ok("join", encodeCode({ ...decodeCode(await hub.ok("invite")), addresses: [] }));
-    t.equal(await a.ok("exec", "hub", "pwd"), hub.home, "paired with no address but the relay's");
-  });
-}

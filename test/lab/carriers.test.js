@@ -10,11 +10,16 @@ import { freePort, startFleet } from "../support/machine.js";
 import { until, untilGone } from "../support/wait.js";
 import { needsLab, startSites } from "./lab.js";
 
+const NO_LANE = { env: { MESH_LANE: "off" } };
 const CARRIERS = {
   local: [{}, async (t) => ({ ...(await startFleet(t, ["a"])), hasLane: false })],
-  QUIC: [{}, async (t) => ({ ...(await startFleet(t, ["a", "b"], { env: { MESH_LANE: "off" } })), hasLane: false })],
+  QUIC: [{}, async (t) => ({ ...(await startFleet(t, ["a", "b"], NO_LANE)), hasLane: false })],
   lane: [{}, async (t) => ({ ...(await startFleet(t, ["a", "b"])), hasLane: true })],
-  relay: [needsLab, async (t) => ({ ...(await startSites(t, "symmetric", "symmetric")), hasLane: false })],
+  relay: [needsLab, async (t) => ({ ...(await startSites(t, "symmetric", "symmetric", NO_LANE)), hasLane: false })],
+  "a lane through the relay": [
+    needsLab,
+    async (t) => ({ ...(await startSites(t, "symmetric", "symmetric")), hasLane: true }),
+  ],
   "a punched lane": [needsLab, async (t) => ({ ...(await startSites(t, "home", "home")), hasLane: true })],
 };
 

@@ -1,15 +1,10 @@
 import type { Duplex } from "node:stream";
 import type { Outbox } from "../outbox.js";
 import { decodeOffsets, encodeOffsets, OFFSET_BYTES } from "../wire.js";
-
-/** Finds a stream a lane to its peer. Neither call rejects; undefined means that there is none to be had. */
-export interface LaneBroker {
-  offer(ask: (offer: unknown) => Promise<unknown>): Promise<Duplex | undefined>;
-  answer(offer: unknown, reply: (answer: unknown) => void): Promise<Duplex | undefined>;
-}
+import { SlabReader } from "./slab-reader.js";
 
 /** TLS encrypts a whole write at once, so one is kept small enough to stay in the cache and to let a keystroke by. */
-const WRITE_BYTES = 63 * 1024;
+const WRITE_BYTES = 256 * 1024;
 const TICK_MS = 250;
 /** TCP says nothing when an address changes. A second with no progress hands the stream back to QUIC, which copes. */
 const STALLED_TICKS = 4;
@@ -32,7 +27,7 @@ export class Lane {
   ) {
     outbox.rewind();
     socket.write(encodeOffsets(outbox.next));
-    socket.on("data", (bytes: Buffer) => this.#read(bytes)).resume();
+    new SlabReader(socket, (bytes) => this.#isClosed || this.#read(bytes));
     socket.on("end", () => this.close()).on("close", () => this.close());
 
     let [confirmed, position, stalled, idle] = [-1, this.#position, 0, 0];

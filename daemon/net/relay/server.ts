@@ -8,6 +8,8 @@ import { WebSocketServer } from "ws";
 import type { MachineId } from "../../../certs/identity.js";
 import { MeshError, messageOf } from "../../api/errors.js";
 import { ignore } from "../../async.js";
+import { Junction } from "./junction.js";
+import { LANE_PROTOCOL } from "./lane-protocol.js";
 import { MAX_FRAME_BYTES, RELAY_SUBPROTOCOL } from "./protocol.js";
 import { Switchboard } from "./switchboard.js";
 
@@ -25,6 +27,7 @@ const PROOF_DEADLINE_MS = 10_000;
 /** The relay's HTTP side. */
 export class RelayServer {
   readonly switchboard: Switchboard;
+  readonly #junction: Junction;
   readonly #server: Server;
   /** By remote address and port, which a TLS socket shares with the one beneath it. */
   readonly #unproven = new Map<string, { socket: Socket; deadline: NodeJS.Timeout }>();
@@ -36,6 +39,7 @@ export class RelayServer {
   ) {
     this.#server = listener.tls ? createTlsServer(this.#readCertificate(listener.tls), answer) : createServer(answer);
     this.switchboard = new Switchboard(isMember);
+    this.#junction = new Junction(isMember);
     const sockets = new WebSocketServer({
       noServer: true,
       path: "/relay",
@@ -47,9 +51,9 @@ export class RelayServer {
     this.#server.prependListener("connection", (socket: Socket) => this.#admit(socket));
     this.#server.on("upgrade", (request: IncomingMessage, socket: Socket, head: Buffer) => {
       const name = nameOf(socket.on("error", ignore));
-      sockets.handleUpgrade(request, socket, head, (client) =>
-        this.switchboard.serve(client, () => this.#forget(name)),
-      );
+      const onProven = (): void => this.#forget(name);
+      if (request.headers.upgrade === LANE_PROTOCOL) void this.#junction.serve(socket, onProven);
+      else sockets.handleUpgrade(request, socket, head, (client) => this.switchboard.serve(client, onProven));
     });
   }
 
@@ -71,6 +75,7 @@ export class RelayServer {
   close(): void {
     this.#server.close();
     this.switchboard.close();
+    this.#junction.close();
     for (const { socket } of this.#unproven.values()) socket.destroy();
   }
 

@@ -7,12 +7,13 @@
  * At other times the tether only copies bytes. It also does the TLS, so Node's certificate authorities apply.
  */
 import { once } from "node:events";
-import { createServer, request as httpRequest, type IncomingMessage } from "node:http";
+import { createServer, type IncomingMessage } from "node:http";
 import type { AddressInfo, Socket } from "node:net";
 import { networkInterfaces } from "node:os";
 import { pipeline } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ignore } from "../../async.js";
+import { upgradeAtRelay, type Upgraded } from "../sockets.js";
 import { probeRelay } from "./probe.js";
 
 /** Half of the engine's own deadline. */
@@ -71,36 +72,21 @@ export class Tether {
   }
 
   async #connect(request: IncomingMessage, engine: Socket): Promise<void> {
-    let answer: [IncomingMessage, Socket, Buffer] | undefined;
+    const dial = (): Promise<Upgraded | undefined> =>
+      upgradeAtRelay(this.url, Object.fromEntries(handshakeHeaders(request)), CONNECT_MS);
+    let answer: Upgraded | undefined;
     // The engine holds its packets while it connects, so riding out a change of network here loses none of them.
     const giveUpAt = this.#poll ? 0 : performance.now() + INSIST_MS;
-    while (performance.now() < giveUpAt && !engine.destroyed && !(answer = await this.#dial(request)))
-      await sleep(INSIST_MS / 40);
+    while (performance.now() < giveUpAt && !engine.destroyed && !(answer = await dial())) await sleep(INSIST_MS / 40);
     if (!answer) return this.#standBy(request, engine);
-    const [response, upstream, head] = answer;
+    const { response, socket: upstream } = answer;
     const headers = handshakeHeaders(response).map(([name, value]) => `${name}: ${String(value)}\r\n`);
-    engine.write(Buffer.concat([Buffer.from(`HTTP/1.1 101 Switching Protocols\r\n${headers.join("")}\r\n`), head]));
-    this.#upstreams.add(upstream.setNoDelay());
+    engine.write(`HTTP/1.1 101 Switching Protocols\r\n${headers.join("")}\r\n`);
+    this.#upstreams.add(upstream);
     this.#setUp(true);
     pipeline(engine, upstream, engine, ignore);
     engine.once("close", () => upstream.destroy());
     upstream.once("close", () => this.#upstreams.delete(upstream) && engine.destroy());
-  }
-
-  async #dial(incoming: IncomingMessage): Promise<[IncomingMessage, Socket, Buffer] | undefined> {
-    const request = this.url.startsWith("https:") ? (await import("node:https")).request : httpRequest;
-    const outgoing = request(new URL("/relay", this.url), {
-      agent: false,
-      headers: Object.fromEntries(handshakeHeaders(incoming)),
-    });
-    const deadline = setTimeout(() => outgoing.destroy(), CONNECT_MS);
-    return new Promise<[IncomingMessage, Socket, Buffer] | undefined>((resolve) => {
-      outgoing.on("upgrade", (...answer) => resolve(answer)).on("response", () => outgoing.destroy());
-      outgoing
-        .on("error", ignore)
-        .on("close", () => resolve(undefined))
-        .end();
-    }).finally(() => clearTimeout(deadline));
   }
 
   async #standBy(request: IncomingMessage, engine: Socket): Promise<void> {

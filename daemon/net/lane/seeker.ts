@@ -1,0 +1,59 @@
+import type { Duplex } from "node:stream";
+
+/** Finds a stream a lane to its peer. Neither call rejects; undefined means that there is none to be had. */
+export interface LaneBroker {
+  offer(ask: (offer: unknown) => Promise<unknown>): Promise<Duplex | undefined>;
+  answer(offer: unknown, reply: (answer: unknown) => void): Promise<Duplex | undefined>;
+}
+
+/** A stream that has carried this much is large: worth a lane, and worth compressing meanwhile. */
+export const LARGE_BYTES = 96 * 1024;
+/** After a search that found nothing, how much more is carried before the next. */
+const RETRY_BYTES = 1024 * 1024;
+
+/** When one stream asks for a lane, and its one search at a time. Nothing waits for it: the wire goes on meanwhile. */
+export class LaneSeeker {
+  isSeeking = false;
+  #askAt = LARGE_BYTES;
+  #onAnswer: ((answer: unknown) => void) | undefined;
+
+  constructor(
+    private readonly broker: LaneBroker,
+    private readonly onFound: (socket: Duplex) => void,
+  ) {}
+
+  /** For the caller, as long as it has no lane. `carried` counts the bytes of both directions. */
+  consider(carried: number, sendOffer: (offer: unknown) => void): void {
+    if (carried < this.#askAt || this.isSeeking) return;
+    this.#askAt = carried + RETRY_BYTES;
+    const ask = (offer: unknown): Promise<unknown> =>
+      new Promise((resolve) => {
+        this.#onAnswer = resolve;
+        sendOffer(offer);
+      });
+    this.#follow(this.broker.offer(ask));
+  }
+
+  /** Null is a refusal, or a stream that has gone. */
+  takeAnswer(answer: unknown): void {
+    this.#onAnswer?.(answer);
+  }
+
+  /** For the server. */
+  takeOffer(offer: unknown, sendAnswer: (answer: unknown) => void): void {
+    this.#follow(this.broker.answer(offer, sendAnswer));
+  }
+
+  /** A stream that has lost its lane must prove large again. */
+  startOver(carried: number): void {
+    this.#askAt = carried + LARGE_BYTES;
+  }
+
+  #follow(search: Promise<Duplex | undefined>): void {
+    this.isSeeking = true;
+    void search.then((socket) => {
+      this.isSeeking = false;
+      if (socket) this.onFound(socket);
+    });
+  }
+}

@@ -1,0 +1,58 @@
+/** Small steps on TCP sockets that lanes and relays share. */
+import { request as httpRequest, type IncomingMessage, type OutgoingHttpHeaders } from "node:http";
+import type { Socket } from "node:net";
+import { ignore, onAbort } from "../async.js";
+
+/** The next `count` bytes, leaving the rest unread. Throws when the socket ends first or `signal` aborts. */
+export function readExactly(socket: Socket, count: number, signal: AbortSignal): Promise<Buffer> {
+  return new Promise((resolve, reject) => {
+    const pieces: Buffer[] = [];
+    let missing = count;
+    let withdraw = ignore;
+    const settle = (): void => {
+      socket.off("readable", take).off("end", settle).off("close", settle);
+      withdraw();
+      if (missing === 0) resolve(Buffer.concat(pieces));
+      else reject(new Error("the other end did not send all that it should"));
+    };
+    const take = (): void => {
+      for (
+        let piece;
+        missing > 0 && (piece = socket.read(Math.min(missing, socket.readableLength)) as Buffer | null);
+      ) {
+        pieces.push(piece);
+        missing -= piece.length;
+      }
+      if (missing === 0) settle();
+    };
+    socket.on("readable", take).on("end", settle).on("close", settle);
+    withdraw = onAbort(signal, settle);
+  });
+}
+
+export interface Upgraded {
+  response: IncomingMessage;
+  socket: Socket;
+}
+
+/** Asks a relay to upgrade a new connection. Undefined when it does not within `ms`. */
+export async function upgradeAtRelay(
+  url: string,
+  headers: OutgoingHttpHeaders,
+  ms: number,
+): Promise<Upgraded | undefined> {
+  const request = url.startsWith("https:") ? (await import("node:https")).request : httpRequest;
+  const outgoing = request(new URL("/relay", url), { agent: false, headers });
+  const deadline = setTimeout(() => outgoing.destroy(), ms);
+  return new Promise<Upgraded | undefined>((resolve) => {
+    outgoing.on("upgrade", (response, socket, head) => {
+      if (head.length > 0) socket.unshift(head);
+      resolve({ response, socket: socket.setNoDelay().on("error", ignore) });
+    });
+    outgoing
+      .on("response", () => outgoing.destroy())
+      .on("error", ignore)
+      .on("close", () => resolve(undefined));
+    outgoing.end();
+  }).finally(() => clearTimeout(deadline));
+}

@@ -1,0 +1,107 @@
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { connect, createServer } from "node:net";
+import { PassThrough } from "node:stream";
+import t from "tap";
+import { Identity } from "../../dist/certs/identity.js";
+import { secure } from "../../dist/daemon/net/lane/secure.js";
+import { SlabReader } from "../../dist/daemon/net/lane/slab-reader.js";
+import { JUNCTION_LIMITS } from "../../dist/daemon/net/relay/junction.js";
+import { writeTicket } from "../../dist/daemon/net/relay/lane-protocol.js";
+import { RelayServer } from "../../dist/daemon/net/relay/server.js";
+import { readExactly, upgradeAtRelay } from "../../dist/daemon/net/sockets.js";
+import { freePort } from "../support/machine.js";
+import { until } from "../support/wait.js";
+
+const [one, two, three, stranger] = Array.from({ length: 4 }, () => Identity.generate());
+const patience = () => AbortSignal.timeout(20_000);
+const newToken = () => randomBytes(16).toString("hex");
+
+async function tlsPair(t) {
+  const server = createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const client = secure(connect(server.address().port, "127.0.0.1"), "client", one, two.id, patience());
+  const [accepted] = await once(server, "connection");
+  server.close();
+  const ends = await Promise.all([client, secure(accepted, "server", two, one.id, patience())]);
+  t.teardown(() => ends.forEach((end) => end.destroy()));
+  return ends;
+}
+
+for (const [kind, makeEnds, isDirect] of [
+  ["a TLS socket", tlsPair, true],
+  ["a stream that cannot be read into a slab", () => Array(2).fill(new PassThrough()), false],
+]) {
+  t.test(`${kind} is read whole and in order`, async (t) => {
+    const [writer, socket] = await makeEnds(t);
+    const sent = randomBytes(3_000_001);
+    writer.write(sent.subarray(0, 100));
+    const pieces = [await readExactly(socket, 16, patience())];
+    t.equal(new SlabReader(socket, (bytes) => pieces.push(bytes)).isDirect, isDirect);
+    writer.write(sent.subarray(100));
+    await until("every byte", () => pieces.reduce((sum, { length }) => sum + length, 0) >= sent.length);
+    t.ok(Buffer.concat(pieces).equals(sent));
+  });
+}
+
+async function startJunction(t) {
+  const members = new Set([one.id, two.id, three.id]);
+  const port = await freePort();
+  const relay = await RelayServer.start({ host: "127.0.0.1", port }, (key) => members.has(key));
+  t.teardown(() => relay.close());
+  async function enter(self, other, token, alter = (ticket) => ticket) {
+    const headers = { connection: "upgrade", upgrade: "mesh-lane" };
+    const { response, socket } = await upgradeAtRelay(`http://127.0.0.1:${port}/`, headers, 20_000);
+    socket.write(alter(writeTicket(self, other.id, token, response.headers["mesh-challenge"])));
+    const isJoined = readExactly(socket, 1, patience()).then(
+      () => true,
+      () => false,
+    );
+    return { socket, isJoined };
+  }
+  return { members, enter };
+}
+
+t.test("a relay joins two machines of its fleet, until one is removed", async (t) => {
+  const { members, enter } = await startJunction(t);
+  const token = newToken();
+  const [first, meddler, second] = [
+    await enter(one, two, token),
+    await enter(three, one, token),
+    await enter(two, one, token),
+  ];
+  t.strictSame([await first.isJoined, await second.isJoined], [true, true]);
+  first.socket.write("hello");
+  t.equal(String(await readExactly(second.socket, 5, patience())), "hello");
+  t.equal(meddler.socket.bytesRead, first.socket.bytesRead - 1, "knowing the token gets a third machine nothing");
+  members.delete(two.id);
+  await Promise.all([first, second].map(({ socket }) => once(socket.resume(), "close")));
+});
+
+t.test("a relay turns away strangers, forged tickets and replayed ones", async (t) => {
+  const { enter } = await startJunction(t);
+  const token = newToken();
+  const waiting = await enter(two, one, token);
+  const asOne = (ticket) => Buffer.concat([Buffer.from(one.id, "hex"), ticket.subarray(32)]);
+  const attempts = {
+    "from a stranger": [stranger, two, token],
+    "to a stranger": [one, stranger, token],
+    "under another's key": [stranger, two, token, asOne],
+    "for another challenge": [one, two, token, () => writeTicket(one, two.id, token, newToken())],
+  };
+  for (const [what, attempt] of Object.entries(attempts))
+    t.equal(await (await enter(...attempt)).isJoined, false, what);
+  await enter(one, two, token);
+  t.equal(await waiting.isJoined, true, "and the true end still gets through");
+});
+
+t.test("one machine cannot take all of a relay's lanes", async (t) => {
+  const { enter } = await startJunction(t);
+  const join = async (x, y, token = newToken()) =>
+    (await Promise.all([enter(x, y, token), enter(y, x, token)]))[0].isJoined;
+  for (let count = 0; count < JUNCTION_LIMITS.endsPerKey; count++) await join(one, count % 2 ? two : three);
+  const token = newToken();
+  await enter(two, one, token);
+  t.equal(await (await enter(one, two, token)).isJoined, false);
+  t.equal(await join(two, three), true);
+});
