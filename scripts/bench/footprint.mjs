@@ -1,0 +1,46 @@
+// What a daemon costs to start, to keep, and under a very large tree.
+import { readdirSync, readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { CLI, startFleet } from "../../test/support/machine.js";
+import { memoryOf } from "../../test/support/wait.js";
+import { must } from "./hosts.mjs";
+import { median, print, timeLine } from "./measure.mjs";
+
+const SETTLE_MS = 10_000;
+const WATCH_MS = 20_000;
+
+export async function idle(t) {
+  const names = Array.from({ length: 11 }, (_, index) => `m${index}`);
+  const { m5: machine } = await startFleet(t, names, { env: { MESH_MDNS: "on" } });
+  const { pid } = machine.daemon;
+  await sleep(SETTLE_MS);
+  const before = processorMs(pid);
+  await sleep(WATCH_MS);
+  print("Idle daemon with 10 peers: processor", "% of a core", (100 * (processorMs(pid) - before)) / WATCH_MS);
+  print("Its resident memory", "MB", memoryOf(pid));
+  print("Of that, not shared with other processes", "MB", memoryOf(pid, "RssAnon"));
+
+  const times = [];
+  while (times.length < 9) {
+    await machine.ok("down");
+    times.push(...(await timeLine(machine, `'${CLI}' up`)));
+  }
+  print("`mesh up` until ready", "ms", median(times));
+}
+
+export async function tree(t) {
+  const { a, b } = await startFleet(t, ["a", "b"]);
+  for (const count of [20_000, 200_000]) {
+    await must(a, `mkdir ${count} && head -c ${count * 100} /dev/urandom | split -b 100 -a 5 - ${count}/`);
+    await must(a, `mesh cp -r ${count} b:`);
+    const peak = Math.max(...[a, b].map(({ daemon }) => memoryOf(daemon.pid, "VmHWM")));
+    print(`Peak memory of either daemon, after ${count.toLocaleString("en")} files`, "MB", peak);
+  }
+}
+
+function processorMs(pid) {
+  const threads = readdirSync(`/proc/${pid}/task`).map((id) =>
+    readFileSync(`/proc/${pid}/task/${id}/schedstat`, "latin1"),
+  );
+  return threads.reduce((sum, text) => sum + parseInt(text) / 1e6, 0);
+}
