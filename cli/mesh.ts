@@ -1,8 +1,9 @@
 #!/usr/bin/env node
 /**
- * The `mesh` program. The build bundles this file as CommonJS, so that a plain `mesh exec MACHINE COMMAND`, which
- * scripts run in loops, starts without the module loader or the argument parser. All else goes to main.ts.
+ * The `mesh` program. A plain `mesh exec MACHINE COMMAND`, which scripts run in loops, starts with this file's bundle
+ * alone, and no argument parser. All else goes to the bundle of main.ts.
  */
+import { createRequire } from "node:module";
 import { reportFailure } from "./output.js";
 import { joinCommand, runStreamed } from "./remote-command.js";
 
@@ -15,5 +16,5 @@ if (verb === "exec" && !machine.startsWith("-") && command !== "") {
     (error) => (process.exitCode = reportFailure(error, 255)),
   );
 } else {
-  void import("./main.js");
+  createRequire(import.meta.url)("./main.cjs");
 }

@@ -1,5 +1,6 @@
 /** The one entry point for what the CLI must do with no daemon running. It loads the daemon only to run it. */
 import { spawn } from "node:child_process";
+import { createRequire } from "node:module";
 import { parse } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
@@ -10,6 +11,7 @@ import type { Check } from "./api/routes/network.js";
 import { within } from "./async.js";
 import { checkPlatform } from "./platform/support.js";
 import { lockHolder } from "./state/lock.js";
+import { compileEagerly, tuneMemory } from "./tuning.js";
 
 export type StartReport = { isReady: true } | { isReady: false; error: ErrorDetail };
 
@@ -20,8 +22,10 @@ const POLL_MS = 15;
 /** Runs the daemon in this process, and exits the process when it stops. */
 export async function runDaemon(home: string, name: string | undefined, onReady: () => Promise<void>): Promise<never> {
   checkPlatform(process.platform, process.arch);
-  const { startDaemon } = await import("./daemon.js");
+  tuneMemory();
+  const { startDaemon } = createRequire(import.meta.url)("./daemon.cjs") as typeof import("./daemon.js");
   const daemon = await startDaemon(home, name);
+  compileEagerly();
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) process.on(signal, daemon.stop);
   // This daemon may be the only way into its machine, so one failed request must not end it.
   process.on("uncaughtException", (error) => daemon.log.error({ stack: error.stack }, "unexpected failure"));

@@ -2,7 +2,7 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { setFlagsFromString } from "node:v8";
+
 import { MeshError } from "./api/errors.js";
 import { DAEMON_FILE, type DaemonAddress } from "./api/locate.js";
 import { VERSION } from "./api/version.js";
@@ -35,12 +35,6 @@ const FAREWELL_MS = 100;
 
 /** `name` is for a first start; an existing machine keeps its own. */
 export async function startDaemon(home: string, name: string | undefined, env = process.env): Promise<Daemon> {
-  // Bulk data passes as short-lived buffers, which V8 counts against a limit that it sets from this small heap. At its
-  // usual limit it runs a full collection for every 40 MB carried.
-  setFlagsFromString("--heap-growing-percent=300");
-  setFlagsFromString("--no-concurrent-array-buffer-sweeping");
-  // A keystroke's path runs too rarely to be optimised, and is slow in the interpreter.
-  setFlagsFromString("--always-sparkplug");
   const firstName = name === undefined ? defaultName() : parseName(name);
   const settings = loadSettings(home, env);
   prepareFolder(home);

@@ -24,22 +24,14 @@ if (!existsSync(COMPILER) || (lockIsNewer && !npmIsInstalling)) {
   run("npm", args, { shell: process.platform === "win32" });
 }
 
-const inputs = ["tsconfig.json", "package-lock.json", ...SOURCE_FOLDERS];
+const inputs = ["tsconfig.json", "package-lock.json", "scripts/bundle.mjs", ...SOURCE_FOLDERS];
 for (const folder of SOURCE_FOLDERS) {
   inputs.push(...readdirSync(folder, { recursive: true }).map((name) => `${folder}/${name}`));
 }
 if (inputs.some((path) => changedAt(path) >= changedAt(STAMP))) {
   rmSync("dist", { recursive: true, force: true });
   run(process.execPath, [COMPILER]);
-  const { buildSync } = await import("esbuild");
-  const bundle = {
-    bundle: true,
-    platform: "node",
-    target: "node20",
-    format: "cjs",
-    external: ["./main.js", "./contract.js"],
-  };
-  buildSync({ ...bundle, entryPoints: ["cli/mesh.ts"], outfile: PROGRAM });
+  await (await import("./bundle.mjs")).bundleAll();
   chmodSync(PROGRAM, 0o755);
   writeFileSync(STAMP, "");
 }

@@ -101,6 +101,7 @@ export interface ErrorDetail {
 const MAX_FOREIGN_TEXT = 2000;
 
 export class MeshError extends Error {
+  override readonly name = "MeshError";
   readonly code: string;
   readonly suggestion: string;
   readonly status: number;
@@ -126,7 +127,10 @@ export class MeshError extends Error {
   }
 
   static from(error: unknown): MeshError {
-    return error instanceof MeshError ? error : new MeshError("internal", messageOf(error));
+    if (error instanceof MeshError) return error;
+    // Each bundle has a copy of this class.
+    if (error instanceof Error && error.name === "MeshError") return MeshError.fromDetail(error);
+    return new MeshError("internal", messageOf(error));
   }
 
   is(...codes: ErrorCode[]): boolean {

@@ -4,26 +4,12 @@ import { fileURLToPath } from "node:url";
 import t from "tap";
 import { CLI, Machine } from "../support/machine.js";
 
-t.test("mesh exec with flags loads no package but commander", async (t) => {
+t.test("mesh exec with flags needs nothing but the two bundles", async (t) => {
   const box = await new Machine(t, "box").up();
-  const hooks = box.write(
-    "hooks.mjs",
-    `import { appendFileSync } from "node:fs";
-     export const load = (url, context, next) => (appendFileSync("loaded", url + "\\n"), next(url, context));`,
+  const [program] = ["dist/cli/mesh.cjs", "dist/cli/main.cjs", "package.json"].map((name) =>
+    box.write(name, readFileSync(new URL(`../../${name}`, import.meta.url))),
   );
-  const result = await box.spawn([
-    process.execPath,
-    "--no-warnings",
-    "--loader",
-    hooks,
-    CLI,
-    "exec",
-    "-n",
-    "local",
-    "echo hi",
-  ]).done;
-  t.equal(result.stdout, "hi\n");
-  t.strictSame([...new Set(box.read("loaded").match(/(?<=node_modules\/)[^/]+/g))], ["commander"]);
+  t.equal((await box.spawn([process.execPath, program, "exec", "-n", "local", "echo hi"]).done).stdout, "hi\n");
 });
 
 t.test("a plain mesh exec needs nothing but its one file", async (t) => {

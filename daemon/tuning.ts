@@ -1,0 +1,20 @@
+/** V8's settings for a daemon: a small heap, through which much data passes. */
+import { setFlagsFromString } from "node:v8";
+
+/** Call before the daemon's code is loaded. */
+export function tuneMemory(): void {
+  // Bulk data passes as short-lived buffers, which V8 counts against a limit that it sets from this small heap. At its
+  // usual limit it runs a full collection for every 40 MB carried.
+  setFlagsFromString("--heap-growing-percent=300");
+  setFlagsFromString("--no-concurrent-array-buffer-sweeping");
+  // The young generation would grow by 30 MB, for no gain in speed.
+  setFlagsFromString("--semi-space-growth-factor=1");
+}
+
+/**
+ * A keystroke's or a command's path runs too rarely to be optimised, and is slow in the interpreter. Call once the
+ * daemon has started, as compiling the start-up code too would cost 10 MB and a tenth of a second.
+ */
+export function compileEagerly(): void {
+  setFlagsFromString("--always-sparkplug");
+}

@@ -1,0 +1,64 @@
+// Node takes about a millisecond for each module that it loads, so the programs that must start quickly are bundled.
+import { readFileSync } from "node:fs";
+import { dirname, relative, resolve } from "node:path";
+import { build } from "esbuild";
+
+/** What is `apart` is loaded from the compiler's output, and only by the few commands that need it. */
+const BUNDLES = [
+  { entry: "dist/cli/mesh.js", apart: /^\.\/contract\.js$/ },
+  {
+    entry: "dist/cli/main.js",
+    apart: /^\.\/(contract|state\/health)\.js$|\/mcp-bridge\/(server|registration\/registrar)\.js$/,
+  },
+  { entry: "dist/daemon/daemon.js" },
+];
+
+export async function bundleAll() {
+  for (const { entry, apart } of BUNDLES) {
+    await build({
+      entryPoints: [entry],
+      outfile: entry.replace(/js$/, "cjs"),
+      bundle: true,
+      platform: "node",
+      target: "node20",
+      format: "cjs",
+      external: ["@number0/iroh", "./main.cjs"],
+      // Its default build finds its parts in a way that a bundler cannot follow.
+      alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
+      // The source stays in memory. Names are kept, for the sake of stack traces.
+      minifyWhitespace: true,
+      lineLimit: 200,
+      plugins: [keepPlaces(resolve(dirname(entry)), apart), englishOnly],
+    });
+  }
+}
+
+/** Makes a bundled module's `import.meta.url`, and its imports of what is kept apart, point where they did. */
+function keepPlaces(folder, apart) {
+  const fromBundle = (path) => `./${relative(folder, path).replaceAll("\\", "/")}`;
+  return {
+    name: "keep-places",
+    setup(bundler) {
+      if (apart) {
+        bundler.onResolve({ filter: apart }, ({ path, resolveDir, kind }) =>
+          kind === "dynamic-import" ? { path: fromBundle(resolve(resolveDir, path)), external: true } : undefined,
+        );
+      }
+      bundler.onLoad({ filter: /\.js$/ }, ({ path }) => {
+        if (relative(resolve("dist"), path).startsWith("..")) return undefined;
+        const url = `module.require("node:url").pathToFileURL(__dirname + "/${fromBundle(path)}").href`;
+        return { contents: readFileSync(path, "utf8").replaceAll("import.meta.url", url) };
+      });
+    },
+  };
+}
+
+/** Half of zod is its messages in other languages. */
+const englishOnly = {
+  name: "english-only",
+  setup(bundler) {
+    bundler.onLoad({ filter: /zod[/\\]v4[/\\]locales[/\\]index\.js$/ }, () => ({
+      contents: 'export { default as en } from "./en.js";',
+    }));
+  },
+};
