@@ -1,3 +1,4 @@
+import { createInterface } from "node:readline";
 import type { Command } from "commander";
 import { DaemonClient } from "../../daemon/api/client.js";
 import { MeshError } from "../../daemon/api/errors.js";
@@ -7,6 +8,7 @@ import { defineReport } from "../arguments.js";
 import { parseLocation } from "../locations.js";
 import { report, say } from "../output.js";
 import { ProgressBar } from "../progress.js";
+import { expandWildcards } from "../wildcards.js";
 
 interface Options {
   recursive?: boolean;
@@ -36,13 +38,18 @@ export function register(program: Command): void {
         if (sources.some(({ machine }) => machine.toLowerCase() !== first.machine.toLowerCase())) {
           return self.error("error: the sources must all be on one machine");
         }
+        const client = new DaemonClient();
+        const sourcePaths: string[] = [];
+        // This machine's shell has already had its turn at local paths.
+        for (const { machine, path } of sources)
+          sourcePaths.push(...(machine === "local" ? [path] : await expandWildcards(client, machine, path)));
         const ends = {
           sourceMachine: first.machine,
-          sourcePaths: sources.map(({ path }) => path),
+          sourcePaths,
           destMachine: dest.machine,
           destPath: dest.path,
         };
-        const result = await run({
+        const result = await run(client, {
           ...ends,
           recursive: recursive ?? name === "mv",
           move: name === "mv",
@@ -55,17 +62,12 @@ export function register(program: Command): void {
   }
 }
 
-async function run(body: StartTransfer): Promise<Transfer> {
-  const response = await new DaemonClient().fetch("POST /v1/transfers/run", { body });
+async function run(client: DaemonClient, body: StartTransfer): Promise<Transfer> {
+  const response = await client.fetch("POST /v1/transfers/run", { body });
   const bar = new ProgressBar();
   let latest: Transfer | undefined;
-  let unfinished = "";
-  response.setEncoding("utf8").on("data", (text: string) => {
-    const lines = (unfinished + text).split("\n");
-    unfinished = lines.pop() ?? "";
-    for (const line of lines) bar.show((latest = JSON.parse(line) as Transfer));
-  });
-  await new Promise((resolve) => response.on("error", resolve).on("close", resolve));
+  const reports = createInterface(response).on("line", (line) => bar.show((latest = JSON.parse(line) as Transfer)));
+  await new Promise((resolve) => reports.on("error", resolve).on("close", resolve));
   bar.clear();
   if (latest && latest.status !== "running") return latest;
   throw new MeshError("link_lost", "The daemon on this machine stopped during the transfer.", {

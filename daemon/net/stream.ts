@@ -65,7 +65,9 @@ export class MeshStream extends Duplex {
     super({ readableHighWaterMark: 0, writableHighWaterMark: 1024 * 1024 });
     // Users act on `close`; an error must not need a listener while a stream changes hands.
     this.on("error", () => {});
-    this.#seeker = broker && new LaneSeeker(broker, (socket) => this.#useLane(socket));
+    this.#seeker =
+      broker &&
+      new LaneSeeker(broker, { onFound: (socket) => this.#useLane(socket), onHeadStartOver: () => void this.#pump() });
     this.released = this.#receive();
   }
 
@@ -239,7 +241,7 @@ export class MeshStream extends Duplex {
   #nextBatch(): Buffer[] {
     const outbox = this.#outbox;
     const batch = this.#control.splice(0);
-    const available = this.#lane ? 0 : Math.min(this.#credit, outbox.end) - outbox.next;
+    const available = this.#lane || this.#seeker?.hasHeadStart ? 0 : Math.min(this.#credit, outbox.end) - outbox.next;
     if (available <= 0) return batch;
     const shouldPack = this.wire.isSlow && outbox.next > LARGE_BYTES && available > 4096 && this.#packer.isWorthTrying;
     const size = Math.min(available, shouldPack ? PACK_BYTES : this.wire.chunkBytes);

@@ -26,6 +26,7 @@ export class RunningTransfer {
   #progress: Message<"progress"> | undefined;
   /** What earlier attempts achieved. */
   readonly #earlier = { files: 0, bytesSent: 0 };
+  readonly #moved = new Set<number>();
   #lostAt: number | undefined;
   #furthest = 0;
 
@@ -120,7 +121,7 @@ export class RunningTransfer {
       meansContents(path) ? null : (this.isSourceWindows ? win32 : posix).basename(path),
     );
     const hashKey = randomBytes(16).toString("hex");
-    const sendOrders: Message<"sendOrders"> = { hashKey, paths, recursive, move, exclude };
+    const sendOrders: Message<"sendOrders"> = { hashKey, paths, recursive, move, exclude, moved: [...this.#moved] };
     const receiveOrders: Message<"receiveOrders"> = {
       transferId: this.id,
       hashKey,
@@ -159,6 +160,9 @@ export class RunningTransfer {
         silence.refresh();
         for (const [type, payload] of frames) {
           if (type === TransferFrame.error) throw this.#blame(read("error", payload));
+          if (type === TransferFrame.stored && move) {
+            for (const root of read("stored", payload).roots ?? []) if (root < paths.length) this.#moved.add(root);
+          }
           if (type === TransferFrame.want || type === TransferFrame.stored) {
             if (sender.writableLength > 8 * 1024 * 1024)
               throw new MeshError("bad_reply", "The destination is flooding the source.");

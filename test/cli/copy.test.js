@@ -120,6 +120,41 @@ t.test("no move loses a file to itself or to a namesake", async (t) => {
   );
 });
 
+t.test("a move that was cut before it deleted is finished, though it may replace nothing", async (t) => {
+  await must(
+    atlas,
+    "mkdir half && cd half && seq 900000 >big && seq 9 >small && truncate -s 5M sparse && ln -s big link && echo ours >like",
+  );
+  await laptop.ok("cp", "-r", "atlas:half", "nas:");
+  await must(nas, "touch -r half/like time && echo them >half/like && touch -r time half/like");
+  const { stdout } = await laptop.mesh("mv", "-n", "--json", "atlas:half", "nas:");
+  t.match(JSON.parse(stdout), { files: 4, failureCount: 1, error: { message: /like already exists/ } });
+  t.ok(JSON.parse(stdout).bytesSent < 1024 * 1024, "and is not sent again");
+  t.strictSame([readdirSync(atlas.path("half")), nas.read("half/like")], [["like"], "them\n"]);
+});
+
+t.test("a file that is its own destination through a mount is not deleted", needsRoot("mount"), async (t) => {
+  await must(nas, "mkdir -p from/in to/from/in && echo only >from/in/copy");
+  execFileSync("mount", ["--bind", nas.path("from/in"), nas.path("to/from/in")]);
+  t.teardown(() => execFileSync("umount", ["-l", nas.path("to/from/in")]));
+  for (const flags of [["-n"], []]) {
+    t.equal((await nas.mesh("mv", ...flags, "from", "to")).code, 1);
+    t.equal(nas.read("from/in/copy"), "only\n");
+  }
+});
+
+t.test("wildcards in a remote source", async (t) => {
+  await must(atlas, "mkdir -p runs/{1,2} && touch runs/{1/a,2/b,2/.c}.log runs/2/d.txt runs/{i,'[id]'}.tsx runs/file");
+  const fetched = async (folder, source) => {
+    mkdirSync(laptop.path(folder));
+    await laptop.ok("cp", source, folder);
+    return readdirSync(laptop.path(folder));
+  };
+  t.strictSame(await fetched("logs", "atlas:r*/*/*.log"), ["a.log", "b.log"]);
+  t.strictSame(await fetched("literal", "atlas:~/runs/[id].tsx"), ["[id].tsx"]);
+  t.match(await laptop.mesh("cp", "atlas:runs/*.none", "."), { code: 1, stderr: /runs\/\*.none does not exist/ });
+});
+
 t.test("a full disk names the machine and the file, and leaves the old one whole", needsRoot("mount"), async (t) => {
   mkdirSync(atlas.path("small"));
   execFileSync("mount", ["-t", "tmpfs", "-o", "size=1m", "tmpfs", atlas.path("small")]);
@@ -158,6 +193,14 @@ t.test("interruptions", async (t) => {
   await b.up();
   t.ok(JSON.parse((await cut.done).stdout).bytesSent < size + 3_000_000, "a cut link resumes by itself");
   t.ok(await isWhole("cut"));
+
+  await must(a, "mkdir moved && echo 1 >first && cp data second");
+  const move = a.start(["mv", "first", "second", `b:${a.path("moved")}`]);
+  await until("the first to have moved", () => !existsSync(a.path("first")) && partialsIn(a.path("moved")).length > 0);
+  await b.kill();
+  await b.up();
+  t.match(await move.done, { code: 0 }, "a move that resumes does not miss what it has already moved");
+  t.strictSame([readdirSync(a.path("moved")), existsSync(a.path("second"))], [["first", "second"], false]);
 
   await must(a, "mkdir folder && cp data folder/");
   const tree = a.start(["cp", "-r", "folder", "b:backup"]);

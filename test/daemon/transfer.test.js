@@ -3,7 +3,7 @@ import fc from "fast-check";
 import t from "tap";
 import { frameHeader, messageFrame } from "../../dist/daemon/api/frames.js";
 import { Checksum } from "../../dist/daemon/services/transfer/checksum.js";
-import { excluder } from "../../dist/daemon/services/transfer/exclude.js";
+import { matcher } from "../../dist/daemon/api/patterns.js";
 import { foldedName, nameProblem } from "../../dist/daemon/services/transfer/names.js";
 import { toBytes, TransferFrame } from "../../dist/daemon/services/transfer/protocol.js";
 import { Machine } from "../support/machine.js";
@@ -17,13 +17,13 @@ t.test("patterns", async (t) => {
     ["*a".repeat(100) + "b", [], ["a".repeat(255)]],
   ]) {
     t.strictSame(
-      [...matched, ...spared].filter((path) => excluder([pattern])(path, false)),
+      [...matched, ...spared].filter((path) => matcher([pattern])(path, false)),
       matched,
       pattern.slice(0, 20),
     );
   }
   t.strictSame(
-    [true, false].map((isFolder) => excluder(["cache/"])("x/cache", isFolder)),
+    [true, false].map((isFolder) => matcher(["cache/"])("x/cache", isFolder)),
     [true, false],
   );
 });

@@ -1,11 +1,12 @@
 import { z } from "zod";
+import { MAX_SOURCES } from "../limits.js";
 import { Ok, QuerySeconds, SystemText, type MachineRouteSpec, type RouteSpec } from "./spec.js";
 
 const Path = SystemText.min(1).max(4096);
 
 export const StartTransfer = z.strictObject({
   sourceMachine: z.string().min(1),
-  sourcePaths: z.array(Path).min(1).max(5000),
+  sourcePaths: z.array(Path).min(1).max(MAX_SOURCES),
   destMachine: z.string().min(1),
   destPath: Path.describe("An existing folder to put them in, or else the new name of a single source"),
   destIsFolder: z.boolean().optional().describe("Refuse unless destPath is an existing folder"),

@@ -10,17 +10,26 @@ export interface LaneBroker {
 export const LARGE_BYTES = 96 * 1024;
 /** After a search that found nothing, how much more is carried before the next. */
 const RETRY_BYTES = 1024 * 1024;
+/** Data on the wire takes so much of the processor that it delays the lane, so the first search gets this head start. */
+const HEAD_START_MS = 40;
 
-/** When one stream asks for a lane, and its one search at a time. Nothing waits for it: the wire goes on meanwhile. */
+/** When one stream asks for a lane, and its one search at a time. */
 export class LaneSeeker {
   isSeeking = false;
   #askAt = LARGE_BYTES;
+  #headStart: NodeJS.Timeout | undefined;
+  #hasSought = false;
   #onAnswer: ((answer: unknown) => void) | undefined;
 
   constructor(
     private readonly broker: LaneBroker,
-    private readonly onFound: (socket: Duplex) => void,
+    private readonly owner: { onFound(socket: Duplex): void; onHeadStartOver(): void },
   ) {}
+
+  /** Whether the wire's data should wait. */
+  get hasHeadStart(): boolean {
+    return this.#headStart !== undefined;
+  }
 
   /** For the caller, as long as it has no lane. `carried` counts the bytes of both directions. */
   consider(carried: number, sendOffer: (offer: unknown) => void): void {
@@ -51,9 +60,17 @@ export class LaneSeeker {
 
   #follow(search: Promise<Duplex | undefined>): void {
     this.isSeeking = true;
+    if (!this.#hasSought) this.#headStart = setTimeout(() => this.#endHeadStart(), HEAD_START_MS);
+    this.#hasSought = true;
     void search.then((socket) => {
       this.isSeeking = false;
-      if (socket) this.onFound(socket);
+      if (socket) this.owner.onFound(socket);
+      this.#endHeadStart();
     });
+  }
+
+  #endHeadStart(): void {
+    this.#headStart = void clearTimeout(this.#headStart);
+    this.owner.onHeadStartOver();
   }
 }

@@ -1,8 +1,11 @@
+import { constants } from "node:fs";
 import type { FileHandle } from "node:fs/promises";
 import type { Checksum } from "./checksum.js";
 
 /** Files are read in chunks of this size, and resumed at a multiple of it. A file no larger is handled in memory. */
 export const CHUNK_BYTES = 1024 * 1024;
+/** What was listed as a file may have become a link or a FIFO since. */
+export const READ_FLAGS = constants.O_RDONLY | (constants.O_NOFOLLOW ?? 0) | (constants.O_NONBLOCK ?? 0);
 const BLOCK_BYTES = 4096;
 const ZEROS = Buffer.alloc(CHUNK_BYTES);
 

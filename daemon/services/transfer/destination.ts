@@ -17,16 +17,19 @@ import { dirname, sep } from "node:path";
 import { MeshError } from "../../api/errors.js";
 import { fileError, protectedPath, type Paths } from "../files/paths.js";
 import { attempt } from "../keeper.js";
-import { createFresh, place, secondsOf } from "./incoming-file.js";
+import { alreadyThere, createFresh, place, secondsOf } from "./incoming-file.js";
 import { foldedName, nameProblem } from "./names.js";
 import { borrowPartialPath, type Partials } from "./partials.js";
 import { identitiesOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes, type Entry, type Message } from "./protocol.js";
 
 type Named = Extract<Entry, { name: string }>;
 
-/** What an entry needs. `inFailedFolder` has already been reported, with its folder. */
+/**
+ * What an entry needs. `inFailedFolder` has already been reported, with its folder.
+ * `compare` is for a move that may replace nothing, and finds what looks like its own work from before a cut.
+ */
 export type Plan =
-  | { action: "receive"; path: string }
+  | { action: "receive" | "compare"; path: string }
   | { action: "made" | "entered"; path: string }
   | { action: "unchanged" | "inFailedFolder" }
   | { action: "close"; path: string; finish: () => void };
@@ -36,6 +39,8 @@ interface OpenFolder {
   path?: string;
   finish?: () => void;
   names?: Map<string, string>;
+  /** This transfer made it, so there is nothing in it to compare with. */
+  isFresh?: boolean;
 }
 
 /** Turns a listing into paths inside the destination. It only ever descends into real folders, never through a link. */
@@ -47,7 +52,7 @@ export class Destination {
   #lastRoot = -1;
   readonly #rootNames = new Map<string, string>();
   readonly #sources = new Set<string>();
-  #isNewTree = false;
+  #isNewTree: boolean;
 
   constructor(
     private readonly orders: Message<"receiveOrders">,
@@ -58,6 +63,7 @@ export class Destination {
     this.#path = toBytes(path);
     const mustBeFolder = orders.isFolder || orders.names.length > 1;
     const isResumed = !mustBeFolder && partials.isUnfinishedTree(path, orders.names.join(), orders.transferId);
+    this.#isNewTree = isResumed;
     this.#isFolder = !isResumed && (statSync(path, { throwIfNoEntry: false })?.isDirectory() ?? false);
     if (this.#isFolder || (!mustBeFolder && existsSync(dirname(path)))) return;
     throw new MeshError("file_not_found", `The folder ${mustBeFolder ? path : dirname(path)} does not exist.`, {
@@ -67,6 +73,11 @@ export class Destination {
 
   get isComplete(): boolean {
     return this.#stack.length === 0;
+  }
+
+  /** The source that the last entry was the end of, if it was. */
+  get finishedRoot(): number | undefined {
+    return this.isComplete ? this.#lastRoot : undefined;
   }
 
   /** Call when everything has arrived. */
@@ -92,11 +103,13 @@ export class Destination {
         ? this.#rootPath(entry)
         : this.#childPath(parent.path, entry.name, (parent.names ??= new Map<string, string>()));
     try {
-      const existing = lstatSync(raw(path), { throwIfNoEntry: false });
+      const existing =
+        parent?.isFresh && entry.kind === "file" ? undefined : lstatSync(raw(path), { throwIfNoEntry: false });
       if (this.#isSource(existing)) throw ontoItself(path, "into");
       if (entry.kind !== "folder") return this.#planFile(entry, path, existing);
       entered.finish = this.#enter(entry, path, existing);
       entered.path = path;
+      entered.isFresh = !existing;
       // Several folders' contents can meet here.
       if (path === this.#path && this.orders.names.length > 1) entered.names = this.#rootNames;
       return { action: "entered", path };
@@ -178,8 +191,10 @@ export class Destination {
 
   #planFile(entry: Exclude<Named, { kind: "folder" }>, path: string, existing: Stats | undefined): Plan {
     const { overwrite, durable } = this.orders;
-    // A move sends even what looks unchanged, because it deletes only what has been verified.
-    if (existing && !durable && isUnchanged(entry, path, existing)) {
+    const looksUnchanged = existing !== undefined && isUnchanged(entry, path, existing);
+    // A move does not go by looks, because it deletes only what has been verified.
+    if (looksUnchanged && durable && !overwrite && entry.kind === "file") return { action: "compare", path };
+    if (looksUnchanged && !durable) {
       const isModeStale = entry.kind === "file" && overwrite && (existing.mode & 0o1777) !== (entry.mode & 0o1777);
       if (isModeStale) attempt(() => chmodSync(raw(path), entry.mode & 0o1777));
       return { action: "unchanged" };
@@ -190,14 +205,15 @@ export class Destination {
         `${shown(path)} is ${existing.isDirectory() ? "a folder" : "a pipe, socket or device"}, and was not replaced.`,
       );
     }
-    if (existing && !overwrite) throw new MeshError("file_exists", `${shown(path)} already exists.`);
+    const mayReplace = overwrite || looksUnchanged;
+    if (existing && !mayReplace) throw alreadyThere(path);
     if (entry.kind === "file") return { action: "receive", path };
     const { partial, giveBack } = borrowPartialPath(path);
     // Nothing below waits, so nothing else can take the name meanwhile.
     giveBack();
     createFresh(partial, () => symlinkSync(raw(entry.target), partial));
     attempt(() => lutimesSync(partial, Date.now() / 1000, secondsOf(entry.mtimeMs)));
-    place(partial, path, overwrite);
+    place(partial, path, mayReplace);
     return { action: "made", path };
   }
 }

@@ -10,14 +10,14 @@ import {
   openSync,
   renameSync,
   rmSync,
-  writeFileSync,
+  writeSync,
 } from "node:fs";
 import { open, type FileHandle } from "node:fs/promises";
 import { promisify } from "node:util";
 import { errnoOf, MeshError } from "../../api/errors.js";
 import { attempt } from "../keeper.js";
 import { Checksum } from "./checksum.js";
-import { CHUNK_BYTES, hashRange } from "./content.js";
+import { CHUNK_BYTES, hashRange, READ_FLAGS } from "./content.js";
 import { borrowPartialPath, partialPath } from "./partials.js";
 import { raw, shown, type FileEntry } from "./protocol.js";
 
@@ -74,12 +74,39 @@ export function storeSmall(
   };
   try {
     fd = createFresh(partial, () => openSync(partial, "wx", 0o600));
-    writeFileSync(fd, bytes);
+    for (let at = 0; at < bytes.length;) at += writeSync(fd, bytes, at);
     stamp(fd, entry);
     return placing.durable ? promisify(fsync)(fd).then(keep).catch(drop) : keep();
   } catch (error) {
     return drop(error);
   }
+}
+
+/** Throws unless the file that is already at `path` is the sender's, byte for byte. It is then synced. */
+export async function confirmSame(
+  path: string,
+  { size, isSparse }: FileEntry,
+  hash: string,
+  { hashKey }: Placing,
+  signal: AbortSignal,
+): Promise<void> {
+  // Windows syncs only a file that is open for writing.
+  const file = await open(raw(path), process.platform === "win32" ? "r+" : READ_FLAGS);
+  try {
+    const ours = new Checksum(hashKey);
+    await hashRange(file, 0, size, isSparse, ours, signal);
+    const stat = await file.stat();
+    if (ours.digest() !== hash || stat.size !== size) throw alreadyThere(path);
+    // Should this be the source itself, reached through a mount, the sender now sees it changed and keeps it.
+    await file.chmod(stat.mode);
+    await file.sync();
+  } finally {
+    await file.close();
+  }
+}
+
+export function alreadyThere(path: string): MeshError {
+  return new MeshError("file_exists", `${shown(path)} already exists.`);
 }
 
 export class LargeFile {
@@ -186,7 +213,6 @@ export function place(partial: Buffer, path: string, overwrite: boolean): void {
   if (overwrite) return renameSync(partial, raw(path));
   // Unlike a rename, a link fails if the name has been taken meanwhile.
   if (!lstatSync(partial).isSymbolicLink() && attempt(() => linkSync(partial, raw(path)))) return rmSync(partial);
-  if (lstatSync(raw(path), { throwIfNoEntry: false }))
-    throw new MeshError("file_exists", `${shown(path)} already exists.`);
+  if (lstatSync(raw(path), { throwIfNoEntry: false })) throw alreadyThere(path);
   renameSync(partial, raw(path));
 }

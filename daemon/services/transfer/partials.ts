@@ -26,7 +26,7 @@ const smallPartials = new Set<string>();
 
 /** A partial's name that nothing else in this daemon is using. It repeats where it can, to replace what a crash left. */
 export function borrowPartialPath(path: string): { partial: Buffer; giveBack: () => void } {
-  let name = `${partialPath(path)}-`;
+  let name = path.slice(0, path.lastIndexOf(sep) + 1) + PARTIAL_PREFIX + quickKeyOf(path);
   while (smallPartials.has(name)) name += "-";
   smallPartials.add(name);
   return { partial: raw(name), giveBack: () => void smallPartials.delete(name) };
@@ -34,6 +34,16 @@ export function borrowPartialPath(path: string): { partial: Buffer; giveBack: ()
 
 function keyOf(path: string): string {
   return createHash("sha256").update(path).digest("hex").slice(0, 24);
+}
+
+/** Two 32-bit multiplicative hashes. Over thousands of small files, SHA-256 would cost as much as their writes do. */
+function quickKeyOf(path: string): string {
+  let [one, two] = [0x811c9dc5, 0];
+  for (let at = path.lastIndexOf(sep) + 1; at < path.length; at++) {
+    one = Math.imul(one ^ path.charCodeAt(at), 0x01000193);
+    two = Math.imul(two + path.charCodeAt(at), 0x9e3779b1) ^ (two >>> 15);
+  }
+  return `${one >>> 0}-${two >>> 0}`;
 }
 
 /** A note of each large unfinished file, so that it can be resumed, or found and removed when it never is. */

@@ -69,6 +69,8 @@ export const Messages = {
     recursive: z.boolean(),
     move: z.boolean(),
     exclude: z.array(z.string().max(256)).max(256),
+    /** Sources that an earlier attempt at this move stored whole, and so may have deleted. */
+    moved: z.array(Count).optional(),
   }),
   /** `names` are the sources' names as the caller gave them; null is a folder's contents. */
   receiveOrders: z.object({
@@ -85,8 +87,15 @@ export const Messages = {
   finish: z.union([z.object({ hash: z.string().max(64) }), z.object({ problem: Problem })]),
   /** Pairs of an entry's number and the offset to send it from. */
   want: z.array(z.tuple([Count, Count])).max(LISTING_WINDOW),
-  /** Every entry before `upTo` is settled, and all but `failed` are safely there. */
-  stored: z.object({ upTo: Count, failed: z.array(Count).max(2 * LISTING_WINDOW) }),
+  /** Every entry before `upTo` is settled, and all but `failed` are safely there. `roots` are the sources that this completes. */
+  stored: z.object({
+    upTo: Count,
+    failed: z.array(Count).max(2 * LISTING_WINDOW),
+    roots: z
+      .array(Count)
+      .max(2 * LISTING_WINDOW)
+      .optional(),
+  }),
   progress: z.object({
     files: Count,
     unchanged: Count,

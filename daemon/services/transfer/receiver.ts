@@ -8,7 +8,7 @@ import { fileError, type Paths } from "../files/paths.js";
 import { Checksum } from "./checksum.js";
 import { CHUNK_BYTES } from "./content.js";
 import { Destination } from "./destination.js";
-import { LargeFile, storeSmall } from "./incoming-file.js";
+import { confirmSame, LargeFile, storeSmall } from "./incoming-file.js";
 import type { Partials } from "./partials.js";
 import {
   framesOf,
@@ -33,6 +33,10 @@ interface Item {
   state: "waiting" | "stored" | "failed";
   path?: string;
   file?: { entry: FileEntry; offset: number };
+  /** The file is already here, and only has to match the sender's hash. */
+  isCompared?: boolean;
+  /** The source that this entry completes. */
+  root?: number;
   /** A folder's last touch, once all that is in it has been settled. */
   finish?: () => void;
 }
@@ -156,11 +160,16 @@ export class Receiver {
 
   #plan(item: Item, entry: Exclude<Entry, { kind: "problem" }>, destination: Destination): void {
     const plan = destination.plan(entry);
+    item.root = destination.finishedRoot;
     if ("path" in plan) item.path = plan.path;
     if (plan.action === "close") item.finish = plan.finish;
     if (plan.action === "made") this.#progress.files++;
     if (plan.action === "unchanged") this.#progress.unchanged++;
     if (plan.action === "unchanged" && entry.kind === "file") this.#progress.bytesDone += entry.size;
+    if (plan.action === "compare" && entry.kind === "file") {
+      item.isCompared = true;
+      item.file = { entry, offset: entry.size > CHUNK_BYTES ? entry.size - (entry.size % CHUNK_BYTES) : 0 };
+    }
     if (plan.action === "receive" && entry.kind === "file") {
       item.file = { entry, offset: entry.size > CHUNK_BYTES ? this.partials.resumableBytes(plan.path, entry) : 0 };
     }
@@ -181,7 +190,7 @@ export class Receiver {
       pieces: [],
     });
     this.#progress.bytesDone += offset;
-    if (entry.size <= CHUNK_BYTES) return undefined;
+    if (entry.size <= CHUNK_BYTES || item.isCompared) return undefined;
     const openLarge = async (): Promise<void> => {
       arriving.release = await this.partials.claim(arriving.path, entry, (reason) => this.#stop(reason));
       arriving.large = await LargeFile.open(arriving.path, entry, offset, new Checksum(hashKey), this.caller.signal);
@@ -197,7 +206,7 @@ export class Receiver {
   #onData(bytes: Buffer): Promise<void> | undefined {
     const arriving = this.#advance(bytes.length);
     this.#progress.bytesSent += bytes.length;
-    if (arriving.item.state === "failed") return undefined;
+    if (arriving.item.state === "failed" || arriving.item.isCompared) return undefined;
     if (arriving.large) return arriving.large.write(bytes)?.catch((error: unknown) => this.#abandon(arriving, error));
     if (arriving.pieces.push(bytes) > 1024) arriving.pieces = [Buffer.concat(arriving.pieces)];
     return undefined;
@@ -226,7 +235,7 @@ export class Receiver {
       this.#progress.files++;
     };
     if ("problem" in finish && item.state !== "failed") this.#note("source", finish.problem);
-    if (entry.size > CHUNK_BYTES) {
+    if (entry.size > CHUNK_BYTES && !item.isCompared) {
       const placed =
         "hash" in finish && large ? large.finish(finish.hash, orders).then(stored) : this.#abandon(arriving);
       return placed
@@ -240,6 +249,10 @@ export class Receiver {
 
     this.#arriving = undefined;
     if ("problem" in finish) return void (item.state = "failed");
+    if (item.isCompared)
+      return confirmSame(path, entry, finish.hash, orders, this.caller.signal).then(stored, (error: unknown) =>
+        this.#fail(item, error),
+      );
     try {
       const syncing: Promise<void> | undefined = storeSmall(path, entry, arriving.pieces, finish.hash, orders)
         ?.then(stored, (error: unknown) => this.#fail(item, error, { mayStop: false }))
@@ -285,7 +298,7 @@ export class Receiver {
 
   /** Tells the sender how far everything is stored, in the order of the listing. */
   async #settle(isDurable: boolean): Promise<void> {
-    const [failed, folders, from] = [[] as number[], new Set<string>(), this.#settled];
+    const [failed, roots, folders, from] = [[] as number[], [] as number[], new Set<string>(), this.#settled];
     for (
       let item;
       (item = this.#items.get(this.#settled)) && item.state !== "waiting";
@@ -293,6 +306,7 @@ export class Receiver {
     ) {
       if (item.state === "failed") failed.push(this.#settled);
       else if (isDurable && item.path) folders.add(dirname(item.path));
+      if (item.state === "stored" && item.root !== undefined) roots.push(item.root);
       item.finish?.();
     }
     // A new name is safe from a power cut only once its folder is synced.
@@ -306,7 +320,7 @@ export class Receiver {
       }
     }
     if (this.#settled > from && this.stream.writable)
-      this.stream.write(messageFrame(TransferFrame.stored, { upTo: this.#settled, failed }));
+      this.stream.write(messageFrame(TransferFrame.stored, { upTo: this.#settled, failed, roots }));
   }
 }
 

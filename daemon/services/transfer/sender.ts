@@ -1,24 +1,14 @@
 import { EventEmitter, once } from "node:events";
-import {
-  closeSync,
-  constants,
-  fstatSync,
-  lstatSync,
-  openSync,
-  readSync,
-  rmdirSync,
-  unlinkSync,
-  type Stats,
-} from "node:fs";
+import { closeSync, fstatSync, lstatSync, openSync, readSync, rmdirSync, unlinkSync, type Stats } from "node:fs";
 import { open } from "node:fs/promises";
 import type { Duplex } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { errnoOf, MeshError } from "../../api/errors.js";
-import { messageFrame, writeBytes } from "../../api/frames.js";
+import { frameHeader, messageFrame, writeBytes } from "../../api/frames.js";
 import type { Caller } from "../caller.js";
 import { fileError, type Paths } from "../files/paths.js";
 import { Checksum } from "./checksum.js";
-import { CHUNK_BYTES, hashRange, readRuns } from "./content.js";
+import { CHUNK_BYTES, hashRange, READ_FLAGS, readRuns } from "./content.js";
 import {
   framesOf,
   LISTING_WINDOW,
@@ -30,11 +20,11 @@ import {
   type FileEntry,
   type Message,
 } from "./protocol.js";
-import { walk, type Found } from "./walk.js";
+import { walk, type Found, type Version } from "./walk.js";
 
-/** What was listed as a file may have become a link or a FIFO since. */
-const READ_FLAGS = constants.O_RDONLY | (constants.O_NOFOLLOW ?? 0) | (constants.O_NONBLOCK ?? 0);
 const BATCH = { entries: 256, chars: 128 * 1024 };
+/** Small files go out together, as a write costs more than such a file does. */
+const GATHER_BYTES = 64 * 1024;
 /** A transfer that is over by then needs no estimate. */
 const MEASURE_AFTER_MS = 600;
 
@@ -44,6 +34,8 @@ export class Sender {
   readonly #wanted: [number, number][] = [];
   readonly #news = new EventEmitter();
   readonly #pacer = new Pacer();
+  readonly #gathered: Buffer[] = [];
+  #gatheredBytes = 0;
   #count = 0;
   #settled = 0;
   #isListed = false;
@@ -85,10 +77,13 @@ export class Sender {
       while (!this.#isListed || this.#settled < this.#count) {
         signal.throwIfAborted();
         const wanted = this.#wanted[0];
-        const canList = !this.#isListed && this.#count - this.#settled <= LISTING_WINDOW - BATCH.entries;
+        // The window opens by degrees, or the receiver would sit idle until all of it had been listed.
+        const window = Math.min(LISTING_WINDOW, 2 * BATCH.entries + 8 * this.#settled);
+        const canList = !this.#isListed && this.#count - this.#settled <= window - BATCH.entries;
         if (stream.writableNeedDrain) await once(stream, "drain", { signal });
         else if (canList && this.#wanted.length < BATCH.entries) this.#list(listing);
         else if (wanted && this.#wanted.shift()) await this.#sendFile(...wanted);
+        else if (this.#gatheredBytes > 0) this.#flush();
         else await once(this.#news, "news", { signal });
         if (this.#pacer.isDue) await this.#pacer.rest();
       }
@@ -138,7 +133,7 @@ export class Sender {
       throw new MeshError("bad_reply", "The receiver wants something that was not listed.");
     }
     const { path, stat, entry } = found;
-    this.stream.write(messageFrame(TransferFrame.begin, number));
+    this.#gather(messageFrame(TransferFrame.begin, number));
     let finish: Message<"finish">;
     try {
       const [hash, after] =
@@ -150,7 +145,18 @@ export class Sender {
       this.caller.signal.throwIfAborted();
       finish = { problem: fileError(error, shown(path)).toJSON() };
     }
-    this.stream.write(messageFrame(TransferFrame.finish, finish));
+    this.#gather(messageFrame(TransferFrame.finish, finish));
+  }
+
+  #gather(...pieces: Buffer[]): void {
+    for (const piece of pieces) this.#gatheredBytes += piece.length;
+    this.#gathered.push(...pieces);
+    if (this.#gatheredBytes >= GATHER_BYTES) this.#flush();
+  }
+
+  #flush(): void {
+    this.stream.write(Buffer.concat(this.#gathered.splice(0)));
+    this.#gatheredBytes = 0;
   }
 
   #sendSmall(path: string, { size }: FileEntry): [string, Stats] {
@@ -160,7 +166,7 @@ export class Sender {
       // Files in /proc and the like claim a size that is not theirs.
       if (readSync(fd, buffer, 0, size + 1, 0) !== size) throw changed(path, "or is not the size that it claims");
       const bytes = buffer.subarray(0, size);
-      if (size > 0) writeBytes(this.stream, TransferFrame.data, bytes);
+      if (size > 0) this.#gather(frameHeader(TransferFrame.data, size), bytes);
       return [new Checksum(this.#hashKey).update(bytes).digest(), fstatSync(fd)];
     } finally {
       closeSync(fd);
@@ -170,6 +176,7 @@ export class Sender {
   async #sendLarge(path: string, { size, isSparse }: FileEntry, from: number): Promise<[string, Stats]> {
     const { stream } = this;
     const { signal } = this.caller;
+    this.#flush();
     const file = await open(raw(path), READ_FLAGS);
     try {
       // The hash covers the part that the receiver already has, which is how a source that changed is noticed.
@@ -205,7 +212,7 @@ export class Sender {
   }
 }
 
-function isSame(before: Stats, after: Stats): boolean {
+function isSame(before: Version, after: Stats): boolean {
   // Deleting one name of a hard-linked file changes the others' ctime.
   const isUntouched = before.ctimeMs === after.ctimeMs || before.nlink !== after.nlink;
   return before.ino === after.ino && before.size === after.size && before.mtimeMs === after.mtimeMs && isUntouched;

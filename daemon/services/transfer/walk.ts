@@ -1,24 +1,28 @@
 import { lstatSync, opendirSync, readlinkSync, statSync, type Stats } from "node:fs";
 import { sep } from "node:path";
 import { MeshError } from "../../api/errors.js";
+import { matcher } from "../../api/patterns.js";
 import { fileError, protectedPath, type Paths } from "../files/paths.js";
 import { CHUNK_BYTES } from "./content.js";
-import { excluder } from "./exclude.js";
+
 import { identitiesOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes, type Entry, type Message } from "./protocol.js";
 
 export interface Found {
   entry: Entry;
   path: string;
   /** Absent for what a move must leave in place. */
-  stat?: Stats;
+  stat?: Version;
 }
+
+/** What shows that a file has changed. A whole `Stats` is too heavy to keep for every entry of a listing. */
+export type Version = Pick<Stats, "ino" | "size" | "mtimeMs" | "ctimeMs" | "nlink">;
 
 /** Lists the sources depth first, holding only the folders that it is inside. It never follows a link that it finds. */
 export function* walk(
-  { paths: typed, recursive, move, exclude }: Message<"sendOrders">,
+  { paths: typed, recursive, move, exclude, moved = [] }: Message<"sendOrders">,
   paths: Paths,
 ): Generator<Found, void, void> {
-  const isExcluded = excluder(exclude);
+  const isExcluded = matcher(exclude);
 
   function* visit(
     path: string,
@@ -43,11 +47,16 @@ export function* walk(
             ? undefined
             : { index, identities: identitiesOf(stat, move), target: targetOf(path, move) },
       };
-      const { mode, size } = stat;
+      const { mode, size, ino, mtimeMs, ctimeMs, nlink } = stat;
+      const version = { ino, size, mtimeMs, ctimeMs, nlink };
       if (stat.isSymbolicLink())
-        return yield { path, stat, entry: { kind: "link", ...common, target: readlinkSync(raw(path), "latin1") } };
+        return yield {
+          path,
+          stat: version,
+          entry: { kind: "link", ...common, target: readlinkSync(raw(path), "latin1") },
+        };
       const isSparse = size > CHUNK_BYTES && stat.blocks * 512 < size;
-      if (stat.isFile()) return yield { path, stat, entry: { kind: "file", ...common, mode, size, isSparse } };
+      if (stat.isFile()) return yield { path, stat: version, entry: { kind: "file", ...common, mode, size, isSparse } };
       if (!stat.isDirectory())
         throw new MeshError("not_a_file", `${shown(path)} is a pipe, socket or device, which cannot be copied.`);
       if (!recursive)
@@ -73,7 +82,7 @@ export function* walk(
       // `folder/.` means what is in it, so the folder itself is not moved.
       yield {
         path,
-        stat: index !== undefined && meansContents(typed[index] ?? "") ? undefined : stat,
+        stat: index !== undefined && meansContents(typed[index] ?? "") ? undefined : version,
         entry: { kind: "leave" },
       };
     } catch (error) {
@@ -86,6 +95,7 @@ export function* walk(
       // As cp does: a link that is named is followed, unless trees are being copied.
       const followLast = (!recursive && !move) || meansContents(source) || (!move && /[/\\]$/.test(source));
       const path = toBytes(paths.resolve(source, { followLast }));
+      if (moved.includes(index) && !lstatSync(raw(path), { throwIfNoEntry: false })) continue;
       yield* visit(path, path.slice(path.lastIndexOf(sep) + 1), "", 0, index);
     } catch (error) {
       yield problem(error, toBytes(source));

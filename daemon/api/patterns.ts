@@ -2,7 +2,7 @@
  * Patterns as in rsync: one with no slash matches a name at any depth, a leading slash anchors it at the source, and a
  * closing slash matches only folders. They are a peer's, so they are matched without backtracking.
  */
-export function excluder(patterns: string[]): (relativePath: string, isFolder: boolean) => boolean {
+export function matcher(patterns: string[]): (relativePath: string, isFolder: boolean) => boolean {
   const rules = patterns.map((pattern) => ({
     isForFolders: pattern.endsWith("/"),
     isAnchored: /^\.?\//.test(pattern),

@@ -1,0 +1,65 @@
+import type { DaemonClient } from "../daemon/api/client.js";
+import { MeshError } from "../daemon/api/errors.js";
+import { MAX_SOURCES } from "../daemon/api/limits.js";
+import { matcher } from "../daemon/api/patterns.js";
+
+const WILDCARD = /[*?]|\[.+\]/s;
+
+/**
+ * The paths on `machine` that a shell would make of `typed`, or `typed` itself when there are none. Names are matched
+ * here, so the source cannot slip in a file that the pattern does not fit.
+ */
+export async function expandWildcards(client: DaemonClient, machine: string, typed: string): Promise<string[]> {
+  let paths = [""];
+  const parts = typed.split(/(?<=\/)/);
+  for (const [index, part] of parts.entries()) {
+    const pattern = part.replace(/\/$/, "");
+    if (!WILDCARD.test(pattern)) {
+      paths = paths.map((path) => path + part);
+      continue;
+    }
+    const found: string[] = [];
+    for (const folder of paths) {
+      const names = await namesFitting(client, machine, folder || "~", pattern, part !== pattern);
+      // A relative path starts at the home folder, and a file there may itself be called ~.
+      found.push(...names.map((name) => (index === 0 ? "./" : folder) + name + part.slice(pattern.length)));
+      if (found.length > MAX_SOURCES) throw tooMany(typed);
+    }
+    paths = found;
+  }
+  return paths.length > 0 ? paths : [typed];
+}
+
+/** A name that is the pattern itself, such as `[id].tsx`, is taken to be what was meant. */
+async function namesFitting(
+  client: DaemonClient,
+  machine: string,
+  folder: string,
+  pattern: string,
+  onlyFolders: boolean,
+): Promise<string[]> {
+  const fits = matcher([`/${pattern}`]);
+  const names: string[] = [];
+  for (let after: string | null | undefined; after !== null && names.length <= MAX_SOURCES;) {
+    const page = await client.call("GET /v1/files", { machine, query: { path: folder, after } }).catch(asNoMatch);
+    for (const { name, type } of page?.entries ?? []) {
+      if (name === pattern) return [name];
+      const isHidden = name.startsWith(".") && !pattern.startsWith(".");
+      const isWrongKind = onlyFolders && type !== "directory" && type !== "symlink";
+      if (!isHidden && !isWrongKind && !/^\.\.?$|\//.test(name) && fits(name, false)) names.push(name);
+    }
+    after = page?.nextAfter ?? null;
+  }
+  return names;
+}
+
+function asNoMatch(error: unknown): undefined {
+  if (MeshError.from(error).is("file_not_found", "invalid_argument")) return undefined;
+  throw error;
+}
+
+function tooMany(typed: string): MeshError {
+  return new MeshError("too_large", `${typed} matches more than ${MAX_SOURCES} names.`, {
+    suggestion: "Copy the folder with -r, and leave things out with --exclude.",
+  });
+}
