@@ -4,6 +4,7 @@ import { errnoOf, MeshError } from "../api/errors.js";
 import { elevate } from "../platform/elevation.js";
 import { LoginEnvironment, type Env } from "../platform/login-env.js";
 import { PipeMaker } from "../platform/pipes.js";
+import { Reaper } from "../platform/reaper.js";
 import { shellInvocation } from "../platform/shell.js";
 import { spawnCommand, type Launch, type Launched } from "../platform/spawn.js";
 import type { Log } from "../state/log.js";
@@ -21,6 +22,7 @@ export interface LaunchRequest {
 /** Starts programs as the user would have: their shell, their login environment, their home folder. */
 export class Launcher {
   readonly login: LoginEnvironment;
+  readonly reaper = new Reaper();
   readonly #pipes = new PipeMaker();
 
   constructor(log: Log) {

@@ -1,6 +1,6 @@
 import t from "tap";
 import { Machine, startFleet } from "../support/machine.js";
-import { timed, until, untilGone } from "../support/wait.js";
+import { isAlive, timed, until, untilGone } from "../support/wait.js";
 
 const { laptop, atlas } = await startFleet(t, ["laptop", "atlas"]);
 
@@ -108,10 +108,10 @@ t.test("a lost link gives the output so far and an unknown outcome", async (t) =
   const streamed = laptop.start(["exec", "atlas", command("cli")]);
   await streamed.waitFor(/so far/);
   const pids = [await atlas.pidFrom("rest"), await atlas.pidFrom("cli")];
-  t.teardown(() => pids.forEach((pid) => process.kill(pid)));
   await until("both to have written", () => atlas.read("rest.runs"));
   await laptop.exec("atlas", "sleep 0.1");
   await atlas.kill();
+  for (const pid of pids) await untilGone(pid);
   await atlas.up();
 
   t.match(await buffered, { status: "unknown", exitCode: null, stdout: "so far\n", reason: /Lost contact with atlas/ });
@@ -119,6 +119,25 @@ t.test("a lost link gives the output so far and an unknown outcome", async (t) =
   await laptop.ok("exec", "atlas", "true");
   t.equal(atlas.read("rest.runs") + atlas.read("cli.runs"), "ran\nran\n", "nothing ran twice");
 });
+
+t.test(
+  "a killed daemon's commands end at once, by force if need be, and what they had left behind stays",
+  async (t) => {
+    const left = Number((await laptop.exec("atlas", "sleep 300 >/dev/null 2>&1 & echo $!")).stdout);
+    t.teardown(() => process.kill(left));
+    const stubborn = laptop.exec("atlas", "trap '' TERM HUP; sleep 300 & echo $! >stubborn; wait");
+    const polite = laptop.exec("atlas", "trap 'echo tidied >tidy; exit' TERM; sleep 300 & echo $$ >polite; wait");
+    const pids = [await atlas.pidFrom("stubborn"), await atlas.pidFrom("polite")];
+    await laptop.exec("atlas", "true");
+    await atlas.kill();
+    for (const pid of pids) await untilGone(pid);
+    t.equal(atlas.read("tidy"), "tidied\n");
+    t.ok(isAlive(left));
+    await atlas.up();
+    t.match(await Promise.all([stubborn, polite]), [{ status: "unknown" }, { status: "unknown" }]);
+    await laptop.ok("exec", "atlas", "true");
+  },
+);
 
 t.test("a stopping daemon ends its commands, and is then refused within 3 s", async (t) => {
   const child = laptop.start(["exec", "atlas", "echo $$ >stopped; exec sleep 300"]);

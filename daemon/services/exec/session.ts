@@ -28,6 +28,7 @@ class ExecSession {
   #hasStarted = false;
   #isOver = false;
   #command: Launched | undefined;
+  #ending: Promise<void> | undefined;
   #outputs: Output[] = [];
   /** Input that came before the process existed; null is its end. */
   #earlyInput: (Buffer | null)[] = [];
@@ -101,6 +102,8 @@ class ExecSession {
     const launch = await launcher.prepare(start, caller);
     if (this.#isOver) return;
     const command = (this.#command = await launcher.spawn(launch, start.mergeOutput ?? false));
+    const unwatch = launcher.reaper.watch(command.pid, command.isSudo);
+    void command.ended.then(() => this.#ending).then(unwatch);
     const startedAt = performance.now();
     const errors =
       command.stderr &&
@@ -116,7 +119,8 @@ class ExecSession {
     for (const bytes of this.#earlyInput.splice(0)) this.#input(bytes);
 
     let ending: Promise<void> | undefined;
-    if (start.timeoutSec) this.#deadline = setTimeout(() => void (ending = end(command)), start.timeoutSec * 1000);
+    if (start.timeoutSec)
+      this.#deadline = setTimeout(() => void (ending = this.#ending = end(command)), start.timeoutSec * 1000);
     const { exitCode, signal } = await command.ended;
     clearTimeout(this.#deadline);
     await ending;
@@ -147,7 +151,7 @@ class ExecSession {
     this.#resumeInput();
     for (const output of this.#outputs) output.detach();
     this.#command?.stdin.destroy();
-    if (shouldKill && this.#command) void end(this.#command);
+    if (shouldKill && this.#command) this.#ending = end(this.#command);
   }
 }
 
