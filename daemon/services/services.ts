@@ -1,6 +1,7 @@
 import type { Capability } from "../api/capabilities.js";
 import { messageOf } from "../api/errors.js";
 import type { Log } from "../state/log.js";
+import { Drafts } from "./files/drafts.js";
 import { Paths } from "./files/paths.js";
 import { Gpus } from "./gpus.js";
 import { Jobs } from "./jobs/jobs.js";
@@ -18,6 +19,7 @@ export class Services {
   readonly jobs: Jobs;
   readonly terminals: Terminals;
   readonly paths: Paths;
+  readonly drafts: Drafts;
   readonly partials: Partials;
   readonly screen: Screen;
   /** The loopback API's port, which no forward may reach. Set once it is listening. */
@@ -32,6 +34,7 @@ export class Services {
     this.jobs = new Jobs(home, this.launcher, this.gpus);
     this.terminals = new Terminals(home, this.launcher);
     this.paths = new Paths(home, this.launcher);
+    this.drafts = new Drafts(home);
     this.partials = new Partials(home);
     this.screen = new Screen(home, this.launcher);
     this.#tidy();

@@ -1,6 +1,15 @@
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { appendFileSync, chmodSync, lstatSync, readdirSync, readFileSync, symlinkSync, truncateSync } from "node:fs";
+import {
+  appendFileSync,
+  chmodSync,
+  lstatSync,
+  readdirSync,
+  readFileSync,
+  symlinkSync,
+  truncateSync,
+  watch,
+} from "node:fs";
 import { request } from "node:http";
 import t from "tap";
 import { startFleet } from "../support/machine.js";
@@ -123,14 +132,48 @@ t.test("streams honour Range", async (t) => {
 });
 
 t.test("an upload that is cut short leaves only the old file", async (t) => {
-  atlas.write("cut/file", "old");
-  const { url, token } = laptop.daemon;
-  const upload = request(url + content("cut/file"), { method: "PUT", headers: { authorization: `Bearer ${token}` } });
-  upload.on("error", () => {}).write("new");
-  await until("the draft", () => readdirSync(atlas.path("cut")).length === 2);
-  upload.destroy();
+  (await startUpload(t, "cut")).destroy();
   await until("the draft to go", () => readdirSync(atlas.path("cut")).length === 1);
   t.equal(atlas.read("cut/file"), "old");
+});
+
+/** An upload that has begun, and waits. */
+async function startUpload(t, folder) {
+  atlas.write(`${folder}/file`, "old");
+  const { url, token } = laptop.daemon;
+  const headers = { authorization: `Bearer ${token}` };
+  const upload = request(url + content(`${folder}/file`), { method: "PUT", headers });
+  t.teardown(() => upload.destroy());
+  upload.on("error", () => {}).write("new");
+  await until("the draft", () => readdirSync(atlas.path(folder)).length === 2);
+  return upload;
+}
+
+t.test("the next start removes the draft that a crash left, and nothing else", async (t) => {
+  await startUpload(t, "crash");
+  atlas.write("crash/.mesh-write-0123456789abcdef", "another daemon's");
+  await atlas.kill();
+  await atlas.up();
+  await until("the note to go", () => readdirSync(atlas.path(".mesh/drafts")).length === 0);
+  t.strictSame(readdirSync(atlas.path("crash")).sort(), [".mesh-write-0123456789abcdef", "file"]);
+  t.equal(atlas.read("crash/file"), "old");
+  await laptop.ok("exec", "atlas", "true");
+});
+
+t.test("an edit gives way to whatever writes the file meanwhile", async (t) => {
+  // Large, so that the edit is still copying it when the other write comes.
+  const path = atlas.write("race/file", "first\n");
+  truncateSync(path, 100e6);
+  let hasWritten = false;
+  const watcher = watch(atlas.path("race"), () => {
+    if (!hasWritten) appendFileSync(path, "theirs");
+    hasWritten = true;
+  });
+  t.teardown(() => watcher.close());
+  t.match(await failure("edit", path, { old_text: "first", new_text: "ours" }), /^ERROR file_changed: .*was not made/);
+  const bytes = readFileSync(path);
+  t.strictSame([String(bytes.subarray(0, 5)), String(bytes.subarray(-6))], ["first", "theirs"]);
+  t.strictSame(readdirSync(atlas.path("race")), ["file"]);
 });
 
 t.test("memory does not grow with the file", needsLinux, async (t) => {
@@ -141,6 +184,7 @@ t.test("memory does not grow with the file", needsLinux, async (t) => {
   t.ok(memoryOf(atlas.daemon.pid, "VmHWM") < 250);
   t.equal((await tool("read", "/proc/version")).content, readFileSync("/proc/version", "utf8"));
   t.same((await laptop.api("GET", content("/proc/version"))).bytes, readFileSync("/proc/version"));
+  t.has(await laptop.error("GET", content("/proc/self/pagemap")), { code: "too_large" }, "endless is not cut silently");
 });
 
 t.test("special files, the state folder and missing capabilities are refused", async (t) => {

@@ -10,7 +10,7 @@ import { listFolder } from "../../services/files/list-folder.js";
 import { fileError } from "../../services/files/paths.js";
 import { readPage } from "../../services/files/read-page.js";
 import { chunksOf, withRegularFile, type OpenFile } from "../../services/files/regular-file.js";
-import { decodeBase64, writeAtomically } from "../../services/files/write-file.js";
+import { decodeBase64, Writer } from "../../services/files/write-file.js";
 import type { Services } from "../../services/services.js";
 import type { Gate } from "../gate.js";
 
@@ -19,8 +19,9 @@ const MEASURED_BYTES = 64 * 1024;
 /** Some of them have no end in practice. */
 const MAX_MEASURED_BYTES = 64 * 1024 * 1024;
 
-export function mountFileRoutes(gate: Gate, { paths }: Services): void {
-  const editor = new Editor();
+export function mountFileRoutes(gate: Gate, { paths, drafts }: Services): void {
+  const writer = new Writer(drafts);
+  const editor = new Editor(writer);
 
   async function at<T>(typed: string, caller: Caller, work: (path: string) => Promise<T>): Promise<T> {
     // As typed first, so that a refusal is audited with its path.
@@ -40,7 +41,7 @@ export function mountFileRoutes(gate: Gate, { paths }: Services): void {
     return at(typed, caller, async (path) => {
       if (typed.endsWith("/") || typed.endsWith(sep))
         throw new MeshError("not_a_file", `${typed} names a folder.`, { suggestion: "Add the file's name." });
-      const written = await writeAtomically(path, content, { createParents, signal: caller.signal });
+      const written = await writer.write(path, content, { createParents, signal: caller.signal });
       caller.note({ bytes: written.size });
       return written;
     });
@@ -73,7 +74,16 @@ async function download(file: OpenFile, reply: FastifyReply, caller: Caller): Pr
   let { size } = file.stats;
   if (size <= MEASURED_BYTES) {
     size = 0;
-    for await (const chunk of chunksOf(file, caller.signal, 0, MAX_MEASURED_BYTES)) size += chunk.length;
+    for await (const chunk of chunksOf(file, caller.signal)) {
+      if ((size += chunk.length) <= MAX_MEASURED_BYTES) continue;
+      throw new MeshError(
+        "too_large",
+        `${file.path} does not state its size, and goes on past ${MAX_MEASURED_BYTES} bytes.`,
+        {
+          suggestion: "Read it in pages, or with a command.",
+        },
+      );
+    }
   }
   const range = parseRange(reply.request.headers.range, size);
   if (range === "unsatisfiable") {

@@ -4,9 +4,9 @@ import { stat } from "node:fs/promises";
 import { MeshError } from "../../api/errors.js";
 import type { Edited, EditFile } from "../../api/routes/files.js";
 import { toWholeCharacter } from "../../api/utf8.js";
-import { ignore } from "../../async.js";
 import { chunksOf, isUtf16, passLines, withRegularFile, type OpenFile } from "./regular-file.js";
-import { writeAtomically } from "./write-file.js";
+import { Turns } from "./turns.js";
+import type { Writer } from "./write-file.js";
 
 interface Survey {
   /** The first two at most. */
@@ -17,20 +17,23 @@ interface Survey {
 
 /** Agents send several edits of one file at once, and each must see the one before. */
 export class Editor {
-  readonly #latest = new Map<string, Promise<void>>();
+  readonly #turns = new Turns();
 
-  async edit(path: string, change: EditFile, signal: AbortSignal): Promise<Edited> {
-    const previous = this.#latest.get(path) ?? Promise.resolve();
-    const edited = previous.then(() => withRegularFile(path, (file) => replaceOnce(file, change, signal)));
-    const turn = edited.then(ignore, ignore);
-    this.#latest.set(path, turn);
-    await turn;
-    if (this.#latest.get(path) === turn) this.#latest.delete(path);
-    return edited;
+  constructor(private readonly writer: Writer) {}
+
+  edit(path: string, change: EditFile, signal: AbortSignal): Promise<Edited> {
+    return this.#turns.take(path, () =>
+      withRegularFile(path, (file) => replaceOnce(file, change, this.writer, signal)),
+    );
   }
 }
 
-async function replaceOnce(file: OpenFile, { oldText, newText }: EditFile, signal: AbortSignal): Promise<Edited> {
+async function replaceOnce(
+  file: OpenFile,
+  { oldText, newText }: EditFile,
+  writer: Writer,
+  signal: AbortSignal,
+): Promise<Edited> {
   const { path } = file;
   if (await isUtf16(file)) throw new MeshError("not_text", `${path} is UTF-16, and edits are made in UTF-8.`);
   const [before, after] = [Buffer.from(oldText), Buffer.from(newText)];
@@ -52,7 +55,7 @@ async function replaceOnce(file: OpenFile, { oldText, newText }: EditFile, signa
     yield after;
     yield* chunksOf(file, signal, offset + before.length);
   }
-  const { size } = await writeAtomically(path, spliced(match.offset), {
+  const { size } = await writer.write(path, spliced(match.offset), {
     signal,
     confirm: () => requireUnchanged(file),
   });

@@ -1,12 +1,15 @@
 /** Replaces a file in one step, so that a reader sees all of the old bytes or all of the new. */
-import { randomBytes } from "node:crypto";
 import { constants, type Stats } from "node:fs";
 import { access, mkdir, open, rename, rm, stat, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { dirname } from "node:path";
 import { errnoOf, MeshError } from "../../api/errors.js";
 import type { Written } from "../../api/routes/files.js";
 import { ignore } from "../../async.js";
+import type { Drafts } from "./drafts.js";
 import { requireRegular } from "./regular-file.js";
+import { Turns } from "./turns.js";
+
+type Content = Buffer | AsyncIterable<Buffer>;
 
 export interface WriteOptions {
   signal: AbortSignal;
@@ -15,44 +18,71 @@ export interface WriteOptions {
   confirm?: () => Promise<void>;
 }
 
-/** `path` has its links resolved, so a symlink stays and its target changes. */
-export async function writeAtomically(
-  path: string,
-  content: Buffer | AsyncIterable<Buffer>,
-  { signal, createParents, confirm }: WriteOptions,
-): Promise<Written> {
-  const old = await replaceable(path);
-  const folder = dirname(path);
-  if (createParents) await mkdir(folder, { recursive: true });
-  // Not made from the file's own name, which may already be as long as a name can be.
-  const draft = join(folder, `.mesh-write-${randomBytes(8).toString("hex")}`);
+export class Writer {
+  /** So that no write of ours lands between an edit's last look and its rename, and is lost. */
+  readonly #renames = new Turns();
+
+  constructor(private readonly drafts: Drafts) {}
+
+  /** `path` has its links resolved, so a symlink stays and its target changes. */
+  async write(path: string, content: Content, { signal, createParents, confirm }: WriteOptions): Promise<Written> {
+    const old = await replaceable(path);
+    const folder = dirname(path);
+    if (createParents) await makeFolders(folder);
+    const draft = this.drafts.nameIn(folder);
+    try {
+      const size = await fill(draft.path, content, old, signal);
+      await this.#renames.take(path, async () => {
+        await confirm?.();
+        signal.throwIfAborted();
+        await rename(draft.path, path);
+      });
+      // The file is in place, and some systems cannot sync a folder.
+      await syncFolder(folder).catch(ignore);
+      return { path, size, created: !old };
+    } catch (error) {
+      await rm(draft.path, { force: true }).catch(ignore);
+      signal.throwIfAborted();
+      throw error;
+    } finally {
+      draft.forget();
+    }
+  }
+}
+
+/** Returns the size, once the bytes are on disk. */
+async function fill(draft: string, content: Content, old: Stats | undefined, signal: AbortSignal): Promise<number> {
   const handle = await open(draft, "wx", old ? 0o600 : 0o666).catch((error: unknown) => {
     if (errnoOf(error) !== "ENOENT") throw error;
     const suggestion = "Check the path, or ask for missing folders with create_parents (createParents in REST).";
-    throw new MeshError("file_not_found", `The folder ${folder} does not exist.`, { suggestion });
+    throw new MeshError("file_not_found", `The folder ${dirname(draft)} does not exist.`, { suggestion });
   });
   try {
     await writeFile(handle, content, { signal });
-    if (old) {
-      // Only root may give a file away, but its group can often be kept. The mode comes after, as chown clears setuid.
-      await handle.chown(old.uid, old.gid).catch(() => handle.chown(-1, old.gid).catch(ignore));
-      await handle.chmod(old.mode & 0o7777);
-    }
+    // Only root may give a file away, but its group can often be kept. The mode comes after, as chown clears setuid.
+    if (old) await handle.chown(old.uid, old.gid).catch(() => handle.chown(-1, old.gid).catch(ignore));
+    const { size, uid, gid } = await handle.stat();
+    // On a file that has changed hands, the set-id bits would lend out this user's rights.
+    if (old) await handle.chmod(old.mode & (uid === old.uid && gid === old.gid ? 0o7777 : 0o1777));
     await handle.sync();
-    const { size } = await handle.stat();
+    return size;
+  } finally {
     await handle.close();
-    await confirm?.();
-    signal.throwIfAborted();
-    await rename(draft, path);
-    // The file is in place, and some systems cannot sync a folder.
-    await syncFolder(folder).catch(ignore);
-    return { path, size, created: !old };
-  } catch (error) {
-    await handle.close().catch(ignore);
-    await rm(draft, { force: true }).catch(ignore);
-    signal.throwIfAborted();
-    throw error;
   }
+}
+
+/** Node's recursive mkdir reports a read-only or full disk as a missing folder. */
+async function makeFolders(folder: string): Promise<void> {
+  const make = (): Promise<void> =>
+    mkdir(folder).catch((error: unknown) => {
+      if (errnoOf(error) !== "EEXIST") throw error;
+    });
+  if (dirname(folder) === folder) return;
+  await make().catch(async (error: unknown) => {
+    if (errnoOf(error) !== "ENOENT") throw error;
+    await makeFolders(dirname(folder));
+    await make();
+  });
 }
 
 async function replaceable(path: string): Promise<Stats | undefined> {
