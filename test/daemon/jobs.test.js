@@ -1,6 +1,9 @@
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
+import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
 import t from "tap";
+import { identify } from "../../dist/daemon/services/keeper.js";
 import { parseNvidia } from "../../dist/daemon/platform/nvidia.js";
 import { findMembers, parsePs } from "../../dist/daemon/platform/process-tree.js";
 import { Machine, startFleet } from "../support/machine.js";
@@ -177,6 +180,28 @@ t.test("a repeated start makes one job", async (t) => {
   await atlas.up();
   await ended((await starting).stdout.trim());
   t.equal(atlas.read("retried"), "ran\n");
+});
+
+t.test("a start that is repeated after a crash does not take a job that never had its orders", async (t) => {
+  const request = { command: "echo ran >>orphan.runs", idempotencyKey: "orphan" };
+  const jobId = `job-${createHash("sha256").update(`${laptop.id} orphan`).digest("hex").slice(0, 12)}`;
+  const folder = atlas.path(".mesh/jobs", jobId);
+  mkdirSync(folder);
+  // As a daemon that died here left it: on record, with a supervisor that has not yet read the end of its input.
+  const script = fileURLToPath(new URL("../../dist/daemon/services/jobs/supervisor.js", import.meta.url));
+  const supervisor = spawn(process.execPath, [script], { cwd: folder, env: {} });
+  const record = { ...request, name: null, cwd: "/", owner: laptop.id, ownerName: "laptop", gpuIndex: null };
+  writeFileSync(
+    `${folder}/job.json`,
+    JSON.stringify({ ...record, startedAt: 0, supervisor: identify(supervisor.pid) }),
+  );
+
+  const starting = laptop.call("POST", "/v1/machines/atlas/jobs", request);
+  await laptop.exec("atlas", "true");
+  supervisor.stdin.end();
+  t.equal((await starting).jobId, jobId);
+  t.equal((await laptop.mesh("job", "wait", "atlas", jobId)).code, 0);
+  t.equal(atlas.read("orphan.runs"), "ran\n");
 });
 
 t.test("a guest sees only its own jobs, and a removal lists those that it left", async (t) => {

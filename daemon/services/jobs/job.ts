@@ -31,6 +31,11 @@ export class StoredJob {
     return this.#state() === "running";
   }
 
+  /** Its supervisor is up, and has not yet started the command. */
+  get isStarting(): boolean {
+    return this.#leader() === undefined && this.isRunning;
+  }
+
   /** Also true of a command that has outlived its supervisor. */
   get holdsCard(): boolean {
     return this.record.gpuIndex !== null && (this.isRunning || isRunning(this.#leader()));

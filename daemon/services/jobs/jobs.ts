@@ -3,6 +3,7 @@ import { mkdirSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { MeshError, messageOf } from "../../api/errors.js";
 import type { Job, StartJob } from "../../api/routes/jobs.js";
+import { pollUntil } from "../../async.js";
 import { subfolder } from "../../state/folder.js";
 import { replaceJson } from "../../state/replace.js";
 import { canSee, type Caller } from "../caller.js";
@@ -13,6 +14,8 @@ import { JOB_VARIABLE, JobFile, type JobOrders, type JobRecord } from "./folder.
 import { StoredJob } from "./job.js";
 
 export const MAX_RUNNING_JOBS = 256;
+/** Far longer than Node takes to start. */
+const ORPHAN_WAIT_MS = 10_000;
 const KEEP_MS = 7 * 86_400_000;
 
 export class Jobs {
@@ -84,6 +87,8 @@ export class Jobs {
 
   async #launch(jobId: string, request: StartJob, caller: Caller): Promise<StoredJob> {
     const folder = join(this.#folder, jobId);
+    // A supervisor whose daemon died before it gave the orders is about to remove the job, having run nothing.
+    await pollUntil(() => !StoredJob.open(folder)?.isStarting, ORPHAN_WAIT_MS, caller.signal);
     const earlier = StoredJob.open(folder);
     if (earlier) return earlier;
     const { command, name = null, gpuIndex = null, stdin, timeoutSec } = request;

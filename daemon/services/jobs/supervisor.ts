@@ -9,8 +9,8 @@ import { PipeMaker } from "../../platform/pipes.js";
 import { endTree } from "../../platform/process-tree.js";
 import { spawnCommand, type Launched } from "../../platform/spawn.js";
 import { replaceJson } from "../../state/replace.js";
-import { attempt, identify, runKeeper } from "../keeper.js";
-import { CANCEL_GRACE_MS, JOB_VARIABLE, JobFile, type JobEnd, type JobOrders } from "./folder.js";
+import { attempt, identify, readNote, runKeeper } from "../keeper.js";
+import { CANCEL_GRACE_MS, JOB_VARIABLE, JobFile, type JobEnd, type JobOrders, type JobRecord } from "./folder.js";
 import { HELD_BYTES, LogWriter } from "./log.js";
 
 const ALIVE_MS = 10_000;
@@ -20,8 +20,9 @@ const FULL_DISK_RETRY_MS = 2000;
 
 await runKeeper<JobOrders>(async (orders) => {
   if (!orders) {
-    // Nothing ran, so a retried start may make this job anew.
-    rmSync(process.cwd(), { recursive: true, force: true });
+    // Nothing ran, so a retried start may make this job anew, unless it already has.
+    const holder = readNote<JobRecord>(JobFile.record)?.supervisor.pid ?? process.pid;
+    if (holder === process.pid) rmSync(process.cwd(), { recursive: true, force: true });
     process.exit(0);
   }
   try {
