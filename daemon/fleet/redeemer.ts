@@ -127,9 +127,10 @@ export class Redeemer {
       const link = await this.#dial(code, attempt > 1);
       try {
         const reply = (await callOn(await link.open(), key as "POST /peer/join", { body })) as Reply<K>;
-        store(reply);
+        // The address first: after a crash between the two, a pair that had only the trust could never meet.
         book.update(code.issuer, { addresses: code.addresses, relayUrl: code.relayUrl });
         book.save();
+        store(reply);
         await peers.open(link).catch(ignore);
         return reply;
       } catch (error) {
