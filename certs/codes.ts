@@ -6,8 +6,9 @@
  * Each hint is a tag byte and its data; see `Tag`. An address takes the port last given, 8781 at first.
  */
 import { createHash } from "node:crypto";
-import { formatHost, formatSocketAddress, parseIp, parseSocketAddress } from "./addresses.js";
+import { formatHost, formatSocketAddress, MAX_ADDRESSES, parseIp, parseSocketAddress } from "./addresses.js";
 import type { MachineId } from "./identity.js";
+import { RelayUrl } from "./records.js";
 
 export type CodeKind = "invite" | "connection";
 
@@ -117,8 +118,13 @@ function decodeHints(hints: Buffer): Pick<Code, "addresses" | "relayUrl"> {
     else if (tag === Tag.publicRelay) relay = `https://${text()}.relay.n0.iroh.link./`;
     else throw new CodeError(FROM_NEWER_MESH);
   }
-  if (relay !== undefined && !URL.canParse(relay)) throw new CodeError("its relay is not a URL");
-  return { addresses, relayUrl: relay === undefined ? null : new URL(relay).href };
+  // These are stored, and one that could not be read back would cost every other peer's address too.
+  if (addresses.length > MAX_ADDRESSES || !addresses.every(parseSocketAddress))
+    throw new CodeError("it has too many addresses, or one with no port");
+  if (relay === undefined) return { addresses, relayUrl: null };
+  const relayUrl = URL.canParse(relay) ? RelayUrl.safeParse(new URL(relay).href).data : undefined;
+  if (!relayUrl) throw new CodeError("its relay is not a URL");
+  return { addresses, relayUrl };
 }
 
 /** What an issuer stores in place of the secret. */

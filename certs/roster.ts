@@ -186,7 +186,7 @@ export class Roster {
     }
     for (const machine of losers) {
       machine.wantedName = machine.name;
-      machine.name = freeName(`${machine.name.slice(0, 56)}-${machine.id.slice(0, 6)}`, taken);
+      machine.name = freeName(`${[...machine.name].slice(0, 56).join("")}-${machine.id.slice(0, 6)}`, taken);
       taken.add(foldName(machine.name));
     }
   }

@@ -30,7 +30,7 @@ export function parseDuration(text: string): number {
       seconds += Number(amount) * (UNITS.find(([pattern]) => pattern.test(unit))?.[1] ?? NaN);
       return "";
     });
-  if (rest === "" && seconds > 0) return seconds;
+  if (rest === "" && seconds > 0 && Number.isFinite(seconds)) return seconds;
   throw new InvalidArgumentError("Give a length of time such as 30s, 8m or 2h.");
 }
 

@@ -3,10 +3,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { Endpoint, EndpointAddr, EndpointId, RelayMap, RelayMode, type WatchHandle } from "@number0/iroh";
-import { parseSocketAddress } from "../../certs/addresses.js";
+import { MAX_ADDRESSES, parseSocketAddress } from "../../certs/addresses.js";
 import type { Identity, MachineId } from "../../certs/identity.js";
 import { MeshError, messageOf } from "../api/errors.js";
-import { MAX_ADDRESSES, type Whereabouts } from "../api/routes/peer.js";
+import type { Whereabouts } from "../api/routes/peer.js";
 import { ignore, within } from "../async.js";
 import { ALPN, toEngine } from "./engine.js";
 import { PeerBroker, type Ways } from "./lane/broker.js";
@@ -117,6 +117,10 @@ export class Network extends EventEmitter<NetworkEvents> {
   /** Whether any request is in progress with any peer. */
   get isBusy(): boolean {
     return [...this.#links].some((link) => link.openStreams > 0);
+  }
+
+  get openStreams(): number {
+    return [...this.#links].reduce((sum, link) => sum + link.openStreams, 0);
   }
 
   /** Changes relays in place. Entering or leaving the public service takes `rebind`. */

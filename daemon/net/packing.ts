@@ -1,4 +1,5 @@
 import { deflateRawSync, inflateRawSync } from "node:zlib";
+import { MeshError } from "../api/errors.js";
 
 /** The most that one packed frame holds. Packing it takes about a millisecond. */
 export const PACK_BYTES = 32 * 1024;
@@ -26,5 +27,12 @@ export class Packer {
 }
 
 export function unpack(packed: Buffer): Buffer {
-  return inflateRawSync(packed, { maxOutputLength: PACK_BYTES });
+  try {
+    return inflateRawSync(packed, { maxOutputLength: PACK_BYTES });
+  } catch {
+    throw new MeshError(
+      "bad_reply",
+      `The other machine sent a packed frame that is broken, or over ${PACK_BYTES} bytes.`,
+    );
+  }
 }

@@ -47,7 +47,7 @@ export function parseNvidia(exitCode: number | null, stdout: string, stderr: str
   if (/^No devices were found/m.test(said)) return { status: "none", cards: [] };
   // A card that cannot tell a figure gives [N/A] or [Not Supported].
   const figure = (text = ""): number | null => (Number.isFinite(parseFloat(text)) ? parseFloat(text) : null);
-  const cards = [...stdout.matchAll(/^(\d+), *(.+), *([^,\n]+), *([^,\n]+), *([^,\n]+)$/gm)].map(
+  const cards = [...stdout.matchAll(/^(\d{1,9}), *(.+), *([^,\n]+), *([^,\n]+), *([^,\n]+)$/gm)].map(
     ([, index, model = "", total, used, busy]) => ({
       index: Number(index),
       model: model.slice(0, 200),

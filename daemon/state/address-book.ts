@@ -1,8 +1,9 @@
 import { join } from "node:path";
 import { z } from "zod";
+import { MAX_ADDRESSES } from "../../certs/addresses.js";
 import type { MachineId } from "../../certs/identity.js";
 import { messageOf } from "../api/errors.js";
-import { MAX_ADDRESSES, Profile, Whereabouts } from "../api/routes/peer.js";
+import { Profile, Whereabouts } from "../api/routes/peer.js";
 import { MachineIdText } from "../api/routes/spec.js";
 import { System } from "../api/routes/system.js";
 import type { Log } from "./log.js";

@@ -5,6 +5,8 @@ import { parse, type ParseError } from "jsonc-parser";
 import { z } from "zod";
 import { errnoOf, MeshError } from "../api/errors.js";
 
+const MAX_CONFIG_BYTES = 1024 * 1024;
+
 const word = (value: unknown): unknown => (typeof value === "string" ? value.trim() : value);
 
 const Port = z.preprocess(
@@ -45,7 +47,7 @@ export function loadSettings(home: string, env: NodeJS.ProcessEnv): Settings {
   const given: Record<string, unknown> = {};
   const set = (name: Name, value: unknown, where: string): void => {
     const result = SETTINGS[name].schema.safeParse(value);
-    if (!result.success) throw invalid(`${where} is ${JSON.stringify(value)}, but must be ${SETTINGS[name].expects}.`);
+    if (!result.success) throw invalid(`${where} is ${quote(value)}, but must be ${SETTINGS[name].expects}.`);
     given[name] = result.data;
   };
   for (const [key, value] of Object.entries(readConfig(path))) {
@@ -60,6 +62,12 @@ export function loadSettings(home: string, env: NodeJS.ProcessEnv): Settings {
   return { relay: "auto", mdns: true, lane: true, ...(given as Given) };
 }
 
+/** What is nested is not quoted, as it may be too deep to write out. */
+function quote(value: unknown): string {
+  if (typeof value !== "object" || value === null) return JSON.stringify(value);
+  return Array.isArray(value) ? "a list" : "an object";
+}
+
 function looseKey(key: string): string {
   return key.toLowerCase().replace(/[\s_-]/g, "");
 }
@@ -72,6 +80,7 @@ function readConfig(path: string): object {
     if (errnoOf(error) === "ENOENT") return {};
     throw invalid(`${path} cannot be read (${errnoOf(error)}).`);
   }
+  if (bytes.length > MAX_CONFIG_BYTES) throw invalid(`${path} is over the limit of ${MAX_CONFIG_BYTES} bytes.`);
   // Windows PowerShell's > writes UTF-16.
   const encoding = bytes[0] === 0xff || bytes[1] === 0 ? "utf-16le" : bytes[0] === 0xfe ? "utf-16be" : "utf-8";
   const text = new TextDecoder(encoding).decode(bytes);
@@ -96,5 +105,7 @@ function readConfig(path: string): object {
 }
 
 function invalid(message: string): MeshError {
-  return new MeshError("invalid_setting", message);
+  // It quotes what it was given, which may be of any length.
+  const shown = message.length > 1000 ? `${message.slice(0, 500)}…${message.slice(-500)}` : message;
+  return new MeshError("invalid_setting", shown);
 }

@@ -1,19 +1,21 @@
 /** What daemons say to each other. Unknown fields are ignored both ways, so that releases can add some. */
 import { z } from "zod";
-import { parseSocketAddress } from "../../../certs/addresses.js";
+import { MAX_ADDRESSES, parseSocketAddress } from "../../../certs/addresses.js";
 import { RecordId, RelayUrl, SignedRecord } from "../../../certs/records.js";
 import { MAX_RECORDS } from "../../../certs/roster.js";
 import { Gpu } from "./machines.js";
 import { MachineIdText, Ok, type MachineRouteSpec } from "./spec.js";
 
-/** Raise `newest` for a change that older daemons must be told of, and `oldest` only when support ends. */
+/**
+ * Raise `newest` for a change that older daemons must be told of, and `oldest` only when support ends. A hello and a
+ * redemption keep their required fields even then, or an older daemon could not read far enough to say so.
+ */
 export const PROTOCOL = { oldest: 1, newest: 1 } as const;
 
 const Short = z.string().max(256);
 const Records = z.array(SignedRecord).max(2 * MAX_RECORDS);
 const Protocol = z.object({ oldest: z.int(), newest: z.int() });
 
-export const MAX_ADDRESSES = 16;
 export const Whereabouts = z.object({
   addresses: z.array(Short.refine((text) => parseSocketAddress(text) !== undefined)).max(MAX_ADDRESSES),
   relayUrl: RelayUrl.nullable(),

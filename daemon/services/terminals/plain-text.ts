@@ -99,7 +99,11 @@ class Page {
     if (final === "D") this.#moveTo(this.#column - count);
     if (final === "G") this.#moveTo(count - 1);
     if (final === "P") line.splice(this.#at, count);
-    if (final === "@") line.splice(this.#at, 0, ...Array<string>(count).fill(" "));
+    if (final === "@") {
+      line.splice(this.#at, 0, ...Array<string>(count).fill(" "));
+      // As on a screen, what is pushed past the edge is lost. Kept, it would let a few bytes make a line of any length.
+      line.splice(rowStart + this.cols, count);
+    }
     if (final === "X") line.fill(" ", this.#at, this.#at + count);
     if (final === "K" && mode === 1) line.fill(" ", rowStart, this.#at + 1);
     if (final === "K" && mode !== 1) line.length = Math.min(line.length, mode === 2 ? rowStart : this.#at);
