@@ -68,6 +68,8 @@ export class Admin {
         suggestion: "To give only this one a new identity, run: mesh leave --copy",
       });
     }
+    // Telling the fleet cannot be undone, so first see that the disk will take the new key.
+    trust.commit({});
     const formerName = trust.name;
     const fellows = isCopy ? [] : trust.fellows().map(named);
     const { told } = await sync.push(trust.self ? [this.#signRemoval(trust.id)] : [], isCopy ? [] : undefined);

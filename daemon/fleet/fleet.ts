@@ -120,8 +120,9 @@ export class Fleet {
   }
 
   warnings(): string[] {
-    const { directory, book, audit, relayHost } = this;
-    return [...directory.warnings(), book.warning, audit.warning, relayHost.warning].filter(
+    const { directory, book, audit, relayHost, trust } = this;
+    const unsaved = trust.unsaved && `Changes to the fleet are in force, but not stored. ${trust.unsaved.message}`;
+    return [...directory.warnings(), unsaved, book.warning, audit.warning, relayHost.warning].filter(
       (text) => text !== undefined,
     );
   }

@@ -65,6 +65,8 @@ export class RosterSync {
   answer(caller: MachineId, { records, have }: Parsed<"POST /peer/sync">["body"]): Reply<"POST /peer/sync"> {
     const present = [...this.trust.roster.machines.keys()];
     this.trust.accept(records);
+    // Their author counts an answer as stored.
+    if (records.length > 0 && this.trust.unsaved) throw this.trust.unsaved;
     const gone = present.filter((id) => !this.trust.roster.machines.has(id));
     const held = new Set(have);
     const missing =

@@ -6,8 +6,10 @@ import { MeshError } from "../api/errors.js";
 import { damaged } from "../state/read.js";
 import { TrustFile, type GuestGrant, type Temporary, type TrustState } from "../state/trust-file.js";
 
+const SAVE_RETRY_MS = 1000;
+
 interface TrustEvents {
-  /** `before` is the roster as it was. Listeners run after the change is safely on disk. */
+  /** `before` is the roster as it was. */
   changed: [before: Roster];
   /** This machine has a new key. */
   renewed: [];
@@ -15,6 +17,10 @@ interface TrustEvents {
 
 /** This machine's key, and everything that it believes about other keys. */
 export class Trust extends EventEmitter<TrustEvents> {
+  /** Why records that are in force are not yet on disk, if some are not. */
+  unsaved: MeshError | undefined;
+  #saveTimer: NodeJS.Timeout | undefined;
+
   private constructor(
     private readonly file: TrustFile,
     public identity: Identity,
@@ -97,14 +103,38 @@ export class Trust extends EventEmitter<TrustEvents> {
     return signRecord(this.identity, { fleet, subject, seq: this.roster.nextSeq(), ...statement }).signed;
   }
 
-  /** The caller has checked that their source may give us records. */
+  /**
+   * The caller has checked that their source may give us records. They hold even when they cannot be stored, or a full
+   * disk would keep this machine open to a key that the fleet has removed.
+   */
   accept(records: readonly SignedRecord[]): void {
     const roster = this.roster.merge(records);
-    if (roster !== this.roster) this.commit({}, roster);
+    if (roster === this.roster) return;
+    const state = this.#stateWith({}, roster);
+    this.#trySaving(state);
+    this.#believe(state, roster);
   }
 
-  /** Writes first: what is not on disk is not believed, and not acknowledged. */
+  /** Writes first: a change of this machine's own that is not on disk is not believed, and not acknowledged. */
   commit(change: Partial<TrustState>, roster = this.roster): void {
+    const state = this.#stateWith(change, roster);
+    this.file.save(state);
+    this.unsaved = undefined;
+    this.#believe(state, roster);
+  }
+
+  #trySaving(state: TrustState): void {
+    clearTimeout(this.#saveTimer);
+    try {
+      this.file.save(state);
+      this.unsaved = undefined;
+    } catch (error) {
+      this.unsaved = MeshError.from(error);
+      this.#saveTimer = setTimeout(() => this.#trySaving(this.state), SAVE_RETRY_MS).unref();
+    }
+  }
+
+  #stateWith(change: Partial<TrustState>, roster: Roster): TrustState {
     const state = {
       ...this.state,
       ...change,
@@ -116,7 +146,10 @@ export class Trust extends EventEmitter<TrustEvents> {
       roster.removedBy(peer.id) ? { ...peer, ended: "removed" } : peer;
     state.guests = state.guests.map(endIfRemoved);
     state.hosts = state.hosts.map(endIfRemoved);
-    this.file.save(state);
+    return state;
+  }
+
+  #believe(state: TrustState, roster: Roster): void {
     const before = this.roster;
     this.state = state;
     this.roster = roster;

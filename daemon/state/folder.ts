@@ -4,6 +4,7 @@ import { z } from "zod";
 import { MeshError, messageOf } from "../api/errors.js";
 import { readJson } from "./read.js";
 import { replaceJson } from "./replace.js";
+import { keepReserve } from "./reserve.js";
 
 export const STATE_FORMAT = 1;
 
@@ -31,6 +32,7 @@ export function prepareFolder(home: string): void {
   if (format !== undefined && format > STATE_FORMAT) {
     throw new MeshError("state_too_new", `${home} has format ${format}, and this mesh reads up to ${STATE_FORMAT}.`);
   }
+  keepReserve(home);
 }
 
 /** Call with the lock held. */

@@ -2,9 +2,20 @@
  * One daemon a folder. Locks are numbered files and only the highest counts. A stale one is never replaced in place:
  * its successor is created, which only one of several starting daemons can do.
  */
-import { linkSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { errnoOf, MeshError } from "../api/errors.js";
+import {
+  accessSync,
+  constants,
+  existsSync,
+  linkSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
+import { dirname, join } from "node:path";
+import { errnoOf, MeshError, messageOf } from "../api/errors.js";
 import { folderIdentity } from "../api/locate.js";
 import { processStamp } from "../platform/processes.js";
 
@@ -17,11 +28,10 @@ interface Holder {
 /** Held until the process ends. */
 export function acquireLock(home: string): Holder {
   const folder = join(home, "lock");
-  mkdirSync(folder, { recursive: true, mode: 0o700 });
   const self = { pid: process.pid, stamp: processStamp(process.pid) ?? "", folder: folderIdentity(home) };
   const draft = join(folder, `draft-${process.pid}`);
-  writeFileSync(draft, JSON.stringify(self), { mode: 0o600 });
   try {
+    writeDraft(draft, self);
     for (;;) {
       const newest = newestLock(folder);
       const pid = liveHolder(home, newest);
@@ -33,7 +43,18 @@ export function acquireLock(home: string): Holder {
       return self;
     }
   } finally {
-    rmSync(draft, { force: true });
+    if (existsSync(draft)) rmSync(draft);
+  }
+}
+
+function writeDraft(draft: string, self: Holder): void {
+  try {
+    // Making a folder on a read-only disk fails with a misleading "no such file".
+    accessSync(dirname(dirname(draft)), constants.W_OK);
+    mkdirSync(dirname(draft), { recursive: true, mode: 0o700 });
+    writeFileSync(draft, JSON.stringify(self), { mode: 0o600 });
+  } catch (error) {
+    throw new MeshError("persist_failed", `Could not write the lock in ${dirname(draft)}: ${messageOf(error)}.`);
   }
 }
 
