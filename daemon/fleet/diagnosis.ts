@@ -1,5 +1,6 @@
 /** What `mesh doctor` makes of the facts. Pure, so that every verdict can be tested. */
 import { parseSocketAddress } from "../../certs/addresses.js";
+import type { ErrorDetail } from "../api/errors.js";
 import type { Machine } from "../api/routes/machines.js";
 import type { Check } from "../api/routes/network.js";
 import { formatAgo, formatDuration } from "../api/text.js";
@@ -9,7 +10,7 @@ export interface PeerFacts {
   machine: Machine;
   isSilent: boolean;
   skewMs: number | undefined;
-  refusal: string | undefined;
+  refusal: ErrorDetail | undefined;
   saidGoodbye: boolean;
   isRelayHost: boolean;
 }
@@ -143,7 +144,8 @@ export function diagnoseMachine(facts: Facts, peer: PeerFacts, wasAsked: boolean
 }
 
 function whyUnreachable(facts: Facts, { machine, refusal, saidGoodbye }: PeerFacts): [string, string] {
-  if (refusal) return [`It answers, but refuses this machine: ${refusal}`, "Pair the two again."];
+  if (refusal?.code === "version_mismatch") return [refusal.message, refusal.suggestion];
+  if (refusal) return [`It answers, but refuses this machine: ${refusal.message}`, "Pair the two again."];
   if (saidGoodbye) return ["Its daemon was stopped.", `Run mesh up on ${machine.name}.`];
   if (facts.usesPublicRelays ? facts.relayUrl : facts.relays.some(({ problem }) => !problem)) {
     return [

@@ -22,7 +22,7 @@ export async function examine(home: string, fleet: Fleet, only: Named | undefine
       machine,
       isSilent: peer?.session?.heartbeat.isSuspect ?? false,
       skewMs: peer?.session?.heartbeat.skewMs,
-      refusal: peer?.refusal?.message,
+      refusal: peer?.refusal?.toJSON(),
       saidGoodbye: peer?.saidGoodbye ?? false,
       isRelayHost: trust.fellow(machine.id)?.relayUrl !== undefined,
     };

@@ -12,6 +12,7 @@ import type { Network } from "../net/network.js";
 import { unknownKey } from "./access.js";
 import { callOn } from "./peer-call.js";
 import type { Trust } from "./trust.js";
+import { checkProtocol } from "./versions.js";
 
 /** Other links to the peer are turned away meanwhile, so a hello that has stalled must not last. */
 const HELLO_MS = 4000;
@@ -46,7 +47,8 @@ export class Greeter {
 
   answer(peer: MachineId, hello: Hello): Reply<"POST /peer/hello"> {
     const { trust } = this;
-    checkProtocol(hello.protocol, "the calling machine", "the called machine");
+    if (trust.fellow(peer)) checkProtocol(hello.protocol, trust.nameOf(peer), trust.name);
+    else checkProtocol(hello.protocol, "the calling machine", "the called machine");
     // A key that is not in the roster may show its own admission, and nothing else: certainly no removal.
     const claimed = trust.fellow(peer) ? trust.roster : trust.roster.merge(onlyAdmissions(hello.admission));
     if (trust.self && claimed.machines.has(peer)) trust.accept(claimed.admissionOf(peer));
@@ -76,13 +78,5 @@ function onlyAdmissions(records: Hello["admission"] = []): NonNullable<Hello["ad
     } catch {
       return false;
     }
-  });
-}
-
-export function checkProtocol(theirs: Hello["protocol"], them: string, us: string): void {
-  const older = theirs.newest < PROTOCOL.oldest ? them : theirs.oldest > PROTOCOL.newest ? us : undefined;
-  if (!older) return;
-  throw new MeshError("version_mismatch", `The mesh on ${older} is too old to talk to the other machine's.`, {
-    suggestion: `Upgrade mesh on ${older}.`,
   });
 }

@@ -15,8 +15,8 @@ import { formatAgo } from "../api/text.js";
 import type { IssuedCode } from "../state/trust-file.js";
 import type { Fleet } from "./fleet.js";
 import { CLOCK_SLACK_MS } from "./grants.js";
-import { checkProtocol } from "./greeting.js";
 import { parseName } from "./names.js";
+import { checkProtocol } from "./versions.js";
 
 const MAX_UNUSED_CODES = 100;
 const MAX_REMEMBERED_CODES = 300;

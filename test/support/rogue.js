@@ -1,6 +1,7 @@
 // A peer that a test drives by hand, over real QUIC, with any key.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { encodeCode } from "../../dist/certs/codes.js";
 import { Identity } from "../../dist/certs/identity.js";
 import { MeshError } from "../../dist/daemon/api/errors.js";
 import { readBody, send } from "../../dist/daemon/api/exchange.js";
@@ -49,4 +50,43 @@ export async function startRogue(t, identity = Identity.generate()) {
   }
 
   return { identity, id: identity.id, network, dial, ask, call };
+}
+
+export const SWITCH = "HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: mesh-stream\r\n\r\n";
+
+export const json = (body, status = 200) =>
+  `HTTP/1.1 ${status} X\r\nContent-Length: ${Buffer.byteLength(JSON.stringify(body))}\r\n\r\n${JSON.stringify(body)}`;
+
+/**
+ * Makes a rogue answer hellos and pings as a daemon would, with `hello` merged into its own. Every other request goes
+ * to its `lie(stream, firstChunk)`, and all that it is sent gathers in `heard`.
+ */
+export function answerAsDaemon(rogue, name) {
+  const replies = {
+    "/peer/trust": () => ({ name, capabilities: ["exec"] }),
+    "/peer/hello": () => ({ hello: { protocol: PROTOCOL, instance: "1", ...rogue.hello } }),
+  };
+  Object.assign(rogue, { heard: "", links: new Set(), lie() {} });
+  rogue.network.on("link", (link) => {
+    rogue.links.add(link.once("close", () => rogue.links.delete(link)));
+    link.on("datagram", (bytes) => link.sendDatagram(Buffer.from(JSON.stringify({ pong: JSON.parse(bytes).ping }))));
+    link.on("stream", (stream) => {
+      stream.on("data", (chunk) => (rogue.heard += chunk));
+      stream.once("data", (chunk) => {
+        const reply = replies[String(chunk).split(" ")[1]];
+        if (reply) stream.end(json(reply()));
+        else rogue.lie(stream, String(chunk));
+      });
+    });
+  });
+  return rogue;
+}
+
+/** A rogue whose connection code `machine` has redeemed: it has no rights there, but is talked to. */
+export async function startLiar(t, machine, hello) {
+  const liar = Object.assign(answerAsDaemon(await startRogue(t), "liar"), { hello });
+  const where = { addresses: [`127.0.0.1:${liar.network.port}`], relayUrl: null };
+  const code = encodeCode({ kind: "connection", issuer: liar.id, secret: Buffer.alloc(16), ...where });
+  await machine.call("POST", "/v1/trust", { code });
+  return liar;
 }

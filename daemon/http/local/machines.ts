@@ -1,10 +1,12 @@
 import type { Duplex } from "node:stream";
 import type { Input, MachineKey, Reply } from "../../api/contract.js";
+import { MeshError } from "../../api/errors.js";
 import { requestLine, type Scalars } from "../../api/exchange.js";
 import { onAbort } from "../../async.js";
 import type { Named } from "../../fleet/directory.js";
 import type { Fleet } from "../../fleet/fleet.js";
 import { callOn, upgradeOn } from "../../fleet/peer-call.js";
+import { blameRelease } from "../../fleet/versions.js";
 import type { Gate } from "../gate.js";
 
 /** Reaches any machine's API, this one's included, for the routes of the loopback server. */
@@ -23,7 +25,7 @@ export class Machines {
   }
 
   async call<K extends MachineKey>(machine: Named, key: K, input: Input<K>, deadlineMs?: number): Promise<Reply<K>> {
-    return callOn(await this.open(machine), key, input, deadlineMs);
+    return callOn(await this.open(machine), key, input, deadlineMs).catch((error) => this.explain(machine, error));
   }
 
   /** Throws `link_lost` when the request may have arrived but no answer came. */
@@ -40,6 +42,13 @@ export class Machines {
       "close",
       onAbort(signal, () => stream.destroy()),
     );
-    return upgradeOn(stream, requestLine(key, params, query).path, machine.name, opening);
+    return upgradeOn(stream, requestLine(key, params, query).path, machine.name, opening).catch((error) =>
+      this.explain(machine, error),
+    );
+  }
+
+  /** Throws a machine's refusal, saying so when an upgrade there is the cure. */
+  explain({ id, name }: Named, error: unknown): never {
+    throw error instanceof MeshError ? blameRelease(error, name, this.fleet.book.get(id).profile?.version) : error;
   }
 }

@@ -3,6 +3,7 @@ import { request as httpRequest, type IncomingHttpHeaders, type IncomingMessage 
 import type { Duplex } from "node:stream";
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { MeshError } from "../../api/errors.js";
+import { expectSuccess } from "../../api/exchange.js";
 import { onAbort } from "../../async.js";
 import { over, upgradeOn } from "../../fleet/peer-call.js";
 import { acceptStream, callerGone, isUpgrade, withRawBodies } from "../app.js";
@@ -20,8 +21,8 @@ export function mountProxy(app: FastifyInstance, machines: Machines): void {
       const machine = machines.resolve(request.params.machine);
       const stream = await machines.open(machine);
       const path = request.url.replace(/^.*?\/machines\/[^/]*/, "/v1");
-      if (isUpgrade(request)) await splice(request, reply, stream, path, machine.name);
-      else await relay(request, reply, stream, path, machine.name);
+      const pass = isUpgrade(request) ? splice : relay;
+      await pass(request, reply, stream, path, machine.name).catch((error) => machines.explain(machine, error));
     }),
   );
 }
@@ -64,23 +65,42 @@ async function relay(
   let deadline: NodeJS.Timeout | undefined;
   outgoing.once("finish", () => (deadline = setTimeout(() => reply.sent || stream.destroy(), ANSWER_DEADLINE_MS)));
   stream.once("close", () => clearTimeout(deadline));
+  const lost = (): MeshError => new MeshError("link_lost", `Lost contact with ${name} before it answered.`);
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
-    const lost = (): void => reject(new MeshError("link_lost", `Lost contact with ${name} before it answered.`));
-    request.raw.pipe(outgoing.once("response", resolve).on("error", lost).once("close", lost));
+    const fail = (): void => reject(lost());
+    request.raw.pipe(outgoing.once("response", resolve).on("error", fail).once("close", fail));
   });
   const status = response.statusCode ?? 0;
   if (status < 200 || status > 599) {
     stream.destroy();
     throw new MeshError("bad_reply", `${name} answered with the status ${status}.`);
   }
+  const release = (): void => {
+    request.raw.unpipe(outgoing).resume();
+    stream.destroy();
+  };
+  // These two are read, since they are how an older release refuses what it does not know.
+  if ((status === 400 || status === 404) && request.method !== "HEAD") {
+    await expectSuccess(response)
+      .catch((error: unknown) => Promise.reject(error instanceof MeshError ? error : lost()))
+      .finally(release);
+  }
   const client = reply.hijack().raw;
   response.pipe(client.writeHead(status, passed(response.headers)));
   if (!response.headers["content-length"]) client.flushHeaders();
+  // A reply of a stated length is owed in full. Waiting for a slow client is not the peer's stall.
+  const isStalled = (): boolean => Boolean(response.headers["content-length"]) && !client.writableNeedDrain;
+  const stall: NodeJS.Timeout = setTimeout(
+    () => (isStalled() ? stream.destroy() : stall.refresh()),
+    ANSWER_DEADLINE_MS,
+  );
+  response.on("data", () => stall.refresh());
+  client.on("drain", () => stall.refresh());
   response.once("close", () => {
     // A reply that was cut short must not look whole.
     if (!response.complete) client.destroy();
-    request.raw.unpipe(outgoing).resume();
-    stream.destroy();
+    clearTimeout(stall);
+    release();
   });
 }
 
