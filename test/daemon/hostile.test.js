@@ -1,41 +1,23 @@
 // A machine whose code we redeemed has no rights here, but we do talk to it. Here it lies.
 import { Agent, request } from "node:http";
 import { connect } from "node:net";
+import fc from "fast-check";
 import t from "tap";
-import { encodeCode } from "../../dist/certs/codes.js";
+import { decodeCode } from "../../dist/certs/codes.js";
+import { checkReply } from "../../dist/daemon/api/contract.js";
 import { frameHeader, messageFrame } from "../../dist/daemon/api/frames.js";
-import { Machine } from "../support/machine.js";
-import { PROTOCOL, startRogue } from "../support/rogue.js";
-import { timed } from "../support/wait.js";
+import { altered } from "../parsers/inputs.js";
+import { startFleet } from "../support/machine.js";
+import { needsLinux } from "../support/needs.js";
+import { answerAsDaemon, json, PROTOCOL, startLiar, startRogue, SWITCH } from "../support/rogue.js";
+import { holds } from "../support/seed.js";
+import { memoryOf, timed, until } from "../support/wait.js";
 
-const laptop = await new Machine(t, "laptop").up();
-const liar = await startRogue(t);
-const SWITCH = "HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: mesh-stream\r\n\r\n";
-const json = (body, status = 200) =>
-  `HTTP/1.1 ${status} X\r\nContent-Length: ${Buffer.byteLength(JSON.stringify(body))}\r\n\r\n${JSON.stringify(body)}`;
-
-let heard = "";
-let lie = () => {};
-liar.network.on("link", (link) =>
-  link
-    .on("stream", (stream) => {
-      stream.on("data", (chunk) => (heard += chunk));
-      stream.once("data", (chunk) => {
-        if (chunk.includes("/peer/trust")) stream.end(json({ name: "liar", capabilities: ["exec"] }));
-        else if (chunk.includes("/peer/hello")) stream.end(json({ hello: { protocol: PROTOCOL, instance: "1" } }));
-        else lie(stream);
-      });
-    })
-    .on("datagram", (bytes) => link.sendDatagram(Buffer.from(JSON.stringify({ pong: JSON.parse(bytes).ping })))),
-);
-const addresses = [`127.0.0.1:${liar.network.port}`];
-await laptop.ok(
-  "trust",
-  encodeCode({ kind: "connection", issuer: liar.id, secret: Buffer.alloc(16), addresses, relayUrl: null }),
-);
+const { laptop, atlas } = await startFleet(t, ["laptop", "atlas"]);
+const liar = await startLiar(t, laptop);
 
 t.test("a refused upgrade does not hand the peer the client's connection", async (t) => {
-  lie = (stream) => stream.write(json({ error: { code: "blocked", message: "no" } }, 403));
+  liar.lie = (stream) => stream.write(json({ error: { code: "blocked", message: "no" } }, 403));
   const { url, token } = laptop.daemon;
   const agent = new Agent({ keepAlive: true, maxSockets: 1 });
   t.teardown(() => agent.destroy());
@@ -51,7 +33,7 @@ t.test("a refused upgrade does not hand the peer the client's connection", async
   });
   t.match(await get("/v1/daemon"), { name: "laptop" });
   await laptop.api("GET", "/v1/machines/liar/anything");
-  t.notOk(heard.includes(token));
+  t.notOk(liar.heard.includes(token));
 });
 
 t.test("no lie about a command is taken for success", async (t) => {
@@ -62,7 +44,7 @@ t.test("no lie about a command is taken for success", async (t) => {
     "something that is not HTTP": Buffer.from("\x1b[2J nonsense\r\n\r\n"),
     "a plain 200": Buffer.from(json({ status: "exited", exitCode: 0 })),
   })) {
-    lie = (stream) => stream.end(bytes);
+    liar.lie = (stream) => stream.end(bytes);
     t.match(await laptop.mesh("exec", "liar", "true"), { code: 255, stderr: /^[ -~\n]+$/ }, name);
     const { body } = await laptop.api("POST", "/v1/machines/liar/exec", { command: "true" });
     t.ok(body.status === "unknown" || body.error.code === "bad_reply");
@@ -70,8 +52,132 @@ t.test("no lie about a command is taken for success", async (t) => {
 });
 
 t.test("a peer that stalls is given up on at the command's time-out", async (t) => {
-  lie = (stream) => stream.write(SWITCH);
+  liar.lie = (stream) => stream.write(SWITCH);
   t.match(await laptop.exec("liar", "true", { timeoutSec: 0.1 }), { status: "unknown" });
+});
+
+const isWell = async () => (await laptop.exec("atlas", "echo fine")).stdout === "fine\n";
+
+t.test("a reply that is cut short or broken never looks whole", async (t) => {
+  const head = (status, length) => `HTTP/1.1 ${status} X\r\nContent-Length: ${length}\r\n\r\n`;
+  liar.lie = (stream) => stream.end(`${head(200, 100)}half`);
+  await t.rejects(laptop.api("GET", "/v1/machines/liar/files/content?path=x"), { code: "ECONNRESET" });
+  const reply = fc.oneof(
+    fc.tuple(fc.constantFrom(99, 100, 101, 204, 304, 400, 404, 500, 999), fc.nat(20), fc.string()),
+    fc
+      .tuple(fc.constantFrom(200, 400, 404), fc.json())
+      .map(([status, text]) => [status, Buffer.byteLength(text), text]),
+  );
+  await holds(
+    t,
+    "whatever it says of its status is an error that blames it",
+    [reply],
+    async ([status, length, text]) => {
+      liar.lie = (stream) => stream.end(head(status, length) + text);
+      const { body } = await laptop.api("GET", "/v1/machines/liar/status");
+      await laptop.api("GET", "/v1/machines/liar/jobs").catch(() => {});
+      return body.error ? body.error.code === "bad_reply" : body.lastKnown;
+    },
+    { share: 0.2 },
+  );
+  t.notMatch(laptop.read(".mesh/logs/daemon.log"), /unexpected failure|request failed/);
+});
+
+t.test("hundreds of stalled requests hold up no other, and go with their callers", async (t) => {
+  let stalled = 0;
+  liar.lie = (stream) => stalled++ % 2 && stream.write("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n{");
+  const callers = Array.from({ length: 200 }, () => new AbortController());
+  const requests = callers.map(({ signal }) => laptop.api("GET", "/v1/machines/liar/jobs", undefined, { signal }));
+  await until("all to arrive", () => stalled >= callers.length);
+  t.ok(await isWell());
+  for (const caller of callers) caller.abort();
+  t.ok((await Promise.allSettled(requests)).every(({ status }) => status === "rejected"));
+  await until("the streams to go", async () => (await laptop.call("GET", "/v1/daemon")).openStreams === 0);
+});
+
+t.test(
+  "a flood of output, of an error's text or of datagrams is bounded, and holds up no other",
+  needsLinux,
+  async (t) => {
+    const before = memoryOf(laptop.daemon.pid, "VmHWM");
+    let sent = 0;
+    const flood = (opening) => (stream) => {
+      const pour = () => stream.destroyed || stream.write(Buffer.alloc(2 ** 20, " "), () => pour((sent += 2 ** 20)));
+      stream.write(opening, pour);
+    };
+    liar.lie = flood("HTTP/1.1 404 X\r\n\r\n");
+    t.match(await laptop.error("GET", "/v1/machines/liar/jobs"), { code: "bad_reply", message: /over the limit/ });
+
+    const streams = [];
+    liar.lie = (stream) =>
+      streams.push(stream) && flood(Buffer.concat([Buffer.from(SWITCH), frameHeader(1, 2 ** 32 - 1)]))(stream);
+    const command = laptop.exec("liar", "true");
+    await until("the flood", () => streams.length > 0);
+    for (const link of liar.links) for (let i = 0; i < 5000; i++) link.sendDatagram(Buffer.from(`{"roster":"${i}"`));
+    t.ok(await isWell());
+    await until("200 MB to have gone", () => sent > 200e6, 60_000);
+    streams[0].destroy();
+    const { status, stdout } = await command;
+    t.ok(status === "unknown" && stdout.length <= 2 ** 20);
+    const growth = memoryOf(laptop.daemon.pid, "VmHWM") - before;
+    t.ok(growth < 100, `the daemon grew by ${Math.round(growth)} MB`);
+  },
+);
+
+t.test("a worker that lies about where others are does not keep them apart", async (t) => {
+  const worker = await startRogue(t);
+  const { secret } = decodeCode((await laptop.call("POST", "/v1/invites", { role: "worker" })).code);
+  await worker.call(laptop, "POST", "/peer/join", { protocol: PROTOCOL, secret: secret.toString("hex"), name: "w" });
+  // Loopback, in spellings that the engine may not take.
+  const located = [{ id: atlas.id, addresses: ["[::1%lo]:9", "127.0.0.1:00009"], relayUrl: null }];
+  let asked = 0;
+  answerAsDaemon(worker, "w").lie = (stream, request) =>
+    stream.end(json({ located, asked: (asked += request.includes("/peer/locate")) }));
+  const link = await worker.dial(laptop);
+  link.trust();
+  await worker.ask(link, "POST", "/peer/hello", { protocol: PROTOCOL, instance: "1" });
+  await atlas.ok("down");
+  await until("the lie to be told", async () => (await laptop.api("GET", "/v1/machines/atlas/jobs")) && asked > 0);
+  // Only the laptop's own dial can now bring them together.
+  atlas.write(".mesh/peers.json", JSON.stringify({ ...JSON.parse(atlas.read(".mesh/peers.json")), peers: {} }));
+  await atlas.up();
+  t.ok(await until("atlas to be reached", isWell));
+});
+
+t.test("whatever it says in a hello is refused, or can be stored and shown", async (t) => {
+  const profile = {
+    hostname: "h",
+    platform: "linux",
+    arch: "x64",
+    version: "1",
+    gpus: [{ index: 0, model: "m", memoryTotalMiB: 1 }],
+  };
+  const hello = {
+    protocol: PROTOCOL,
+    instance: "1",
+    profile,
+    whereabouts: { addresses: ["127.0.0.1:9"], relayUrl: null },
+    admission: [],
+  };
+  const [link] = liar.links;
+  let taken = 0;
+  await holds(
+    t,
+    "and so can a heartbeat",
+    [altered(hello), altered({ ping: 1, roster: "r", seenAt: "127.0.0.1:9" })],
+    async (said, beat) => {
+      // Addresses stay on loopback, whatever is drawn.
+      fc.pre(!/\d\.\d+\.\d|https?:|\]:\d/.test(JSON.stringify([said, beat]).replaceAll("127.0.0.1", "")));
+      link.sendDatagram(Buffer.from(JSON.stringify(beat).slice(0, 1000)));
+      const { body } = await liar.ask(link, "POST", "/peer/hello", said);
+      taken += Number("hello" in body);
+      checkReply("GET /v1/machines", await laptop.call("GET", "/v1/machines"));
+      return "hello" in body || ["invalid_argument", "version_mismatch"].includes(body.error.code);
+    },
+    { share: 0.3 },
+  );
+  t.ok(taken > 0);
+  t.notMatch(laptop.read(".mesh/logs/daemon.log"), /unexpected failure|request failed/);
 });
 
 t.test("what it sends unasked is small, few and quickly refused", async (t) => {

@@ -48,6 +48,7 @@ export const DaemonStatus = z.object({
   home: z.string(),
   port: z.int(),
   fleetSize: z.int(),
+  openStreams: z.int().describe("Requests in progress, to and from other machines"),
   usesPublicRelays: z.boolean(),
   warnings: z.array(z.string()),
 });

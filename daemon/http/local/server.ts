@@ -45,6 +45,7 @@ export class LocalServer {
       home,
       port: fleet.network.port,
       fleetSize: fleet.trust.fellows().length + 1,
+      openStreams: fleet.network.openStreams,
       usesPublicRelays: fleet.network.relays.usePublic,
       warnings: fleet.warnings(),
     }));

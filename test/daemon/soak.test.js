@@ -1,0 +1,8 @@
+// The soak's scenarios, in small.
+import t from "tap";
+import { commands } from "../soak/commands.js";
+import { crashes } from "../soak/crashes.js";
+import { needsLinux } from "../support/needs.js";
+
+t.test("a daemon is killed during each kind of change", (t) => crashes(t, 5));
+t.test("many commands at once, a third of them cancelled", needsLinux, (t) => commands(t, 150, 50));
