@@ -1,5 +1,5 @@
 /** What the loopback server and the machine API have in common: strict schemas, one error shape, and upgrades. */
-import { ServerResponse, type IncomingMessage } from "node:http";
+import { maxHeaderSize, ServerResponse, STATUS_CODES, type IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import Fastify, { type FastifyError, type FastifyInstance, type FastifyReply, type FastifyRequest } from "fastify";
@@ -27,6 +27,7 @@ export function createApp(log: Log, bodyLimit: number): FastifyInstance {
     forceCloseConnections: true,
     routerOptions: { maxParamLength: 1024 },
     frameworkErrors: (error, _request, reply) => sendError(reply, translate(error, bodyLimit)),
+    clientErrorHandler: refuseUnreadable,
     // Schemas are zod's, so Fastify need not load its own compilers.
     schemaController: { compilersFactory: { buildValidator: unused, buildSerializer: unused } },
   });
@@ -64,6 +65,20 @@ export function createApp(log: Log, bodyLimit: number): FastifyInstance {
     app.routing(request, response);
   });
   return app;
+}
+
+/** For a request that never reaches the router, so that this failure too has the one shape. */
+function refuseUnreadable({ code }: { code: string }, socket: Socket): void {
+  const error =
+    code === "HPE_HEADER_OVERFLOW"
+      ? new MeshError("too_large", `The request's URL and headers are over the limit of ${maxHeaderSize} bytes.`)
+      : new MeshError("invalid_argument", `The request could not be read as HTTP (${code}).`);
+  const body = JSON.stringify({ error });
+  const head = `HTTP/1.1 ${error.status} ${STATUS_CODES[error.status]}\r\nConnection: close\r\nContent-Type: application/json`;
+  // In the middle of a reply, these bytes would be taken for part of it.
+  const isReplying = (socket as { _httpMessage?: ServerResponse })._httpMessage?.headersSent;
+  if (socket.writable && !isReplying) socket.write(`${head}\r\nContent-Length: ${body.length}\r\n\r\n${body}`);
+  socket.destroy();
 }
 
 function unused(): never {

@@ -184,8 +184,8 @@ export class Machine {
   }
 
   /** The error of a call that must fail. */
-  async error(method, path, body) {
-    const reply = await this.api(method, path, body);
+  async error(method, path, body, options) {
+    const reply = await this.api(method, path, body, options);
     if (reply.status < 400) throw new Error(`${this.name}: ${method} ${path} succeeded: ${reply.bytes}`);
     return { ...reply.body.error, status: reply.status };
   }
