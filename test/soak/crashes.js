@@ -27,7 +27,8 @@ export async function crashes(t, kills) {
     const kind = kinds[round % kinds.length];
     const roll = dice(`round ${round}`);
     const change = await CHANGES[kind](world, `${kind}-${round}`, roll);
-    const [victim, afterMs] = [roll.pick(change.parties), roll.fraction() * OVERSHOOT * lengthMs[kind]];
+    // Squared, as most of a change is stored early and the rest is waiting.
+    const [victim, afterMs] = [roll.pick(change.parties), roll.fraction() ** 2 * OVERSHOOT * lengthMs[kind]];
     const crash = async () => {
       await sleep(afterMs);
       await victim.kill();

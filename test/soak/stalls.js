@@ -16,7 +16,6 @@ export async function stalls(t) {
     arrived++;
     if (request.includes("/v1/files")) stream.write("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf");
   };
-  for (const link of liar.links) link.trust();
 
   const command = timed(() => laptop.exec("liar", "true"));
   const halfAnswered = timed(() => laptop.api("GET", `${api}/files/content?path=x`).catch(({ code }) => code));
@@ -30,17 +29,17 @@ export async function stalls(t) {
     t.ok(ms < (seconds + 10) * 1000, `after ${Math.round(ms / 1000)} s`);
   };
   t.equal((await laptop.exec("atlas", "echo fine")).stdout, "fine\n", "another machine is reached meanwhile");
-  endsWithin(
-    10,
-    await timed(() => laptop.error("GET", `${api}/jobs`)),
-    { code: "cap_reached" },
-    "one request too many",
-  );
   endsWithin(30, await command, { status: "unknown" }, "a stream that is never opened");
   endsWithin(75, await halfAnswered, "ECONNRESET", "a reply that stops halfway");
-  const all = await Promise.all(unanswered);
-  const codes = [...new Set(all.map(([, { code }]) => code))].join();
-  endsWithin(75, [Math.max(...all.map(([ms]) => ms)), codes], /^link_lost$/, "requests that are never answered");
+  const all = await Promise.all(crowd);
+  for (const [seconds, code, count] of [
+    [10, "cap_reached", MAX_STREAMS + 2 - arrived],
+    [75, "link_lost", arrived - 2],
+  ]) {
+    const times = all.flatMap(([ms, error]) => (error.code === code ? ms : []));
+    t.ok(count > 0);
+    endsWithin(seconds, [Math.max(...times), times.length], count, `${count} requests end with ${code}`);
+  }
   for (const machine of [laptop, atlas])
     await until("the streams to go", async () => (await machine.call("GET", "/v1/daemon")).openStreams === 0);
 }
