@@ -78,7 +78,7 @@ export async function startDaemon(home: string, name: string | undefined, env = 
     if (gate.cutAll(reason)) await sleep(FAREWELL_MS);
     await fleet.stop(reason);
     gate.cutAll(reason);
-    await Promise.all(endingGroups);
+    await Promise.all([...endingGroups, services.agents.stop()]);
     log.info("stopped");
   });
   return { log, stopped, stop };

@@ -3,7 +3,7 @@ import { Agent, type IncomingMessage, type RequestOptions } from "node:http";
 import type { Duplex } from "node:stream";
 import type { Input, LocalKey, MachineKey, Reply } from "./contract.js";
 import { errnoOf, MeshError } from "./errors.js";
-import { expectSuccess, readJson, requestLine, send, upgrade, type Scalars } from "./exchange.js";
+import { expectSuccess, readJson, requestLine, send, upgrade, type Query, type Scalars } from "./exchange.js";
 import { locateDaemon, meshHome } from "./locate.js";
 
 type Key = LocalKey | MachineKey;
@@ -14,7 +14,7 @@ type Call<K extends Key> = Input<K> & (K extends MachineKey ? { machine: string 
 interface AnyCall {
   machine?: string;
   params?: Scalars;
-  query?: Scalars;
+  query?: Query;
   body?: unknown;
   signal?: AbortSignal;
 }

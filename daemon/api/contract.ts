@@ -1,5 +1,6 @@
 /** Every route, by method and path. The servers, the OpenAPI document and the clients' types all come from here. */
 import type { z } from "zod";
+import { agentLocalRoutes, agentRoutes } from "./routes/agents.js";
 import { auditRoutes } from "./routes/audit.js";
 import { execLocalRoutes, execRoutes } from "./routes/exec.js";
 import { fileRoutes } from "./routes/files.js";
@@ -28,6 +29,7 @@ export const LOCAL_ROUTES = {
   ...forwardLocalRoutes,
   ...screenLocalRoutes,
   ...systemLocalRoutes,
+  ...agentLocalRoutes,
 };
 
 /** Served behind the gate; clients reach `/v1/REST` as `/v1/machines/:machine/REST`. */
@@ -40,6 +42,7 @@ export const MACHINE_ROUTES = {
   ...forwardRoutes,
   ...screenRoutes,
   ...systemRoutes,
+  ...agentRoutes,
 };
 
 export const ROUTES = { ...LOCAL_ROUTES, ...MACHINE_ROUTES, ...peerRoutes };

@@ -86,6 +86,46 @@ export const ERRORS = {
   service_failed: { status: 500, suggestion: "Start mesh by hand with: mesh up" },
   registration_failed: { status: 500, suggestion: "Mend the file, or paste the entry from: mesh mcp print" },
   elevation_unavailable: { status: 409, suggestion: "Run the command without elevation." },
+
+  turn_in_progress: { status: 409, suggestion: "Wait for the turn to end, steer it, or cancel it." },
+  workspace_denied: {
+    status: 403,
+    suggestion: "That machine's owner can allow a folder by running there: mesh agent allow FOLDER",
+  },
+  host_not_isolated: {
+    status: 403,
+    suggestion: "Use nested mode, or have that machine's owner consent by running there: mesh agent host on",
+  },
+  nested_unavailable: {
+    status: 409,
+    suggestion: "That machine needs a running Docker, and an image named there with: mesh agent image IMAGE",
+  },
+  provider_unavailable: {
+    status: 503,
+    suggestion:
+      "Check that it is installed and signed in there: mesh agent capabilities MACHINE, or agent_capabilities.",
+  },
+  provider_failed: { status: 502, suggestion: "Read what it had done, and resume the helper if it has stopped." },
+  policy_unsupported: {
+    status: 409,
+    suggestion:
+      "Accept that with allow_unverified (--allow-unverified), or let it use tools with native_tools all (--tools all).",
+  },
+  fork_unsupported: { status: 409, suggestion: "Resume it without forking, or open a new helper." },
+  steer_unavailable: { status: 409, suggestion: "Wait for the turn to end, or cancel it, and then send the message." },
+  steer_failed: { status: 502, suggestion: "Read the turn's events, and send the message again once it has ended." },
+  turn_timed_out: {
+    status: 504,
+    suggestion: "Read what it had done. Give the next turn a longer time-out, or less to do.",
+  },
+  turn_interrupted: {
+    status: 503,
+    suggestion: "Its outcome is unknown. Read what it had done, then resume the helper.",
+  },
+  data_dir_unavailable: {
+    status: 507,
+    suggestion: "Mend the agents folder in that machine's state folder, then try again.",
+  },
 } as const satisfies Record<string, { status: number; suggestion: string }>;
 
 export type ErrorCode = keyof typeof ERRORS;

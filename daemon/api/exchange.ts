@@ -77,13 +77,15 @@ export function upgrade(options: RequestOptions, opening?: Buffer): Promise<Dupl
 }
 
 export type Scalars = Record<string, string | number | boolean | undefined>;
+/** A list goes as its name, repeated. */
+export type Query = Record<string, Scalars[string] | string[]>;
 
 /** Splits a route's key, such as `GET /v1/jobs/:job`, into a method and a path with its values filled in. */
-export function requestLine(key: string, params: Scalars = {}, query: Scalars = {}): { method: string; path: string } {
+export function requestLine(key: string, params: Scalars = {}, query: Query = {}): { method: string; path: string } {
   const [method = "", pattern = ""] = key.split(" ");
   const path = pattern.replace(/:(\w+)/g, (_, name: string) => encodeURIComponent(params[name] ?? ""));
   const pairs = Object.entries(query).flatMap(([name, value]) =>
-    value === undefined ? [] : `${name}=${encodeURIComponent(value)}`,
+    [value ?? []].flat().map((item) => `${name}=${encodeURIComponent(item)}`),
   );
   return { method, path: pairs.length > 0 ? `${path}?${pairs.join("&")}` : path };
 }

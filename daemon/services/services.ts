@@ -1,6 +1,7 @@
 import type { Capability } from "../api/capabilities.js";
 import { messageOf } from "../api/errors.js";
 import type { Log } from "../state/log.js";
+import { Agents } from "./agents/agents.js";
 import { Drafts } from "./files/drafts.js";
 import { Paths } from "./files/paths.js";
 import { Gpus } from "./gpus.js";
@@ -22,6 +23,7 @@ export class Services {
   readonly drafts: Drafts;
   readonly partials: Partials;
   readonly screen: Screen;
+  readonly agents: Agents;
   /** The loopback API's port, which no forward may reach. Set once it is listening. */
   apiPort = 0;
 
@@ -37,6 +39,7 @@ export class Services {
     this.drafts = new Drafts(home);
     this.partials = new Partials(home);
     this.screen = new Screen(home, this.launcher);
+    this.agents = new Agents({ home, log, launcher: this.launcher, paths: this.paths });
     this.#tidy();
     setInterval(() => this.#tidy(), TIDY_MS).unref();
   }
@@ -44,6 +47,7 @@ export class Services {
   /** Ends the lasting work of owners who have lost the right to it. Jobs go on, for a person to judge. */
   enforce(mayUse: (owner: string, capability: Capability) => boolean): void {
     this.terminals.closeUnless((owner) => mayUse(owner, "terminal")).catch((error) => this.log.error(messageOf(error)));
+    this.agents.closeUnless((owner) => mayUse(owner, "agents"));
   }
 
   #tidy(): void {
@@ -51,6 +55,7 @@ export class Services {
       this.jobs.forgetOld();
       this.terminals.forgetOld();
       this.partials.forgetOld();
+      this.agents.forgetOld();
     } catch (error) {
       this.log.warn(`tidying failed: ${messageOf(error)}`);
     }

@@ -1,11 +1,7 @@
 /** Settings come from the environment, then config.json, then these defaults. */
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
-import { parse, type ParseError } from "jsonc-parser";
 import { z } from "zod";
-import { errnoOf, MeshError } from "../api/errors.js";
-
-const MAX_CONFIG_BYTES = 1024 * 1024;
+import { parseAgentSettings } from "./agent-settings.js";
+import { configPath, invalid, readConfig } from "./config.js";
 
 const word = (value: unknown): unknown => (typeof value === "string" ? value.trim() : value);
 
@@ -42,7 +38,7 @@ type Given = { [N in Name]?: z.output<(typeof SETTINGS)[N]["schema"]> };
 export type Settings = Given & Required<Pick<Given, "relay" | "mdns" | "lane">>;
 
 export function loadSettings(home: string, env: NodeJS.ProcessEnv): Settings {
-  const path = join(home, "config.json");
+  const path = configPath(home);
   const names = Object.keys(SETTINGS) as Name[];
   const given: Record<string, unknown> = {};
   const set = (name: Name, value: unknown, where: string): void => {
@@ -50,9 +46,13 @@ export function loadSettings(home: string, env: NodeJS.ProcessEnv): Settings {
     if (!result.success) throw invalid(`${where} is ${quote(value)}, but must be ${SETTINGS[name].expects}.`);
     given[name] = result.data;
   };
-  for (const [key, value] of Object.entries(readConfig(path))) {
+  const { agents, ...config } = readConfig(path) as Record<string, unknown>;
+  // Helpers read their own part when they need it, but a slip there should show at the start too.
+  if (agents !== undefined) parseAgentSettings(agents, path);
+  for (const [key, value] of Object.entries(config)) {
     const name = names.find((known) => [known, SETTINGS[known].variable].map(looseKey).includes(looseKey(key)));
-    if (!name) throw invalid(`${path} has the unknown setting ${JSON.stringify(key)}. Known: ${names.join(", ")}.`);
+    if (!name)
+      throw invalid(`${path} has the unknown setting ${JSON.stringify(key)}. Known: ${names.join(", ")}, agents.`);
     set(name, value, `${JSON.stringify(key)} in ${path}`);
   }
   for (const name of names) {
@@ -70,42 +70,4 @@ function quote(value: unknown): string {
 
 function looseKey(key: string): string {
   return key.toLowerCase().replace(/[\s_-]/g, "");
-}
-
-function readConfig(path: string): object {
-  let bytes: Buffer;
-  try {
-    bytes = readFileSync(path);
-  } catch (error) {
-    if (errnoOf(error) === "ENOENT") return {};
-    throw invalid(`${path} cannot be read (${errnoOf(error)}).`);
-  }
-  if (bytes.length > MAX_CONFIG_BYTES) throw invalid(`${path} is over the limit of ${MAX_CONFIG_BYTES} bytes.`);
-  // Windows PowerShell's > writes UTF-16.
-  const encoding = bytes[0] === 0xff || bytes[1] === 0 ? "utf-16le" : bytes[0] === 0xfe ? "utf-16be" : "utf-8";
-  const text = new TextDecoder(encoding).decode(bytes);
-  const errors: ParseError[] = [];
-  let value: unknown;
-  try {
-    value = parse(text, errors, { allowTrailingComma: true, allowEmptyContent: true });
-  } catch {
-    throw invalid(`${path} is nested too deeply to be settings.`);
-  }
-  const [first] = errors;
-  if (first) {
-    const line = text.slice(0, first.offset).split(/\r\n?|\n/).length;
-    const cause = /[“”]/.test(text)
-      ? 'use straight quotes (") in place of curly ones'
-      : `it cannot be read from ${JSON.stringify(text.slice(first.offset, first.offset + 20))} on; check its quotes, commas and braces`;
-    throw invalid(`${path} is not valid JSON at line ${line}: ${cause}.`);
-  }
-  if (value === undefined) return {};
-  if (typeof value === "object" && value !== null && !Array.isArray(value)) return value;
-  throw invalid(`${path} must hold one object, such as { "relay": "fleet" }.`);
-}
-
-function invalid(message: string): MeshError {
-  // It quotes what it was given, which may be of any length.
-  const shown = message.length > 1000 ? `${message.slice(0, 500)}…${message.slice(-500)}` : message;
-  return new MeshError("invalid_setting", shown);
 }

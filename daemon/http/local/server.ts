@@ -8,6 +8,7 @@ import type { Fleet } from "../../fleet/fleet.js";
 import type { Services } from "../../services/services.js";
 import { createApp, route } from "../app.js";
 import type { Gate } from "../gate.js";
+import { mountAgentSettings } from "./agents.js";
 import { mountAudit } from "./audit.js";
 import { mountExec } from "./exec.js";
 import { mountFleet } from "./fleet.js";
@@ -61,6 +62,7 @@ export class LocalServer {
     mountTransfers(app, machines, fleet.directory);
     mountForwards(app, machines, fleet, () => this.port);
     mountScreenSwitch(app, services, fleet);
+    mountAgentSettings(app, services, fleet);
     mountStatus(app, machines, fleet);
     mountProxy(app, machines);
   }

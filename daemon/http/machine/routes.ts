@@ -1,6 +1,7 @@
 import type { Fleet } from "../../fleet/fleet.js";
 import type { Services } from "../../services/services.js";
 import type { Gate } from "../gate.js";
+import { mountAgentRoutes } from "./agents.js";
 import { mountExecRoutes } from "./exec.js";
 import { mountFileRoutes } from "./files.js";
 import { mountForwardRoutes } from "./forwards.js";
@@ -21,5 +22,6 @@ export function mountMachineApi(gate: Gate, fleet: Fleet, services: Services): v
   mountTransferRoutes(gate, services);
   mountForwardRoutes(gate, services);
   mountScreenRoutes(gate, services);
+  mountAgentRoutes(gate, services);
   mountSystemRoutes(gate, services, fleet.trust);
 }

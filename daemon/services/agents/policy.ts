@@ -1,0 +1,139 @@
+/** What the machine's owner allows helpers. */
+import { realpathSync, statSync } from "node:fs";
+import { isAbsolute, relative, sep } from "node:path";
+import { MeshError } from "../../api/errors.js";
+import type { AgentSettingsView, ChangeAgentSettings, HelperSummary } from "../../api/routes/agents.js";
+import { isInContainer } from "../../platform/container.js";
+import { readAgentSettings, writeAgentSettings, type AgentSettings } from "../../state/agent-settings.js";
+import { attempt } from "../keeper.js";
+import type { Surroundings } from "./folder.js";
+import { listProviders } from "./providers.js";
+
+export type Place = Pick<HelperSummary, "workspace" | "mode">;
+
+export function hostRefusal(consent: boolean | undefined, inContainer: boolean): MeshError | undefined {
+  if (consent ?? inContainer) return undefined;
+  const why = consent === false ? "has turned that off" : "has not consented to that";
+  return new MeshError(
+    "host_not_isolated",
+    `In host mode a helper has the user's whole account, and the machine's owner ${why}.`,
+  );
+}
+
+export class Policy {
+  readonly inContainer = isInContainer();
+
+  constructor(private readonly surroundings: Surroundings) {}
+
+  settings(): AgentSettings {
+    return readAgentSettings(this.surroundings.home);
+  }
+
+  /** Returns the workspace's real path, if a helper may work there in that mode. */
+  require({ workspace, mode }: Place, settings = this.settings()): string {
+    const real = this.#resolve(workspace);
+    // One answer for all that lies outside, so that it tells nothing of what is there.
+    if (real === undefined || !settings.workspaces.some((allowed) => isInside(real, this.#resolve(allowed)))) {
+      const allowed = settings.workspaces.join(", ") || "none yet";
+      throw new MeshError(
+        "workspace_denied",
+        `${workspace} is not inside a folder that the machine's owner has allowed (${allowed}), or is mesh's own.`,
+      );
+    }
+    if (!isFolder(real)) {
+      throw new MeshError("workspace_denied", `${workspace} is not a folder on that machine.`, {
+        suggestion: "Make the folder first, or choose another.",
+      });
+    }
+    if (mode === "nested" && isInside(realpathSync.native(this.surroundings.home), real)) {
+      throw new MeshError(
+        "workspace_denied",
+        `${workspace} holds mesh's state folder, which a container must not get.`,
+        {
+          suggestion: "Choose a folder further in.",
+        },
+      );
+    }
+    const refusal = mode === "host" ? hostRefusal(settings.host, this.inContainer) : undefined;
+    if (refusal) throw refusal;
+    return real;
+  }
+
+  permits(place: Place): boolean {
+    return attempt(() => this.require(place));
+  }
+
+  describe(): Omit<AgentSettingsView, "stopped"> {
+    const settings = this.settings();
+    return {
+      workspaces: settings.workspaces,
+      host: settings.host ?? null,
+      inContainer: this.inContainer,
+      image: settings.image ?? null,
+      providers: listProviders(settings).map(({ name, command, args }) => ({ name, command, args })),
+    };
+  }
+
+  change({ allow, disallow, host, image, providers = {} }: ChangeAgentSettings): void {
+    const settings = this.settings();
+    const changes: [string[], unknown][] = [];
+    const set = (keys: string[], before: unknown, after: unknown): void => {
+      if (after !== undefined && (after ?? undefined) !== before) changes.push([keys, after ?? undefined]);
+    };
+    let { workspaces } = settings;
+    if (disallow !== undefined) workspaces = this.#without(workspaces, disallow);
+    if (allow !== undefined) workspaces = this.#with(workspaces, allow);
+    set(["workspaces"], settings.workspaces, workspaces);
+    set(["host"], settings.host, host);
+    set(["image"], settings.image, image);
+    for (const [name, command] of Object.entries(providers)) {
+      const before = Object.hasOwn(settings.providers, name) ? settings.providers[name] : undefined;
+      if (!command && !before) throw new MeshError("invalid_argument", `No provider ${name} has been added here.`);
+      // What was vouched for was the old command.
+      set(["providers", name], before, command && { ...command, env: before?.env });
+    }
+    if (changes.length > 0) writeAgentSettings(this.surroundings.home, changes);
+  }
+
+  #with(workspaces: string[], folder: string): string[] {
+    const real = this.#resolve(folder);
+    if (real === undefined || !isFolder(real)) {
+      throw new MeshError("workspace_denied", `${folder} is not a folder, or is inside mesh's state folder.`, {
+        suggestion: "Give the folder that holds your projects.",
+      });
+    }
+    return workspaces.includes(real) ? workspaces : [...workspaces, real];
+  }
+
+  #without(workspaces: string[], folder: string): string[] {
+    const real = this.#resolve(folder) ?? folder;
+    const kept = workspaces.filter((allowed) => allowed !== folder && this.#resolve(allowed) !== real);
+    if (kept.length < workspaces.length) return kept;
+    throw new MeshError("invalid_argument", `${folder} is not one of the allowed folders.`, {
+      suggestion: "See them with: mesh agent settings",
+    });
+  }
+
+  /** Undefined for a path in the state folder, or one that cannot be followed. */
+  #resolve(path: string): string | undefined {
+    try {
+      return this.surroundings.paths.resolve(path);
+    } catch {
+      return undefined;
+    }
+  }
+}
+
+function isInside(path: string, folder: string | undefined): boolean {
+  if (folder === undefined) return false;
+  const way = relative(folder, path);
+  return way !== ".." && !way.startsWith(`..${sep}`) && !isAbsolute(way);
+}
+
+function isFolder(path: string): boolean {
+  try {
+    return statSync(path).isDirectory();
+  } catch {
+    return false;
+  }
+}
