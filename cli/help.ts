@@ -12,7 +12,7 @@ Reach     mesh forward atlas 8888       also: pipe, relay, screenshot, screen
 Friends   mesh code                     then they run: mesh trust CODE
 Control   mesh remove old-laptop        also: rename, leave
           mesh allow laptop exec,jobs   also: block, unblock
-Agents    mesh mcp install
+Agents    mesh mcp install              also: agent
 Tab key   mesh completion bash
 
 mesh COMMAND --help has each command's options and an example.

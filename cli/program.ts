@@ -17,6 +17,7 @@ const FAMILIES: Family[] = [
   { commands: ["exec"], load: () => import("./commands/exec.js") },
   { commands: ["shell", "terminal"], load: () => import("./commands/terminals.js") },
   { commands: ["job"], load: () => import("./commands/jobs.js") },
+  { commands: ["agent"], load: () => import("./commands/agents.js") },
   { commands: ["cp", "mv"], load: () => import("./commands/copy.js") },
   { commands: ["forward", "pipe"], load: () => import("./commands/forward.js") },
   { commands: ["relay", "doctor"], load: () => import("./commands/network.js") },

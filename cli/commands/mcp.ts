@@ -57,7 +57,11 @@ export function register(program: Command): void {
     });
 
   define(mcp, "serve", "run the MCP bridge on stdio", "mesh mcp serve --tools machines,commands,jobs --machines atlas")
-    .option("--tools <families>", "only these: machines, commands, terminals, jobs, files, forward, screen", parseList)
+    .option(
+      "--tools <families>",
+      "only these: machines, commands, terminals, jobs, files, forward, screen, agents",
+      parseList,
+    )
     .option("--machines <names>", "confine the agent to these machines", parseList)
     .action(async (options: { tools?: string[]; machines?: string[] }) =>
       (await import("../../mcp-bridge/server.js")).serveBridge(options),
