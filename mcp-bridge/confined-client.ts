@@ -1,7 +1,9 @@
+import type { IncomingMessage } from "node:http";
 import { DaemonClient } from "../daemon/api/client.js";
 import type { LocalKey, MachineKey, Reply } from "../daemon/api/contract.js";
 import { MeshError } from "../daemon/api/errors.js";
 
+type Call<K extends LocalKey | MachineKey> = Parameters<typeof DaemonClient.prototype.call<K>>[1];
 type Fields = Record<string, unknown>;
 
 /** Lists in replies, and the field of each item that says which machine it is about. */
@@ -20,11 +22,29 @@ export class ConfinedClient extends DaemonClient {
     super();
   }
 
-  override async call<K extends LocalKey | MachineKey>(
-    key: K,
-    call: Parameters<typeof DaemonClient.prototype.call<K>>[1],
-  ): Promise<Reply<K>> {
+  override async call<K extends LocalKey | MachineKey>(key: K, call: Call<K>): Promise<Reply<K>> {
     const allowed = await this.#allowedIds();
+    const reply = (await this.#open.call(key, await this.#confine(key, call, allowed))) as Fields;
+    for (const [list, field] of Object.entries(LISTS)) {
+      // What one machine lists is all its own, and has been let through.
+      if ("machine" in call || !Array.isArray(reply[list])) continue;
+      reply[list] = (reply[list] as Fields[]).filter((item) => allowed.includes(item[field] as string));
+      for (const others of ["unreachable", "warnings"]) if (others in reply) reply[others] = [];
+    }
+    for (const item of [reply, ...((reply.forwards ?? []) as Fields[])])
+      this.#handles.add(item.transferId ?? item.forwardId ?? item.id);
+    return reply as Reply<K>;
+  }
+
+  override async fetch<K extends LocalKey | MachineKey>(key: K, call: Call<K>): Promise<IncomingMessage> {
+    return this.#open.fetch(key, await this.#confine(key, call, await this.#allowedIds()));
+  }
+
+  async #confine<K extends LocalKey | MachineKey>(
+    key: K,
+    call: Call<K>,
+    allowed: (string | undefined)[],
+  ): Promise<Call<K>> {
     const { params = {}, body = {}, ...rest } = call as { params?: Fields; body?: Fields };
     const [top, path, fields] = [{ ...rest } as Fields, { ...params }, { ...body }];
     // A reverse forward opens a port of this machine to the other.
@@ -48,16 +68,7 @@ export class ConfinedClient extends DaemonClient {
     }
     if (!isCovered && !this.#handles.has(params.transfer ?? params.forward ?? key)) throw this.#refusal("do that");
 
-    const request = { ...top, params: path, ...("body" in call && { body: fields }) } as unknown as typeof call;
-    const reply = (await super.call(key, request)) as Fields;
-    for (const [list, field] of Object.entries(LISTS)) {
-      if (!Array.isArray(reply[list])) continue;
-      reply[list] = (reply[list] as Fields[]).filter((item) => allowed.includes(item[field] as string));
-      for (const others of ["unreachable", "warnings"]) if (others in reply) reply[others] = [];
-    }
-    for (const item of [reply, ...((reply.forwards ?? []) as Fields[])])
-      this.#handles.add(item.transferId ?? item.forwardId ?? item.id);
-    return reply as Reply<K>;
+    return { ...top, params: path, ...("body" in call && { body: fields }) } as unknown as typeof call;
   }
 
   async #allowedIds(): Promise<(string | undefined)[]> {

@@ -5,6 +5,7 @@ import { MeshError } from "../daemon/api/errors.js";
 import { VERSION } from "../daemon/api/version.js";
 import { ConfinedClient } from "./confined-client.js";
 import { Toolbox } from "./toolbox.js";
+import { addAgentTools } from "./tools/agents.js";
 import { addCommandTools } from "./tools/commands.js";
 import { addFileTools } from "./tools/files.js";
 import { addForwardTools } from "./tools/forwards.js";
@@ -26,6 +27,7 @@ const FAMILIES: Record<string, ((toolbox: Toolbox) => void)[]> = {
   files: [addFileTools, addTransferTools],
   forward: [addForwardTools],
   screen: [addScreenTools],
+  agents: [addAgentTools],
 };
 
 export interface BridgeOptions {
@@ -45,7 +47,10 @@ export function serveBridge({ tools = Object.keys(FAMILIES), machines }: BridgeO
   });
   const client = machines ? new ConfinedClient(machines) : new DaemonClient();
   serveStdio(() => {
-    const server = new McpServer({ name: "mesh", version: VERSION }, { instructions: INSTRUCTIONS });
+    const server = new McpServer(
+      { name: "mesh", version: VERSION },
+      { instructions: INSTRUCTIONS, capabilities: { logging: {} } },
+    );
     const toolbox = new Toolbox(server, client);
     for (const add of adders) add(toolbox);
     return server;

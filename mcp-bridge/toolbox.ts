@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import type { CallToolResult, McpServer, ToolAnnotations } from "@modelcontextprotocol/server";
 import { z } from "zod";
 import type { DaemonClient } from "../daemon/api/client.js";
@@ -37,10 +38,29 @@ export class Content {
 
 /** Gives every tool strict arguments, a deadline, and one shape of result and of error. */
 export class Toolbox {
+  /** Aborts when the agent's client has gone. Work that outlasts its call must end then, or the bridge would stay. */
+  readonly closed: AbortSignal;
+
   constructor(
     private readonly server: McpServer,
     readonly client: DaemonClient,
-  ) {}
+  ) {
+    const controller = new AbortController();
+    this.closed = controller.signal;
+    setMaxListeners(0, this.closed);
+    server.server.onclose = () => controller.abort();
+  }
+
+  addPrompt(name: string, description: string, text: string): void {
+    this.server.registerPrompt(name, { description }, () => ({
+      messages: [{ role: "user", content: { type: "text", text } }],
+    }));
+  }
+
+  /** Best effort: a client may not listen, or may have gone. */
+  async notify(logger: string, data: object): Promise<void> {
+    await this.server.sendLoggingMessage({ level: "info", logger, data }).catch(() => {});
+  }
 
   add<Shape extends z.ZodRawShape>(name: string, tool: Tool<Shape>): void {
     const inputSchema: z.ZodObject = z.strictObject(tool.input);
