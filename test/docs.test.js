@@ -15,11 +15,13 @@ const files = [
   ...readdirSync(join(root, "docs")).map((name) => `docs/${name}`),
 ];
 const read = (file) => readFileSync(join(root, file), "utf8");
-const { tools } = await (await startBridge(t, new Machine(t, "box"))).client.listTools();
+const { client } = await startBridge(t, new Machine(t, "box"));
+const [{ tools }, { prompts }] = [await client.listTools(), await client.listPrompts()];
 const program = await buildProgram();
 
 const words = new Set([
   ...Object.keys(ERRORS),
+  ...prompts.map(({ name }) => name),
   ...tools.flatMap(({ name, inputSchema }) => [name, ...Object.keys(inputSchema.properties ?? {})]),
   ...JSON.stringify(openApiDocument()).match(/(?<=")[a-z]+(_[a-z]+)+(?=")/g),
   // Names that belong to other programs.
