@@ -205,7 +205,7 @@ export const SendMessage = z.strictObject({
     .refine((text) => Buffer.byteLength(text) <= LIMITS.textBytes, "is over 32 KiB; put the rest in a file there"),
   steer: z.boolean().optional().describe("If a turn is in progress, add to it"),
   awaitMs: z.int().min(0).max(LIMITS.sendAwaitMs).default(0),
-  timeoutMs: z.int().min(1).max(LIMITS.maxTurnMs).default(LIMITS.defaultTurnMs),
+  timeoutMs: z.int().min(1).max(LIMITS.maxTurnMs, "must be at most an hour").default(LIMITS.defaultTurnMs),
 });
 
 export const ReadEvents = z

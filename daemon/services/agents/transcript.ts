@@ -1,5 +1,5 @@
 /** Turns what a provider reports into stored events. A tool's input and output are never looked at. */
-import type { SessionUpdate, ToolCallUpdate } from "@agentclientprotocol/sdk/unstable";
+import type { ContentChunk, SessionUpdate, ToolCallUpdate } from "@agentclientprotocol/sdk/unstable";
 import { createHash } from "node:crypto";
 import { AGENT_LIMITS } from "../../api/agent-limits.js";
 import { MeshError } from "../../api/errors.js";
@@ -24,6 +24,9 @@ export class Transcript {
   #saving: NodeJS.Timeout | undefined;
   #turnBytes = 0;
   #isMidAnswer = false;
+  #messageId: string | null = null;
+  /** A call's first title is often a placeholder, and its last update has none. */
+  readonly #titles = new WeakMap<ToolCall, string>();
 
   /** `onFailure` hears of a flood or a full disk. */
   constructor(
@@ -35,6 +38,7 @@ export class Transcript {
   addPrompt(text: string): void {
     this.flush();
     this.#turnBytes = 0;
+    this.#isMidAnswer = false;
     this.#storeText("prompt", text);
   }
 
@@ -42,7 +46,7 @@ export class Transcript {
     this.#guard(() => {
       switch (update.sessionUpdate) {
         case "agent_message_chunk":
-          return this.#addAnswer(update.content.type === "text" ? update.content.text : `[${update.content.type}]`);
+          return this.#addAnswer(update);
         case "agent_thought_chunk":
           if (this.helper.record.storeThinking && update.content.type === "text")
             this.#gather("thinking", update.content.text);
@@ -74,8 +78,11 @@ export class Transcript {
     this.#guard(() => this.#storeGathered());
   }
 
-  #addAnswer(text: string): void {
+  #addAnswer({ content, messageId }: ContentChunk): void {
     const turn = this.helper.runningTurn;
+    const isAnother = this.#isMidAnswer && (messageId ?? null) !== this.#messageId;
+    const text = (isAnother ? "\n" : "") + (content.type === "text" ? content.text : `[${content.type}]`);
+    this.#messageId = messageId ?? null;
     if (turn && text !== "") {
       const whole = turn.text + (turn.text === "" || this.#isMidAnswer ? "" : "\n") + text;
       turn.textTruncated ||= whole.length > ANSWER_KEPT;
@@ -93,11 +100,9 @@ export class Transcript {
       update.toolCallId.length <= 64 ? update.toolCallId : createHash("sha256").update(update.toolCallId).digest("hex");
     let call = record.toolCalls.find((known) => known.toolCallId === toolCallId && known.turnId === turnId);
     // A provider calls a refused tool failed, which says less.
-    if (
-      call &&
-      (outcome === undefined || outcome === call.outcome || (call.outcome === "denied" && outcome === "failed"))
-    )
-      return;
+    const isNews =
+      !call ||
+      (outcome !== undefined && outcome !== call.outcome && !(call.outcome === "denied" && outcome === "failed"));
     if (!call) {
       call = {
         toolCallId,
@@ -108,6 +113,8 @@ export class Transcript {
       if (record.toolCalls.push(call) > TOOL_CALLS_KEPT && record.toolCalls.shift()) record.toolCallsOmitted++;
       if (turn) turn.toolCallCount++;
     }
+    if (update.title) this.#titles.set(call, cut(update.title, 200));
+    if (!isNews) return;
     call.outcome = outcome ?? "running";
     if (outcome === "completed" && record.nativeTools === "none") {
       const message = `${record.provider} ran the tool ${call.name}, although it was opened without tools.`;
@@ -116,8 +123,7 @@ export class Transcript {
       );
     }
     this.#isMidAnswer = false;
-    const text = update.title ? cut(update.title, 200) : undefined;
-    this.#store({ kind: "tool", toolCallId, name: call.name, status: call.outcome, text });
+    this.#store({ kind: "tool", toolCallId, name: call.name, status: call.outcome, text: this.#titles.get(call) });
   }
 
   #gather(kind: TextKind, text: string): void {
