@@ -46,7 +46,7 @@ t.test("a person opens a helper, gives it work, and closes it", async (t) => {
   t.match(await laptop.mesh("agent", "send", "atlas", id, "tool"), {
     code: 0,
     stdout: /^allow_once\n$/,
-    stderr: /tool completed: Write/,
+    stderr: /tool completed: Write, Write notes.txt/,
   });
   t.equal(
     (await laptop.start(["agent", "send", "atlas", id, "-"], { input: "two\n\x1b[2Jlines" }).done).stdout,

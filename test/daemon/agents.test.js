@@ -113,6 +113,7 @@ t.test("one turn at a time, which can be steered, cancelled or timed out", async
     },
     "even if the provider calls it finished",
   );
+  t.equal((await api.ask(id, "twice")).text, "aa\nb", "separate messages do not run together");
   t.match(await api.ask(id, "wait", { timeoutMs: 100 }), { status: "timed_out", error: { code: "turn_timed_out" } });
   t.match(await api.send(id, "hi", { steer: true, awaitMs: 5000 }), { steered: false, turn: { status: "completed" } });
 });

@@ -65,6 +65,10 @@ async function prompt({ params: { sessionId, prompt }, client }) {
 
   const orders = {
     recall: () => say(`${model} in ${process.cwd()} recalls ${earlier}`),
+    async twice() {
+      for (const messageId of ["a", "a", "b"])
+        await update({ sessionUpdate: "agent_message_chunk", messageId, content: { type: "text", text: messageId } });
+    },
     repeat: () => say("é".repeat(Number(argument))),
     env: () => say(process.env[argument] ?? "unset"),
     think: async () => (await say("private musing", "agent_thought_chunk"), say("thought")),
