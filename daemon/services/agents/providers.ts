@@ -32,7 +32,7 @@ const KNOWN: Record<string, Pick<Provider, "command" | "args" | "install" | "wit
     install: "@agentclientprotocol/claude-agent-acp",
     withoutTools: {
       meta: { claudeCode: { options: { tools: [], strictMcpConfig: true } } },
-      seenToHold: ["@agentclientprotocol/claude-agent-acp@0.101.0"],
+      seenToHold: ["@agentclientprotocol/claude-agent-acp@0.49.0", "@agentclientprotocol/claude-agent-acp@0.101.0"],
       voidedBy: "CLAUDE_CODE_EXECUTABLE",
     },
   },
