@@ -4,31 +4,37 @@ import { dirname, relative, resolve } from "node:path";
 import { build } from "esbuild";
 
 /** What is `apart` is loaded from the compiler's output, and only by the few commands that need it. */
-const BUNDLES = [
-  { entry: "dist/cli/mesh.js", apart: /^\.\/contract\.js$/ },
-  {
-    entry: "dist/cli/main.js",
-    apart: /^\.\/(contract|state\/health)\.js$|\/mcp-bridge\/(server|registration\/registrar)\.js$/,
+const BUNDLES = {
+  "dist/cli/mesh.cjs": { entry: "./dist/cli/mesh.js", apart: /^\.\/contract\.js$/ },
+  "dist/cli/main.cjs": {
+    entry: "./dist/cli/main.js",
+    apart: /\/(state\/health|mcp-bridge\/server|registration\/registrar)\.js$/,
+    alias: { zod: "./zod.cjs" },
   },
-  { entry: "dist/daemon/daemon.js" },
-];
+  // Most commands check no reply, and should not have to parse this.
+  "dist/cli/zod.cjs": { entry: "./node_modules/zod/index.js" },
+  // The default build of jsonc-parser finds its parts in a way that a bundler cannot follow.
+  "dist/daemon/daemon.cjs": {
+    entry: "./dist/daemon/daemon.js",
+    alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
+  },
+};
 
 export async function bundleAll() {
-  for (const { entry, apart } of BUNDLES) {
+  for (const [outfile, { entry, apart, alias }] of Object.entries(BUNDLES)) {
     await build({
       entryPoints: [entry],
-      outfile: entry.replace(/js$/, "cjs"),
+      outfile,
       bundle: true,
       platform: "node",
       target: "node20",
       format: "cjs",
-      external: ["@number0/iroh", "./main.cjs"],
-      // Its default build finds its parts in a way that a bundler cannot follow.
-      alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
+      external: ["@number0/iroh", "./main.cjs", "./zod.cjs"],
+      alias,
       // The source stays in memory. Names are kept, for the sake of stack traces.
       minifyWhitespace: true,
       lineLimit: 200,
-      plugins: [keepPlaces(resolve(dirname(entry)), apart), englishOnly],
+      plugins: [keepPlaces(resolve(dirname(outfile)), apart), englishOnly],
     });
   }
 }

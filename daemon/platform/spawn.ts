@@ -66,7 +66,7 @@ export async function spawnCommand(launch: Launch, mergeOutput: boolean, pipeMak
   }
 }
 
-function endingOf(child: ChildProcess): Promise<Ending> {
+export function endingOf(child: ChildProcess): Promise<Ending> {
   return new Promise((resolve) =>
     child.once("exit", (code, signal) =>
       resolve({ exitCode: signal ? 128 + constants.signals[signal] : code, signal }),

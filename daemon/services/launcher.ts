@@ -1,14 +1,20 @@
 import { accessSync, constants, statSync } from "node:fs";
 import { resolve } from "node:path";
+
 import { errnoOf, MeshError } from "../api/errors.js";
+import { within } from "../async.js";
 import { elevate } from "../platform/elevation.js";
 import { LoginEnvironment, type Env } from "../platform/login-env.js";
 import { PipeMaker } from "../platform/pipes.js";
 import { Reaper } from "../platform/reaper.js";
 import { shellInvocation } from "../platform/shell.js";
 import { spawnCommand, type Launch, type Launched } from "../platform/spawn.js";
+import { Standby } from "../platform/standby.js";
 import type { Log } from "../state/log.js";
 import type { Caller } from "./caller.js";
+
+const SHORT_COMMAND_MS = 100;
+const QUIET_MS = 6;
 
 export interface LaunchRequest {
   /** Absent for an interactive shell. */
@@ -24,6 +30,8 @@ export class Launcher {
   readonly login: LoginEnvironment;
   readonly reaper = new Reaper();
   readonly #pipes = new PipeMaker();
+  readonly #standby = new Standby(this.#pipes);
+  #refill: NodeJS.Timeout | undefined;
 
   constructor(log: Log) {
     this.login = new LoginEnvironment(log);
@@ -66,7 +74,16 @@ export class Launcher {
     throw new MeshError("cwd_not_found", `The working folder (cwd) ${folder} ${problem} on the target.`);
   }
 
-  spawn(launch: Launch, mergeOutput: boolean): Promise<Launched> {
-    return spawnCommand(launch, mergeOutput, this.#pipes);
+  async spawn(launch: Launch, mergeOutput: boolean): Promise<Launched> {
+    clearTimeout(this.#refill);
+    const launched = this.#standby.take(launch, mergeOutput) ?? (await spawnCommand(launch, mergeOutput, this.#pipes));
+    void within(SHORT_COMMAND_MS, launched.ended).then(() => this.#refillWhenQuiet());
+    return launched;
+  }
+
+  /** The fork would hold up a short command's answer, or the next command of a loop. */
+  #refillWhenQuiet(): void {
+    clearTimeout(this.#refill);
+    this.#refill = setTimeout(() => void this.login.get().then((env) => this.#standby.fill(env)), QUIET_MS);
   }
 }

@@ -1,5 +1,6 @@
-// Runs on a lab host. For each line `rest N` or `mcp N` that it reads, it runs `true` on b that often and prints the times.
+// Runs on a lab host. For each line `WAY RUNS PAUSE_MS` that it reads, it runs `true` on b and prints the times.
 import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
 import { DaemonClient } from "../../dist/daemon/api/client.js";
 import { CLI } from "../../test/support/machine.js";
 import { GENERATIONS } from "../../test/support/mcp.js";
@@ -20,9 +21,10 @@ const calls = {
 };
 
 for await (const line of createInterface({ input: process.stdin })) {
-  const [way, runs] = line.split(" ");
+  const [way, runs, pauseMs] = line.split(" ");
   const times = [];
   while (times.length < Number(runs)) {
+    if (pauseMs > 0) await sleep(Number(pauseMs));
     const [ms, result] = await timed(calls[way]);
     if (result?.exitCode !== 0) throw new Error(`${way}: ${JSON.stringify(result)}`);
     times.push(ms);

@@ -1,10 +1,10 @@
 // What a daemon costs to start, to keep, and under a very large tree.
-import { readdirSync, readFileSync } from "node:fs";
+
 import { setTimeout as sleep } from "node:timers/promises";
 import { CLI, startFleet } from "../../test/support/machine.js";
 import { memoryOf } from "../../test/support/wait.js";
 import { must } from "./hosts.mjs";
-import { median, print, timeLine } from "./measure.mjs";
+import { median, print, processorMs, timeLine } from "./measure.mjs";
 
 const SETTLE_MS = 10_000;
 const WATCH_MS = 20_000;
@@ -36,11 +36,4 @@ export async function tree(t) {
     const peak = Math.max(...[a, b].map(({ daemon }) => memoryOf(daemon.pid, "VmHWM")));
     print(`Peak memory of either daemon, after ${count.toLocaleString("en")} files`, "MB", peak);
   }
-}
-
-function processorMs(pid) {
-  const threads = readdirSync(`/proc/${pid}/task`).map((id) =>
-    readFileSync(`/proc/${pid}/task/${id}/schedstat`, "latin1"),
-  );
-  return threads.reduce((sum, text) => sum + parseInt(text) / 1e6, 0);
 }

@@ -1,3 +1,4 @@
+import { readdirSync, readFileSync } from "node:fs";
 import { must } from "./hosts.mjs";
 
 export const percentile = (values, share) => values.toSorted((x, y) => x - y)[Math.floor(values.length * share)];
@@ -12,8 +13,8 @@ export const printTimes = (name, ours, theirs) =>
   print(name, "ms", ours, theirs, `${(ours / theirs).toFixed(2)}× the time`);
 
 /** The milliseconds that each run of a shell line takes. The shell's own start is not counted. */
-export async function timeLine(machine, line, runs = 1) {
-  const once = `from=$EPOCHREALTIME; { ${line}; } >/dev/null || exit; echo $from $EPOCHREALTIME`;
+export async function timeLine(machine, line, runs = 1, pauseMs = 0) {
+  const once = `${pauseMs ? `sleep ${pauseMs / 1000}; ` : ""}from=$EPOCHREALTIME; { ${line}; } >/dev/null || exit; echo $from $EPOCHREALTIME`;
   const output = await must(machine, `for _ in $(seq ${runs}); do ${once}; done`);
   return [...output.matchAll(/(\S+) (\S+)/g)].map(([, from, to]) => (to - from) * 1000);
 }
@@ -30,4 +31,11 @@ export async function race(name, machine, lines, { runs = 5, bytes, before } = {
   const [ours, theirs] = times.map(median);
   if (!bytes) return printTimes(name, ours, theirs);
   print(name, "MB/s", bytes / ours / 1000, bytes / theirs / 1000, `${(theirs / ours).toFixed(2)}× the rate`);
+}
+
+export function processorMs(pid) {
+  const threads = readdirSync(`/proc/${pid}/task`).map((id) =>
+    readFileSync(`/proc/${pid}/task/${id}/schedstat`, "latin1"),
+  );
+  return threads.reduce((sum, text) => sum + parseInt(text) / 1e6, 0);
 }
