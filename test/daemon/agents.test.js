@@ -366,7 +366,11 @@ t.test("nested mode: the command line that Docker is given, and its refusal", as
     ...["--entrypoint=gemini", "agents:1", "--acp"],
     ...["--admin-policy=/etc/mesh-policies/no-tools.toml", "--policy=/etc/mesh-policies/no-tools.toml"],
   ]);
-  await api.close({ all: true });
+  const isConfirmed = async () => (await api.close({ sessionIds: [id] })).sessions[0].confirmed;
+  docker("exit 1");
+  t.strictSame([await isConfirmed(), await isConfirmed()], [false, false], "asking again does not make it gone");
+  docker(`printf '%s\\n' "$@" >"$HOME/docker-$1"`);
+  t.ok(await isConfirmed());
   t.equal(atlas.read("docker-rm"), `rm\n--force\n${container}\n`);
 });
 

@@ -20,6 +20,8 @@ export function mayClaim(caller: Caller, { owner, orphaned }: HelperRecord): boo
 
 export class Helpers {
   readonly #live = new Map<string, LiveHelper>();
+  /** Stopped, but something of each may still be running. */
+  readonly #lingering = new Set<LiveHelper>();
 
   constructor(
     private readonly store: Store,
@@ -50,7 +52,8 @@ export class Helpers {
   }
 
   enliven(stored: StoredHelper): LiveHelper {
-    const live = new LiveHelper(stored, () => {
+    const live = new LiveHelper(stored, (confirmed) => {
+      if (!confirmed) this.#lingering.add(live);
       this.#live.delete(stored.id);
       this.store.release(stored);
     });
@@ -131,12 +134,11 @@ export class Helpers {
     caller.note({ sessionIds: own.map(({ id }) => id).join(), detach, purge });
     const outcome = detach ? "detached" : purge ? "purged" : "closed";
     const closeOne = async (helper: StoredHelper): Promise<Closed["sessions"][number]> => {
-      const live = this.#live.get(helper.id);
       if (detach) {
         helper.update({ orphaned: true });
-        live?.reviewIdleness();
+        this.#live.get(helper.id)?.reviewIdleness();
       }
-      const confirmed = detach || !live || (await live.close("It was closed."));
+      const confirmed = detach || (await this.#end(helper.id));
       if (purge) this.store.delete(helper);
       return { sessionId: helper.id, outcome, confirmed };
     };
@@ -157,5 +159,13 @@ export class Helpers {
     await Promise.all(
       [...this.#live.values()].map((live) => live.stop(...interruption("The mesh daemon was stopped."))),
     );
+  }
+
+  /** Returns whether all that the helper ever started has been seen to end. */
+  async #end(id: string): Promise<boolean> {
+    const lingering = (): LiveHelper[] => [...this.#lingering].filter(({ stored }) => stored.id === id);
+    const retries = lingering().map(async (old) => (await old.endAgain()) && this.#lingering.delete(old));
+    await Promise.all([...retries, this.#live.get(id)?.close("It was closed.")]);
+    return lingering().length === 0;
   }
 }

@@ -35,7 +35,7 @@ export class LiveHelper implements Listener {
   /** `onGone` runs as soon as the end is on record. */
   constructor(
     readonly stored: StoredHelper,
-    private readonly onGone: () => void,
+    private readonly onGone: (confirmed: boolean) => void,
   ) {
     this.stopped = new Promise((resolve) => (this.#onStopped = resolve));
     this.#transcript = new Transcript(stored, (error) => void this.fail(error));
@@ -163,10 +163,15 @@ export class LiveHelper implements Listener {
       .then((confirmed) => {
         this.#transcript.flush();
         this.stored.stop(state, why, turnEnd);
-        attempt(this.onGone);
+        attempt(() => this.onGone(confirmed));
         this.#onStopped(confirmed);
       });
     return this.stopped;
+  }
+
+  /** For one that has stopped, but was not seen to end. */
+  async endAgain(): Promise<boolean> {
+    return (await this.#connection?.end()) ?? true;
   }
 
   onUpdate(update: SessionUpdate): void {

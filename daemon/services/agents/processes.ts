@@ -35,7 +35,7 @@ export interface Plan {
 }
 
 export interface ProviderProcess extends Launched {
-  /** Returns whether every process was seen to end. */
+  /** Returns whether every process was seen to end. If not, the next call tries again. */
   end(): Promise<boolean>;
 }
 
@@ -112,10 +112,14 @@ export class Processes {
     const started: ProviderProcess = {
       ...child,
       end: () =>
-        (ending ??= this.#end(path, whole, launch.env).finally(() => {
-          for (const stream of [child.stdin, child.stdout, child.stderr]) stream?.destroy();
-          this.#running.delete(started);
-        })),
+        (ending ??= this.#end(path, whole, launch.env)
+          .catch(() => false)
+          .then((isGone) => {
+            for (const stream of [child.stdin, child.stdout, child.stderr]) stream?.destroy();
+            if (isGone) this.#running.delete(started);
+            else ending = undefined;
+            return isGone;
+          })),
     };
     this.#running.add(started);
     try {
