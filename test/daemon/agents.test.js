@@ -347,6 +347,13 @@ t.test("nested mode: the command line that Docker is given, and its refusal", as
   const docker = (script) => chmodSync(atlas.write("../bin/docker", `#!/bin/sh\n${script}\n`), 0o755);
   docker("echo Cannot connect to the Docker daemon >&2; exit 1");
   t.match(await api.refused.open({ mode: "nested" }), { code: "nested_unavailable", message: /Cannot connect/ });
+  mkdirSync(atlas.path("work/swapped"));
+  docker('[ "$1" = image ] && rmdir "$HOME/work/swapped" && ln -s "$HOME" "$HOME/work/swapped"');
+  t.match(
+    await api.refused.open({ mode: "nested", workspace: "work/swapped" }),
+    { code: "workspace_denied" },
+    "a folder that becomes a link while Docker is asked is not mounted",
+  );
 
   docker(`printf '%s\\n' "$@" >"$HOME/docker-$1"; [ "$1" != run ] || exec '${process.execPath}' '${AGENT}'`);
   const workspace = atlas.path('work/a,b"c');

@@ -11,7 +11,7 @@ import { Connection } from "./connection.js";
 import { mayClaim, type Helpers } from "./helpers.js";
 import type { LiveHelper } from "./live-helper.js";
 import type { Policy } from "./policy.js";
-import type { Processes } from "./processes.js";
+import type { Processes, ProviderProcess } from "./processes.js";
 import { findProvider, holdsWithoutTools } from "./providers.js";
 import { notFound } from "./reader.js";
 import type { Store } from "./store.js";
@@ -161,7 +161,11 @@ export class Opener {
     const provider = findProvider(settings, stored.record.provider);
     const hasTools = stored.record.nativeTools === "all";
     const plan = await this.processes.plan(provider, stored.record, hasTools, settings);
-    const connection = await live.connect(() => Connection.to(provider.name, () => this.processes.start(plan), live));
+    const start = (): Promise<ProviderProcess> => {
+      this.policy.requireUnmoved(stored.record);
+      return this.processes.start(plan);
+    };
+    const connection = await live.connect(() => Connection.to(provider.name, start, live));
     const abilities = await connection.greet();
     const release = `${provider.name} ${abilities.version ?? "(of an unknown version)"}`;
     const unverified = !hasTools && !holdsWithoutTools(provider, abilities, plan.launch.env);

@@ -59,6 +59,14 @@ export class Policy {
     return real;
   }
 
+  /** For just before a start: since the first check, another helper may have put a link in the folder's place. */
+  requireUnmoved(place: Place): void {
+    if (this.require(place) === place.workspace) return;
+    throw new MeshError("workspace_denied", `${place.workspace} has just been replaced by a link.`, {
+      suggestion: "See what changed it, and try again.",
+    });
+  }
+
   permits(place: Place): boolean {
     return attempt(() => this.require(place));
   }
