@@ -65,8 +65,9 @@ export function addAgentTools(toolbox: Toolbox): void {
     description:
       "Start a coding agent in a folder on a machine, and return its sessionId; then use agent_message_send. A new one " +
       "needs provider and workspace. With resume_session it restarts a stopped helper or reclaims an orphan, which keeps " +
-      'its model, name, tags and thinking choice. It can read, edit and run things only with native_tools "all", which ' +
-      "a restart must ask for again; give that only when the user's task needs it. Close it when you are done.",
+      'its model, name, tags and thinking choice. To read, edit and run things it needs native_tools "all", which ' +
+      "a restart must ask for again; give that only when the user's task needs it. A running orphan keeps the tools " +
+      "that it has: see nativeTools in the reply. Close it when you are done.",
     effect: "adds",
     input: {
       machine_id: MachineArgument,

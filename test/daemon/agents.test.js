@@ -156,6 +156,9 @@ t.test("a provider that only loads sessions resumes without repeating itself", a
   t.match(await api.ask(id, "recall"), { text: /recalls wait;$/ });
   t.notMatch(JSON.stringify(await api.read(id)), /REPLAYED/);
   t.equal((await api.list()).sessions.length, 1, "a refused fork leaves no record");
+  await api.close({ all: true, detach: true });
+  t.match(await local.refused.open({ resumeSession: id }), { code: "policy_unsupported" }, "each owner must accept it");
+  t.match(await local.open({ resumeSession: id, allowUnverified: true }), { orphaned: false });
 });
 
 t.test("resuming and forking keep the choices, and listing filters", async (t) => {

@@ -47,7 +47,8 @@ export class Opener {
     const choices = this.#choices(request, earlier, settings);
     const resumed = fork ? undefined : source;
     const running = resumed && this.helpers.live(resumed.id);
-    if (running) return this.#reclaim(running, request, choices, caller);
+    const allowUnverified = request.allowUnverified ?? (earlier?.owner === caller.owner && earlier.unverified);
+    if (running) return this.#reclaim(running, { ...request, allowUnverified }, choices, caller);
 
     const from = resumeProviderSession ?? (earlier?.hasHistory ? (earlier.providerSessionId ?? undefined) : undefined);
     if (from !== undefined) this.#requireFree(choices.provider, from, fork, source, caller);
@@ -64,7 +65,6 @@ export class Opener {
     });
     try {
       helper.update({ ...choices, owner: caller.owner, orphaned: false, state: "starting" });
-      const allowUnverified = request.allowUnverified ?? (earlier?.owner === caller.owner && earlier.unverified);
       await this.#start(this.helpers.enliven(helper), { settings, from, fork, allowUnverified }, caller);
     } catch (error) {
       if (!resumed) attempt(() => this.store.delete(helper));
@@ -108,7 +108,12 @@ export class Opener {
     };
   }
 
-  #reclaim(live: LiveHelper, { nativeTools, model }: OpenHelper, choices: Choices, caller: Caller): HelperSummary {
+  #reclaim(
+    live: LiveHelper,
+    { nativeTools, model, allowUnverified }: OpenHelper,
+    choices: Choices,
+    caller: Caller,
+  ): HelperSummary {
     const { stored } = live;
     if (stored.record.state === "starting") {
       throw new MeshError("turn_in_progress", `${stored.id} is still starting.`, {
@@ -116,6 +121,8 @@ export class Opener {
       });
     }
     requireSame({ nativeTools, model }, stored.record, "Until it is closed, a helper");
+    const { unverified, provider, providerVersion } = stored.record;
+    if (unverified && !allowUnverified) throw notVerified(releaseOf(provider, providerVersion));
     if (stored.record.orphaned) this.helpers.requireRoom(caller.owner, false);
     stored.update({ ...choices, nativeTools: stored.record.nativeTools, owner: caller.owner, orphaned: false });
     live.reviewIdleness();
@@ -167,11 +174,9 @@ export class Opener {
     };
     const connection = await live.connect(() => Connection.to(provider.name, start, live));
     const abilities = await connection.greet();
-    const release = `${provider.name} ${abilities.version ?? "(of an unknown version)"}`;
+    const release = releaseOf(provider.name, abilities.version);
     const unverified = !hasTools && !holdsWithoutTools(provider, abilities, plan.launch.env);
-    if (unverified && !allowUnverified) {
-      throw new MeshError("policy_unsupported", `${release} is not known to keep from using tools when told to.`);
-    }
+    if (unverified && !allowUnverified) throw notVerified(release);
     if (fork && !abilities.canFork) throw new MeshError("fork_unsupported", `${release} cannot fork a session.`);
     const meta = hasTools ? undefined : provider.withoutTools?.meta;
     const { sessionId, model } = await connection.open(abilities, {
@@ -208,6 +213,14 @@ function requireSame(asked: Partial<Choices>, record: HelperRecord, who: string)
       suggestion: "Leave that out, or open a new helper.",
     });
   }
+}
+
+function releaseOf(provider: string, version: string | null): string {
+  return `${provider} ${version ?? "(of an unknown version)"}`;
+}
+
+function notVerified(release: string): MeshError {
+  return new MeshError("policy_unsupported", `${release} is not known to keep from using tools when told to.`);
 }
 
 function unstarted({ message, suggestion }: MeshError): MeshError {
