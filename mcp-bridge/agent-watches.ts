@@ -37,7 +37,8 @@ export class Watches {
         : await this.toolbox.client.call("GET /v1/agents/:session", { machine, params: { session }, query, signal });
     const earlier = this.#watches.get(session);
     const watch = earlier && !earlier.stop.signal.aborted ? earlier : undefined;
-    const wanted = isLiveState(helper?.state ?? "") ? (on ?? watch?.kinds ?? ["end" as const]) : [];
+    const usual: Kind[] = Array.isArray(off) && off.length > 0 ? [] : ["end"];
+    const wanted = isLiveState(helper?.state ?? "") ? (on ?? watch?.kinds ?? usual) : [];
     const kinds = wanted.filter((kind) => !Array.isArray(off) || !off.includes(kind));
     if (kinds.length === 0) {
       watch?.stop.abort();

@@ -66,6 +66,7 @@ for (const generation of Object.keys(GENERATIONS)) {
     await until("the notifications", () => notices.length === 3);
     t.match(notices, [{ event: { kind: "tool" } }, { event: { kind: "tool" } }, { sessionId, event: { kind: "end" } }]);
     t.match(await call("agent_session_watch", { off: true }), { watching: { length: 0 }, recent: { length: 3 } });
+    t.strictSame((await call("agent_session_watch", { off: ["tool"] })).watching, [], "dropping a kind starts nothing");
 
     const { turn } = await call("agent_message_send", { text: "wait" });
     t.match((await call("agent_session_read", { since: turn.since, kinds: ["message"], await_ms: 60_000 })).events, [
