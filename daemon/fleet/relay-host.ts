@@ -169,7 +169,7 @@ export function planRelay({
       : refuse(`${typed} is not an http(s):// URL.`);
   if (url.href !== `${url.origin}/`)
     refuse("A relay's URL is only a scheme, a host and a port: the engine asks for /relay there.");
-  if (["0.0.0.0", "[::]"].includes(url.hostname))
+  if (["0.0.0.0", "[::]"].includes(url.hostname) || url.port === "0")
     refuse("The URL must be the address at which other machines reach this one.");
   const isHttps = url.protocol === "https:";
   const tls = certFile !== undefined && keyFile !== undefined ? { certFile, keyFile } : undefined;

@@ -130,6 +130,7 @@ t.test("arguments", async (t) => {
       );
       return !relay || (relay.port >= 1 && relay.port <= 65535 && URL.canParse(relay.url));
     },
+    { examples: [["a:0", undefined]] },
   );
   await holds(t, "a location loses no character", [textOf("a", ":", "/", "\\", "~", ".", "\n")], (text) => {
     const { machine, path } = parseLocation(text, "/here", "linux");

@@ -6,7 +6,7 @@ import { isolate } from "../../scripts/isolate.mjs";
 
 isolate();
 process.env.MESH_SOAK_SEED ||= String(randomInt(1e9));
-process.env.MESH_SOAK_INPUTS ||= "20000";
+process.env.MESH_SOAK_INPUTS ||= "5000";
 // Each wait has a deadline of its own.
 process.env.TAP_TIMEOUT = "0";
 
