@@ -2,18 +2,7 @@
  * One daemon a folder. Locks are numbered files and only the highest counts. A stale one is never replaced in place:
  * its successor is created, which only one of several starting daemons can do.
  */
-import {
-  accessSync,
-  constants,
-  existsSync,
-  linkSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  rmSync,
-  writeFileSync,
-} from "node:fs";
+import { existsSync, linkSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { errnoOf, MeshError, messageOf } from "../api/errors.js";
 import { folderIdentity } from "../api/locate.js";
@@ -49,9 +38,12 @@ export function acquireLock(home: string): Holder {
 
 function writeDraft(draft: string, self: Holder): void {
   try {
-    // Making a folder on a read-only disk fails with a misleading "no such file".
-    accessSync(dirname(dirname(draft)), constants.W_OK);
-    mkdirSync(dirname(draft), { recursive: true, mode: 0o700 });
+    try {
+      // Not recursive, which would report a read-only or full disk as a missing folder.
+      mkdirSync(dirname(draft), { mode: 0o700 });
+    } catch (error) {
+      if (errnoOf(error) !== "EEXIST") throw error;
+    }
     writeFileSync(draft, JSON.stringify(self), { mode: 0o600 });
   } catch (error) {
     throw new MeshError("persist_failed", `Could not write the lock in ${dirname(draft)}: ${messageOf(error)}.`);
