@@ -25,7 +25,9 @@ export async function timed(work) {
 export function isAlive(pid) {
   try {
     process.kill(pid, 0);
-    return process.platform !== "linux" || !/\) Z /.test(readFileSync(`/proc/${pid}/stat`, "latin1"));
+    if (process.platform !== "linux") return true;
+    // A process shows as a zombie while its other threads still hold its ports.
+    return !/\) Z /.test(readFileSync(`/proc/${pid}/stat`, "latin1")) || readdirSync(`/proc/${pid}/task`).length > 1;
   } catch {
     return false;
   }
