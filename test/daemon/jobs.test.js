@@ -124,6 +124,7 @@ t.test("a full disk does not kill the job, nor hide its end", needsRoot("mount")
   mkdirSync(box.meshHome);
   execFileSync("mount", ["-t", "tmpfs", "-o", "size=2m", "tmpfs", box.meshHome]);
   t.teardown(() => execFileSync("umount", ["-l", box.meshHome]));
+  t.teardown(() => box.mesh("down"));
   const id = await (await box.up()).ok("job", "start", "local", "yes | head -c 9000000; echo Traceback; exit 3");
   t.equal((await box.mesh("job", "wait", "local", id)).code, 3);
   t.match(await box.json("job", "logs", "local", id), {
