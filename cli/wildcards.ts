@@ -4,6 +4,8 @@ import { MAX_SOURCES } from "../daemon/api/limits.js";
 import { matcher } from "../daemon/api/patterns.js";
 
 const WILDCARD = /[*?]|\[.+\]/s;
+/** A source that says it is Windows could have such a name read as a path. */
+const NOT_ONE_NAME = /^\.\.?$|[/\\]/;
 
 /**
  * The paths on `machine` that a shell would make of `typed`, or `typed` itself when there are none. Names are matched
@@ -11,10 +13,13 @@ const WILDCARD = /[*?]|\[.+\]/s;
  */
 export async function expandWildcards(client: DaemonClient, machine: string, typed: string): Promise<string[]> {
   let paths = [""];
+  let isExpanding = false;
   const parts = typed.split(/(?<=\/)/);
   for (const [index, part] of parts.entries()) {
     const pattern = part.replace(/\/$/, "");
-    if (!WILDCARD.test(pattern)) {
+    // After a wildcard, a plain name counts only where it exists.
+    isExpanding ||= WILDCARD.test(pattern);
+    if (!isExpanding || /^\.{0,2}$/.test(pattern)) {
       paths = paths.map((path) => path + part);
       continue;
     }
@@ -46,7 +51,9 @@ async function namesFitting(
       if (name === pattern) return [name];
       const isHidden = name.startsWith(".") && !pattern.startsWith(".");
       const isWrongKind = onlyFolders && type !== "directory" && type !== "symlink";
-      if (!isHidden && !isWrongKind && !/^\.\.?$|\//.test(name) && fits(name, false)) names.push(name);
+      if (isHidden || isWrongKind || !fits(name, false)) continue;
+      if (NOT_ONE_NAME.test(name)) throw unsafeName(folder, name);
+      names.push(name);
     }
     after = page?.nextAfter ?? null;
   }
@@ -56,6 +63,16 @@ async function namesFitting(
 function asNoMatch(error: unknown): undefined {
   if (MeshError.from(error).is("file_not_found", "invalid_argument")) return undefined;
   throw error;
+}
+
+function unsafeName(folder: string, name: string): MeshError {
+  return new MeshError(
+    "invalid_argument",
+    `The pattern matches "${name}" in ${folder}, which could be taken for a path.`,
+    {
+      suggestion: "Name that file exactly, or copy its folder with -r.",
+    },
+  );
 }
 
 function tooMany(typed: string): MeshError {

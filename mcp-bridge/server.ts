@@ -1,3 +1,4 @@
+import { setFlagsFromString } from "node:v8";
 import { McpServer } from "@modelcontextprotocol/server";
 import { serveStdio } from "@modelcontextprotocol/server/stdio";
 import { DaemonClient } from "../daemon/api/client.js";
@@ -46,6 +47,8 @@ export function serveBridge({ tools = Object.keys(FAMILIES), machines }: BridgeO
     });
   });
   const client = machines ? new ConfinedClient(machines) : new DaemonClient();
+  // A call's path runs too rarely to be optimised, and is slow in the interpreter.
+  setFlagsFromString("--always-sparkplug");
   serveStdio(() => {
     const server = new McpServer(
       { name: "mesh", version: VERSION },

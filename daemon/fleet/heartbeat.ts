@@ -6,6 +6,8 @@ import { within } from "../async.js";
 import type { Link } from "../net/link.js";
 
 const INTERVAL_MS = 3000;
+/** The end that pinged last waits this much longer, so the two take turns and a link costs one exchange an interval. */
+const TURN_MS = 250;
 /** While a ping is unanswered. */
 const RETRY_MS = 500;
 /** Outlasts a dozen lost pings and a change of network, and still shows a pulled cable within 15 s. */
@@ -35,6 +37,7 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
   /** How far the peer's clock is ahead of ours. Shown by `doctor`; never used to decide trust. */
   skewMs: number | undefined;
   #unanswered = 0;
+  #pongAt = -Infinity;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(
@@ -96,13 +99,19 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
     } catch {
       return;
     }
-    if (beat.ping !== undefined) this.#send({ pong: beat.ping, clock: Date.now() });
+    if (beat.ping !== undefined) {
+      this.#send({ pong: beat.ping, clock: Date.now() });
+      // A peer of a release that does not take turns must still be pinged now and then, for the round trip.
+      const isFresh = performance.now() - this.#pongAt < 2 * INTERVAL_MS;
+      if (this.#unanswered === 0 && isFresh) this.#schedule(INTERVAL_MS);
+    }
     const rtt = performance.now() - (beat.pong ?? Infinity);
     if (rtt >= 0 && rtt < DEAD_AFTER_MS) {
       this.rttMs = rtt;
+      this.#pongAt = performance.now();
       this.skewMs = beat.clock === undefined ? undefined : beat.clock + rtt / 2 - Date.now();
       this.#unanswered = 0;
-      this.#schedule(INTERVAL_MS);
+      this.#schedule(INTERVAL_MS + TURN_MS);
       this.emit("pong");
     }
     this.emit("news", beat);

@@ -43,8 +43,8 @@ export class Locator {
     const ids = [...this.#missing].filter((id) => !this.peers.get(id)?.session);
     this.#missing.clear();
     this.#timer = undefined;
-    const sessions = ids.length > 0 ? this.peers.fleetSessions().sort(() => Math.random() - 0.5) : [];
-    for (const { link } of sessions.slice(0, ASKED_AT_ONCE)) {
+    const sessions = ids.length > 0 ? this.peers.someFleetSessions(ASKED_AT_ONCE) : [];
+    for (const { link } of sessions) {
       link
         .open()
         .then((stream) => callOn(stream, "POST /peer/locate", { body: { ids } }))

@@ -1,3 +1,4 @@
+import { randomInt } from "node:crypto";
 import { EventEmitter } from "node:events";
 import type { MachineId } from "../../certs/identity.js";
 import type { Reply } from "../api/contract.js";
@@ -77,6 +78,12 @@ export class Peers extends EventEmitter<PeersEvents> {
   /** Sessions with the fleet's other machines. */
   fleetSessions(): Session[] {
     return this.all().flatMap((peer) => (this.trust.fellow(peer.id) && peer.session) || []);
+  }
+
+  /** Up to `count` of them, chosen at random. */
+  someFleetSessions(count: number): Session[] {
+    const sessions = this.fleetSessions();
+    return sessions.slice(0, count).flatMap(() => sessions.splice(randomInt(sessions.length), 1));
   }
 
   /** Tells every peer this machine's present addresses and profile. */

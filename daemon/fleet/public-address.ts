@@ -8,6 +8,7 @@ import { networkInterfaces } from "node:os";
 import { parseSocketAddress } from "../../certs/addresses.js";
 import type { MachineId } from "../../certs/identity.js";
 import { ignore } from "../async.js";
+import type { Link } from "../net/link.js";
 import type { Network } from "../net/network.js";
 import { hostOf } from "../net/path.js";
 import type { Peers } from "./peers.js";
@@ -21,6 +22,8 @@ const ASK_AGAIN_MS = [100, 250, 500, 1000, 1500, 2000];
 export class PublicAddress {
   /** Addresses other than its own interfaces' at which this machine has been seen, by who saw it. */
   readonly reports = new Map<MachineId, string>();
+  /** Most heartbeats repeat the last report, and judging one takes a look at every interface. */
+  #lastHeard = new WeakMap<Link, string>();
   #declared: string[] = [];
   #timers: NodeJS.Timeout[] = [];
 
@@ -33,9 +36,12 @@ export class PublicAddress {
       const route = trust.fellow(link.peer) && link.route();
       return route && !route.isRelay ? { seenAt: route.address } : {};
     });
-    peers.on("news", ({ link }, { seenAt }) => this.#heard(link.peer, seenAt));
+    peers.on("news", ({ link }, { seenAt }) => this.#heard(link, seenAt));
     peers.on("session", ({ link }) => this.#isRelayHost(link.peer) && this.#askSoon());
-    network.on("moved", () => this.#askSoon());
+    network.on("moved", () => {
+      this.#lastHeard = new WeakMap();
+      this.#askSoon();
+    });
   }
 
   /** A relay's host is at its URL, even where its provider puts a NAT in front of it. */
@@ -47,9 +53,12 @@ export class PublicAddress {
     this.#publish();
   }
 
-  #heard(peer: MachineId, address: string | undefined): void {
-    if (!address || address === this.reports.get(peer) || !this.trust.fellow(peer) || !parseSocketAddress(address))
-      return;
+  #heard(link: Link, address: string | undefined): void {
+    if (!address || address === this.#lastHeard.get(link)) return;
+    const { peer } = link;
+    if (!this.trust.fellow(peer) || !parseSocketAddress(address)) return;
+    this.#lastHeard.set(link, address);
+    if (address === this.reports.get(peer)) return;
     if (isOwnAddress(address) && !this.reports.has(peer)) return;
     this.reports.delete(peer);
     if (!isOwnAddress(address)) this.reports.set(peer, address);

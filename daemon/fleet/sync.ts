@@ -17,6 +17,8 @@ const PUSH_DEADLINE_MS = 2000;
 const PULL_DEADLINE_MS = 30_000;
 /** Gives the author's own push time to arrive, so that a change does not set every machine pulling from every other. */
 const ECHO_DELAY_MS = 150;
+/** Each that had missed the change pulls it and echoes in turn, so a few are enough. */
+const ECHO_PEERS = 4;
 
 export type JobsOf = (owners: readonly MachineId[]) => Omit<LeftJob, "machine">[];
 
@@ -43,7 +45,7 @@ export class RosterSync {
       if (before === trust.roster || this.#echo) return;
       this.#echo = setTimeout(() => {
         this.#echo = undefined;
-        for (const { heartbeat } of peers.fleetSessions()) heartbeat.ping();
+        for (const { heartbeat } of peers.someFleetSessions(ECHO_PEERS)) heartbeat.ping();
       }, ECHO_DELAY_MS);
     });
   }

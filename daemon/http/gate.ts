@@ -44,11 +44,12 @@ export class Gate {
       }
     });
     // The body may have taken a while to arrive, and trust may have ended meanwhile.
-    app.addHook("preHandler", (request, _reply, done) => {
+    app.addHook("preHandler", (request, reply, done) => {
       const visit = this.#visitOf(request);
       try {
         visit.signal.throwIfAborted();
         visit.isBeingServed = visit.isWork;
+        visit.response = reply.raw;
         if (visit.needs.includes("fleet")) visit.require("fleet");
         done();
       } catch (error) {

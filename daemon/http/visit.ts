@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import type { ServerResponse } from "node:http";
 import type { MachineId } from "../../certs/identity.js";
 import type { Capability } from "../api/capabilities.js";
 import { MeshError } from "../api/errors.js";
@@ -20,6 +21,7 @@ export class Visit implements Caller {
   action = "request";
   /** Its handler has it, and sets any further deadline. */
   isBeingServed = false;
+  response: ServerResponse | undefined;
   readonly needs: Need[] = [];
   readonly #controller = new AbortController();
   #detail: Detail = {};
@@ -104,7 +106,9 @@ export class Visit implements Caller {
   }
 
   onClosed(): void {
-    this.conclude(this.stream.writableFinished ? "ok" : "cancelled");
+    // A caller that has its whole answer may go before the stream has been closed in good order.
+    const isAnswered = this.stream.writableFinished || (this.response?.writableEnded && !this.stream.hasDroppedOutput);
+    this.conclude(isAnswered ? "ok" : "cancelled");
     this.#controller.abort(CALLER_GONE);
   }
 }

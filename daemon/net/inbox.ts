@@ -26,7 +26,10 @@ export class Inbox {
     const fresh = bytes.subarray(this.received - offset);
     if (fresh.length === 0) return false;
     this.received += fresh.length;
-    if (this.#pieces.push(fresh) > MAX_PIECES) this.#pieces.push(Buffer.concat(this.#pieces.splice(0)));
+    // A sliver that has to wait must not keep the whole of its buffer alive.
+    const isSliver = this.#pieces.length > 0 && 4 * fresh.length < fresh.buffer.byteLength;
+    if (this.#pieces.push(isSliver ? Buffer.from(new Uint8Array(fresh).buffer) : fresh) > MAX_PIECES)
+      this.#pieces.push(Buffer.concat(this.#pieces.splice(0)));
     return true;
   }
 

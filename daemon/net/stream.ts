@@ -37,6 +37,8 @@ export class MeshStream extends Duplex {
   /** A server offers a lane only to a caller that the gate has let in. */
   mayUseLane = false;
   hasUsedLane = false;
+  /** Whether it was let go of before all that was written had been sent. */
+  hasDroppedOutput = false;
 
   readonly #inbox = new Inbox(FIRST_WINDOW);
   #wirePosition = 0;
@@ -79,6 +81,7 @@ export class MeshStream extends Duplex {
 
   override _writev(chunks: { chunk: Buffer }[], callback: Callback): void {
     // A server may answer early and go. As its answer is still to be read, what is written meanwhile is dropped.
+    this.hasDroppedOutput ||= this.#isLettingGo && chunks.some(({ chunk }) => chunk.length > 0);
     if (this.#isLettingGo) return void setImmediate(callback);
     for (const { chunk } of chunks) this.#outbox.add(chunk);
     this.#waiter = { isDone: () => this.#outbox.next === this.#outbox.end, callback };
@@ -132,7 +135,7 @@ export class MeshStream extends Duplex {
       this.#wirePosition += bytes.length;
     } else if (type === Frame.end) {
       [this.#inbox.total] = decodeOffsets(payload);
-      if (this.hasUsedLane) this.#sendCredit();
+      if (this.#seeker?.hasSought) this.#sendCredit();
     } else if (type === Frame.credit) {
       const [limit = 0, received = 0] = decodeOffsets(payload);
       // Unconfirmed bytes are kept, so a peer may not have more of them than a window, whatever it offers.
@@ -157,9 +160,11 @@ export class MeshStream extends Duplex {
   }
 
   #accept(offset: number, bytes: Buffer): void {
-    if (!this.#inbox.accept(offset, bytes) || !this.hasUsedLane) return;
+    // The other side may have got a lane even when this one has not, and then waits for confirmations.
+    if (!this.#inbox.accept(offset, bytes) || !this.#seeker?.hasSought) return;
     if (this.#inbox.isComplete) this.#sendCredit();
-    else if (!this.#confirmTimer) this.#confirmTimer = setTimeout(() => this.#sendCredit(), CONFIRM_MS);
+    else if (this.hasUsedLane && !this.#confirmTimer)
+      this.#confirmTimer = setTimeout(() => this.#sendCredit(), CONFIRM_MS);
   }
 
   /** A lane's backlog is handed over a piece each turn of the event loop, so that a keystroke never waits for all of it. */
@@ -213,6 +218,7 @@ export class MeshStream extends Duplex {
     clearTimeout(this.#confirmTimer);
     this.#lane?.close();
     this.#seeker?.takeAnswer(null);
+    this.hasDroppedOutput = this.#outbox.next < this.#outbox.end;
     this.#outbox.clear();
     void this.#pump();
   }
@@ -265,6 +271,7 @@ export class MeshStream extends Duplex {
   #useLane(socket: Duplex): void {
     if (this.#isLettingGo) return void socket.destroy();
     this.hasUsedLane = true;
+    const carriedBefore = this.#carried;
     this.#lane = new Lane(socket, this.#outbox, {
       onData: (offset, bytes) => {
         this.#guard(() => this.#accept(offset, bytes));
@@ -273,8 +280,8 @@ export class MeshStream extends Duplex {
       onSent: () => this.#wake(),
       onClosed: () => {
         this.#lane = undefined;
-        this.#seeker?.startOver(this.#carried);
         this.#outbox.rewind();
+        this.#seeker?.startOver(this.#carried, this.#carried - carriedBefore);
         this.#sendOffsets(Frame.position, this.#outbox.next);
       },
     });

@@ -3,13 +3,19 @@ import { execFileSync, spawn } from "node:child_process";
 import { readFileSync, statSync } from "node:fs";
 import { errnoOf } from "../api/errors.js";
 
+let boot: string | undefined;
+
+/** On Linux, text that differs for each boot of each machine. */
+export function bootId(): string {
+  return (boot ??= readFileSync("/proc/sys/kernel/random/boot_id", "latin1").trim());
+}
+
 /** Text that differs for any other process that ever has this pid. Undefined when the process is gone. */
 export function processStamp(pid: number): string | undefined {
   try {
     if (process.platform === "linux") {
-      const boot = readFileSync("/proc/sys/kernel/random/boot_id", "latin1").trim();
       const stat = parseProcStat(readFileSync(`/proc/${pid}/stat`, "latin1"));
-      return stat.isDead ? undefined : `${boot}:${stat.startTicks}`;
+      return stat.isDead ? undefined : `${bootId()}:${stat.startTicks}`;
     }
     const [program, args] = stampCommand(process.platform, pid);
     // ps prints local time in the local language; both can change between two calls.

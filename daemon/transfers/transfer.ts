@@ -118,7 +118,7 @@ export class RunningTransfer {
       exclude = [],
     } = this.request;
     const names = paths.map((path) =>
-      meansContents(path) ? null : (this.isSourceWindows ? win32 : posix).basename(path),
+      meansContents(path, this.isSourceWindows) ? null : (this.isSourceWindows ? win32 : posix).basename(path),
     );
     const hashKey = randomBytes(16).toString("hex");
     const sendOrders: Message<"sendOrders"> = { hashKey, paths, recursive, move, exclude, moved: [...this.#moved] };

@@ -152,6 +152,11 @@ t.test("wildcards in a remote source", async (t) => {
   };
   t.strictSame(await fetched("logs", "atlas:r*/*/*.log"), ["a.log", "b.log"]);
   t.strictSame(await fetched("literal", "atlas:~/runs/[id].tsx"), ["[id].tsx"]);
+  t.strictSame(await fetched("some", "atlas:runs/*/d.txt"), ["d.txt"]);
+  atlas.write("runs/trap\\./.profile", "");
+  t.match(await laptop.mesh("cp", "-r", "atlas:runs/trap*", "logs"), { code: 1, stderr: /taken for a path/ });
+  await laptop.ok("cp", "-r", "atlas:runs/trap\\.", "some");
+  t.strictSame(readdirSync(laptop.path("some")), ["d.txt", "trap\\."], "a backslash is part of a name");
   t.match(await laptop.mesh("cp", "atlas:runs/*.none", "."), { code: 1, stderr: /runs\/\*.none does not exist/ });
 });
 

@@ -343,6 +343,13 @@ t.test("host mode needs consent, outside a container, and no peer can give it", 
   t.strictSame([isInContainer(atlas.path("wsl")), isInContainer(atlas.path("podman"))], [false, true]);
 });
 
+t.test("an allowed folder within another cannot be turned into a way out", async (t) => {
+  symlinkSync(atlas.path("work-other"), atlas.path("work/was-a-folder"));
+  configure(atlas, { workspaces: ["~/work", "~/work/was-a-folder"] });
+  t.match(await api.refused.open({ workspace: "work-other" }), { code: "workspace_denied" });
+  configure(atlas);
+});
+
 t.test("nested mode: the command line that Docker is given, and its refusal", async (t) => {
   t.match(await api.refused.open({ mode: "nested" }), { code: "nested_unavailable", message: /no image/ });
   const gemini = { env: { GEMINI_API_KEY: "hush" } };

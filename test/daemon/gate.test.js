@@ -130,6 +130,20 @@ t.test("the audit trail has who did what and how it ended, and can be followed",
   );
 });
 
+t.test("a call that was answered is audited as ok, from this machine too", async (t) => {
+  for (const machine of [atlas, laptop]) await machine.ok("job", "ls", "atlas");
+  const listings = await until("both entries", async () => {
+    const found = (await atlas.json("audit")).entries.filter(
+      ({ action, outcome }) => action === "job.list" && outcome !== "refused",
+    );
+    return found.length >= 2 && found.slice(-2);
+  });
+  t.strictSame(
+    listings.map(({ outcome }) => outcome),
+    ["ok", "ok"],
+  );
+});
+
 t.test("a stranger's streams, bytes and time are capped", async (t) => {
   const stranger = await startRogue(t);
   const closed = (link) => until("the link to be closed", () => link.isClosed, 12_000);

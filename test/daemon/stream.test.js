@@ -1,8 +1,10 @@
 import { once } from "node:events";
+import { Duplex } from "node:stream";
 import { setImmediate as turn } from "node:timers/promises";
 import fc from "fast-check";
 import t from "tap";
 import { FrameDecoder, frameHeader } from "../../dist/daemon/api/frames.js";
+import { Inbox } from "../../dist/daemon/net/inbox.js";
 import { MeshStream } from "../../dist/daemon/net/stream.js";
 import { encodeOffsets, wirePair } from "../../dist/daemon/net/wire.js";
 import { EndsOfText } from "../../dist/daemon/services/exec/ends.js";
@@ -98,4 +100,41 @@ t.test("a peer that ignores its window is cut off", async (t) => {
   void near.write([frameHeader(0, 2_000_000), Buffer.alloc(2_000_000)]);
   await closed(server);
   t.match(server.errored, { code: "bad_reply" });
+});
+
+/** Streams whose caller is given lanes that swallow everything, and whose server never gets one. */
+function pairWithBlackHoles() {
+  const [near, far] = wirePair();
+  const holes = [];
+  const hole = () => new Duplex({ read() {}, write: (_bytes, _encoding, done) => done() });
+  const broker = {
+    offer: (ask) => ask({}).then(() => holes[holes.push(hole()) - 1]),
+    answer: async (_offer, reply) => void reply({}),
+  };
+  const server = Object.assign(new MeshStream(far, "server", broker), { mayUseLane: true });
+  return { caller: new MeshStream(near, "caller", broker), server, holes };
+}
+
+t.test("lanes that carry nothing are tried ever more rarely, and the stream still ends", async (t) => {
+  const { caller, server, holes } = pairWithBlackHoles();
+  const finished = once(caller.end(Buffer.alloc(20_000_000)), "finish");
+  let received = 0;
+  await once(
+    server.on("data", ({ length }) => (received += length)),
+    "end",
+  );
+  await finished;
+  t.equal(received, 20_000_000);
+  t.ok(holes.length > 0 && holes.length <= 2, `${holes.length} lanes`);
+});
+
+t.test("slivers that wait do not hold the buffers that they came in", async (t) => {
+  const inbox = new Inbox(1_000_000);
+  inbox.accept(0, Buffer.alloc(32_768));
+  for (let offset = 1; offset <= 100; offset++) inbox.accept(offset, Buffer.alloc(32_768));
+  const held = Array.from({ length: 101 }, () => inbox.take().buffer.byteLength);
+  t.equal(
+    held.reduce((sum, bytes) => sum + bytes),
+    32_768 + 100,
+  );
 });

@@ -117,8 +117,8 @@ async function move({ laptop, atlas }, name, roll) {
   mkdirSync(to.path(name));
   const request = { sourceMachine: from.name, sourcePaths: [`${name}/tree`], destMachine: to.name, destPath: name };
 
-  async function run(overwrite = false) {
-    const reply = await attempt(laptop, "POST", "/v1/transfers/run", { ...request, move: true, overwrite });
+  async function run() {
+    const reply = await attempt(laptop, "POST", "/v1/transfers/run", { ...request, move: true });
     return reply.status === 200 ? JSON.parse(String(reply.bytes).trim().split("\n").at(-1)) : reply.body;
   }
   const holds = (machine, [path, bytes]) => {
@@ -130,7 +130,7 @@ async function move({ laptop, atlas }, name, roll) {
     // The source is looked at first, as it is deleted last.
     for (const file of files) assert.ok(holds(from, file) | holds(to, file), `${file[0]} is lost`);
     if (status !== "done" && existsSync(from.path(name, "tree"))) {
-      const again = await run(true);
+      const again = await run();
       assert.equal(again.status, "done", JSON.stringify(again));
     }
     assert.deepEqual(readdirSync(from.path(name)), [], "the source has gone");
@@ -140,7 +140,7 @@ async function move({ laptop, atlas }, name, roll) {
     rmSync(to.path(name), { recursive: true });
     return status === "done";
   }
-  return { parties: [laptop, atlas], run: () => run(), check };
+  return { parties: [laptop, atlas], run, check };
 }
 
 /** Two jobs, whose starts are repeated, and a plain command, which must never be. */

@@ -7,6 +7,7 @@ import { MeshError } from "../../dist/daemon/api/errors.js";
 import { readBody, send } from "../../dist/daemon/api/exchange.js";
 import { over } from "../../dist/daemon/fleet/peer-call.js";
 import { Network } from "../../dist/daemon/net/network.js";
+import { until } from "./wait.js";
 
 export const PROTOCOL = { oldest: 1, newest: 1 };
 
@@ -41,7 +42,8 @@ export async function startRogue(t, identity = Identity.generate()) {
 
   /** One request on a connection of its own. */
   async function call(machine, ...request) {
-    const link = await dial(machine);
+    // A stranger that connects too often is turned away for a moment.
+    const link = await until("a connection", () => dial(machine));
     try {
       return await ask(link, ...request);
     } finally {

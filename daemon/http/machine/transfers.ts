@@ -8,10 +8,10 @@ import type { Gate } from "../gate.js";
 export function mountTransferRoutes(gate: Gate, { paths, partials }: Services): void {
   gate.route("GET /v1/transfer/send", ({ request, reply, caller }) => {
     const stream = acceptStream(request, reply);
-    serveEnd(stream, caller, "source", () => new Sender(stream, caller, paths).run());
+    serveEnd(stream, caller, "source", (onOrders) => new Sender(stream, caller, paths).run(onOrders));
   });
   gate.route("GET /v1/transfer/receive", ({ request, reply, caller }) => {
     const stream = acceptStream(request, reply);
-    serveEnd(stream, caller, "dest", () => new Receiver(stream, caller, paths, partials).run());
+    serveEnd(stream, caller, "dest", (onOrders) => new Receiver(stream, caller, paths, partials).run(onOrders));
   });
 }

@@ -10,15 +10,17 @@ export interface LaneBroker {
 export const LARGE_BYTES = 96 * 1024;
 /** After a search that found nothing, how much more is carried before the next. */
 const RETRY_BYTES = 1024 * 1024;
+const LONGEST_PAUSE_BYTES = 128 * 1024 * 1024;
 /** Data on the wire takes so much of the processor that it delays the lane, so the first search gets this head start. */
 const HEAD_START_MS = 40;
 
 /** When one stream asks for a lane, and its one search at a time. */
 export class LaneSeeker {
   isSeeking = false;
+  hasSought = false;
   #askAt = LARGE_BYTES;
   #headStart: NodeJS.Timeout | undefined;
-  #hasSought = false;
+  #pause = LARGE_BYTES;
   #onAnswer: ((answer: unknown) => void) | undefined;
 
   constructor(
@@ -53,15 +55,16 @@ export class LaneSeeker {
     this.#follow(this.broker.answer(offer, sendAnswer));
   }
 
-  /** A stream that has lost its lane must prove large again. */
-  startOver(carried: number): void {
-    this.#askAt = carried + LARGE_BYTES;
+  /** After a lane's death. One that got next to nothing across may be a black hole, and each try at it costs a second. */
+  startOver(carried: number, carriedByLane: number): void {
+    this.#pause = carriedByLane >= LARGE_BYTES ? LARGE_BYTES : Math.min(16 * this.#pause, LONGEST_PAUSE_BYTES);
+    this.#askAt = carried + this.#pause;
   }
 
   #follow(search: Promise<Duplex | undefined>): void {
     this.isSeeking = true;
-    if (!this.#hasSought) this.#headStart = setTimeout(() => this.#endHeadStart(), HEAD_START_MS);
-    this.#hasSought = true;
+    if (!this.hasSought) this.#headStart = setTimeout(() => this.#endHeadStart(), HEAD_START_MS);
+    this.hasSought = true;
     void search.then((socket) => {
       this.isSeeking = false;
       if (socket) this.owner.onFound(socket);

@@ -33,7 +33,7 @@ export class Policy {
   require({ workspace, mode }: Place, settings = this.settings()): string {
     const real = this.#resolve(workspace);
     // One answer for all that lies outside, so that it tells nothing of what is there.
-    if (real === undefined || !settings.workspaces.some((allowed) => isInside(real, this.#resolve(allowed)))) {
+    if (real === undefined || !this.#outermost(settings.workspaces).some((allowed) => isInside(real, allowed))) {
       const allowed = settings.workspaces.join(", ") || "none yet";
       throw new MeshError(
         "workspace_denied",
@@ -101,6 +101,20 @@ export class Policy {
       set(["providers", name], before, command && { ...command, env: before?.env });
     }
     if (changes.length > 0) writeAgentSettings(this.surroundings.home, changes);
+  }
+
+  /** A helper could put a link in the place of an allowed folder that lies within another, so such a one adds nothing. */
+  #outermost(workspaces: string[]): (string | undefined)[] {
+    const folders = workspaces.map((path) => ({
+      named: this.surroundings.launcher.resolvePath(path),
+      real: this.#resolve(path),
+    }));
+    const isInner = (named: string): boolean =>
+      folders.some(
+        (other) =>
+          other.named !== named && [other.named, other.real].some((path) => path !== named && isInside(named, path)),
+      );
+    return folders.filter(({ named }) => !isInner(named)).map(({ real }) => real);
   }
 
   #with(workspaces: string[], folder: string): string[] {

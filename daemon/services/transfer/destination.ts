@@ -179,7 +179,8 @@ export class Destination {
     if (existing && !existing.isDirectory())
       throw new MeshError("file_exists", `${shown(path)} already exists, and is not a folder.`);
     if (existing && this.paths.isStateFolder(shown(path))) throw protectedPath(shown(path));
-    if (!existing) mkdirSync(raw(path), 0o700);
+    // Nobody else may write in it meanwhile. A second try that may replace nothing leaves it with this mode.
+    if (!existing) mkdirSync(raw(path), 0o700 | (mode & 0o055));
     // A folder that only receives another's contents, or that may not be replaced, keeps its own mode.
     if (existing && !this.#isNewTree && ((root && path === this.#path) || !this.orders.overwrite)) return () => {};
     if (existing && (mode & 0o700) !== 0o700) attempt(() => chmodSync(raw(path), existing.mode | 0o700));

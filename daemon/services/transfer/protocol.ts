@@ -6,7 +6,7 @@
  * An entry has one name and no path: a folder is entered by listing it and left by a `leave`. A sender therefore has
  * no way to speak of anything outside the destination.
  */
-import { readFileSync, type Stats } from "node:fs";
+import type { Stats } from "node:fs";
 import { hostname } from "node:os";
 import type { Duplex } from "node:stream";
 import { z } from "zod";
@@ -15,6 +15,7 @@ import { FrameDecoder, messageFrame, parseMessage } from "../../api/frames.js";
 import { SystemText } from "../../api/routes/spec.js";
 import { parseReply } from "../../api/validate.js";
 import { onAbort } from "../../async.js";
+import { bootId } from "../../platform/processes.js";
 import type { Caller } from "../caller.js";
 
 export const TransferFrame = {
@@ -35,6 +36,7 @@ export const TransferFrame = {
 
 /** Entries listed and not yet stored. */
 export const LISTING_WINDOW = 4096;
+const ORDERS_MS = 30_000;
 export const MAX_DEPTH = 256;
 export const PARTIAL_PREFIX = ".mesh-partial-";
 
@@ -131,7 +133,12 @@ export async function* framesOf(stream: Duplex): AsyncGenerator<[number, Buffer]
 }
 
 /** Runs one end of a transfer, and closes its stream with the failure if there is one. */
-export function serveEnd(stream: Duplex, caller: Caller, side: "source" | "dest", work: () => Promise<void>): void {
+export function serveEnd(
+  stream: Duplex,
+  caller: Caller,
+  side: "source" | "dest",
+  work: (onOrders: () => void) => Promise<void>,
+): void {
   const close = (last?: Buffer): unknown => stream.writableEnded || stream.end(last, () => stream.destroy());
   const fail = (cause: unknown): void => {
     const error = MeshError.from(cause);
@@ -141,14 +148,15 @@ export function serveEnd(stream: Duplex, caller: Caller, side: "source" | "dest"
     );
   };
   onAbort(caller.signal, () => fail(caller.signal.reason));
-  work().then(() => close(), fail);
+  const deadline = setTimeout(() => fail(new MeshError("invalid_argument", "No orders came.")), ORDERS_MS);
+  stream.once("close", () => clearTimeout(deadline));
+  work(() => clearTimeout(deadline)).then(() => close(), fail);
 }
 
 /** The sender's failure, which the receiver passes back to the caller. */
 export class SourceError extends MeshError {}
 
-const HOST =
-  process.platform === "linux" ? readFileSync("/proc/sys/kernel/random/boot_id", "latin1").trim() : hostname();
+const HOST = process.platform === "linux" ? bootId() : hostname();
 
 /**
  * One of these is equal for one file however it is reached: the first by two daemons on one computer, the second by

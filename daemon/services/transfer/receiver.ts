@@ -73,7 +73,7 @@ export class Receiver {
     private readonly partials: Partials,
   ) {}
 
-  async run(): Promise<void> {
+  async run(onOrders: () => void): Promise<void> {
     const { stream, caller } = this;
     const report = (): unknown =>
       stream.writable &&
@@ -87,6 +87,7 @@ export class Receiver {
           caller.signal.throwIfAborted();
           if (!job) {
             const orders = read("receiveOrders", payload);
+            onOrders();
             caller.begin({ path: orders.path, names: orders.names.slice(0, 20).join(", ") });
             job = { orders, destination: new Destination(orders, this.paths, this.partials) };
           } else if (type === TransferFrame.done) {

@@ -48,7 +48,7 @@ export class Sender {
     private readonly paths: Paths,
   ) {}
 
-  async run(): Promise<void> {
+  async run(onOrders: () => void): Promise<void> {
     let orders: Message<"sendOrders"> | undefined;
     return new Promise((resolve, reject) => {
       const listen = async (): Promise<void> => {
@@ -58,6 +58,7 @@ export class Sender {
             else if (type === TransferFrame.want) this.#onWanted(read("want", payload));
             else if (type === TransferFrame.stored) await this.#onStored(read("stored", payload), orders.move);
           }
+          if (orders) onOrders();
           this.#news.emit("news");
         }
       };

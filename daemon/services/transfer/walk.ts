@@ -104,8 +104,9 @@ export function* walk(
 }
 
 /** Whether a path has no name of its own, such as `.`, `~` or a root. */
-export function meansContents(path: string): boolean {
-  return /(^|[/\\])\.{1,2}[/\\]*$|^(~|[a-z]:)?[/\\]*$/i.test(path);
+export function meansContents(path: string, isWindows = process.platform === "win32"): boolean {
+  const plain = isWindows ? path.replaceAll("\\", "/").replace(/^[a-z]:(?=\/*$)/i, "") : path;
+  return /(^|\/)\.{1,2}\/*$|^~?\/*$/.test(plain);
 }
 
 function targetOf(path: string, isMove: boolean): string[] | undefined {
