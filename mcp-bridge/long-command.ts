@@ -1,7 +1,9 @@
 import type { DaemonClient } from "../daemon/api/client.js";
 import { messageOf } from "../daemon/api/errors.js";
-import { MAX_WAIT_SEC, PAGE_BYTES, type LogPage, type StartJob } from "../daemon/api/routes/jobs.js";
-import { startJob } from "./tools/jobs.js";
+import { MAX_WAIT_SEC } from "../daemon/api/limits.js";
+import { PAGE_BYTES, type LogPage, type StartJob } from "../daemon/api/routes/jobs.js";
+import { startJob } from "../daemon/api/start-job.js";
+import { joinEnds } from "../daemon/api/text.js";
 
 /** A command that may outlast the call runs as a job, and is answered in the shape of any other command. */
 export async function runAsJob(
@@ -36,7 +38,7 @@ export async function runAsJob(
       status: state.timedOut ? "timed_out" : state.status,
       exitCode: state.exitCode,
       signal: state.signal,
-      stdout: tail ? `${head.content}\n[... ${stdoutOmittedBytes} bytes left out ...]\n${tail.content}` : head.content,
+      stdout: tail ? joinEnds(head.content, stdoutOmittedBytes, tail.content) : head.content,
       truncated: tail !== undefined,
       stdoutOmittedBytes,
       nextOffsetBytes: (tail ?? head).nextOffsetBytes,

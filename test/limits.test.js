@@ -2,7 +2,7 @@
 import { spawn } from "node:child_process";
 import { mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import t from "tap";
-import { identify } from "../dist/daemon/services/keeper.js";
+import { identify } from "../dist/daemon/platform/process-id.js";
 import { loadSettings } from "../dist/daemon/state/settings.js";
 import { startFleet } from "./support/machine.js";
 import { startLiar } from "./support/rogue.js";

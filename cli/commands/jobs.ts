@@ -1,16 +1,15 @@
-import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import type { Command } from "commander";
 import { DaemonClient } from "../../daemon/api/client.js";
-import { isPassing, pause, repeatIfLost } from "../../daemon/api/retry.js";
+import { isPassing, pause } from "../../daemon/api/retry.js";
 import type { Job, LogPage } from "../../daemon/api/routes/jobs.js";
+import { startJob } from "../../daemon/api/start-job.js";
 import { formatAgo, formatBytes, formatDuration } from "../../daemon/api/text.js";
 import { collectVariable, commandLine, define, defineReport, parseCount, parseDuration } from "../arguments.js";
 import { print, printJson, printTable, report, say, write } from "../output.js";
 import { localExitCode, TIMED_OUT } from "../remote-command.js";
 
 const WAIT_SEC = 40;
-const START_PATIENCE_MS = 20_000;
 const CANCELLED = 143;
 
 interface StartOptions {
@@ -52,23 +51,11 @@ export function register(program: Command): void {
         self: Command,
       ) => {
         const command = commandLine(words, self);
-        const body = {
-          command,
-          name,
-          cwd,
-          env,
-          gpuIndex: gpu,
-          timeoutSec: timeout,
-          elevated,
-          idempotencyKey: randomUUID(),
-        };
-        report(
-          await repeatIfLost(() => client.call("POST /v1/jobs", { machine, body }), START_PATIENCE_MS),
-          ({ jobId }) => {
-            print(jobId);
-            say(`Started. To follow it: mesh job logs -f ${machine} ${jobId}`);
-          },
-        );
+        const request = { command, name, cwd, env, gpuIndex: gpu, timeoutSec: timeout, elevated };
+        report(await startJob(client, machine, request), ({ jobId }) => {
+          print(jobId);
+          say(`Started. To follow it: mesh job logs -f ${machine} ${jobId}`);
+        });
       },
     );
 

@@ -9,7 +9,7 @@ export const STREAM_PROTOCOL = "mesh-stream";
 const HEADER_BYTES = 5;
 const FIRST_MESSAGE_TYPE = 16;
 /** Holds the largest command line and environment that a system will run. */
-export const MAX_MESSAGE_BYTES = 1024 * 1024;
+const MAX_MESSAGE_BYTES = 1024 * 1024;
 
 export function frameHeader(type: number, length: number): Buffer {
   const header = Buffer.allocUnsafe(HEADER_BYTES);

@@ -5,3 +5,6 @@ export const MAX_INPUT_BYTES = 512 * 1024;
 
 /** Paths named in one transfer. */
 export const MAX_SOURCES = 5000;
+
+/** The longest that one request may wait for news, which lets a tool answer within 50 s. */
+export const MAX_WAIT_SEC = 45;

@@ -34,3 +34,7 @@ export function plural(count: number, noun: string): string {
 export function shellQuote(word: string): string {
   return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
 }
+
+export function joinEnds(start: string, omittedBytes: number, end: string): string {
+  return `${start}\n[... ${omittedBytes} bytes left out ...]\n${end}`;
+}

@@ -6,6 +6,8 @@ import { within } from "../async.js";
 import type { Link } from "../net/link.js";
 
 const INTERVAL_MS = 3000;
+/** In a large fleet idle links are pinged less often: this much apart for each peer, and still well before they count as dead. */
+const IDLE_MS = { perPeer: 100, most: 9000 };
 /** The end that pinged last waits this much longer, so the two take turns and a link costs one exchange an interval. */
 const TURN_MS = 250;
 /** While a ping is unanswered. */
@@ -36,6 +38,7 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
   rttMs: number | undefined;
   /** How far the peer's clock is ahead of ours. Shown by `doctor`; never used to decide trust. */
   skewMs: number | undefined;
+  #intervalMs = INTERVAL_MS;
   #unanswered = 0;
   #pongAt = -Infinity;
   #timer: NodeJS.Timeout | undefined;
@@ -43,17 +46,19 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
   constructor(
     private readonly link: Link,
     private readonly ourNews: () => News,
+    private readonly peerCount: () => number,
   ) {
     super();
     this.setMaxListeners(0);
     link.on("datagram", (bytes) => this.#receive(bytes));
+    link.on("busy", () => this.#intervalMs > INTERVAL_MS && this.#unanswered === 0 && this.#schedule(INTERVAL_MS));
     link.once("close", () => clearTimeout(this.#timer));
     this.#tick();
   }
 
   /** Silent for longer than a healthy link ever is. */
   get isSuspect(): boolean {
-    return this.link.silentMs > INTERVAL_MS + RETRY_MS + 2 * (this.rttMs ?? 0);
+    return this.link.silentMs > this.#intervalMs + RETRY_MS + 2 * (this.rttMs ?? 0);
   }
 
   ping(): void {
@@ -83,6 +88,12 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
     this.#schedule(RETRY_MS);
   }
 
+  #rest(extraMs: number): void {
+    const idleMs = this.link.openStreams > 0 ? 0 : Math.min(IDLE_MS.perPeer * this.peerCount(), IDLE_MS.most);
+    this.#intervalMs = Math.max(INTERVAL_MS, idleMs);
+    this.#schedule(this.#intervalMs + extraMs);
+  }
+
   #schedule(ms: number): void {
     clearTimeout(this.#timer);
     if (!this.link.isClosed) this.#timer = setTimeout(() => this.#tick(), ms);
@@ -102,8 +113,8 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
     if (beat.ping !== undefined) {
       this.#send({ pong: beat.ping, clock: Date.now() });
       // A peer of a release that does not take turns must still be pinged now and then, for the round trip.
-      const isFresh = performance.now() - this.#pongAt < 2 * INTERVAL_MS;
-      if (this.#unanswered === 0 && isFresh) this.#schedule(INTERVAL_MS);
+      const isFresh = performance.now() - this.#pongAt < 2 * this.#intervalMs;
+      if (this.#unanswered === 0 && isFresh) this.#rest(0);
     }
     const rtt = performance.now() - (beat.pong ?? Infinity);
     if (rtt >= 0 && rtt < DEAD_AFTER_MS) {
@@ -111,7 +122,7 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
       this.#pongAt = performance.now();
       this.skewMs = beat.clock === undefined ? undefined : beat.clock + rtt / 2 - Date.now();
       this.#unanswered = 0;
-      this.#schedule(INTERVAL_MS + TURN_MS);
+      this.#rest(TURN_MS);
       this.emit("pong");
     }
     this.emit("news", beat);

@@ -153,7 +153,7 @@ export class Peers extends EventEmitter<PeersEvents> {
 
     link.trust();
     const ourNews = (): News => this.reporters.reduce((news, report) => ({ ...news, ...report(link) }), {});
-    const session = { link, instance: hello.instance, heartbeat: new Heartbeat(link, ourNews) };
+    const session = { link, instance: hello.instance, heartbeat: new Heartbeat(link, ourNews, () => this.#peers.size) };
     session.heartbeat.on("news", (news) => {
       this.book.sighted(peer.id, Date.now());
       if (news.twin && this.trust.fellow(peer.id)) this.#ownTwinSeenAt = Date.now();

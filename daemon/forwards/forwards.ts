@@ -11,7 +11,7 @@ export class Forwards {
   readonly #open = new Map<string, Forwarder>();
   #starting = 0;
 
-  constructor(private readonly apiPort: () => number) {}
+  constructor(private readonly services: { readonly apiPort: number }) {}
 
   /** `gone` aborts when whoever asked is no longer there to hear of it. */
   async open(remote: Remote, request: OpenForward, gone: AbortSignal): Promise<Forwarder> {
@@ -20,7 +20,7 @@ export class Forwards {
         suggestion: "Close one with: mesh forward close ID",
       });
     }
-    const forwarder = new Forwarder(remote, planRoute(request, remote, this.apiPort()));
+    const forwarder = new Forwarder(remote, planRoute(request, remote, this.services.apiPort));
     onAbort(gone, () => forwarder.close());
     this.#starting++;
     try {

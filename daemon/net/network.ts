@@ -18,7 +18,7 @@ import { tryUdpPort } from "./ports.js";
 import type { RelayChoice } from "./relay/choice.js";
 import { Tethers } from "./relay/tethers.js";
 
-export const DEFAULT_PORT = 8781;
+const DEFAULT_PORT = 8781;
 /** The engine's close waits up to 3 s for dials in progress. */
 const RELEASE_DEADLINE_MS = 5000;
 /** Long enough for the close packets to leave. */

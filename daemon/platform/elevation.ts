@@ -6,7 +6,7 @@ import type { Launch } from "./spawn.js";
 const CHECK_MS = 10_000;
 
 /** `variables` are those that the caller set. They go by name, since sudo logs its arguments. */
-export function withSudo(launch: Launch, variables: string[]): Launch {
+function withSudo(launch: Launch, variables: string[]): Launch {
   const kept = [...new Set(["LANG", ...variables])].join(",");
   return {
     ...launch,

@@ -4,40 +4,13 @@
  * finds it only through its folder.
  */
 import { spawn } from "node:child_process";
-import { readFileSync } from "node:fs";
 import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 import { MeshError, messageOf } from "../api/errors.js";
 import { ignore, within } from "../async.js";
-import { isOwnProcess, processStamp } from "../platform/processes.js";
-
-export interface ProcessId {
-  pid: number;
-  stamp: string;
-  isSudo?: boolean;
-}
+import { identify, type ProcessId } from "../platform/process-id.js";
 
 const START_DEADLINE_MS = 20_000;
-
-export function identify(pid: number): ProcessId {
-  return { pid, stamp: processStamp(pid) ?? "" };
-}
-
-/** False for a later process that has been given the same pid. */
-export function isRunning(id: ProcessId | undefined): boolean {
-  return id !== undefined && isOwnProcess(id.pid, id.stamp) && (process.platform === "linux" || isStillSame(id));
-}
-
-/** Where a stamp costs a subprocess, it is checked again only now and then. */
-const checkedAt = new Map<string, number>();
-const RECHECK_MS = 10_000;
-
-function isStillSame({ pid, stamp }: ProcessId): boolean {
-  const key = `${pid} ${stamp}`;
-  if (performance.now() - (checkedAt.get(key) ?? -Infinity) < RECHECK_MS) return true;
-  if (checkedAt.size > 1000) checkedAt.clear();
-  return processStamp(pid) === stamp && Boolean(checkedAt.set(key, performance.now()));
-}
 
 /** `record` runs before the keeper has its orders, so no work ever starts that is not on record. */
 export async function startKeeper(
@@ -95,24 +68,5 @@ export async function runKeeper<Orders>(start: (orders: Orders | undefined) => P
     process.stdout.write("{}");
   } catch (error) {
     process.stdout.write(JSON.stringify({ error: MeshError.from(error) }), () => process.exit(1));
-  }
-}
-
-/** A file that a keeper or the daemon wrote whole; undefined when it is missing or unreadable. */
-export function readNote<Note>(path: string): Note | undefined {
-  try {
-    return JSON.parse(readFileSync(path, "utf8")) as Note;
-  } catch {
-    return undefined;
-  }
-}
-
-/** For a write that a full disk may refuse. Returns whether it worked. */
-export function attempt(action: () => void): boolean {
-  try {
-    action();
-    return true;
-  } catch {
-    return false;
   }
 }

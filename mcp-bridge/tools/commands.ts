@@ -1,8 +1,8 @@
 import { z } from "zod";
+import { MAX_WAIT_SEC } from "../../daemon/api/limits.js";
 import { runAsJob } from "../long-command.js";
 import { MachineArgument, type Toolbox } from "../toolbox.js";
 
-const LONGEST_WAIT_SEC = 45;
 /** 8 KB from each end. */
 const KEPT_BYTES = 16 * 1024;
 
@@ -26,8 +26,8 @@ export function addCommandTools(toolbox: Toolbox): void {
       merge_output: z.boolean().optional().describe("Interleave stderr into stdout"),
       elevated: z.boolean().optional().describe("Run as root, where that machine's owner has granted it"),
     },
-    run: ({ machine_id, timeout_sec = LONGEST_WAIT_SEC, merge_output, ...rest }, { signal }) =>
-      timeout_sec > LONGEST_WAIT_SEC
+    run: ({ machine_id, timeout_sec = MAX_WAIT_SEC, merge_output, ...rest }, { signal }) =>
+      timeout_sec > MAX_WAIT_SEC
         ? runAsJob(toolbox.client, machine_id, { ...rest, timeoutSec: timeout_sec }, signal)
         : toolbox.client.call("POST /v1/machines/:machine/exec", {
             params: { machine: machine_id },

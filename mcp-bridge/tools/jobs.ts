@@ -1,19 +1,11 @@
-import { randomUUID } from "node:crypto";
 import { z } from "zod";
-import type { DaemonClient } from "../../daemon/api/client.js";
-import { repeatIfLost } from "../../daemon/api/retry.js";
-import { MAX_WAIT_SEC, type Job, type StartJob } from "../../daemon/api/routes/jobs.js";
+import { MAX_WAIT_SEC } from "../../daemon/api/limits.js";
+import { startJob } from "../../daemon/api/start-job.js";
 import { MachineArgument, type Toolbox } from "../toolbox.js";
 
-const START_PATIENCE_MS = 20_000;
 /** About 16 KB of them. */
 const LISTED_JOBS = 50;
 const target = { machine_id: MachineArgument, job_id: z.string() };
-
-export function startJob(client: DaemonClient, machine: string, request: StartJob, signal?: AbortSignal): Promise<Job> {
-  const body = { ...request, idempotencyKey: request.idempotencyKey ?? randomUUID() };
-  return repeatIfLost(() => client.call("POST /v1/jobs", { machine, body, signal }), START_PATIENCE_MS);
-}
 
 export function addJobTools(toolbox: Toolbox): void {
   const { client } = toolbox;

@@ -1,55 +1,69 @@
-// How fast a change reaches a whole fleet, and what the fleet costs each machine while idle. It needs 6 GB of memory.
+// How fast a change reaches a whole fleet, and what the fleet costs each machine while idle.
 import { readFileSync, statSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { DaemonClient } from "../../dist/daemon/api/client.js";
 import { Machine } from "../../test/support/machine.js";
 import { memoryOf, until } from "../../test/support/wait.js";
 import { print, processorMs } from "./measure.mjs";
 
 const SIZES = [10, 100];
+/** A hundred would not fit a small machine. In one, each daemon would be slowed by all the others' waits on the engine. */
+const PROCESSES = 10;
 const SETTLE_MS = 15_000;
 const WATCH_MS = 15_000;
 const PATIENCE_MS = 120_000;
 
 export async function fleet(t) {
+  const host = new Machine(t, "host");
+  const script = fileURLToPath(new URL("crowd.mjs", import.meta.url));
+  const crowds = Array.from({ length: PROCESSES }, () => host.spawn([process.execPath, script]));
+  const sum = (measure) => crowds.reduce((total, { pid }) => total + measure(pid), 0);
   let count = 0;
-  const start = () => new Machine(t, `m${++count}`).up();
+  async function start() {
+    const [home, crowd] = [host.path(`m${++count}`), crowds[count % PROCESSES]];
+    crowd.stdin.write(`${home}\n`);
+    await until("a daemon", () => crowd.output().includes(`started ${home}.`), PATIENCE_MS);
+    return new DaemonClient(home);
+  }
   const founder = await start();
   const members = [founder];
-  const admit = async (newcomer) => {
-    const { code } = await founder.call("POST", "/v1/invites");
-    await newcomer.call("POST", "/v1/join", { code });
-  };
-  const sum = (measure) => members.reduce((total, { daemon }) => total + measure(daemon.pid), 0);
+  async function admit(newcomer) {
+    const { code } = await founder.call("POST /v1/invites", { body: {} });
+    await newcomer.call("POST /v1/join", { body: { code } });
+  }
 
   for (const size of SIZES) {
-    while (members.length < size) {
-      const newcomer = await start();
+    const visitor = await start();
+    const newcomers = [];
+    while (members.length + newcomers.length < size) newcomers.push(await start());
+    const unlinked = sum(memoryOf);
+    for (const newcomer of newcomers) {
       await admit(newcomer);
-      members.push(newcomer);
-      await linked(newcomer, members.length);
+      await linked(newcomer, members.push(newcomer));
       if (process.env.TRACE) console.error(members.length, performance.now() | 0);
     }
-    const visitor = await start();
     await sleep(SETTLE_MS);
     const before = { bytes: loopbackBytes(), ms: sum(processorMs) };
     await sleep(WATCH_MS);
     const row = (what, unit, figure) => print(`Fleet of ${size}: ${what}`, unit, figure);
     row("idle traffic that a machine sends", "kB/s", (loopbackBytes() - before.bytes) / WATCH_MS / size);
     row("its idle processor time", "% of a core", (100 * (sum(processorMs) - before.ms)) / WATCH_MS / size);
-    row("its resident memory", "MB", sum(memoryOf) / size);
+    row("the memory that joining it adds", "MB", (sum(memoryOf) - unlinked) / size);
 
     row("a join reaches all", "ms", await timeToReach(members, size + 1, () => admit(visitor)));
     await linked(visitor, size + 1);
     await sleep(SETTLE_MS / 3);
-    const remove = () => founder.call("DELETE", `/v1/machines/${visitor.id}`);
+    const { id } = await visitor.call("GET /v1/daemon", {});
+    const remove = () => founder.call("DELETE /v1/machines/:machine", { params: { machine: id } });
     row("a removal reaches all", "ms", await timeToReach(members, size, remove));
-    await visitor.ok("down");
   }
 }
 
 function linked(machine, size) {
-  const online = async () => (await machine.machines()).filter(({ status }) => status === "online").length;
-  return until(`${machine.name}'s links`, async () => (await online()) === size, PATIENCE_MS);
+  const online = async () =>
+    (await machine.call("GET /v1/machines", {})).machines.filter(({ status }) => status === "online").length;
+  return until("every link", async () => (await online()) === size, PATIENCE_MS);
 }
 
 /** Until the last machine has stored the change, by the time of its file. */
@@ -57,8 +71,8 @@ async function timeToReach(members, size, change) {
   const startedAt = Date.now();
   await change();
   for (const member of members)
-    await until("the change", async () => (await member.call("GET", "/v1/daemon")).fleetSize === size, PATIENCE_MS);
-  return Math.max(...members.map((member) => statSync(member.path(".mesh/trust.json")).mtimeMs)) - startedAt;
+    await until("the change", async () => (await member.call("GET /v1/daemon", {})).fleetSize === size, PATIENCE_MS);
+  return Math.max(...members.map(({ home }) => statSync(`${home}/trust.json`).mtimeMs)) - startedAt;
 }
 
 function loopbackBytes() {

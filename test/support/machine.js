@@ -15,9 +15,10 @@ import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { isRunning } from "../../dist/daemon/platform/process-id.js";
 import { endTree } from "../../dist/daemon/platform/process-tree.js";
-import { isRunning, readNote } from "../../dist/daemon/services/keeper.js";
 import { lockHolder } from "../../dist/daemon/state/lock.js";
+import { readNote } from "../../dist/daemon/state/notes.js";
 import { until, untilGone } from "./wait.js";
 
 export const CLI = fileURLToPath(new URL("../../dist/cli/mesh.cjs", import.meta.url));

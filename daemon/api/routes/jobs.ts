@@ -1,8 +1,8 @@
 import { z } from "zod";
+import { MAX_WAIT_SEC } from "../limits.js";
 import { Command, MAX_TIMEOUT_SEC } from "./exec.js";
 import { Environment, QueryCount, QueryFlag, QuerySeconds, SystemText, Time, type MachineRouteSpec } from "./spec.js";
 
-export const MAX_WAIT_SEC = 45;
 export const PAGE_BYTES = 16 * 1024;
 
 const JobId = z.string().regex(/^job-[0-9a-f]{12}$/, "is not a job's id");

@@ -1,9 +1,10 @@
 import { z } from "zod";
+import { MAX_WAIT_SEC } from "../limits.js";
 import { Command } from "./exec.js";
 import { Environment, Ok, QueryCount, QueryFlag, SystemText, Time } from "./spec.js";
 import type { MachineRouteSpec, RouteSpec } from "./spec.js";
 
-export const MAX_WAIT_MS = 45_000;
+export const MAX_WAIT_MS = MAX_WAIT_SEC * 1000;
 
 const Size = z.object({ cols: z.int().min(2).max(1000), rows: z.int().min(1).max(500) });
 const TerminalId = z.string().regex(/^[0-9a-f]{12}-[0-9a-f]{10}$/, "is not a terminal's id");

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { MAX_SOURCES } from "../limits.js";
+import { MAX_SOURCES, MAX_WAIT_SEC } from "../limits.js";
 import { Ok, QuerySeconds, SystemText, type MachineRouteSpec, type RouteSpec } from "./spec.js";
 
 const Path = SystemText.min(1).max(4096);
@@ -52,7 +52,7 @@ export const transferLocalRoutes = {
   "GET /v1/transfers/:transfer": {
     summary: "One transfer, waiting for its end if asked",
     params,
-    query: z.strictObject({ waitSec: QuerySeconds.pipe(z.number().max(45)).optional() }),
+    query: z.strictObject({ waitSec: QuerySeconds.pipe(z.number().max(MAX_WAIT_SEC)).optional() }),
     reply: Transfer,
   },
   "DELETE /v1/transfers/:transfer": { summary: "Cancel a transfer", params, reply: Ok.extend(Transfer.shape) },

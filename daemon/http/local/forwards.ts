@@ -9,11 +9,12 @@ import { HERE, type Remote } from "../../forwards/route.js";
 import { readControl, tell } from "../../services/forward/control.js";
 import { join } from "../../services/forward/join.js";
 import { refuseApiPort } from "../../services/forward/sockets.js";
+import type { Services } from "../../services/services.js";
 import { acceptStream, callerGone, route } from "../app.js";
 import type { Machines } from "./machines.js";
 
-export function mountForwards(app: FastifyInstance, machines: Machines, fleet: Fleet, apiPort: () => number): void {
-  const forwards = new Forwards(apiPort);
+export function mountForwards(app: FastifyInstance, machines: Machines, fleet: Fleet, services: Services): void {
+  const forwards = new Forwards(services);
   const remote = (typed: string): Remote => {
     const machine = machines.resolve(typed);
     return {
@@ -51,7 +52,7 @@ export function mountForwards(app: FastifyInstance, machines: Machines, fleet: F
 
   // The general proxy would end a stream that was cut as if it were whole.
   route(app, "GET /v1/forwards/pipe", async ({ query: { machine, ...query }, request, reply }) => {
-    refuseApiPort(query.port, apiPort(), HERE);
+    refuseApiPort(query.port, services.apiPort, HERE);
     const stream = await remote(machine).stream("GET /v1/ports/connect", { query }, callerGone(reply));
     try {
       join(acceptStream(request, reply) as Socket, stream);

@@ -60,7 +60,7 @@ export class LocalServer {
     mountExec(app, machines);
     mountSessions(app, machines, fleet.directory);
     mountTransfers(app, machines, fleet.directory);
-    mountForwards(app, machines, fleet, () => this.port);
+    mountForwards(app, machines, fleet, services);
     mountScreenSwitch(app, services, fleet);
     mountAgentSettings(app, services, fleet);
     mountStatus(app, machines, fleet);

@@ -7,7 +7,7 @@ import { readExactly } from "../sockets.js";
 import { Meeting, SETUP_MS, TOKEN_BYTES } from "./meeting.js";
 
 /** Each may hold two windows of data. */
-export const MAX_LANES = 16;
+const MAX_LANES = 16;
 const MAX_UNCLAIMED = 64;
 
 export class Lanes {

@@ -9,7 +9,7 @@ import { MeshError } from "../../api/errors.js";
 import type { Turn } from "../../api/routes/agents.js";
 import { formatDuration } from "../../api/text.js";
 import { ignore, within } from "../../async.js";
-import { attempt } from "../keeper.js";
+import { attempt } from "../../state/notes.js";
 import { Refusal, type Connection, type Listener } from "./connection.js";
 import type { StoredHelper, TurnEnd } from "./stored-helper.js";
 import { Transcript } from "./transcript.js";

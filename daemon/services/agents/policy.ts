@@ -5,7 +5,7 @@ import { MeshError } from "../../api/errors.js";
 import type { AgentSettingsView, ChangeAgentSettings, HelperSummary } from "../../api/routes/agents.js";
 import { isInContainer } from "../../platform/container.js";
 import { readAgentSettings, writeAgentSettings, type AgentSettings } from "../../state/agent-settings.js";
-import { attempt } from "../keeper.js";
+import { attempt } from "../../state/notes.js";
 import type { Surroundings } from "./folder.js";
 import { listProviders } from "./providers.js";
 

@@ -2,7 +2,7 @@ import { readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { AGENT_LIMITS } from "../../api/agent-limits.js";
 import { errnoOf, MeshError, messageOf } from "../../api/errors.js";
-import { readNote } from "../keeper.js";
+import { readNote } from "../../state/notes.js";
 import { AgentFolder, makeFolder, unavailable } from "./folder.js";
 import { HelperRecord, RECORD_FILE, StoredHelper } from "./stored-helper.js";
 

@@ -5,8 +5,8 @@ import { z } from "zod";
 import { isLiveState } from "../../api/agent-limits.js";
 import type { MeshError } from "../../api/errors.js";
 import { Helper, HelperSummary, Turn, type Usage } from "../../api/routes/agents.js";
+import { attempt } from "../../state/notes.js";
 import { replaceJson } from "../../state/replace.js";
-import { attempt } from "../keeper.js";
 import { EventLog, type NewEvent } from "./event-log.js";
 
 export const RECORD_FILE = "helper.json";

@@ -1,4 +1,5 @@
 /** Keeping the start and the end of output of any size. */
+import { joinEnds } from "../../api/text.js";
 import { fromWholeCharacter, toWholeCharacter } from "../../api/utf8.js";
 
 /** The last `capacity` bytes added. */
@@ -78,6 +79,6 @@ export class EndsOfText {
     const room = Math.floor((this.maxBytes - MARK_BYTES) / 2);
     const [start, end] = [toWholeCharacter(head.subarray(0, room)), fromWholeCharacter(tail.subarray(-room))];
     const omittedBytes = this.#total - start.length - end.length;
-    return { text: `${start.toString()}\n[... ${omittedBytes} bytes left out ...]\n${end.toString()}`, omittedBytes };
+    return { text: joinEnds(start.toString(), omittedBytes, end.toString()), omittedBytes };
   }
 }

@@ -13,7 +13,7 @@ import type { Launcher } from "../launcher.js";
 import { Output } from "./output.js";
 
 /** Between the polite signal and the forceful one. */
-export const KILL_GRACE_MS = 1000;
+const KILL_GRACE_MS = 1000;
 const START_DEADLINE_MS = 30_000;
 const PROBE_MS = 300;
 

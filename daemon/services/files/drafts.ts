@@ -5,7 +5,7 @@ import { readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { ignore } from "../../async.js";
 import { subfolder } from "../../state/folder.js";
-import { attempt } from "../keeper.js";
+import { attempt } from "../../state/notes.js";
 
 const PREFIX = ".mesh-write-";
 

@@ -1,6 +1,6 @@
 /** What a job's folder holds. Supervisors of earlier releases go on writing these, so they may only gain fields. */
+import type { ProcessId } from "../../platform/process-id.js";
 import type { Launch } from "../../platform/spawn.js";
-import type { ProcessId } from "../keeper.js";
 
 export const JobFile = {
   /** `JobRecord`, by the daemon, before the job starts. */

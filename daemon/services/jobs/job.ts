@@ -3,8 +3,9 @@ import { basename, join } from "node:path";
 import { PAGE_BYTES, type Job, type LogPage, type ReadLog } from "../../api/routes/jobs.js";
 import { fromWholeCharacter, toWholeCharacter } from "../../api/utf8.js";
 import { pollUntil } from "../../async.js";
+import { isRunning, type ProcessId } from "../../platform/process-id.js";
 import { endTree } from "../../platform/process-tree.js";
-import { isRunning, readNote, type ProcessId } from "../keeper.js";
+import { readNote } from "../../state/notes.js";
 import { CANCEL_GRACE_MS, JOB_VARIABLE, JobFile, type JobEnd, type JobRecord } from "./folder.js";
 import { listSegments, readLog } from "./log.js";
 

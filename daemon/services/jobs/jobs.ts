@@ -13,7 +13,7 @@ import type { Launcher } from "../launcher.js";
 import { JOB_VARIABLE, JobFile, type JobOrders, type JobRecord } from "./folder.js";
 import { StoredJob } from "./job.js";
 
-export const MAX_RUNNING_JOBS = 256;
+const MAX_RUNNING_JOBS = 256;
 /** Far longer than Node takes to start. */
 const ORPHAN_WAIT_MS = 10_000;
 const KEEP_MS = 7 * 86_400_000;

@@ -5,7 +5,7 @@
 import { closeSync, openSync, readdirSync, readSync, rmSync, statSync, writeSync } from "node:fs";
 import { join } from "node:path";
 
-export const MAX_LOG_BYTES = 256 * 1024 * 1024;
+const MAX_LOG_BYTES = 256 * 1024 * 1024;
 const SEGMENT_BYTES = 16 * 1024 * 1024;
 /** The newest output that is held in memory while the disk is full. */
 export const HELD_BYTES = 64 * 1024;

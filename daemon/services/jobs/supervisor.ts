@@ -6,10 +6,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { MeshError, messageOf } from "../../api/errors.js";
 import { ignore, within } from "../../async.js";
 import { PipeMaker } from "../../platform/pipes.js";
+import { identify } from "../../platform/process-id.js";
 import { endTree } from "../../platform/process-tree.js";
 import { spawnCommand, type Launched } from "../../platform/spawn.js";
+import { attempt, readNote } from "../../state/notes.js";
 import { replaceJson } from "../../state/replace.js";
-import { attempt, identify, readNote, runKeeper } from "../keeper.js";
+import { runKeeper } from "../keeper.js";
 import { CANCEL_GRACE_MS, JOB_VARIABLE, JobFile, type JobEnd, type JobOrders, type JobRecord } from "./folder.js";
 import { HELD_BYTES, LogWriter } from "./log.js";
 

@@ -1,7 +1,7 @@
 /** What a terminal's folder holds, and how its host is asked things. Hosts outlive upgrades, so these may only grow. */
 import type { Terminal, TerminalSize } from "../../api/routes/terminals.js";
+import type { ProcessId } from "../../platform/process-id.js";
 import type { Launch } from "../../platform/spawn.js";
-import type { ProcessId } from "../keeper.js";
 
 export const TerminalFile = {
   /** `TerminalRecord`, by the daemon. */

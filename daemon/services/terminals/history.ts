@@ -1,7 +1,7 @@
 import { MAX_SEQUENCE_BYTES, wholeLength } from "./escapes.js";
 
 /** At least this much is kept, and at most twice as much. */
-export const SCROLLBACK_BYTES = 1024 * 1024;
+const SCROLLBACK_BYTES = 1024 * 1024;
 
 /**
  * A terminal's newest output. A sequence number is a count of bytes since the terminal opened. `start` and `settled`

@@ -9,10 +9,12 @@ import { Attach, type Terminal, type TerminalSize } from "../../api/routes/termi
 import { TerminalFrame } from "../../api/terminal-stream.js";
 import { parseInput } from "../../api/validate.js";
 import { ignore, onAbort, pollUntil } from "../../async.js";
+import { isRunning, type ProcessId } from "../../platform/process-id.js";
 import { endTree } from "../../platform/process-tree.js";
+import { readNote } from "../../state/notes.js";
 import { replaceJson } from "../../state/replace.js";
 import type { Caller } from "../caller.js";
-import { isRunning, readNote, startKeeper, type ProcessId } from "../keeper.js";
+import { startKeeper } from "../keeper.js";
 import {
   CLOSE_GRACE_MS,
   HostFrame,

@@ -5,14 +5,14 @@ import { MeshError, messageOf } from "../../api/errors.js";
 import type { OpenTerminal, Terminal } from "../../api/routes/terminals.js";
 import type { Launch } from "../../platform/spawn.js";
 import { subfolder } from "../../state/folder.js";
+import { attempt } from "../../state/notes.js";
 import { replaceJson } from "../../state/replace.js";
 import { canSee, type Caller } from "../caller.js";
-import { attempt } from "../keeper.js";
 import type { Launcher } from "../launcher.js";
 import { TerminalFile } from "./folder.js";
 import { DEFAULT_SIZE, startHost, StoredTerminal } from "./terminal.js";
 
-export const MAX_TERMINALS = 64;
+const MAX_TERMINALS = 64;
 /** Finished terminals are kept this long, and no more than this many. */
 const FINISHED = { keepMs: 86_400_000, most: 64 };
 /** macOS's limit on a socket's path. */

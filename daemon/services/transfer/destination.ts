@@ -15,8 +15,8 @@ import {
 } from "node:fs";
 import { dirname, sep } from "node:path";
 import { MeshError } from "../../api/errors.js";
+import { attempt } from "../../state/notes.js";
 import { fileError, protectedPath, type Paths } from "../files/paths.js";
-import { attempt } from "../keeper.js";
 import { alreadyThere, createFresh, place, secondsOf } from "./incoming-file.js";
 import { foldedName, nameProblem } from "./names.js";
 import { borrowPartialPath, type Partials } from "./partials.js";

@@ -15,7 +15,7 @@ import {
 import { open, type FileHandle } from "node:fs/promises";
 import { promisify } from "node:util";
 import { errnoOf, MeshError } from "../../api/errors.js";
-import { attempt } from "../keeper.js";
+import { attempt } from "../../state/notes.js";
 import { Checksum } from "./checksum.js";
 import { CHUNK_BYTES, hashRange, READ_FLAGS } from "./content.js";
 import { borrowPartialPath, partialPath } from "./partials.js";
@@ -28,7 +28,7 @@ export interface Placing {
   durable: boolean;
 }
 
-export function mismatch(path: string): MeshError {
+function mismatch(path: string): MeshError {
   return new MeshError("file_changed", `${shown(path)} did not arrive as it was sent, and was not kept.`);
 }
 

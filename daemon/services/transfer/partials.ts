@@ -3,8 +3,8 @@ import { lstatSync, readdirSync, rmSync, statSync } from "node:fs";
 import { dirname, join, sep } from "node:path";
 import { MeshError } from "../../api/errors.js";
 import { subfolder } from "../../state/folder.js";
+import { attempt, readNote } from "../../state/notes.js";
 import { replaceJson } from "../../state/replace.js";
-import { attempt, readNote } from "../keeper.js";
 import { CHUNK_BYTES } from "./content.js";
 import { PARTIAL_PREFIX, raw, shown, type FileEntry } from "./protocol.js";
 

@@ -64,7 +64,7 @@ export const Entry = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("problem"), problem: Problem }),
 ]);
 
-export const Messages = {
+const Messages = {
   sendOrders: z.object({
     hashKey,
     paths: z.array(SystemText),

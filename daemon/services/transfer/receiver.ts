@@ -1,7 +1,5 @@
-import { open } from "node:fs/promises";
-import { dirname } from "node:path";
 import type { Duplex } from "node:stream";
-import { errnoOf, MeshError, type ErrorCode, type ErrorDetail } from "../../api/errors.js";
+import { MeshError, type ErrorCode, type ErrorDetail } from "../../api/errors.js";
 import { messageFrame } from "../../api/frames.js";
 import type { Caller } from "../caller.js";
 import { fileError, type Paths } from "../files/paths.js";
@@ -9,12 +7,12 @@ import { Checksum } from "./checksum.js";
 import { CHUNK_BYTES } from "./content.js";
 import { Destination } from "./destination.js";
 import { confirmSame, LargeFile, storeSmall } from "./incoming-file.js";
+import { Ledger, type Item } from "./ledger.js";
 import type { Partials } from "./partials.js";
 import {
   framesOf,
   LISTING_WINDOW,
   Pacer,
-  raw,
   read,
   shown,
   SourceError,
@@ -27,19 +25,6 @@ import {
 const PROGRESS_MS = 200;
 const MAX_SYNCING = 32;
 const MAX_FAILURES_NAMED = 20;
-
-/** An entry that has been listed and not yet reported stored. */
-interface Item {
-  state: "waiting" | "stored" | "failed";
-  path?: string;
-  file?: { entry: FileEntry; offset: number };
-  /** The file is already here, and only has to match the sender's hash. */
-  isCompared?: boolean;
-  /** The source that this entry completes. */
-  root?: number;
-  /** A folder's last touch, once all that is in it has been settled. */
-  finish?: () => void;
-}
 
 interface Arriving {
   item: Item;
@@ -54,15 +39,14 @@ interface Arriving {
 
 /** The destination's end of a transfer. */
 export class Receiver {
-  readonly #items = new Map<number, Item>();
+  readonly #ledger = new Ledger();
   readonly #syncing = new Set<Promise<void>>();
   readonly #pacer = new Pacer();
   readonly #progress: Message<"progress"> = {
     ...{ files: 0, unchanged: 0, bytesDone: 0, bytesTotal: null, bytesSent: 0 },
     ...{ failures: [], failureCount: 0, needsAnotherPass: false, isFinal: false },
   };
-  #count = 0;
-  #settled = 0;
+
   #arriving: Arriving | undefined;
   #settling = Promise.resolve();
 
@@ -111,7 +95,7 @@ export class Receiver {
 
   /** The sender's last word, once it has heard that all is stored and has deleted what was moved. */
   #conclude(destination: Destination): void {
-    if (this.#settled < this.#count || !destination.isComplete) throw senseless("ended early");
+    if (this.#ledger.size > 0 || !destination.isComplete) throw senseless("ended early");
     const { files, unchanged, bytesSent, failureCount } = this.#progress;
     if (failureCount === 0) destination.markFinished();
     this.caller.conclude(failureCount > 0 ? "failed" : "ok", {
@@ -141,7 +125,7 @@ export class Receiver {
   }
 
   async #onEntries(entries: Entry[], destination: Destination): Promise<void> {
-    if (this.#items.size + entries.length > LISTING_WINDOW) throw senseless("listed too far ahead");
+    if (this.#ledger.size + entries.length > LISTING_WINDOW) throw senseless("listed too far ahead");
     const wanted: Message<"want"> = [];
     for (const entry of entries) {
       const item: Item = { state: "failed" };
@@ -152,8 +136,8 @@ export class Receiver {
         if (MeshError.from(error).is("bad_reply")) throw error;
         this.#fail(item, error);
       }
-      if (item.file) wanted.push([this.#count, item.file.offset]);
-      this.#items.set(this.#count++, item);
+      const number = this.#ledger.add(item);
+      if (item.file) wanted.push([number, item.file.offset]);
       if (this.#pacer.isDue) await this.#pacer.rest();
     }
     if (wanted.length > 0) this.stream.write(messageFrame(TransferFrame.want, wanted));
@@ -178,7 +162,7 @@ export class Receiver {
   }
 
   #onBegin(number: number, hashKey: string): Promise<void> | undefined {
-    const item = this.#items.get(number);
+    const item = this.#ledger.get(number);
     if (this.#arriving || !item?.file || !item.path) throw senseless("sent a file that was not wanted");
     const { entry, offset } = item.file;
     item.file = undefined;
@@ -291,37 +275,14 @@ export class Receiver {
   }
 
   #settleSoon(isDurable: boolean): void {
-    if (this.#items.get(this.#settled)?.state === "waiting") return;
+    if (this.#ledger.isHeldUp) return;
     this.#settling = this.#settling
-      .then(() => this.#settle(isDurable))
+      .then(() => this.#ledger.settle(isDurable))
+      .then(
+        (stored) =>
+          void (stored && this.stream.writable && this.stream.write(messageFrame(TransferFrame.stored, stored))),
+      )
       .catch((error: unknown) => this.#stop(MeshError.from(error)));
-  }
-
-  /** Tells the sender how far everything is stored, in the order of the listing. */
-  async #settle(isDurable: boolean): Promise<void> {
-    const [failed, roots, folders, from] = [[] as number[], [] as number[], new Set<string>(), this.#settled];
-    for (
-      let item;
-      (item = this.#items.get(this.#settled)) && item.state !== "waiting";
-      this.#items.delete(this.#settled++)
-    ) {
-      if (item.state === "failed") failed.push(this.#settled);
-      else if (isDurable && item.path) folders.add(dirname(item.path));
-      if (item.state === "stored" && item.root !== undefined) roots.push(item.root);
-      item.finish?.();
-    }
-    // A new name is safe from a power cut only once its folder is synced.
-    for (const folder of process.platform === "win32" ? [] : folders) {
-      try {
-        const handle = await open(raw(folder), "r");
-        await handle.sync().finally(() => handle.close());
-      } catch (error) {
-        // EINVAL is a file system that has nothing to sync for a folder.
-        if (errnoOf(error) !== "EINVAL") throw fileError(error, shown(folder));
-      }
-    }
-    if (this.#settled > from && this.stream.writable)
-      this.stream.write(messageFrame(TransferFrame.stored, { upTo: this.#settled, failed, roots }));
   }
 }
 

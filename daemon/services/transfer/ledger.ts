@@ -1,0 +1,67 @@
+import { open } from "node:fs/promises";
+import { dirname } from "node:path";
+import { errnoOf } from "../../api/errors.js";
+import { fileError } from "../files/paths.js";
+import { raw, shown, type FileEntry, type Message } from "./protocol.js";
+
+/** An entry that has been listed and not yet reported stored. */
+export interface Item {
+  state: "waiting" | "stored" | "failed";
+  path?: string;
+  file?: { entry: FileEntry; offset: number };
+  /** The file is already here, and only has to match the sender's hash. */
+  isCompared?: boolean;
+  /** The source that this entry completes. */
+  root?: number;
+  /** A folder's last touch, once all that is in it has been settled. */
+  finish?: () => void;
+}
+
+/** The receiver's window on the listing. Entries are settled in the order in which they were listed. */
+export class Ledger {
+  readonly #items = new Map<number, Item>();
+  #count = 0;
+  #settled = 0;
+
+  get size(): number {
+    return this.#items.size;
+  }
+
+  get isHeldUp(): boolean {
+    return this.#items.get(this.#settled)?.state === "waiting";
+  }
+
+  /** Returns the entry's number. */
+  add(item: Item): number {
+    this.#items.set(this.#count, item);
+    return this.#count++;
+  }
+
+  get(number: number): Item | undefined {
+    return this.#items.get(number);
+  }
+
+  /** What to tell the sender, or undefined when nothing more is settled. */
+  async settle(isDurable: boolean): Promise<Message<"stored"> | undefined> {
+    const [failed, roots, folders, from] = [[] as number[], [] as number[], new Set<string>(), this.#settled];
+    for (let item; !this.isHeldUp && (item = this.#items.get(this.#settled)); this.#items.delete(this.#settled++)) {
+      if (item.state === "failed") failed.push(this.#settled);
+      else if (isDurable && item.path) folders.add(dirname(item.path));
+      if (item.state === "stored" && item.root !== undefined) roots.push(item.root);
+      item.finish?.();
+    }
+    for (const folder of process.platform === "win32" ? [] : folders) await syncFolder(folder);
+    return this.#settled > from ? { upTo: this.#settled, failed, roots } : undefined;
+  }
+}
+
+/** A new name is safe from a power cut only once its folder is synced. */
+async function syncFolder(folder: string): Promise<void> {
+  try {
+    const handle = await open(raw(folder), "r");
+    await handle.sync().finally(() => handle.close());
+  } catch (error) {
+    // EINVAL is a file system that has nothing to sync for a folder.
+    if (errnoOf(error) !== "EINVAL") throw fileError(error, shown(folder));
+  }
+}
