@@ -6,14 +6,14 @@ import { within } from "../async.js";
 import type { Link } from "../net/link.js";
 
 const INTERVAL_MS = 3000;
-/** In a large fleet idle links are pinged less often: this much apart for each peer, and still well before they count as dead. */
+/** In a large fleet idle links are pinged less often: this much apart for each peer. */
 const IDLE_MS = { perPeer: 100, most: 9000 };
 /** The end that pinged last waits this much longer, so the two take turns and a link costs one exchange an interval. */
 const TURN_MS = 250;
 /** While a ping is unanswered. */
 const RETRY_MS = 500;
-/** Outlasts a dozen lost pings and a change of network, and still shows a pulled cable within 15 s. */
-const DEAD_AFTER_MS = 12_000;
+/** After the interval. Outlasts a dozen lost pings and a change of network, and still shows a pulled cable within 15 s. */
+const PATIENCE_MS = 9000;
 
 const News = z.object({
   /** The sender's roster digest, for machines of its fleet. */
@@ -80,7 +80,7 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
   #tick(): void {
     if (this.link.isClosed) return;
     // After a sleep or a stall of our own, the peer gets a chance to answer first.
-    if (this.link.silentMs > DEAD_AFTER_MS && this.#unanswered > 0) {
+    if (this.link.silentMs > this.#intervalMs + PATIENCE_MS && this.#unanswered > 0) {
       return this.link.close(new MeshError("link_lost", "The link fell silent."));
     }
     if (++this.#unanswered === 4) this.emit("silent");
@@ -117,7 +117,7 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
       if (this.#unanswered === 0 && isFresh) this.#rest(0);
     }
     const rtt = performance.now() - (beat.pong ?? Infinity);
-    if (rtt >= 0 && rtt < DEAD_AFTER_MS) {
+    if (rtt >= 0 && rtt < INTERVAL_MS + PATIENCE_MS) {
       this.rttMs = rtt;
       this.#pongAt = performance.now();
       this.skewMs = beat.clock === undefined ? undefined : beat.clock + rtt / 2 - Date.now();

@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process";
-import { errnoOf, messageOf } from "../api/errors.js";
+import { messageOf } from "../api/errors.js";
+import { findProgram } from "./find-program.js";
 import type { Env } from "./login-env.js";
 
 export interface Card {
@@ -19,8 +20,15 @@ const DEADLINE_MS = 10_000;
 const MAX_OUTPUT_CHARS = 64 * 1024;
 
 export function probeNvidia(env: Env): Promise<Probe> {
+  // Looking first spares most machines a fork for every question about their status.
+  const found = findProgram("nvidia-smi", env);
+  if (!found) return Promise.resolve({ status: "none", cards: [] });
   return new Promise((resolve) => {
-    const child = spawn("nvidia-smi", ARGS, { env, stdio: ["ignore", "pipe", "pipe"], windowsHide: true });
+    const child = spawn(found.program, [...found.args, ...ARGS], {
+      env,
+      stdio: ["ignore", "pipe", "pipe"],
+      windowsHide: true,
+    });
     // A wedged driver leaves it unkillable, so the answer does not wait for its end.
     const deadline = setTimeout(() => {
       child.kill("SIGKILL");
@@ -32,9 +40,7 @@ export function probeNvidia(env: Env): Promise<Probe> {
         .setEncoding("utf8")
         .on("data", (text: string) => (output[name] = (output[name] + text).slice(0, MAX_OUTPUT_CHARS)));
     }
-    child.on("error", (error) =>
-      resolve(errnoOf(error) === "ENOENT" ? { status: "none", cards: [] } : failed(messageOf(error))),
-    );
+    child.on("error", (error) => resolve(failed(messageOf(error))));
     child.on("close", (code) => {
       clearTimeout(deadline);
       resolve(parseNvidia(code, output.stdout, output.stderr));

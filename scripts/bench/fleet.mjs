@@ -37,6 +37,7 @@ export async function fleet(t) {
     const visitor = await start();
     const newcomers = [];
     while (members.length + newcomers.length < size) newcomers.push(await start());
+    await sleep(SETTLE_MS);
     const unlinked = sum(memoryOf);
     for (const newcomer of newcomers) {
       await admit(newcomer);
@@ -60,10 +61,14 @@ export async function fleet(t) {
   }
 }
 
+/** Listing a large fleet is work too, so it is not asked for often. */
 function linked(machine, size) {
-  const online = async () =>
-    (await machine.call("GET /v1/machines", {})).machines.filter(({ status }) => status === "online").length;
-  return until("every link", async () => (await online()) === size, PATIENCE_MS);
+  const isLinked = async () => {
+    await sleep(10 * size);
+    const { machines } = await machine.call("GET /v1/machines", {});
+    return machines.filter(({ status }) => status === "online").length === size;
+  };
+  return until("every link", isLinked, PATIENCE_MS);
 }
 
 /** Until the last machine has stored the change, by the time of its file. */
