@@ -42,7 +42,6 @@ export async function fleet(t) {
     for (const newcomer of newcomers) {
       await admit(newcomer);
       await linked(newcomer, members.push(newcomer));
-      if (process.env.TRACE) console.error(members.length, performance.now() | 0);
     }
     await sleep(SETTLE_MS);
     const before = { bytes: loopbackBytes(), ms: sum(processorMs) };
