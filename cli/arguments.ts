@@ -3,9 +3,13 @@ import { InvalidArgumentError, type Command } from "commander";
 import { CAPABILITIES, DEFAULT_CAPABILITIES, type Capability } from "../daemon/api/capabilities.js";
 import { joinCommand } from "./remote-command.js";
 
-/** Adds a command, with the example that its help ends on. */
+/** Adds a command, with the example that its help and its usage errors end on. */
 export function define(parent: Command, usage: string, summary: string, example: string): Command {
-  return parent.command(usage).description(summary).addHelpText("after", `\nExample:\n  ${example}`);
+  return parent
+    .command(usage)
+    .description(summary)
+    .addHelpText("after", `\nExample:\n  ${example}`)
+    .showHelpAfterError(`Example: ${example}\nAdd --help for more.`);
 }
 
 /** The same, for a command that reports. */

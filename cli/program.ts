@@ -35,7 +35,7 @@ export async function buildProgram(command?: string): Promise<Command> {
     .enablePositionalOptions()
     .exitOverride()
     .configureOutput({ writeOut: (text) => write(process.stdout, text) })
-    .showHelpAfterError("Add --help for usage and an example.")
+    .showHelpAfterError("See the commands with: mesh --help")
     .hook("preAction", (_program, action) => setJsonMode(action.optsWithGlobals<{ json?: boolean }>().json ?? false));
   program.helpInformation = () => OVERVIEW;
   const wanted = FAMILIES.filter((family) => command !== undefined && family.commands.includes(command));

@@ -194,7 +194,8 @@ export function register(program: Command): void {
         { all, detach, purge }: Record<string, boolean | undefined>,
         self: Command,
       ) => {
-        if (ids.length > 0 === Boolean(all)) self.error("error: name the helpers or give --all, not both");
+        if (ids.length > 0 === Boolean(all))
+          self.error(`error: name the helpers or give --all${all ? ", not both" : ""}`);
         const closed = await client.call("POST /v1/agents/close", {
           machine,
           body: { sessionIds: all ? undefined : ids, all, detach, purge },
