@@ -1,7 +1,7 @@
 /** Turning what people type into values. */
 import { InvalidArgumentError, type Command } from "commander";
 import { CAPABILITIES, DEFAULT_CAPABILITIES, type Capability } from "../daemon/api/capabilities.js";
-import { joinCommand } from "./remote-command.js";
+import { joinCommand, startsWithOption } from "./remote-command.js";
 
 /** Adds a command, with the example that its help and its usage errors end on. */
 export function define(parent: Command, usage: string, summary: string, example: string): Command {
@@ -72,6 +72,7 @@ export function collectVariable(text: string, earlier: Record<string, string> = 
 }
 
 export function commandLine(words: string[], command: Command): string {
+  if (startsWithOption(words)) command.error(`error: options go before the machine; '${words[0]}' comes after it`);
   const line = joinCommand(words);
   return line === "" ? command.error("error: missing required argument 'command'") : line;
 }

@@ -5,12 +5,12 @@
  */
 import { createRequire } from "node:module";
 import { reportFailure } from "./output.js";
-import { joinCommand, runStreamed } from "./remote-command.js";
+import { joinCommand, runStreamed, startsWithOption } from "./remote-command.js";
 
 const [verb, machine = "-", ...words] = process.argv.slice(2);
 const command = joinCommand(words);
 
-if (verb === "exec" && !machine.startsWith("-") && command !== "") {
+if (verb === "exec" && !machine.startsWith("-") && command !== "" && !startsWithOption(words)) {
   runStreamed(machine, { command }, true).then(
     (code) => (process.exitCode = code),
     (error) => (process.exitCode = reportFailure(error, 255)),

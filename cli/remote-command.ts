@@ -13,6 +13,11 @@ export function joinCommand(words: string[]): string {
   return (words[0] === "--" ? words.slice(1) : words).join(" ");
 }
 
+/** An option typed after MACHINE. The target's shell would take it for one of its own. */
+export function startsWithOption([first = ""]: string[]): boolean {
+  return first !== "--" && first.startsWith("-");
+}
+
 /** Ctrl-C needs no handler: this process dies, its stream closes, and the target ends the command. */
 export async function runStreamed(machine: string, start: ExecStart, hasStdin: boolean): Promise<number> {
   const opening = messageFrame(ExecFrame.start, start);

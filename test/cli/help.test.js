@@ -51,3 +51,9 @@ for (const [shell, setUp] of [
     t.ok(await seat.shows(/mesh job start --name x atlas/));
   });
 }
+
+t.test("an option after the machine is not sent to its shell", async (t) => {
+  for (const line of ["exec atlas -t top", "exec -n atlas --cwd /tmp pwd", "job start atlas --name x true"])
+    t.match(await laptop.mesh(...line.split(" ")), { code: 2, stderr: /options go before the machine/ }, line);
+  t.equal(await laptop.ok("exec", "atlas", "--", "echo", "-t"), "-t");
+});
