@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import type { Command } from "commander";
 import { DaemonClient } from "../../daemon/api/client.js";
+import { MeshError } from "../../daemon/api/errors.js";
 import { isPassing, pause } from "../../daemon/api/retry.js";
 import type { Job, LogPage } from "../../daemon/api/routes/jobs.js";
 import { startJob } from "../../daemon/api/start-job.js";
@@ -11,6 +12,7 @@ import { localExitCode, TIMED_OUT } from "../remote-command.js";
 
 const WAIT_SEC = 40;
 const CANCELLED = 143;
+const JOB_ID = /^job-[0-9a-f]{12}$/;
 
 interface StartOptions {
   name?: string;
@@ -36,7 +38,7 @@ export function register(program: Command): void {
     "start a job and print its id",
     "mesh job start --name train --gpu 0 atlas python train.py",
   )
-    .option("--name <name>", "what mesh job ls calls it")
+    .option("--name <name>", "a name to use in place of its id")
     .option("--cwd <folder>", "where to run it (default: the home folder)")
     .option("--env <NAME=VALUE>", "set a variable; may be repeated", collectVariable)
     .option("--gpu <index>", "reserve this NVIDIA card", parseCount)
@@ -70,7 +72,7 @@ export function register(program: Command): void {
   defineReport(jobs, "status <machine> <job>", "show one job", "mesh job status --wait 30s atlas job-5e0c91d2ab34")
     .option("--wait <time>", "wait this long for it to end", parseDuration)
     .action(async (machine: string, job: string, { wait = 0 }: { wait?: number }) => {
-      report(await waitForJob(client, machine, job, wait), (found) => printJobs([found]));
+      report(await waitForJob(client, machine, await idOf(client, machine, job), wait), (found) => printJobs([found]));
     });
 
   defineReport(
@@ -81,8 +83,8 @@ export function register(program: Command): void {
   )
     .option("-f, --follow", "go on until the job ends")
     .option("--offset <bytes>", "start here; 0 is the whole log", parseCount)
-    .action((machine: string, job: string, options: { follow?: boolean; offset?: number; json?: boolean }) =>
-      printLog(client, machine, job, options),
+    .action(async (machine: string, job: string, options: { follow?: boolean; offset?: number; json?: boolean }) =>
+      printLog(client, machine, await idOf(client, machine, job), options),
     );
 
   defineReport(
@@ -91,7 +93,7 @@ export function register(program: Command): void {
     "wait for a job, and exit with its code",
     "mesh job wait atlas job-5e0c91d2ab34",
   ).action(async (machine: string, job: string) => {
-    const ended = await waitForJob(client, machine, job, Infinity);
+    const ended = await waitForJob(client, machine, await idOf(client, machine, job), Infinity);
     report(ended, () => say(ended.exitCode !== 0 && `The job ${describeEnd(ended)}.`));
     process.exitCode = localExitCode(
       ended.exitCode ?? (ended.timedOut ? TIMED_OUT : ended.status === "cancelled" ? CANCELLED : 1),
@@ -103,7 +105,8 @@ export function register(program: Command): void {
     "cancel <machine> <job>",
     "end a job and all that it started",
     "mesh job cancel atlas job-5e0c91d2ab34",
-  ).action(async (machine: string, job: string) => {
+  ).action(async (machine: string, typed: string) => {
+    const job = await idOf(client, machine, typed);
     const result = await client.call("POST /v1/jobs/:job/cancel", { machine, params: { job } });
     report(result, () =>
       say(
@@ -111,6 +114,24 @@ export function register(program: Command): void {
       ),
     );
     if (!result.confirmed) process.exitCode = 1;
+  });
+}
+
+/** A name means the job of that name that is running, or else the newest. */
+async function idOf(client: DaemonClient, machine: string, typed: string): Promise<string> {
+  if (JOB_ID.test(typed)) return typed;
+  const { jobs } = await client.call("GET /v1/jobs", { machine, query: {} });
+  const named = jobs.filter(({ name }) => name === typed);
+  const running = named.filter(({ status }) => status === "running");
+  if (running.length > 1) {
+    throw new MeshError("invalid_argument", `${running.length} running jobs on ${machine} are called "${typed}".`, {
+      suggestion: `Give one's id: ${running.map(({ jobId }) => jobId).join(", ")}`,
+    });
+  }
+  const found = running[0] ?? named[0];
+  if (found) return found.jobId;
+  throw new MeshError("not_found", `No job on ${machine} has the name or id "${typed}".`, {
+    suggestion: `See them with: mesh job ls ${machine}`,
   });
 }
 

@@ -1,0 +1,17 @@
+import t from "tap";
+import { startFleet } from "../support/machine.js";
+
+const { laptop } = await startFleet(t, ["laptop", "atlas"]);
+const start = (name, command) => laptop.ok("job", "start", "--name", name, "atlas", command);
+
+t.test("a name means the running job, or else the newest", async (t) => {
+  const [first, second] = [await start("web", "sleep 30"), await start("web", "echo second; sleep 30")];
+  t.match(await laptop.mesh("job", "cancel", "atlas", "web"), { code: 1, stderr: `${second}, ${first}` });
+  t.match(await laptop.json("job", "status", "atlas", second), { status: "running" }, "a clash ends neither");
+  await laptop.ok("job", "cancel", "atlas", second);
+  t.match(await laptop.json("job", "cancel", "atlas", "web"), { jobId: first, status: "cancelled" });
+  t.match(await laptop.json("job", "status", "atlas", "web"), { jobId: second });
+  t.equal(await laptop.ok("job", "logs", "atlas", "web"), "second");
+  t.equal((await laptop.mesh("job", "wait", "atlas", "web")).code, 143);
+  t.match(await laptop.mesh("job", "logs", "atlas", "wbe"), { code: 1, stderr: /"wbe"[^]*mesh job ls atlas/ });
+});
