@@ -190,12 +190,17 @@ async function printLog(
       if (!write(process.stdout, Buffer.from(page.content, "base64"))) await once(process.stdout, "drain");
     }
     const hasMore = page.hasMore && (!json || follow);
-    if (!hasMore && !(follow && page.status === "running")) return;
+    if (!hasMore && !(follow && page.status === "running"))
+      return say(follow && !json && page.exitCode !== 0 && `mesh: The job ${describeEnd(page)}.`);
     offsetBytes = page.nextOffsetBytes;
   }
 }
 
-function describeEnd({ status, exitCode, timedOut }: Job): string {
+function describeEnd({
+  status,
+  exitCode,
+  timedOut,
+}: Pick<Job, "status" | "exitCode"> & { timedOut?: boolean }): string {
   if (status === "exited") return `exited with ${exitCode}`;
   if (status === "cancelled") return timedOut ? "timed out" : "was cancelled";
   return "vanished with no exit code, so its outcome is unknown";

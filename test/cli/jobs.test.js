@@ -15,3 +15,9 @@ t.test("a name means the running job, or else the newest", async (t) => {
   t.equal((await laptop.mesh("job", "wait", "atlas", "web")).code, 143);
   t.match(await laptop.mesh("job", "logs", "atlas", "wbe"), { code: 1, stderr: /"wbe"[^]*mesh job ls atlas/ });
 });
+
+t.test("following a job says so when it fails", async (t) => {
+  const follow = async (command) => laptop.mesh("job", "logs", "-f", "atlas", await start("short", command));
+  t.match(await follow("echo a; exit 3"), { code: 0, stdout: /^a\n$/, stderr: /exited with 3/ });
+  t.match(await follow("echo a"), { code: 0, stdout: /^a\n$/, stderr: /^$/ });
+});
