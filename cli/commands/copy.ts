@@ -6,7 +6,7 @@ import type { StartTransfer, Transfer } from "../../daemon/api/routes/transfers.
 import { formatBytes, plural } from "../../daemon/api/text.js";
 import { defineReport } from "../arguments.js";
 import { parseLocation } from "../locations.js";
-import { report, say } from "../output.js";
+import { report, say, warn } from "../output.js";
 import { ProgressBar } from "../progress.js";
 import { expandWildcards } from "../wildcards.js";
 
@@ -58,8 +58,16 @@ export function register(program: Command): void {
         });
         report(result, () => describe(result, name === "mv" ? "Moved" : "Copied"));
         if (result.status !== "done") process.exitCode = 1;
+        else if (first.machine === "local") await warnOfMissingColon(client, words.at(-1) ?? "");
       });
   }
+}
+
+async function warnOfMissingColon(client: DaemonClient, dest: string): Promise<void> {
+  if (/[:/\\]/.test(dest)) return;
+  const list = await client.call("GET /v1/machines", {}).catch(() => undefined);
+  if (list?.machines.some(({ name, isLocal }) => !isLocal && name.toLowerCase() === dest.toLowerCase()))
+    warn([`That went to ./${dest} on this machine. For the machine ${dest}, add a colon: "${dest}:"`]);
 }
 
 async function run(client: DaemonClient, body: StartTransfer): Promise<Transfer> {

@@ -258,6 +258,13 @@ t.test("interruptions", async (t) => {
   t.strictSame([b.read("data"), existsSync(a.path("data"))], ["newer", false]);
 });
 
+t.test("a machine's name without its colon is a local path, with a warning", async (t) => {
+  laptop.write("note", "x");
+  t.match(await laptop.mesh("cp", "note", "nas"), { code: 0, stderr: /Warning: .*"nas:"/ });
+  t.equal(laptop.read("nas"), "x");
+  for (const dest of ["./nas", "nas:", "note2"]) t.notMatch((await laptop.mesh("cp", "note", dest)).stderr, /Warning/);
+});
+
 const FILES = Number(process.env.MESH_TEST_FILES ?? 20_000);
 t.test(`${FILES} small files fit in flat memory`, async (t) => {
   const { a, b } = await startFleet(t, ["a", "b"]);
