@@ -171,4 +171,6 @@ t.test("git", needs("git"), async (t) => {
   );
   t.match(result, { code: 0, stderr: /^$/ });
   t.equal((await atlas.sh("git -C repo show pushed:f")).stdout, "one\ntwo\n");
+  const kept = await laptop.sh("git clone -qc core.sshCommand='mesh exec' atlas:repo kept && git -C kept pull -q");
+  t.match(kept, { code: 0, stderr: /^$/ }, "as the manual has it");
 });
