@@ -100,6 +100,6 @@ function describe(
   say(
     status === "cancelled" && "mesh: The transfer was cancelled.",
     error !== null && !isListed && `mesh: ${error.message}`,
-    error?.suggestion,
+    ...new Set([...failures.map(({ suggestion }) => suggestion), error?.suggestion]),
   );
 }

@@ -66,7 +66,10 @@ export const ERRORS = {
   gpu_busy: { status: 409, suggestion: "Choose another card, or wait for that job to end." },
   gpu_unavailable: { status: 409, suggestion: "See that machine's cards with: mesh status MACHINE" },
 
-  file_not_found: { status: 404, suggestion: "Check the path. It is on the target, where ~ is the home folder." },
+  file_not_found: {
+    status: 404,
+    suggestion: "Check the path. On that machine, ~ and relative paths start at the home folder.",
+  },
   file_exists: { status: 409, suggestion: "Choose another name, or ask to overwrite." },
   file_changed: { status: 409, suggestion: "Wait until it is no longer being written, then try again." },
   not_a_file: { status: 400, suggestion: "Give a regular file." },

@@ -63,7 +63,9 @@ export class Directory {
     if (!this.trust.self) throw this.trust.removedError();
     const names = [...fleet, ...temporaries.filter(({ id }) => this.trust.isKnown(id))].map(({ name }) => name);
     throw new MeshError("machine_unknown", `No machine is known as "${typed}". Known here: ${names.join(", ")}.`, {
-      suggestion: "Check the name with mesh ls, or add the machine with mesh invite.",
+      suggestion: typed.includes("@")
+        ? "Leave out the user: work runs as whoever runs mesh there. For root, see mesh exec --elevated."
+        : "Check the name with mesh ls, or add the machine with mesh invite.",
     });
   }
 

@@ -14,7 +14,9 @@ import type { Log } from "../state/log.js";
 import type { Caller } from "./caller.js";
 
 const SHORT_COMMAND_MS = 100;
+/** By then a short command's answer has left, which the fork would have held up. */
 const QUIET_MS = 6;
+const LOOP_GAP_MS = 15;
 
 export interface LaunchRequest {
   /** Absent for an interactive shell. */
@@ -32,6 +34,7 @@ export class Launcher {
   readonly #pipes = new PipeMaker();
   readonly #standby = new Standby(this.#pipes);
   #refill: NodeJS.Timeout | undefined;
+  #lastEndedAt = -Infinity;
 
   constructor(log: Log) {
     this.login = new LoginEnvironment(log);
@@ -77,13 +80,19 @@ export class Launcher {
   async spawn(launch: Launch, mergeOutput: boolean): Promise<Launched> {
     clearTimeout(this.#refill);
     const launched = this.#standby.take(launch, mergeOutput) ?? (await spawnCommand(launch, mergeOutput, this.#pipes));
-    void within(SHORT_COMMAND_MS, launched.ended).then(() => this.#refillWhenQuiet());
+    // A loop leaves no quiet moment, so its next process is forked while this one runs.
+    if (performance.now() - this.#lastEndedAt < LOOP_GAP_MS) this.#refillAfter(0);
+    void within(SHORT_COMMAND_MS, launched.ended).then(() => {
+      this.#lastEndedAt = performance.now();
+      this.#refillAfter(QUIET_MS);
+    });
     return launched;
   }
 
-  /** The fork would hold up a short command's answer, or the next command of a loop. */
-  #refillWhenQuiet(): void {
+  #refillAfter(ms: number): void {
     clearTimeout(this.#refill);
-    this.#refill = setTimeout(() => void this.login.get().then((env) => this.#standby.fill(env)), QUIET_MS);
+    const refill = (): void => void this.login.get().then((env) => this.#standby.fill(env));
+    if (ms === 0) setImmediate(refill);
+    else this.#refill = setTimeout(refill, ms);
   }
 }

@@ -16,7 +16,7 @@ import { parseRange } from "../../dist/daemon/services/files/byte-range.js";
 import { decodeBase64 } from "../../dist/daemon/services/files/write-file.js";
 import { wholeLength } from "../../dist/daemon/services/terminals/escapes.js";
 import { plainText } from "../../dist/daemon/services/terminals/plain-text.js";
-import { excluder } from "../../dist/daemon/services/transfer/exclude.js";
+import { matcher } from "../../dist/daemon/api/patterns.js";
 import { loadSettings } from "../../dist/daemon/state/settings.js";
 import { withEntry, withoutEntry } from "../../dist/mcp-bridge/registration/client-file.js";
 import { scratch } from "../support/machine.js";
@@ -155,7 +155,7 @@ t.test("files", async (t) => {
   await holds(t, "any pattern can be tried, and an escaped name matches itself", [path, path], (pattern, text) => {
     const name = `a${text.replaceAll("/", "")}`;
     const escaped = [...name].map((char) => `\\${char}`).join("");
-    return typeof excluder([pattern])(text, true) === "boolean" && excluder([escaped])(name, false);
+    return typeof matcher([pattern])(text, true) === "boolean" && matcher([escaped])(name, false);
   });
 });
 

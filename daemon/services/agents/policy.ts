@@ -1,5 +1,5 @@
 /** What the machine's owner allows helpers. */
-import { realpathSync, statSync } from "node:fs";
+import { existsSync, realpathSync, statSync } from "node:fs";
 import { isAbsolute, relative, sep } from "node:path";
 import { MeshError } from "../../api/errors.js";
 import type { AgentSettingsView, ChangeAgentSettings, HelperSummary } from "../../api/routes/agents.js";
@@ -120,7 +120,13 @@ export class Policy {
   #with(workspaces: string[], folder: string): string[] {
     const real = this.#resolve(folder);
     if (real === undefined || !isFolder(real)) {
-      throw new MeshError("workspace_denied", `${folder} is not a folder, or is inside mesh's state folder.`, {
+      const problem =
+        real === undefined
+          ? "is inside mesh's state folder, or cannot be followed"
+          : existsSync(real)
+            ? "is not a folder"
+            : "does not exist";
+      throw new MeshError("workspace_denied", `${folder} ${problem}.`, {
         suggestion: "Give the folder that holds your projects.",
       });
     }
