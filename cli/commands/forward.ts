@@ -43,7 +43,7 @@ export function register(program: Command): void {
       if (!background) return hold(client, body);
       report(await client.call("POST /v1/forwards", { body }), (opened) => {
         print(opened.id);
-        announce(opened, `To end it: mesh forward close ${opened.id}`);
+        announce(opened, body, `To end it: mesh forward close ${opened.id}`);
       });
     });
 
@@ -112,9 +112,11 @@ function ends({ reverse, machine, listen, destination }: Forward): [string, stri
     : [`${listen} here`, `${destination} on ${machine}`];
 }
 
-function announce(opened: Forward, howToEnd: string): void {
+function announce(opened: Forward, { port, localPort, reverse }: OpenForward, howToEnd: string): void {
+  const hasMoved = !reverse && localPort === undefined && !opened.listen.endsWith(`:${port}`);
   const isLoopback = /^(127\.|::1$)/.test(opened.bind);
   say(
+    hasMoved && `Port ${port} is taken here, so another is used.`,
     `Forwarding ${ends(opened).join(" to ")}. ${howToEnd}`,
     !isLoopback && `Warning: Anyone who can reach ${opened.listen} can use it.`,
   );
@@ -127,7 +129,7 @@ async function hold(client: DaemonClient, query: OpenForward): Promise<void> {
   const decoder = new FrameDecoder((_type, payload) => {
     const state = parseMessage(payload) as Forward;
     const { status, lastError } = state;
-    if (!last) report(state, () => announce(state, "Ctrl-C ends it."));
+    if (!last) report(state, () => announce(state, query, "Ctrl-C ends it."));
     else if (status === "reconnecting") say(`mesh: ${lastError?.message ?? "The link is lost."} Still trying.`);
     else if (status === "open" && lastError) say(`mesh: ${lastError.message}`, lastError.suggestion);
     else if (status === "open" && last.status === "reconnecting") say(`mesh: ${state.machine} is back.`);
