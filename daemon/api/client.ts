@@ -4,7 +4,7 @@ import type { Duplex } from "node:stream";
 import type { Input, LocalKey, MachineKey, Reply } from "./contract.js";
 import { errnoOf, MeshError } from "./errors.js";
 import { expectSuccess, readJson, requestLine, send, upgrade, type Query, type Scalars } from "./exchange.js";
-import { locateDaemon, meshHome } from "./locate.js";
+import { locateDaemon, meshHome, type DaemonAddress } from "./locate.js";
 
 type Key = LocalKey | MachineKey;
 
@@ -24,6 +24,8 @@ export class DaemonClient {
   // Idle sockets go long before the daemon would close them, so a request never races that close.
   readonly #agent = new Agent({ keepAlive: true, timeout: 5000 });
 
+  #found: DaemonAddress | undefined;
+
   constructor(readonly home: string = meshHome()) {}
 
   async call<K extends Key>(key: K, call: Call<K>): Promise<Reply<K>> {
@@ -34,7 +36,7 @@ export class DaemonClient {
 
   /** For a reply that is read as it comes. */
   async fetch<K extends Key>(key: K, call: Call<K>): Promise<IncomingMessage> {
-    const options = { ...this.#options(key, call), agent: this.#agent };
+    const options = { ...this.#options(key, call, true), agent: this.#agent };
     return send(options, (call as AnyCall).body)
       .then(expectSuccess)
       .catch(explain);
@@ -44,12 +46,19 @@ export class DaemonClient {
     return upgrade({ ...this.#options(key, call), agent: false }, opening).catch(explain);
   }
 
-  #options(key: Key, { machine, params, query, signal }: AnyCall): RequestOptions {
-    const { url, token } = locateDaemon(this.home);
+  #options(key: Key, { machine, params, query, signal }: AnyCall, mayReuse = false): RequestOptions {
+    const { url, token } = this.#locate(mayReuse);
     const { method, path } = requestLine(key, params, query);
     const prefix = machine === undefined ? "/v1" : `/v1/machines/${encodeURIComponent(machine)}`;
     const headers = { authorization: `Bearer ${token}` };
     return { host: "127.0.0.1", port: new URL(url).port, method, path: prefix + path.slice(3), headers, signal };
+  }
+
+  /** An open socket to the daemon last found still leads to that very process, so it needs no second look. */
+  #locate(mayReuse: boolean): DaemonAddress {
+    const name = this.#found && this.#agent.getName({ host: "127.0.0.1", port: new URL(this.#found.url).port });
+    const isOpen = name !== undefined && this.#agent.freeSockets[name]?.some((socket) => !socket.destroyed);
+    return (this.#found = mayReuse && isOpen && this.#found ? this.#found : locateDaemon(this.home));
   }
 }
 

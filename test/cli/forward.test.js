@@ -111,6 +111,9 @@ t.test("a background forward is listed and closed", async (t) => {
   await untilClosed(forward.localPort);
   t.match(await laptop.mesh("forward", "close", forward.id), { code: 1, stderr: /no forward.*\n.*forward ls/ });
   t.match(await laptop.mesh("forward", "atlas", `${port}:${port}`), { code: 1, stderr: /the port is in use/ });
+  const moved = await laptop.mesh("forward", "-f", "atlas", String(port));
+  t.match(moved.stderr, `Port ${port} is taken here`);
+  await laptop.ok("forward", "close", moved.stdout.trim());
   t.match(await laptop.mesh("forward", "atlas", "70000"), { code: 2, stderr: /up to 65535/ });
 });
 
