@@ -11,7 +11,7 @@ import type { Check } from "./api/routes/network.js";
 import { within } from "./async.js";
 import { checkPlatform } from "./platform/support.js";
 import { lockHolder } from "./state/lock.js";
-import { compileEagerly, tuneMemory } from "./tuning.js";
+import { compileEagerly, NODE_FLAGS, tuneMemory } from "./tuning.js";
 
 export type StartReport = { isReady: true } | { isReady: false; error: ErrorDetail };
 
@@ -82,7 +82,7 @@ function isReady(home: string): boolean {
 
 function spawnDaemon(home: string, name: string | undefined): Promise<StartReport> {
   const main = fileURLToPath(new URL("main.js", import.meta.url));
-  const child = spawn(process.execPath, name === undefined ? [main] : [main, name], {
+  const child = spawn(process.execPath, [...NODE_FLAGS, main, ...(name === undefined ? [] : [name])], {
     env: { ...process.env, MESH_HOME: home },
     // So that it keeps no folder busy.
     cwd: parse(home).root,

@@ -1,13 +1,19 @@
 /** V8's settings for a daemon: a small heap, through which much data passes. */
 import { setFlagsFromString } from "node:v8";
 
+/**
+ * For a daemon that is spawned, as this cannot be set later. With V8's own 1 MB, a transfer's listing outlives the
+ * young generation, and small files take a tenth longer.
+ */
+export const NODE_FLAGS = ["--min-semi-space-size=4"];
+
 /** Call before the daemon's code is loaded. */
 export function tuneMemory(): void {
   // Bulk data passes as short-lived buffers, which V8 counts against a limit that it sets from this small heap. At its
   // usual limit it runs a full collection for every 40 MB carried.
   setFlagsFromString("--heap-growing-percent=300");
   setFlagsFromString("--no-concurrent-array-buffer-sweeping");
-  // The young generation would grow by 30 MB, for no gain in speed.
+  // The young generation would grow by 30 MB.
   setFlagsFromString("--semi-space-growth-factor=1");
 }
 
