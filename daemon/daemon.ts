@@ -2,7 +2,6 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-
 import { MeshError } from "./api/errors.js";
 import { DAEMON_FILE, type DaemonAddress } from "./api/locate.js";
 import { VERSION } from "./api/version.js";

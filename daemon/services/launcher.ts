@@ -1,6 +1,5 @@
 import { accessSync, constants, statSync } from "node:fs";
 import { resolve } from "node:path";
-
 import { errnoOf, MeshError } from "../api/errors.js";
 import { within } from "../async.js";
 import { elevate } from "../platform/elevation.js";

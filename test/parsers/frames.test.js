@@ -4,9 +4,11 @@ import { PassThrough } from "node:stream";
 import { deflateRawSync } from "node:zlib";
 import fc from "fast-check";
 import t from "tap";
+import { Identity } from "../../dist/certs/identity.js";
 import { ExecFrame, followExec } from "../../dist/daemon/api/exec-stream.js";
 import { FrameDecoder, frameHeader, messageFrame } from "../../dist/daemon/api/frames.js";
 import { decodeCloseReason } from "../../dist/daemon/net/engine.js";
+import { readTicket, TICKET_BYTES, writeTicket } from "../../dist/daemon/net/relay/lane-protocol.js";
 import { parseClientFrame } from "../../dist/daemon/net/relay/protocol.js";
 import { MeshStream } from "../../dist/daemon/net/stream.js";
 import { decodeOffsets, encodeOffsets, wirePair } from "../../dist/daemon/net/wire.js";
@@ -134,6 +136,22 @@ t.test("transfer listings", async (t) => {
       { share: 0.3 },
     );
   }
+});
+
+t.test("a lane's ticket", async (t) => {
+  const [self, to, token] = [Identity.generate(), "ab".repeat(32), "cd".repeat(16)];
+  const ticket = writeTicket(self, to, token, "challenge");
+  t.strictSame(readTicket(ticket, "challenge"), { from: self.id, to, token });
+  await holds(
+    t,
+    "any change to it is refused",
+    [fc.nat(TICKET_BYTES - 1), fc.integer({ min: 1, max: 255 })],
+    (at, bits) => {
+      const changed = Buffer.from(ticket);
+      changed[at] ^= bits;
+      assert.equal(readTicket(changed, "challenge"), undefined);
+    },
+  );
 });
 
 t.test("relay frames", async (t) => {

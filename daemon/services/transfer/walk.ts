@@ -4,7 +4,6 @@ import { MeshError } from "../../api/errors.js";
 import { matcher } from "../../api/patterns.js";
 import { fileError, protectedPath, type Paths } from "../files/paths.js";
 import { CHUNK_BYTES } from "./content.js";
-
 import { identitiesOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes, type Entry, type Message } from "./protocol.js";
 
 export interface Found {
