@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import { Argument, type Command } from "commander";
 import type { DaemonClient } from "../../daemon/api/client.js";
 import type { Input } from "../../daemon/api/contract.js";
-import type { AgentSettingsView } from "../../daemon/api/routes/agents.js";
+import type { AgentSettingsView } from "../../daemon/api/routes/agent-settings.js";
 import { shellQuote } from "../../daemon/api/text.js";
 import { define, defineReport } from "../arguments.js";
 import { print, report, say } from "../output.js";

@@ -1,4 +1,5 @@
 /** The bounds on helper agents, and the words for them, for code that must not load the schemas too. */
+import { MAX_WAIT_SEC } from "./limits.js";
 
 export const AGENT_LIMITS = {
   livePerMachine: 16,
@@ -12,7 +13,7 @@ export const AGENT_LIMITS = {
   pageBytes: 16 * 1024,
   eventTextBytes: 2 * 1024,
   sendAwaitMs: 5000,
-  readAwaitMs: 45_000,
+  readAwaitMs: MAX_WAIT_SEC * 1000,
   defaultTurnMs: 15 * 60_000,
   maxTurnMs: 60 * 60_000,
   defaultIdleSecs: 1800,

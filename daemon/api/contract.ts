@@ -1,6 +1,7 @@
 /** Every route, by method and path. The servers, the OpenAPI document and the clients' types all come from here. */
 import type { z } from "zod";
-import { agentLocalRoutes, agentRoutes } from "./routes/agents.js";
+import { agentLocalRoutes } from "./routes/agent-settings.js";
+import { agentRoutes } from "./routes/agents.js";
 import { auditRoutes } from "./routes/audit.js";
 import { execLocalRoutes, execRoutes } from "./routes/exec.js";
 import { fileRoutes } from "./routes/files.js";

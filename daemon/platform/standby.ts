@@ -3,12 +3,13 @@
  * environment and its pipes: a `/bin/sh` that waits to be told which program to become.
  */
 import { spawn, type ChildProcessByStdio } from "node:child_process";
-import { accessSync, closeSync, constants } from "node:fs";
+import { closeSync } from "node:fs";
 import { Socket } from "node:net";
 import type { Writable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { shellQuote } from "../api/text.js";
 import { ignore } from "../async.js";
+import { findProgram } from "./find-program.js";
 import type { Env } from "./login-env.js";
 import type { PipeMaker } from "./pipes.js";
 import { endingOf, type Launch, type Launched } from "./spawn.js";
@@ -33,10 +34,10 @@ export class Standby {
   /** Undefined when none is waiting, or when it could not be exactly the process that a plain spawn would make. */
   take(launch: Launch, mergeOutput: boolean): Launched | undefined {
     const waiting = this.#waiting;
+    if (!waiting || launch.isSudo || !isSameEnv({ ...waiting.env, PWD: launch.cwd }, launch.env)) return undefined;
     const script = scriptFor(launch, mergeOutput);
-    const fits =
-      waiting && script.length < MAX_SCRIPT_CHARS && isSameEnv({ ...waiting.env, PWD: launch.cwd }, launch.env);
-    if (!fits || launch.isSudo || !canRun(launch.program)) return undefined;
+    // With no PATH, only a program given by its whole path is found.
+    if (script.length >= MAX_SCRIPT_CHARS || !findProgram(launch.program, {})) return undefined;
     this.#waiting = undefined;
     waiting.shell.stdin.end(script);
     return waiting.launched;
@@ -117,15 +118,6 @@ function scriptFor({ program, args, cwd }: Omit<Launch, "env">, mergeOutput: boo
 function isSameEnv(one: Env, other: Env): boolean {
   const names = Object.keys(one);
   return names.length === Object.keys(other).length && names.every((name) => one[name] === other[name]);
-}
-
-function canRun(program: string): boolean {
-  try {
-    accessSync(program, constants.X_OK);
-    return program.startsWith("/");
-  } catch {
-    return false;
-  }
 }
 
 function closeEnds({ stdin, stdout, stderr }: Pick<Launched, "stdin" | "stdout" | "stderr">): void {

@@ -3,7 +3,7 @@ import { existsSync, realpathSync } from "node:fs";
 import { applyEdits, modify, parse } from "jsonc-parser";
 import { z } from "zod";
 import { MeshError } from "../api/errors.js";
-import { ImageName, ProviderName } from "../api/routes/agents.js";
+import { ImageName, ProviderName } from "../api/routes/agent-settings.js";
 import { Environment, SystemText } from "../api/routes/spec.js";
 import { describeIssues } from "../api/validate.js";
 import { configPath, readConfig, readConfigText } from "./config.js";

@@ -1,7 +1,8 @@
 // Files, pipes and forwarded ports.
 import { rmSync } from "node:fs";
+import { must } from "../../test/support/machine.js";
 import { memoryOf, until } from "../../test/support/wait.js";
-import { must, startPair } from "./hosts.mjs";
+import { startPair } from "./hosts.mjs";
 import { print, race } from "./measure.mjs";
 
 const MIB = 1024 * 1024;

@@ -1,9 +1,8 @@
 // What a daemon costs to start, to keep, and under a very large tree.
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { CLI, startFleet } from "../../test/support/machine.js";
+import { CLI, must, startFleet } from "../../test/support/machine.js";
 import { memoryOf } from "../../test/support/wait.js";
-import { must } from "./hosts.mjs";
 import { median, print, processorMs, timeLine } from "./measure.mjs";
 
 const SETTLE_MS = 10_000;

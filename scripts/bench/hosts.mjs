@@ -1,13 +1,8 @@
 // Lab hosts that have both a mesh daemon and OpenSSH.
 import { mkdirSync } from "node:fs";
 import { Lab, startHub } from "../../test/lab/lab.js";
+import { must } from "../../test/support/machine.js";
 import { until } from "../../test/support/wait.js";
-
-export async function must(machine, line) {
-  const { code, stdout, stderr } = await machine.sh(line);
-  if (code !== 0) throw new Error(`${line}: ${stderr}`);
-  return stdout;
-}
 
 /** Paired hosts `a` and `b`, with `ssh -F ssh b` working from `a`. They share a LAN, or sit behind routers of a kind. */
 export async function startPair(t, routers) {

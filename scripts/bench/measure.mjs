@@ -1,5 +1,5 @@
 import { readdirSync, readFileSync } from "node:fs";
-import { must } from "./hosts.mjs";
+import { must } from "../../test/support/machine.js";
 
 export const percentile = (values, share) => values.toSorted((x, y) => x - y)[Math.floor(values.length * share)];
 export const median = (values) => percentile(values, 0.5);

@@ -1,9 +1,9 @@
 // The time from a keystroke to its echo.
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { CLI } from "../../test/support/machine.js";
+import { CLI, must } from "../../test/support/machine.js";
 import { timed } from "../../test/support/wait.js";
-import { must, startPair } from "./hosts.mjs";
+import { startPair } from "./hosts.mjs";
 import { median, percentile, print } from "./measure.mjs";
 
 const MESH = [process.execPath, CLI, "exec", "-t", "b"];

@@ -2,18 +2,13 @@ import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, readdirSync, statSync, utimesSync } from "node:fs";
 import t from "tap";
 import { parseLocation } from "../../dist/cli/locations.js";
-import { startFleet } from "../support/machine.js";
+import { must, startFleet } from "../support/machine.js";
 import { startBridge } from "../support/mcp.js";
 import { needs, needsRoot } from "../support/needs.js";
 import { sitDown } from "../support/tmux.js";
 import { memoryOf, until } from "../support/wait.js";
 
 const { laptop, atlas, nas } = await startFleet(t, ["laptop", "atlas", "nas"]);
-const must = async (machine, line) => {
-  const { code, stdout, stderr } = await machine.sh(line);
-  if (code !== 0) throw new Error(`${line}: ${stderr}`);
-  return stdout;
-};
 /** Names, kinds, modes, times, link targets and contents. */
 const survey = (machine, folder) =>
   must(

@@ -238,6 +238,13 @@ export class Machine {
   }
 }
 
+/** The stdout of a shell line that must succeed. */
+export async function must(machine, line) {
+  const { code, stdout, stderr } = await machine.sh(line);
+  if (code !== 0) throw new Error(`${line}: ${stderr}`);
+  return stdout;
+}
+
 /** Running machines that have never met. */
 export async function startMachines(t, names, options) {
   const machines = await Promise.all(names.map((name) => new Machine(t, name, options).up()));

@@ -1,19 +1,17 @@
 import { z } from "zod";
 import { AGENT_LIMITS as LIMITS, EVENT_KINDS, HELPER_STATES } from "../agent-limits.js";
-import { QueryCount, QueryFlag, SystemText, Time, type MachineRouteSpec, type RouteSpec } from "./spec.js";
+import { ProviderName } from "./agent-settings.js";
+import { Failure, QueryCount, QueryFlag, SystemText, Time, type MachineRouteSpec } from "./spec.js";
 
-const HelperId = z.string().regex(/^agent-[0-9a-f]{12}$/, "is not a helper's id");
+export const HelperId = z.string().regex(/^agent-[0-9a-f]{12}$/, "is not a helper's id");
 /** An id that is asked for may be any text, so that every unknown one reads alike. */
 const AskedId = z.string().min(1).max(200);
 const params = z.strictObject({ session: AskedId });
 
-export const ProviderName = z.string().regex(/^[a-z0-9][\w.-]{0,63}$/i, "must be letters, digits, dots or dashes");
-export const ImageName = z.string().regex(/^[a-z0-9][\w.:/@-]{0,254}$/i, "is not the name of a Docker image");
 export const Mode = z.enum(["host", "nested"]);
 export const NativeTools = z.enum(["none", "all"]);
 export const Tags = z.array(z.string().min(1).max(LIMITS.tagCharacters)).max(LIMITS.tags);
 const Label = SystemText.min(1).max(200);
-const Failure = z.object({ code: z.string(), message: z.string(), suggestion: z.string() });
 
 const Usage = z.object({
   inputTokens: z.number(),
@@ -238,25 +236,6 @@ const EventPage = z.object({
   droppedEvents: z.int().describe("The oldest, which are no longer stored"),
 });
 
-const ProviderCommand = z.strictObject({ command: SystemText.min(1), args: z.array(SystemText).max(100).default([]) });
-
-export const ChangeAgentSettings = z.strictObject({
-  allow: SystemText.min(1).optional().describe("A folder in which helpers may work"),
-  disallow: SystemText.min(1).optional(),
-  host: z.boolean().nullable().optional().describe("Consent to host mode; null leaves it to containers only"),
-  image: ImageName.nullable().optional(),
-  providers: z.record(ProviderName, ProviderCommand.nullable()).optional().describe("null removes one"),
-});
-
-const AgentSettingsView = z.object({
-  workspaces: z.array(z.string()),
-  host: z.boolean().nullable(),
-  inContainer: z.boolean(),
-  image: z.string().nullable(),
-  providers: z.array(z.object({ name: z.string(), command: z.string(), args: z.array(z.string()) })),
-  stopped: z.array(z.string()).describe("Helpers that this change ended"),
-});
-
 export type Usage = z.infer<typeof Usage>;
 export type Turn = z.infer<typeof Turn>;
 export type ToolCall = z.infer<typeof ToolCall>;
@@ -274,8 +253,6 @@ export type SendMessage = z.infer<typeof SendMessage>;
 export type ReadEvents = z.infer<typeof ReadEvents>;
 export type FollowEvents = z.infer<typeof FollowEvents>;
 export type EventPage = z.infer<typeof EventPage>;
-export type ChangeAgentSettings = z.infer<typeof ChangeAgentSettings>;
-export type AgentSettingsView = z.infer<typeof AgentSettingsView>;
 
 const needs = "agents";
 
@@ -351,12 +328,3 @@ export const agentRoutes = {
     query: FollowEvents,
   },
 } as const satisfies Record<string, MachineRouteSpec>;
-
-export const agentLocalRoutes = {
-  "GET /v1/agent-settings": { summary: "What helpers may do on this machine", reply: AgentSettingsView },
-  "PATCH /v1/agent-settings": {
-    summary: "Change that, in config.json",
-    body: ChangeAgentSettings,
-    reply: AgentSettingsView,
-  },
-} as const satisfies Record<string, RouteSpec>;

@@ -54,3 +54,6 @@ export const QuerySeconds = z.union([
     .regex(/^\d{1,9}(\.\d+)?$/)
     .transform(Number),
 ]);
+
+/** An error, as part of a reply. */
+export const Failure = z.object({ code: z.string(), message: z.string(), suggestion: z.string() });

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { MAX_SOURCES, MAX_WAIT_SEC } from "../limits.js";
-import { Ok, QuerySeconds, SystemText, type MachineRouteSpec, type RouteSpec } from "./spec.js";
+import { Failure, Ok, QuerySeconds, SystemText, type MachineRouteSpec, type RouteSpec } from "./spec.js";
 
 const Path = SystemText.min(1).max(4096);
 
@@ -15,8 +15,6 @@ export const StartTransfer = z.strictObject({
   overwrite: z.boolean().optional(),
   exclude: z.array(z.string().min(1).max(256)).max(256).optional(),
 });
-
-const Failure = z.object({ code: z.string(), message: z.string(), suggestion: z.string() });
 
 export const Transfer = z.object({
   transferId: z.string(),

@@ -2,7 +2,8 @@
 import { existsSync, realpathSync, statSync } from "node:fs";
 import { isAbsolute, relative, sep } from "node:path";
 import { MeshError } from "../../api/errors.js";
-import type { AgentSettingsView, ChangeAgentSettings, HelperSummary } from "../../api/routes/agents.js";
+import type { AgentSettingsView, ChangeAgentSettings } from "../../api/routes/agent-settings.js";
+import type { HelperSummary } from "../../api/routes/agents.js";
 import { isInContainer } from "../../platform/container.js";
 import { readAgentSettings, writeAgentSettings, type AgentSettings } from "../../state/agent-settings.js";
 import { attempt } from "../../state/notes.js";

@@ -2,6 +2,7 @@ import { readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { AGENT_LIMITS } from "../../api/agent-limits.js";
 import { errnoOf, MeshError, messageOf } from "../../api/errors.js";
+import { HelperId } from "../../api/routes/agents.js";
 import { readNote } from "../../state/notes.js";
 import { AgentFolder, makeFolder, unavailable } from "./folder.js";
 import { HelperRecord, RECORD_FILE, StoredHelper } from "./stored-helper.js";
@@ -30,7 +31,7 @@ export class Store {
 
   get(id: string): StoredHelper | undefined {
     const held = this.#held.get(id);
-    if (held || !/^agent-[0-9a-f]{12}$/.test(id)) return held;
+    if (held || !HelperId.safeParse(id).success) return held;
     const folder = join(this.home, AgentFolder.helpers, id);
     const { data: record } = HelperRecord.safeParse(readNote(join(folder, RECORD_FILE)));
     const helper = record && new StoredHelper(folder, record);

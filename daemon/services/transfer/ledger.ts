@@ -1,7 +1,7 @@
-import { open } from "node:fs/promises";
 import { dirname } from "node:path";
 import { errnoOf } from "../../api/errors.js";
 import { fileError } from "../files/paths.js";
+import { syncFolder } from "../files/write-file.js";
 import { raw, shown, type FileEntry, type Message } from "./protocol.js";
 
 /** An entry that has been listed and not yet reported stored. */
@@ -50,16 +50,15 @@ export class Ledger {
       if (item.state === "stored" && item.root !== undefined) roots.push(item.root);
       item.finish?.();
     }
-    for (const folder of process.platform === "win32" ? [] : folders) await syncFolder(folder);
+    for (const folder of process.platform === "win32" ? [] : folders) await secureNames(folder);
     return this.#settled > from ? { upTo: this.#settled, failed, roots } : undefined;
   }
 }
 
 /** A new name is safe from a power cut only once its folder is synced. */
-async function syncFolder(folder: string): Promise<void> {
+async function secureNames(folder: string): Promise<void> {
   try {
-    const handle = await open(raw(folder), "r");
-    await handle.sync().finally(() => handle.close());
+    await syncFolder(raw(folder));
   } catch (error) {
     // EINVAL is a file system that has nothing to sync for a folder.
     if (errnoOf(error) !== "EINVAL") throw fileError(error, shown(folder));
