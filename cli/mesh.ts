@@ -4,9 +4,11 @@
  * alone, and no argument parser. All else goes to the bundle of main.ts.
  */
 import { createRequire } from "node:module";
+import { refuseDebugger } from "../daemon/control.js";
 import { reportFailure } from "./output.js";
 import { joinCommand, runStreamed, startsWithOption } from "./remote-command.js";
 
+refuseDebugger();
 const [verb, machine = "-", ...words] = process.argv.slice(2);
 const command = joinCommand(words);
 

@@ -13,6 +13,9 @@ import { checkPlatform } from "./platform/support.js";
 import { lockHolder } from "./state/lock.js";
 import { compileEagerly, NODE_FLAGS, tuneMemory } from "./tuning.js";
 
+export { refuseDebugger } from "./platform/debugger.js";
+export { NODE_FLAGS };
+
 export type StartReport = { isReady: true } | { isReady: false; error: ErrorDetail };
 
 const START_DEADLINE_MS = 30_000;
@@ -81,7 +84,7 @@ function isReady(home: string): boolean {
 }
 
 function spawnDaemon(home: string, name: string | undefined): Promise<StartReport> {
-  const main = fileURLToPath(new URL("main.js", import.meta.url));
+  const main = fileURLToPath(new URL("main.cjs", import.meta.url));
   const child = spawn(process.execPath, [...NODE_FLAGS, main, ...(name === undefined ? [] : [name])], {
     env: { ...process.env, MESH_HOME: home },
     // So that it keeps no folder busy.

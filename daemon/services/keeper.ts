@@ -8,6 +8,7 @@ import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 import { MeshError, messageOf } from "../api/errors.js";
 import { ignore, within } from "../async.js";
+import { refuseDebugger } from "../platform/debugger.js";
 import { identify, type ProcessId } from "../platform/process-id.js";
 
 const START_DEADLINE_MS = 20_000;
@@ -57,6 +58,7 @@ export async function startKeeper(
 
 /** The keeper's side. `start` gets undefined when the daemon died before it gave any orders. */
 export async function runKeeper<Orders>(start: (orders: Orders | undefined) => Promise<void>): Promise<void> {
+  refuseDebugger();
   process.stdout.on("error", ignore);
   // A hang-up is not meant for the work, and an unexpected failure here must not end it.
   process.on("SIGHUP", ignore).on("uncaughtException", ignore);
