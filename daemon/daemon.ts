@@ -44,7 +44,7 @@ export async function startDaemon(home: string, name: string | undefined, env = 
 
   let stop = (): void => {};
   const stopRequested = new Promise<void>((resolve) => (stop = resolve));
-  const services = new Services(home, log);
+  const services = new Services(home, log, () => trust.name);
   const fleet = new Fleet(home, settings, trust, new Audit(home), log, (owners) => services.jobs.runningFor(owners));
   const gate = new Gate(fleet);
   mountMachineApi(gate, fleet, services);

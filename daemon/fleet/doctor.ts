@@ -1,7 +1,9 @@
 /** Gathers the facts that `diagnosis.ts` judges. */
 import type { Reply } from "../api/contract.js";
+import type { Check } from "../api/routes/network.js";
 import { VERSION } from "../api/version.js";
 import { probeRelay } from "../net/relay/probe.js";
+import { loadLibc } from "../platform/libc.js";
 import { checkStateFolder } from "../state/health.js";
 import { diagnoseMachine, diagnoseNetwork, type Facts, type PeerFacts } from "./diagnosis.js";
 import type { Named } from "./directory.js";
@@ -9,7 +11,12 @@ import type { Fleet } from "./fleet.js";
 
 const PROBE_MS = 2000;
 
-export async function examine(home: string, fleet: Fleet, only: Named | undefined): Promise<Reply<"GET /v1/doctor">> {
+export async function examine(
+  home: string,
+  fleet: Fleet,
+  shell: string,
+  only: Named | undefined,
+): Promise<Reply<"GET /v1/doctor">> {
   const { trust, network, peers, directory, settings } = fleet;
   const [relays] = await Promise.all([
     Promise.all(network.relays.urls.map(async (url) => ({ url, problem: await probeRelay(url, PROBE_MS) }))),
@@ -45,6 +52,8 @@ export async function examine(home: string, fleet: Fleet, only: Named | undefine
       detail: `mesh ${VERSION} is running as ${trust.name}, pid ${process.pid}.`,
     },
     checkStateFolder(home),
+    ...checkShell(shell),
+    ...checkCommands(),
     ...diagnoseNetwork(facts),
     ...fleet
       .warnings()
@@ -56,4 +65,26 @@ export async function examine(home: string, fleet: Fleet, only: Named | undefine
     path: peer.machine.path,
   }));
   return { ok: [...checks, ...machines].every(({ status }) => status !== "fail"), checks, machines };
+}
+
+function checkShell(shell: string): Check[] {
+  if (!/\/(nologin|false)$/.test(shell)) return [];
+  const detail = `This account's shell is ${shell}, so no command, job or terminal can run here.`;
+  return [{ name: "shell", status: "warn", detail, cure: "Run mesh down, then: SHELL=/bin/bash mesh up" }];
+}
+
+function checkCommands(): Check[] {
+  const failure = process.platform === "linux" && loadLibc();
+  if (!(failure instanceof Error)) return [];
+  const detail =
+    `The optional package koffi did not load (${failure.message.split("\n", 1).join()}). ` +
+    "Commands cannot open /dev/stdin or /dev/stderr, and one that a real-time signal kills is reported as exit 0.";
+  return [
+    {
+      name: "commands",
+      status: "warn",
+      detail,
+      cure: "Restart mesh. If that does not help, install it again with its optional dependencies.",
+    },
+  ];
 }

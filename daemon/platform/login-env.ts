@@ -31,6 +31,7 @@ export class LoginEnvironment {
   readonly home = homedir();
   readonly user: string;
   readonly shell: string;
+  readonly #profiles = ["/etc/profile", ...PROFILE_FILES.map((name) => join(this.home, name))];
   #env: Promise<Env> | undefined;
   #profileTimes = "";
 
@@ -41,7 +42,7 @@ export class LoginEnvironment {
   }
 
   get(): Promise<Env> {
-    const times = ["/etc/profile", ...PROFILE_FILES.map((name) => join(this.home, name))].map(changedAt).join();
+    const times = this.#profiles.map(changedAt).join();
     if (!this.#env || times !== this.#profileTimes) this.#env = this.#read();
     this.#profileTimes = times;
     return this.#env;

@@ -1,21 +1,13 @@
 import { accessSync, constants, statSync } from "node:fs";
 import { resolve } from "node:path";
 import { errnoOf, MeshError } from "../api/errors.js";
-import { within } from "../async.js";
 import { elevate } from "../platform/elevation.js";
 import { LoginEnvironment, type Env } from "../platform/login-env.js";
-import { PipeMaker } from "../platform/pipes.js";
 import { Reaper } from "../platform/reaper.js";
 import { shellInvocation } from "../platform/shell.js";
-import { spawnCommand, type Launch, type Launched } from "../platform/spawn.js";
-import { Standby } from "../platform/standby.js";
+import type { Launch } from "../platform/spawn.js";
 import type { Log } from "../state/log.js";
 import type { Caller } from "./caller.js";
-
-const SHORT_COMMAND_MS = 100;
-/** By then a short command's answer has left, which the fork would have held up. */
-const QUIET_MS = 6;
-const LOOP_GAP_MS = 15;
 
 export interface LaunchRequest {
   /** Absent for an interactive shell. */
@@ -26,16 +18,15 @@ export interface LaunchRequest {
   elevated?: boolean;
 }
 
-/** Starts programs as the user would have: their shell, their login environment, their home folder. */
+/** Makes programs ready to start as the user would have: their shell, their login environment, their home folder. */
 export class Launcher {
   readonly login: LoginEnvironment;
   readonly reaper = new Reaper();
-  readonly #pipes = new PipeMaker();
-  readonly #standby = new Standby(this.#pipes);
-  #refill: NodeJS.Timeout | undefined;
-  #lastEndedAt = -Infinity;
 
-  constructor(log: Log) {
+  constructor(
+    log: Log,
+    private readonly machineName: () => string,
+  ) {
     this.login = new LoginEnvironment(log);
     void this.login.get();
   }
@@ -73,25 +64,6 @@ export class Launcher {
     }
     // As ssh does for an account with no home.
     if (given === undefined) return resolve("/");
-    throw new MeshError("cwd_not_found", `The working folder (cwd) ${folder} ${problem} on the target.`);
-  }
-
-  async spawn(launch: Launch, mergeOutput: boolean): Promise<Launched> {
-    clearTimeout(this.#refill);
-    const launched = this.#standby.take(launch, mergeOutput) ?? (await spawnCommand(launch, mergeOutput, this.#pipes));
-    // A loop leaves no quiet moment, so its next process is forked while this one runs.
-    if (performance.now() - this.#lastEndedAt < LOOP_GAP_MS) this.#refillAfter(0);
-    void within(SHORT_COMMAND_MS, launched.ended).then(() => {
-      this.#lastEndedAt = performance.now();
-      this.#refillAfter(QUIET_MS);
-    });
-    return launched;
-  }
-
-  #refillAfter(ms: number): void {
-    clearTimeout(this.#refill);
-    const refill = (): void => void this.login.get().then((env) => this.#standby.fill(env));
-    if (ms === 0) setImmediate(refill);
-    else this.#refill = setTimeout(refill, ms);
+    throw new MeshError("cwd_not_found", `The working folder (cwd) ${folder} ${problem} on ${this.machineName()}.`);
   }
 }

@@ -30,8 +30,9 @@ export class Services {
   constructor(
     home: string,
     private readonly log: Log,
+    machineName: () => string,
   ) {
-    this.launcher = new Launcher(log);
+    this.launcher = new Launcher(log, machineName);
     this.gpus = new Gpus(this.launcher.login);
     this.jobs = new Jobs(home, this.launcher, this.gpus);
     this.terminals = new Terminals(home, this.launcher);

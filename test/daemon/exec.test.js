@@ -1,7 +1,5 @@
-import { readFileSync } from "node:fs";
 import t from "tap";
 import { Machine, startFleet } from "../support/machine.js";
-import { needsLinux } from "../support/needs.js";
 import { isAlive, timed, until, untilGone } from "../support/wait.js";
 
 const { laptop, atlas } = await startFleet(t, ["laptop", "atlas"]);
@@ -102,46 +100,6 @@ t.test("commands get the login environment, once, and none of the daemon's", asy
   t.equal((await box.exec("local", "echo $ADDED")).stdout, "later\n", "a changed profile is read again");
   box.write(".bash_profile", "exit 1");
   t.equal((await box.exec("local", "ls -d /")).stdout, "/\n", "a broken profile leaves a basic environment");
-});
-
-t.test("a command that takes the waiting process cannot tell", needsLinux, async (t) => {
-  const box = new Machine(t, "box");
-  box.write("it's here/.keep", "");
-  const isStandby = (pid) => readFileSync(`/proc/${pid}/cmdline`, "latin1").startsWith("mesh-standby");
-  const standby = () =>
-    readFileSync(`/proc/${box.daemon.pid}/task/${box.daemon.pid}/children`, "latin1")
-      .split(" ")
-      .filter(Boolean)
-      .find(isStandby);
-  const command = `echo $$; env | sort; pwd; ls /proc/$$/fd; grep -E 'Sig(Blk|Ign)|Umask' /proc/$$/status
-    [ $(ps -o sid= $$) = $$ ] && echo leader; cat /dev/stdin; echo 'é "$x"' >/dev/stderr; kill -TERM $$`;
-  const run = async (mergeOutput) => {
-    const { stdout, stderr, exitCode, signal } = await box.exec("local", command, {
-      cwd: "it's here",
-      stdin: "typed",
-      mergeOutput,
-    });
-    const [pid, ...lines] = stdout.split("\n");
-    return [pid, { lines, stderr, exitCode, signal }];
-  };
-  for (const mergeOutput of [false, true]) {
-    await box.up();
-    const [, plain] = await run(mergeOutput);
-    await until("the waiting process to be used", async () => {
-      const waiting = standby();
-      const [pid, result] = waiting ? await run(mergeOutput) : [];
-      return waiting && pid === waiting && t.strictSame(result, plain) !== undefined;
-    });
-    t.match(plain, { exitCode: 143, signal: "SIGTERM" });
-    const left = await until("the next one", standby);
-    await box.kill();
-    await untilGone(left);
-  }
-
-  // dash would drop this name.
-  box.write(".bash_profile", "greet() { echo hello; }; export -f greet");
-  await box.up();
-  for (let run = 0; run < 5; run++) t.equal(await box.ok("exec", "local", "greet"), "hello");
 });
 
 t.test("a lost link gives the output so far and an unknown outcome", async (t) => {

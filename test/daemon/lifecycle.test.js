@@ -167,3 +167,8 @@ t.test("a log rotates and stays bounded", async (t) => {
     .join("");
   t.match(kept, /^line 1078\n(line \d+\n){20}line 1099\n$/);
 });
+
+t.test("the doctor notices an account with no login shell", async (t) => {
+  const box = await new Machine(t, "box", { env: { SHELL: "/usr/sbin/nologin" } }).up();
+  t.match((await box.mesh("doctor")).stdout, /nologin, so no command[^]*SHELL=\/bin\/bash mesh up/);
+});

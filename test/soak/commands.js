@@ -1,6 +1,6 @@
 // Many commands at once, a third of them cancelled: every answer is right, and nothing is left over.
 import assert from "node:assert/strict";
-import { mkdirSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { startFleet } from "../support/machine.js";
@@ -72,13 +72,12 @@ export async function commands(t, count, atOnce) {
     ...Object.fromEntries(await Promise.all(machines.map(async (one) => [one.name, await holdingsOf(one)]))),
   });
 
-  const idlePipes = pipesOf(atlas.daemon.pid);
   // The first commands start what is made on demand.
   for (const name of ["first", "second"]) await answered(name, dice(name));
   await until("each to have measured the other", () =>
     machines.every((one) => /"measured"/.test(one.read(".mesh/peers.json"))),
   );
-  await until("the next command's pipes to be made", () => pipesOf(atlas.daemon.pid) >= idlePipes);
+
   const before = await until("the first streams to close", async () => {
     const now = await holdings();
     return now.laptop.streams + now.atlas.streams === 0 && now;
@@ -108,11 +107,6 @@ export async function commands(t, count, atOnce) {
 async function holdingsOf(machine) {
   const { pid, openStreams } = await machine.call("GET", "/v1/daemon");
   return { streams: openStreams, children: childrenOf(pid), descriptors: descriptorsOf(pid) };
-}
-
-function pipesOf(pid) {
-  const isPipe = (fd) => statSync(`/proc/${pid}/fd/${fd}`, { throwIfNoEntry: false })?.isFIFO();
-  return readdirSync(`/proc/${pid}/fd`).filter(isPipe).length;
 }
 
 /** Zombies count. */

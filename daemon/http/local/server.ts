@@ -56,7 +56,7 @@ export class LocalServer {
     });
     mountFleet(app, fleet);
     mountAudit(app, fleet);
-    mountNetwork(app, home, fleet);
+    mountNetwork(app, home, fleet, services.launcher.login.shell);
     mountExec(app, machines);
     mountSessions(app, machines, fleet.directory);
     mountTransfers(app, machines, fleet.directory);

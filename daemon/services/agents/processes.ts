@@ -9,7 +9,7 @@ import { identify, type ProcessId } from "../../platform/process-id.js";
 import { endTree } from "../../platform/process-tree.js";
 import { signalGroup } from "../../platform/processes.js";
 import type { Invocation } from "../../platform/shell.js";
-import type { Launch, Launched } from "../../platform/spawn.js";
+import { spawnCommand, type Launch, type Launched } from "../../platform/spawn.js";
 import type { AgentSettings } from "../../state/agent-settings.js";
 import { attempt, readNote } from "../../state/notes.js";
 import { replaceFile, replaceJson } from "../../state/replace.js";
@@ -102,7 +102,7 @@ export class Processes {
     const path = join(makeFolder(this.surroundings.home, AgentFolder.processes), `${note.run}.json`);
     // First without a pid, so that nothing ever runs that is not on record.
     replaceJson(path, note, { durable: false });
-    const child = await this.surroundings.launcher.spawn(launch, false).catch((error: unknown) => {
+    const child = await spawnCommand(launch, false).catch((error: unknown) => {
       attempt(() => rmSync(path));
       throw new MeshError("provider_unavailable", messageOf(error));
     });

@@ -7,7 +7,7 @@ import { ExecStart } from "../../api/routes/exec.js";
 import { parseInput } from "../../api/validate.js";
 import { ignore, onAbort } from "../../async.js";
 import { endGroup } from "../../platform/process-tree.js";
-import type { Launched } from "../../platform/spawn.js";
+import { spawnCommand, type Launched } from "../../platform/spawn.js";
 import type { Caller } from "../caller.js";
 import type { Launcher } from "../launcher.js";
 import { Output } from "./output.js";
@@ -101,7 +101,7 @@ class ExecSession {
     caller.note({ command: start.command, cwd: start.cwd, elevated: start.elevated });
     const launch = await launcher.prepare(start, caller);
     if (this.#isOver) return;
-    const command = (this.#command = await launcher.spawn(launch, start.mergeOutput ?? false));
+    const command = (this.#command = await spawnCommand(launch, start.mergeOutput ?? false));
     const unwatch = launcher.reaper.watch(command.pid, command.isSudo);
     void command.ended.then(() => this.#ending).then(unwatch);
     const startedAt = performance.now();

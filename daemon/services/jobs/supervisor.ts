@@ -5,7 +5,6 @@ import { finished } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { MeshError, messageOf } from "../../api/errors.js";
 import { ignore, within } from "../../async.js";
-import { PipeMaker } from "../../platform/pipes.js";
 import { identify } from "../../platform/process-id.js";
 import { endTree } from "../../platform/process-tree.js";
 import { spawnCommand, type Launched } from "../../platform/spawn.js";
@@ -36,9 +35,7 @@ await runKeeper<JobOrders>(async (orders) => {
       `The job was not started, as its log cannot be written: ${messageOf(error)}.`,
     );
   }
-  const pipes = new PipeMaker();
-  const command = await spawnCommand(orders.launch, true, pipes).finally(() => pipes.close());
-  void supervise(orders, command);
+  void supervise(orders, await spawnCommand(orders.launch, true));
 });
 
 async function supervise({ jobId, stdin, timeoutSec }: JobOrders, command: Launched): Promise<void> {

@@ -1,0 +1,80 @@
+/**
+ * Starts a process on Linux without Node's `spawn`, which
+ * - forks the whole daemon, at half the cost of a small command;
+ * - gives the child sockets for its standard streams, so that `echo x >/dev/stderr` fails where it works over ssh;
+ * - reports death by a real-time signal as exit 0.
+ */
+import { closeSync } from "node:fs";
+import { Socket } from "node:net";
+import { constants } from "node:os";
+import { errnoOf } from "../api/errors.js";
+import { findProgram } from "./find-program.js";
+import type { Libc, Pipe } from "./libc.js";
+import type { Ending, Launch, Launched } from "./spawn.js";
+
+/** The signal does the work. The timer is there to keep this process alive, as a child of Node's own would. */
+const BACKSTOP_MS = 30_000;
+
+export class PosixSpawner {
+  readonly #children = new Map<number, (ending: Ending) => void>();
+  readonly #backstop = setInterval(() => this.#reap(), BACKSTOP_MS).unref();
+
+  constructor(private readonly libc: Libc) {
+    process.on("SIGCHLD", () => this.#reap());
+  }
+
+  spawn(launch: Launch, mergeOutput: boolean): Launched {
+    const pipes: Pipe[] = [];
+    let pid: number;
+    try {
+      while (pipes.length < (mergeOutput ? 2 : 3)) pipes.push(this.libc.pipe());
+      const [input, output, errors = output] = pipes as [Pipe, Pipe, Pipe?];
+      pid = this.#start(launch, [input.read, output.write, errors.write]);
+    } catch (error) {
+      for (const fd of pipes.flatMap(({ read, write }) => [read, write])) closeSync(fd);
+      throw error;
+    }
+    const [input, output, errors] = pipes as [Pipe, Pipe, Pipe?];
+    for (const fd of [input.read, output.write, errors?.write]) if (fd !== undefined) closeSync(fd);
+    this.#backstop.ref();
+    return {
+      pid,
+      isSudo: launch.isSudo,
+      stdin: new Socket({ fd: input.write, readable: false }),
+      stdout: new Socket({ fd: output.read, writable: false }),
+      stderr: errors && new Socket({ fd: errors.read, writable: false }),
+      ended: new Promise((resolve) => this.#children.set(pid, resolve)),
+    };
+  }
+
+  #start({ program, args, cwd, env }: Launch, streams: number[]): number {
+    const path = program.includes("/") ? program : findProgram(program, env)?.program;
+    if (path === undefined) throw new Error("ENOENT");
+    const variables = Object.entries(env).map(([name, value]) => `${name}=${value}`);
+    try {
+      return this.libc.spawn(path, [program, ...args], variables, cwd, streams);
+    } catch (error) {
+      if (errnoOf(error) !== "ENOEXEC") throw error;
+      // A script with no #! line, run as a shell would.
+      return this.libc.spawn("/bin/sh", ["/bin/sh", path, ...args], variables, cwd, streams);
+    }
+  }
+
+  /** One signal may stand for several children. Those that Node started are left for it to collect. */
+  #reap(): void {
+    for (const [pid, resolve] of this.#children) {
+      const status = this.libc.reap(pid);
+      if (status === "running") continue;
+      this.#children.delete(pid);
+      resolve(status === "lost" ? { exitCode: null, signal: null } : endingOf(status));
+    }
+    if (this.#children.size === 0) this.#backstop.unref();
+  }
+}
+
+function endingOf(waitStatus: number): Ending {
+  const number = waitStatus & 0x7f;
+  if (number === 0) return { exitCode: (waitStatus >> 8) & 0xff, signal: null };
+  const [name = `SIG${number}`] = Object.entries(constants.signals).find(([, value]) => value === number) ?? [];
+  return { exitCode: 128 + number, signal: name };
+}
