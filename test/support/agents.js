@@ -24,12 +24,8 @@ export function configure(machine, settings = {}) {
 }
 
 /** Starts its daemon, with these limits in place of the real ones. */
-export async function upWith(machine, limits = {}) {
-  const { env } = machine;
-  const preload = new URL("agent-limits.js", import.meta.url);
-  machine.env = { ...env, NODE_OPTIONS: `--import=${preload}`, TEST_AGENT_LIMITS: JSON.stringify(limits) };
-  await machine.up().finally(() => (machine.env = env));
-  return machine;
+export function upWith(machine, limits = {}) {
+  return machine.upPatched(/\bAGENT_LIMITS\s*=\s*\{[^}]*/, `$&,...${JSON.stringify(limits)}`);
 }
 
 /** atlas, which runs helpers, and a laptop that drives it. */

@@ -119,6 +119,18 @@ export class Machine {
     return this;
   }
 
+  /** Starts its daemon with one piece of its code replaced, such as a deadline. */
+  upPatched(pattern, replacement) {
+    const { env } = this;
+    const preload = new URL("patch-daemon.js", import.meta.url);
+    this.env = {
+      ...env,
+      NODE_OPTIONS: `--import=${preload}`,
+      TEST_PATCH: JSON.stringify([pattern.source, replacement]),
+    };
+    return this.up().finally(() => (this.env = env));
+  }
+
   async kill() {
     const { pid } = this.daemon;
     process.kill(pid, "SIGKILL");
