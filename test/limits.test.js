@@ -6,7 +6,7 @@ import { identify } from "../dist/daemon/platform/process-id.js";
 import { loadSettings } from "../dist/daemon/state/settings.js";
 import { startFleet } from "./support/machine.js";
 import { startLiar } from "./support/rogue.js";
-import { timed } from "./support/wait.js";
+import { timed, until } from "./support/wait.js";
 
 /** Far below any deadline, and far above what a busy machine takes. */
 const QUICK_MS = 5000;
@@ -96,6 +96,25 @@ t.test("the depth of a tree", async (t) => {
     error: { code: "too_large", message: /more than 256 folders deep/ },
   });
   t.equal(atlas.read("deep/shallow"), "kept");
+});
+
+t.test("requests in progress", async (t) => {
+  const liar = await startLiar(t, laptop);
+  const held = [];
+  liar.lie = (stream) => held.push(stream);
+  const request = ["GET", `/v1/machines/${liar.id}/jobs`];
+  const crowd = Array.from({ length: 1024 }, () => laptop.error(...request));
+  // QUIC hands back the places of finished streams in batches, so a few may be missing.
+  await until("the link to fill", () => held.length > 1024 - 16);
+  await isRefused(t, "In progress, to one machine", "1,024", "cap_reached", ...request);
+  liar.lie = (stream) => stream.destroy();
+  held.forEach(liar.lie);
+  await Promise.all(crowd);
+});
+
+t.test("a burst of more short commands than that is queued", async (t) => {
+  const results = await Promise.all(Array.from({ length: 1200 }, () => laptop.exec("atlas", "true")));
+  t.strictSame(new Set(results.map(({ exitCode }) => exitCode)), new Set([0]));
 });
 
 t.test("counts", async (t) => {

@@ -17,7 +17,14 @@ export const ExecFrame = {
   exit: 21,
   /** Sent while stdin is backed up, since only a write shows that a caller behind that backlog has died. */
   probe: 22,
+  /** Ahead of `start`, asks that the stream stay open for another command. Ahead of `exit`, says that it will. */
+  keep: 23,
+  /** The last frame of a kept stream that is no longer waited on. Nothing sent since the last exit was read. */
+  dismissed: 24,
 } as const;
+
+/** How long a target waits on a kept stream for the next command. */
+export const KEPT_WAIT_MS = 120_000;
 
 export type OutputName = "stdout" | "stderr";
 
@@ -32,6 +39,9 @@ export type ExecOutcome = ExecExit | { status: "unknown"; exitCode: null; signal
 export interface ExecListener {
   output(name: OutputName, bytes: Buffer): void;
   skipped?(name: OutputName, bytes: number): void;
+  /** The command has ended, and the target waits on the stream for another. */
+  kept?(): void;
+  dismissed?(): void;
 }
 
 export function unknownOutcome(reason: string): ExecOutcome {
@@ -45,29 +55,34 @@ export function lostContact(machine: string): string {
 /** Rejects only when the target says that the command never started. */
 export function followExec(stream: Duplex, machine: string, listener: ExecListener): Promise<ExecOutcome> {
   return new Promise((resolve, reject) => {
-    let hasStarted = false;
+    let [hasStarted, isKept] = [false, false];
     const decoder = new FrameDecoder((type, payload) => {
       if (type === ExecFrame.stdout) listener.output("stdout", payload);
       else if (type === ExecFrame.stderr) listener.output("stderr", payload);
       else if (type === ExecFrame.started) hasStarted = true;
       else if (type === ExecFrame.skipped) listener.skipped?.(...readSkipped(parseMessage(payload)));
-      else if (type === ExecFrame.exit) resolve(readExit(parseMessage(payload)));
-      else if (type === ExecFrame.error) {
+      else if (type === ExecFrame.keep) isKept = true;
+      else if (type === ExecFrame.dismissed && !hasStarted) listener.dismissed?.();
+      else if (type === ExecFrame.exit) {
+        resolve(readExit(parseMessage(payload)));
+        stream.off("data", onData).off("end", lost).off("close", lost);
+        if (isKept) listener.kept?.();
+      } else if (type === ExecFrame.error) {
         const error = MeshError.fromDetail(parseMessage(payload));
         if (hasStarted) resolve(unknownOutcome(`The command was cut short: ${error.message} ${error.suggestion}`));
         else reject(error);
       }
     });
-    stream.on("data", (chunk: Buffer) => {
+    const onData = (chunk: Buffer): void => {
       try {
         decoder.push(chunk);
       } catch (error) {
         resolve(unknownOutcome(`${machine} sent something malformed: ${MeshError.from(error).message}`));
         stream.destroy();
       }
-    });
+    };
     const lost = (): void => resolve(unknownOutcome(lostContact(machine)));
-    stream.on("end", lost).on("close", lost);
+    stream.on("data", onData).on("end", lost).on("close", lost);
     if (stream.destroyed) lost();
   });
 }

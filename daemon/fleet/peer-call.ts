@@ -36,7 +36,7 @@ export async function callOn<K extends PeerKey | MachineKey>(
   }
 }
 
-const UPGRADE_DEADLINE_MS = 30_000;
+export const UPGRADE_DEADLINE_MS = 30_000;
 
 /** Turns `stream` into a framed stream. Throws `link_lost` when the request may have arrived but no answer came. */
 export async function upgradeOn(stream: Duplex, path: string, machine: string, opening?: Buffer): Promise<Duplex> {

@@ -69,7 +69,7 @@ export class Gate {
   }
 
   /** A stream to this machine's own API. */
-  openLocal(): Duplex {
+  openLocal(): MeshStream {
     const [near, far] = wirePair();
     this.#serve(new MeshStream(far, "server"), this.fleet.trust.id, undefined);
     return new MeshStream(near, "caller");
@@ -78,7 +78,7 @@ export class Gate {
   /** Returns whether anything was in progress. */
   cutAll(reason: MeshError): boolean {
     for (const visit of this.#visits.values()) visit.cut(reason);
-    return this.#visits.size > 0;
+    return [...this.#visits.values()].some(({ isResting }) => !isResting);
   }
 
   #serve(stream: MeshStream, id: MachineId, link: Link | undefined): void {
@@ -110,7 +110,7 @@ export class Gate {
     visit.action = action;
     grants.sweep();
     visit.require(needs);
-    // A terminal would gain nothing, and would pause for a second whenever its lane died.
+    // A terminal would gain half a millisecond a key, and would pause for a second whenever its lane died.
     visit.stream.mayUseLane = visit.isWork && needs !== "terminal";
     if (visit.isWork && trust.guest(visit.id)) request.raw.socket.once("close", grants.use(visit.id));
     if (visit.isWork || !visit.link) return;

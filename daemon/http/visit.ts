@@ -1,4 +1,4 @@
-import { randomBytes } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import type { ServerResponse } from "node:http";
 import type { MachineId } from "../../certs/identity.js";
 import type { Capability } from "../api/capabilities.js";
@@ -21,6 +21,7 @@ export class Visit implements Caller {
   action = "request";
   /** Its handler has it, and sets any further deadline. */
   isBeingServed = false;
+  isResting = false;
   response: ServerResponse | undefined;
   readonly needs: Need[] = [];
   readonly #controller = new AbortController();
@@ -70,7 +71,7 @@ export class Visit implements Caller {
 
   begin(detail: Detail): void {
     this.note(detail);
-    this.#requestId = randomBytes(4).toString("hex");
+    this.#requestId = randomUUID().slice(0, 8);
     this.record(this, "started", this.#detail, this.#requestId);
   }
 
@@ -83,6 +84,22 @@ export class Visit implements Caller {
       { ...this.#detail, ...detail, lane: this.stream.hasUsedLane || undefined },
       this.#requestId,
     );
+  }
+
+  rest(): void {
+    this.isResting = true;
+    // Only what its route needs carries over.
+    this.needs.length = 1;
+    this.link?.setBusy(this.stream, false);
+  }
+
+  resume(): void {
+    if (!this.isResting) return;
+    this.isResting = this.#isConcluded = false;
+    this.#detail = {};
+    this.#requestId = undefined;
+    this.link?.setBusy(this.stream, true);
+    for (const need of this.needs.splice(0)) this.require(need);
   }
 
   fail(error: MeshError): void {

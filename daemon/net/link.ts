@@ -9,8 +9,11 @@ import type { LaneBroker } from "./lane/seeker.js";
 import { MeshStream } from "./stream.js";
 
 export const MAX_STREAMS = 1024;
-/** A peer with no free stream for this long is not letting go of them. */
-const OPEN_DEADLINE_MS = 10_000;
+/**
+ * A request past the limit queues while others are ending. Its wait is counted in looks, not by the clock, so that a
+ * pause of this process is not held against the peer.
+ */
+const SLOT_WAIT = { lookMs: 250, idleLooks: 12, looks: 40 };
 const TRUSTED_WINDOW = 64n * 1024n * 1024n;
 
 /** Enough to redeem a code and then say hello. */
@@ -34,9 +37,10 @@ interface LinkEvents {
 /** One QUIC connection, whose handshake proved the peer's key. It is held to a stranger's allowance until `trust`. */
 export class Link extends EventEmitter<LinkEvents> {
   readonly peer: MachineId;
-  openStreams = 0;
   /** Absent when lanes are off. */
   lanes: LaneBroker | undefined;
+  readonly #busy = new Set<MeshStream>();
+  #freed = 0;
   #heardAt = { monotonic: performance.now(), wall: Date.now() };
   /** Dropped at the close, because the engine frees its port only once every connection has been collected. */
   #connection: Connection | undefined;
@@ -53,6 +57,11 @@ export class Link extends EventEmitter<LinkEvents> {
     if (direction === "in") connection.setReceiveWindow(BigInt(2 * STRANGER.bytes));
     void connection.closed().then((text) => this.#closed(decodeCloseReason(text)));
     this.#acceptStreams(connection).catch(ignore);
+  }
+
+  /** Requests in progress, either way. */
+  get openStreams(): number {
+    return this.#busy.size;
   }
 
   get isClosed(): boolean {
@@ -81,10 +90,16 @@ export class Link extends EventEmitter<LinkEvents> {
       throw new MeshError("machine_offline", "The connection closed before the request was sent.");
     };
     const opening = this.openStreams < 2 * MAX_STREAMS && (this.#connection ?? notSent()).openBi().catch(notSent);
-    const opened = opening && (await within(OPEN_DEADLINE_MS, opening));
+    const opened = opening && (await this.#waitForSlot(opening));
     if (opened) return this.#wrap(opened, "caller");
     if (opening) opening.then((late) => this.#wrap(late, "caller").destroy(), ignore);
     throw new MeshError("cap_reached", `${MAX_STREAMS} requests to that machine are already in progress.`);
+  }
+
+  /** A stream that is kept between requests is not a request in progress. */
+  setBusy(stream: MeshStream, isBusy: boolean): void {
+    if (!isBusy) this.#busy.delete(stream);
+    else if (!stream.hasPeerGone && this.#busy.add(stream).size === 1) this.emit("busy");
   }
 
   /** Best effort. */
@@ -108,6 +123,17 @@ export class Link extends EventEmitter<LinkEvents> {
     this.#closed(undefined);
   }
 
+  async #waitForSlot(opening: Promise<BiStream>): Promise<BiStream | undefined> {
+    for (let [looks, idle] = [0, 0]; looks < SLOT_WAIT.looks && idle < SLOT_WAIT.idleLooks; looks++) {
+      const before = this.#freed;
+      const opened = await within(SLOT_WAIT.lookMs, opening);
+      if (opened) return opened;
+      // The engine hands slots back in batches of an eighth, so it may be full that far short of the limit.
+      idle = this.#freed === before && this.openStreams > (MAX_STREAMS * 3) / 4 ? idle + 1 : 0;
+    }
+    return undefined;
+  }
+
   #heard(): void {
     this.#heardAt = { monotonic: performance.now(), wall: Date.now() };
   }
@@ -124,8 +150,11 @@ export class Link extends EventEmitter<LinkEvents> {
       if (side === "server") this.#spend("bytes", bytes);
     });
     const stream = new MeshStream(wire, side, this.lanes);
-    if (this.openStreams++ === 0) this.emit("busy");
-    void stream.released.then(() => this.openStreams--);
+    this.setBusy(stream, true);
+    void stream.released.then(() => {
+      this.#busy.delete(stream);
+      this.#freed++;
+    });
     return stream;
   }
 

@@ -37,13 +37,13 @@ export class MeshStream extends Duplex {
   /** A server offers a lane only to a caller that the gate has let in. */
   mayUseLane = false;
   hasUsedLane = false;
+  hasPeerGone = false;
   /** Whether it was let go of before all that was written had been sent. */
   hasDroppedOutput = false;
 
   readonly #inbox = new Inbox(FIRST_WINDOW);
   #wirePosition = 0;
   #isReaderWaiting = false;
-  #hasPeerGone = false;
   #confirmTimer: NodeJS.Timeout | undefined;
   #delivery: NodeJS.Immediate | undefined;
 
@@ -71,6 +71,11 @@ export class MeshStream extends Duplex {
       broker &&
       new LaneSeeker(broker, { onFound: (socket) => this.#useLane(socket), onHeadStartOver: () => void this.#pump() });
     this.released = this.#receive();
+  }
+
+  /** Open both ways, and far from large. */
+  get isFitToKeep(): boolean {
+    return !this.#isLettingGo && this.#inbox.total === undefined && this.#carried < LARGE_BYTES / 2;
   }
 
   override _read(): void {
@@ -113,7 +118,7 @@ export class MeshStream extends Duplex {
     } catch {
       // A broken wire and an ended one mean the same here.
     }
-    this.#hasPeerGone = true;
+    this.hasPeerGone = true;
     this.#letGo();
     // A server must stop its work now, even when it is not reading.
     if (this.side === "server" && !this.writableEnded) this.destroy(cutShort());
@@ -189,7 +194,7 @@ export class MeshStream extends Duplex {
     } else if (inbox.isComplete) {
       this.#isReaderWaiting = false;
       this.once("end", () => void this.released.then(() => this.destroy())).push(null);
-    } else if (this.#hasPeerGone) {
+    } else if (this.hasPeerGone) {
       this.destroy(cutShort());
     }
   }

@@ -18,6 +18,10 @@ export interface Caller {
   begin(detail: Record<string, unknown>): void;
   /** Writes the closing entry now, with an outcome more exact than "ok". */
   conclude(outcome: string, detail?: Record<string, unknown>): void;
+  /** After `conclude`, for a stream that stays open. It is no request in progress, and its end is not audited. */
+  rest(): void;
+  /** Ends a rest: what follows is judged and audited as a request of its own. */
+  resume(): void;
 }
 
 export const LOCAL_OWNER = "local";

@@ -33,7 +33,7 @@ export async function stalls(t) {
   endsWithin(75, await halfAnswered, "ECONNRESET", "a reply that stops halfway");
   const all = await Promise.all(crowd);
   for (const [seconds, code, count] of [
-    [10, "cap_reached", MAX_STREAMS + 2 - arrived],
+    [3, "cap_reached", MAX_STREAMS + 2 - arrived],
     [75, "link_lost", arrived - 2],
   ]) {
     const times = all.flatMap(([ms, error]) => (error.code === code ? ms : []));

@@ -2,59 +2,33 @@
  * The buffered form of a command. It is gathered here, from the streamed form, and not on the target: only so can a
  * lost link still return the output so far.
  */
-import { Readable } from "node:stream";
 import type { FastifyInstance } from "fastify";
 import { MeshError } from "../../api/errors.js";
-import {
-  ExecFrame,
-  feedStdin,
-  followExec,
-  lostContact,
-  unknownOutcome,
-  type ExecOutcome,
-} from "../../api/exec-stream.js";
-import { messageFrame } from "../../api/frames.js";
+import { lostContact, unknownOutcome, type ExecListener } from "../../api/exec-stream.js";
 import { DEFAULT_OUTPUT_BYTES } from "../../api/routes/exec.js";
 import { EndsOfText } from "../../services/exec/ends.js";
-import { callerGone, route } from "../app.js";
+import { route } from "../app.js";
+import { Commands } from "./commands.js";
 import type { Machines } from "./machines.js";
 
-/** How long past its own time-out a target may take to report it. */
-const OVERDUE_MS = 4000;
-
 export function mountExec(app: FastifyInstance, machines: Machines): void {
+  const commands = new Commands(machines);
   route(app, "POST /v1/machines/:machine/exec", async ({ params, body, reply }) => {
     const machine = machines.resolve(params.machine);
     const { stdin, maxOutputBytes = DEFAULT_OUTPUT_BYTES, ...options } = body;
-    const kept = { stdout: new EndsOfText(maxOutputBytes), stderr: new EndsOfText(maxOutputBytes) };
-    const opening = [messageFrame(ExecFrame.start, { ...options, maxOutputBytes })];
-    if (!stdin) opening.push(messageFrame(ExecFrame.stdinEnd));
+    const ends = { stdout: new EndsOfText(maxOutputBytes), stderr: new EndsOfText(maxOutputBytes) };
+    const listener: ExecListener = {
+      output: (name, bytes) => ends[name].add(bytes),
+      skipped: (name, bytes) => ends[name].skip(bytes),
+    };
     const startedAt = performance.now();
-
-    let outcome: ExecOutcome;
-    try {
-      const stream = await machines.stream(
-        machine,
-        "GET /v1/exec/stream",
-        {},
-        callerGone(reply),
-        Buffer.concat(opening),
-      );
-      if (stdin) feedStdin(stream, Readable.from([Buffer.from(stdin)]));
-      const overdue = options.timeoutSec && setTimeout(() => stream.destroy(), options.timeoutSec * 1000 + OVERDUE_MS);
-      outcome = await followExec(stream, machine.name, {
-        output: (name, bytes) => kept[name].add(bytes),
-        skipped: (name, bytes) => kept[name].skip(bytes),
-      }).finally(() => {
-        clearTimeout(overdue);
-        stream.destroy();
-      });
-    } catch (error) {
+    const command = { start: { ...options, maxOutputBytes }, stdin, listener, caller: reply.raw };
+    const outcome = await commands.run(machine, command).catch((error: unknown) => {
       if (!MeshError.from(error).is("link_lost")) throw error;
-      outcome = unknownOutcome(lostContact(machine.name));
-    }
+      return unknownOutcome(lostContact(machine.name));
+    });
 
-    const [stdout, stderr] = [kept.stdout.result(), kept.stderr.result()];
+    const [stdout, stderr] = [ends.stdout.result(), ends.stderr.result()];
     return {
       machineId: machine.id,
       command: body.command,

@@ -7,6 +7,8 @@ import type { Named } from "../../fleet/directory.js";
 import type { Fleet } from "../../fleet/fleet.js";
 import { callOn, upgradeOn } from "../../fleet/peer-call.js";
 import { blameRelease } from "../../fleet/versions.js";
+import type { Link } from "../../net/link.js";
+import type { MeshStream } from "../../net/stream.js";
 import type { Gate } from "../gate.js";
 
 /** Reaches any machine's API, this one's included, for the routes of the loopback server. */
@@ -20,8 +22,13 @@ export class Machines {
     return this.fleet.directory.resolve(typed);
   }
 
-  async open(machine: Named): Promise<Duplex> {
-    return machine.id === this.fleet.trust.id ? this.gate.openLocal() : (await this.fleet.linkTo(machine)).open();
+  async open(machine: Named): Promise<MeshStream> {
+    return (await this.linkTo(machine))?.open() ?? this.gate.openLocal();
+  }
+
+  /** Undefined for this machine. */
+  async linkTo(machine: Named): Promise<Link | undefined> {
+    return machine.id === this.fleet.trust.id ? undefined : this.fleet.linkTo(machine);
   }
 
   async call<K extends MachineKey>(machine: Named, key: K, input: Input<K>, deadlineMs?: number): Promise<Reply<K>> {

@@ -1,4 +1,4 @@
-import { serveExec } from "../../services/exec/session.js";
+import { serveExec } from "../../services/exec/serve.js";
 import type { Services } from "../../services/services.js";
 import { acceptStream } from "../app.js";
 import type { Gate } from "../gate.js";

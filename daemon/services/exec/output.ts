@@ -40,6 +40,18 @@ export class Output {
 
   /** Call at the exit. Resolves when all that the command wrote has been sent. */
   async drain(): Promise<void> {
+    if (!this.source.readableEnded) await this.#linger();
+    this.#flushTail();
+  }
+
+  /** What is left in the background may go on writing. Closing the pipe would kill it, so its output is thrown away. */
+  detach(): void {
+    clearTimeout(this.#flushTimer);
+    this.stream.off("drain", this.#onDrain);
+    discard(this.source.off("data", this.#onData));
+  }
+
+  async #linger(): Promise<void> {
     const bytesAtExit = this.#bytes;
     let timer: NodeJS.Timeout | undefined;
     const lingered = new Promise<void>((resolve) => {
@@ -52,14 +64,6 @@ export class Output {
     });
     await Promise.race([this.#ended, lingered]);
     clearInterval(timer);
-    this.#flushTail();
-  }
-
-  /** What is left in the background may go on writing. Closing the pipe would kill it, so its output is thrown away. */
-  detach(): void {
-    clearTimeout(this.#flushTimer);
-    this.stream.off("drain", this.#onDrain);
-    discard(this.source.off("data", this.#onData));
   }
 
   #take(chunk: Buffer): void {

@@ -2,10 +2,10 @@
 import type { Duplex } from "node:stream";
 import { MeshError } from "../../api/errors.js";
 import { ExecFrame, type ExecExit } from "../../api/exec-stream.js";
-import { FrameDecoder, messageFrame, parseMessage } from "../../api/frames.js";
+import { messageFrame, parseMessage } from "../../api/frames.js";
 import { ExecStart } from "../../api/routes/exec.js";
 import { parseInput } from "../../api/validate.js";
-import { ignore, onAbort } from "../../async.js";
+import { ignore } from "../../async.js";
 import { endGroup } from "../../platform/process-tree.js";
 import { spawnCommand, type Launched } from "../../platform/spawn.js";
 import type { Caller } from "../caller.js";
@@ -16,17 +16,18 @@ import { Output } from "./output.js";
 const KILL_GRACE_MS = 1000;
 const START_DEADLINE_MS = 30_000;
 const PROBE_MS = 300;
+/** With more than this still to send, the request is not over, whatever the command is. */
+const UNSENT_BYTES = 16 * 1024;
+const [STARTED, KEEP] = [messageFrame(ExecFrame.started), messageFrame(ExecFrame.keep)];
 
 /** Groups that are being ended, which a stopping daemon waits for. */
 export const endingGroups = new Set<Promise<void>>();
 
-export function serveExec(stream: Duplex, caller: Caller, launcher: Launcher): void {
-  new ExecSession(stream, caller, launcher).serve();
-}
-
-class ExecSession {
-  #hasStarted = false;
+export class ExecSession {
   #isOver = false;
+  #hasStarted = false;
+  #isAskedToKeep = false;
+  #hasAllInput = false;
   #command: Launched | undefined;
   #ending: Promise<void> | undefined;
   #outputs: Output[] = [];
@@ -39,39 +40,36 @@ class ExecSession {
     private readonly stream: Duplex,
     private readonly caller: Caller,
     private readonly launcher: Launcher,
-  ) {}
 
-  serve(): void {
-    const { stream, caller } = this;
-    const decoder = new FrameDecoder((type, payload) => this.#onFrame(type, payload));
-    stream.on("data", (chunk: Buffer) => {
-      try {
-        if (!this.#isOver) decoder.push(chunk);
-      } catch (error) {
-        this.#fail(MeshError.from(error));
-      }
-    });
-    // The end of stdin is a frame. The end of the stream means that the caller has gone.
-    stream.on("end", () => this.#isOver || stream.destroy());
+    /** The command has ended, and the stream stays open for another. */
+    private readonly onKept: () => void,
+  ) {
     this.#deadline = setTimeout(
-      () => this.#fail(new MeshError("invalid_argument", "No command came.")),
+      () => this.fail(new MeshError("invalid_argument", "No command came.")),
       START_DEADLINE_MS,
     );
-    onAbort(caller.signal, () => this.#fail(MeshError.from(caller.signal.reason)));
   }
 
-  #onFrame(type: number, payload: Buffer): void {
+  onFrame(type: number, payload: Buffer): void {
+    if (type === ExecFrame.keep) this.#isAskedToKeep = true;
     if (type === ExecFrame.stdin) this.#input(payload);
     if (type === ExecFrame.stdinEnd) this.#input(null);
     if (type !== ExecFrame.start || this.#hasStarted) return;
     this.#hasStarted = true;
     clearTimeout(this.#deadline);
-    this.#run(parseInput(ExecStart, parseMessage(payload))).catch((error) => this.#fail(MeshError.from(error)));
+    this.#run(parseInput(ExecStart, parseMessage(payload))).catch((error) => this.fail(MeshError.from(error)));
+  }
+
+  fail(error: MeshError): void {
+    if (this.#isOver) return;
+    this.caller.conclude(error.status === 403 ? "refused" : "failed", { error: error.code });
+    this.#finish(messageFrame(ExecFrame.error, error), true);
   }
 
   #input(bytes: Buffer | null): void {
     const stdin = this.#command?.stdin;
     if (!this.#hasStarted) throw new MeshError("invalid_argument", "Input came before the command.");
+    this.#hasAllInput ||= !bytes;
     if (!stdin) {
       this.#earlyInput.push(bytes);
       this.stream.pause();
@@ -103,7 +101,7 @@ class ExecSession {
     if (this.#isOver) return;
     const command = (this.#command = await spawnCommand(launch, start.mergeOutput ?? false));
     const unwatch = launcher.reaper.watch(command.pid, command.isSudo);
-    void command.ended.then(() => this.#ending).then(unwatch);
+    void command.ended.then(() => this.#ending).then(() => setImmediate(unwatch));
     const startedAt = performance.now();
     const errors =
       command.stderr &&
@@ -112,7 +110,7 @@ class ExecSession {
     command.stdin.on("error", ignore);
     if (this.#isOver) return this.#release(true);
 
-    stream.write(messageFrame(ExecFrame.started));
+    stream.write(STARTED);
     caller.begin({});
     command.stdin.on("drain", () => this.#resumeInput()).on("close", () => this.#resumeInput());
     stream.resume();
@@ -130,13 +128,22 @@ class ExecSession {
       : { status: "exited", exitCode, signal };
     const durationMs = Math.round(performance.now() - startedAt);
     caller.conclude(exit.status, { exitCode: exit.exitCode, signal: signal ?? undefined, durationMs });
-    this.#finish(messageFrame(ExecFrame.exit, exit), false);
+    this.#exit(messageFrame(ExecFrame.exit, exit));
   }
 
-  #fail(error: MeshError): void {
-    if (this.#isOver) return;
-    this.caller.conclude(error.status === 403 ? "refused" : "failed", { error: error.code });
-    this.#finish(messageFrame(ExecFrame.error, error), true);
+  get #mayKeep(): boolean {
+    // Late input must not reach the next command. A guest's open stream would put off the end of its trust.
+    return (
+      this.#isAskedToKeep && this.#hasAllInput && !this.caller.isTemporary && this.stream.writableLength < UNSENT_BYTES
+    );
+  }
+
+  #exit(report: Buffer): void {
+    if (this.#isOver || !this.#mayKeep) return this.#finish(report, false);
+    this.stream.write(Buffer.concat([KEEP, report]));
+    this.#isOver = true;
+    this.#release(false);
+    this.onKept();
   }
 
   #finish(lastFrame: Buffer, shouldKill: boolean): void {
