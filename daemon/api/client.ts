@@ -1,10 +1,21 @@
 /** The typed client of the loopback API. It loads the schemas only when it must, so that the CLI starts quickly. */
-import { Agent, type IncomingMessage, type RequestOptions } from "node:http";
+import type { IncomingMessage, RequestOptions } from "node:http";
 import type { Duplex } from "node:stream";
 import type { Input, LocalKey, MachineKey, Reply } from "./contract.js";
 import { errnoOf, MeshError } from "./errors.js";
-import { expectSuccess, readJson, requestLine, send, upgrade, type Query, type Scalars } from "./exchange.js";
-import { locateDaemon, meshHome, type DaemonAddress } from "./locate.js";
+import {
+  errorIn,
+  expectSuccess,
+  isSuccess,
+  parseReply,
+  requestLine,
+  send,
+  upgrade,
+  type Query,
+  type Scalars,
+} from "./exchange.js";
+import { JsonCaller } from "./json-caller.js";
+import { locateDaemon, meshHome } from "./locate.js";
 
 type Key = LocalKey | MachineKey;
 
@@ -19,47 +30,49 @@ interface AnyCall {
   signal?: AbortSignal;
 }
 
-/** Finds the daemon anew for every call, so it follows a daemon that starts late or restarts. */
+/** Finds the daemon anew for every connection, so it follows a daemon that starts late or restarts. */
 export class DaemonClient {
-  // Idle sockets go long before the daemon would close them, so a request never races that close.
-  readonly #agent = new Agent({ keepAlive: true, timeout: 5000 });
-
-  #found: DaemonAddress | undefined;
+  readonly #caller = new JsonCaller(() => locateDaemon(this.home));
 
   constructor(readonly home: string = meshHome()) {}
 
   async call<K extends Key>(key: K, call: Call<K>): Promise<Reply<K>> {
-    const reply = await readJson(await this.fetch(key, call)).catch(explain);
+    const { body: sent, signal } = call as AnyCall;
+    const { status, body } = await this.#caller.send({ ...lineFor(key, call), body: sent, signal }).catch(explain);
+    const reply = parseReply(body, status);
+    if (!isSuccess(status)) throw errorIn(reply, status);
     // The daemon passes another machine's reply on unread, so it is checked here.
     return ("machine" in call ? (await import("./contract.js")).checkReply(key, reply) : reply) as Reply<K>;
   }
 
   /** For a reply that is read as it comes. */
   async fetch<K extends Key>(key: K, call: Call<K>): Promise<IncomingMessage> {
-    const options = { ...this.#options(key, call, true), agent: this.#agent };
-    return send(options, (call as AnyCall).body)
+    return send(this.#options(key, call), (call as AnyCall).body)
       .then(expectSuccess)
       .catch(explain);
   }
 
   async stream<K extends Key>(key: K, call: Call<K>, opening?: Buffer): Promise<Duplex> {
-    return upgrade({ ...this.#options(key, call), agent: false }, opening).catch(explain);
+    return upgrade(this.#options(key, call), opening).catch(explain);
   }
 
-  #options(key: Key, { machine, params, query, signal }: AnyCall, mayReuse = false): RequestOptions {
-    const { url, token } = this.#locate(mayReuse);
-    const { method, path } = requestLine(key, params, query);
-    const prefix = machine === undefined ? "/v1" : `/v1/machines/${encodeURIComponent(machine)}`;
+  #options(key: Key, call: AnyCall): RequestOptions {
+    const { url, token } = locateDaemon(this.home);
     const headers = { authorization: `Bearer ${token}` };
-    return { host: "127.0.0.1", port: new URL(url).port, method, path: prefix + path.slice(3), headers, signal };
+    return {
+      ...lineFor(key, call),
+      host: "127.0.0.1",
+      port: new URL(url).port,
+      headers,
+      signal: call.signal,
+      agent: false,
+    };
   }
+}
 
-  /** An open socket to the daemon last found still leads to that very process, so it needs no second look. */
-  #locate(mayReuse: boolean): DaemonAddress {
-    const name = this.#found && this.#agent.getName({ host: "127.0.0.1", port: new URL(this.#found.url).port });
-    const isOpen = name !== undefined && this.#agent.freeSockets[name]?.some((socket) => !socket.destroyed);
-    return (this.#found = mayReuse && isOpen && this.#found ? this.#found : locateDaemon(this.home));
-  }
+function lineFor(key: Key, { machine, params, query }: AnyCall): { method: string; path: string } {
+  const { method, path } = requestLine(key, params, query);
+  return { method, path: machine === undefined ? path : `/v1/machines/${encodeURIComponent(machine)}${path.slice(3)}` };
 }
 
 function explain(error: unknown): never {

@@ -5,8 +5,8 @@ import { MeshError } from "./errors.js";
 import { STREAM_PROTOCOL } from "./frames.js";
 
 /** Holds a command's largest buffered result, even when JSON has to escape most of it. */
-const MAX_REPLY_BYTES = 256 * 1024 * 1024;
-const MAX_ERROR_BYTES = 64 * 1024;
+export const MAX_REPLY_BYTES = 256 * 1024 * 1024;
+export const MAX_ERROR_BYTES = 64 * 1024;
 
 export function send(options: RequestOptions, body?: unknown): Promise<IncomingMessage> {
   const headers = body === undefined ? options.headers : { ...options.headers, "content-type": "application/json" };
@@ -20,9 +20,20 @@ export function send(options: RequestOptions, body?: unknown): Promise<IncomingM
 /** Throws the reply's error, if it is one. */
 export async function expectSuccess(response: IncomingMessage): Promise<IncomingMessage> {
   const status = response.statusCode ?? 0;
-  if (status >= 200 && status < 300) return response;
-  const body = (await readJson(response, MAX_ERROR_BYTES)) as { error?: unknown } | null;
-  throw MeshError.fromDetail(body?.error, status);
+  if (isSuccess(status)) return response;
+  throw errorIn(await readJson(response, MAX_ERROR_BYTES), status);
+}
+
+export function isSuccess(status: number): boolean {
+  return status >= 200 && status < 300;
+}
+
+export function errorIn(reply: unknown, status: number): MeshError {
+  return MeshError.fromDetail((reply as { error?: unknown } | null)?.error, status);
+}
+
+export function replyTooLarge(maxBytes: number): MeshError {
+  return new MeshError("bad_reply", `The reply is over the limit of ${maxBytes} bytes.`);
 }
 
 export async function readBody(response: IncomingMessage, maxBytes = MAX_REPLY_BYTES): Promise<Buffer> {
@@ -30,18 +41,21 @@ export async function readBody(response: IncomingMessage, maxBytes = MAX_REPLY_B
   let size = 0;
   for await (const chunk of response as AsyncIterable<Buffer>) {
     size += chunk.length;
-    if (size > maxBytes) throw new MeshError("bad_reply", `The reply is over the limit of ${maxBytes} bytes.`);
+    if (size > maxBytes) throw replyTooLarge(maxBytes);
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);
 }
 
 export async function readJson(response: IncomingMessage, maxBytes?: number): Promise<unknown> {
-  const body = await readBody(response, maxBytes);
+  return parseReply(await readBody(response, maxBytes), response.statusCode);
+}
+
+export function parseReply(body: Buffer, status: number | undefined): unknown {
   try {
     return JSON.parse(body.toString());
   } catch {
-    throw new MeshError("bad_reply", `The reply (status ${response.statusCode}) is not JSON.`);
+    throw new MeshError("bad_reply", `The reply (status ${status}) is not JSON.`);
   }
 }
 
