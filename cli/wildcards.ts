@@ -80,3 +80,17 @@ function tooMany(typed: string): MeshError {
     suggestion: "Copy the folder with -r, and leave things out with --exclude.",
   });
 }
+
+/**
+ * Rewords the source's complaint about a pattern that was passed on as it is. It is passed on, and not refused here,
+ * because it may yet be a plain name, as in `C:\site\[id].tsx`, and because the other sources should still go.
+ */
+export function blamePattern(message: string, sourcePaths: string[]): string {
+  const [, where, path] = /^(On .+?: )(.+) does not exist\.$/s.exec(message) ?? [];
+  // The source names it in full, so only its parts are as typed.
+  const lastPatternOf = (text = ""): string | undefined => text.split(/[/\\]/).findLast((part) => WILDCARD.test(part));
+  const pattern = lastPatternOf(path);
+  return pattern && sourcePaths.some((typed) => lastPatternOf(typed) === pattern)
+    ? `${where}Nothing matches ${path}.`
+    : message;
+}

@@ -4,6 +4,7 @@ import { z } from "zod";
 import type { DaemonClient } from "../daemon/api/client.js";
 import { MeshError } from "../daemon/api/errors.js";
 import { printable } from "../daemon/api/text.js";
+import { parseInput } from "../daemon/api/validate.js";
 
 /** Under the 60 s after which several clients give up. */
 const CALL_DEADLINE_MS = 49_500;
@@ -63,7 +64,9 @@ export class Toolbox {
   }
 
   add<Shape extends z.ZodRawShape>(name: string, tool: Tool<Shape>): void {
-    const inputSchema: z.ZodObject = z.strictObject(tool.input);
+    const schema = z.strictObject(tool.input);
+    // The SDK would refuse bad arguments in words of its own, so it is given the schema only to show.
+    const inputSchema = { "~standard": { ...schema["~standard"], validate: (value: unknown) => ({ value }) } };
     const config = { description: tool.description, inputSchema, annotations: HINTS[tool.effect] };
     this.server.registerTool(name, config, async (input, { mcpReq }): Promise<CallToolResult> => {
       const controller = new AbortController();
@@ -80,7 +83,7 @@ export class Toolbox {
         });
       };
       try {
-        const result = await tool.run(input as z.output<z.ZodObject<Shape>>, { signal: controller.signal, progress });
+        const result = await tool.run(parseInput(schema, input), { signal: controller.signal, progress });
         if (result instanceof Content) return { content: result.blocks };
         return { content: [{ type: "text", text: JSON.stringify(result) }], structuredContent: { ...result } };
       } catch (error) {

@@ -5,6 +5,7 @@ import type { DaemonClient } from "../../daemon/api/client.js";
 import { MeshError } from "../../daemon/api/errors.js";
 import type { FollowEvents, HelperEvent, Turn } from "../../daemon/api/routes/agents.js";
 import { plural, printable } from "../../daemon/api/text.js";
+import { Outage } from "../outage.js";
 import { print, printJson, say, write } from "../output.js";
 
 const INTERRUPTED = 130;
@@ -85,8 +86,8 @@ export async function readEvents(
 
 async function follow(client: DaemonClient, following: Following): Promise<AsyncGenerator<HelperEvent>> {
   const { followHelper } = await import("../../daemon/api/agent-follow.js");
-  const onLost = (): void => say(`mesh: Lost contact with ${following.machine}. Still trying.`);
-  return followHelper(client, { ...following, onLost });
+  const outage = new Outage(following.machine, (cause) => say(`mesh: ${cause}. Still trying.`));
+  return followHelper(client, { ...following, outage });
 }
 
 /** Joins the pieces of text that events hold. */

@@ -8,7 +8,7 @@ import { defineReport } from "../arguments.js";
 import { parseLocation } from "../locations.js";
 import { report, say, warn } from "../output.js";
 import { ProgressBar } from "../progress.js";
-import { expandWildcards } from "../wildcards.js";
+import { blamePattern, expandWildcards } from "../wildcards.js";
 
 interface Options {
   recursive?: boolean;
@@ -56,7 +56,9 @@ export function register(program: Command): void {
           overwrite: clobber,
           exclude,
         });
-        report(result, () => describe(result, name === "mv" ? "Moved" : "Copied"));
+        report(result, () =>
+          describe(result, name === "mv" ? "Moved" : "Copied", first.machine === "local" ? [] : sourcePaths),
+        );
         if (result.status !== "done") process.exitCode = 1;
         else if (first.machine === "local") await warnOfMissingColon(client, words.at(-1) ?? "");
       });
@@ -86,6 +88,7 @@ async function run(client: DaemonClient, body: StartTransfer): Promise<Transfer>
 function describe(
   { status, files, unchanged, bytesSent, durationMs, failures, failureCount, error }: Transfer,
   verb: string,
+  remotePaths: string[],
 ): void {
   const tally = `${plural(files, "file")}${unchanged > 0 ? `, ${unchanged} unchanged` : ""}`;
   say(
@@ -93,7 +96,7 @@ function describe(
       `${verb} ${tally}; sent ${formatBytes(bytesSent)} in ${(durationMs / 1000).toFixed(1)} s.`,
   );
   say(
-    ...failures.map(({ message }) => `mesh: ${message}`),
+    ...failures.map(({ message }) => `mesh: ${blamePattern(message, remotePaths)}`),
     failureCount > failures.length && `mesh: And ${failureCount - failures.length} more.`,
   );
   const isListed = error?.code === "transfer_failed" || failures.some(({ message }) => message === error?.message);

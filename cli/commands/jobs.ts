@@ -7,6 +7,7 @@ import type { Job, LogPage } from "../../daemon/api/routes/jobs.js";
 import { startJob } from "../../daemon/api/start-job.js";
 import { formatAgo, formatBytes, formatDuration } from "../../daemon/api/text.js";
 import { collectVariable, commandLine, define, defineReport, parseCount, parseDuration } from "../arguments.js";
+import { Outage } from "../outage.js";
 import { print, printJson, printTable, report, say, write } from "../output.js";
 import { localExitCode, TIMED_OUT } from "../remote-command.js";
 
@@ -139,14 +140,15 @@ async function idOf(client: DaemonClient, machine: string, typed: string): Promi
 function patient(machine: string): <T>(request: () => Promise<T>) => Promise<T> {
   let hasWorked = false;
   return async (request) => {
-    for (let hasSaid = false; ; hasSaid = true, await pause()) {
+    const outage = new Outage(machine, (cause) => say(`mesh: ${cause}; the job goes on. Still trying.`));
+    for (; ; await pause()) {
       try {
         const reply = await request();
         hasWorked = true;
         return reply;
       } catch (error) {
         if (!hasWorked || !isPassing(error)) throw error;
-        say(!hasSaid && `mesh: Lost contact with ${machine}; the job goes on. Still trying.`);
+        outage.note(error);
       }
     }
   };

@@ -5,6 +5,7 @@ import { MeshError } from "../../daemon/api/errors.js";
 import { FrameDecoder, messageFrame, parseMessage, writeBytes } from "../../daemon/api/frames.js";
 import { isPassing, pause } from "../../daemon/api/retry.js";
 import { countIn, TerminalFrame } from "../../daemon/api/terminal-stream.js";
+import { Outage } from "../outage.js";
 import type { Console } from "./console.js";
 import { EscapeKeys } from "./escape-keys.js";
 
@@ -35,6 +36,7 @@ export class Attachment {
   #silenceTimer: NodeJS.Timeout | undefined;
   #part: (parting: Parting) => void = () => {};
   #hasParted = false;
+  readonly #outage: Outage;
 
   /** `sequence` is the output already shown: 0 for a new terminal, undefined to have the screen redrawn. */
   constructor(
@@ -42,7 +44,9 @@ export class Attachment {
     private readonly console: Console,
     private readonly target: { machine: string; terminal: string; label: string },
     private sequence: number | undefined,
-  ) {}
+  ) {
+    this.#outage = new Outage(target.label, (cause) => this.#notice(`${cause}; reconnecting.`));
+  }
 
   async run(): Promise<Parting> {
     const parted = new Promise<Parting>((resolve) => (this.#part = resolve));
@@ -71,13 +75,15 @@ export class Attachment {
 
   async #stayConnected(): Promise<undefined> {
     for (let isFirst = true; !this.#hasParted; isFirst = false) {
+      let failure: unknown;
       try {
         await this.#connect();
       } catch (error) {
         if (!isPassing(error) || (isFirst && this.sequence === undefined)) throw error;
+        failure = error;
       }
       await pause(100);
-      if (!this.#hasParted) this.#notice(`Lost contact with ${this.target.label}; reconnecting. Enter ~ . gives up.`);
+      if (!this.#hasParted) this.#outage.note(failure);
     }
   }
 
@@ -146,6 +152,7 @@ export class Attachment {
     this.#isSeated = true;
     if (this.#isNoticeShown && this.console.isInteractive) this.#stream?.write(messageFrame(TerminalFrame.repaint));
     this.#isNoticeShown = false;
+    this.#outage.end();
   }
 
   #type(bytes: Buffer): void {
@@ -156,7 +163,7 @@ export class Attachment {
     writeBytes(this.#stream, TerminalFrame.input, bytes);
     if (this.#silenceTimer || !this.console.isInteractive) return;
     this.#silenceTimer = setTimeout(
-      () => this.#notice(`No answer from ${this.target.label}; still trying. Enter ~ . gives up.`),
+      () => this.#isNoticeShown || this.#notice(`No answer from ${this.target.label}; still trying.`),
       SILENCE_MS,
     );
   }
@@ -172,7 +179,7 @@ export class Attachment {
   }
 
   #notice(text: string): void {
-    if (!this.#isNoticeShown) this.console.notice(text);
+    this.console.notice(`${text} Enter ~ . gives up.`);
     this.#isNoticeShown = true;
   }
 }

@@ -15,13 +15,13 @@ export interface Following extends FollowEvents {
   machine: string;
   session: string;
   signal?: AbortSignal;
-  /** Called once for each loss of contact, which is waited out. */
-  onLost?: () => void;
+  /** Hears of each failed try while a loss of contact is waited out, and of its end. */
+  outage?: { note(error: unknown): void; end(): void };
 }
 
 /** Each event once and in order, until the turn asked for ends or the helper stops. */
 export async function* followHelper(client: DaemonClient, following: Following): AsyncGenerator<HelperEvent> {
-  const { machine, session, signal, onLost, ...query } = following;
+  const { machine, session, signal, outage, ...query } = following;
   for (let isLost = false; ; await pause(RETRY_MS)) {
     try {
       const response = await client.fetch("GET /v1/agents/:session/follow", {
@@ -31,6 +31,7 @@ export async function* followHelper(client: DaemonClient, following: Following):
         signal,
       });
       isLost = false;
+      outage?.end();
       for await (const event of readEvents(response)) {
         query.since = event.sequence;
         yield event;
@@ -40,7 +41,7 @@ export async function* followHelper(client: DaemonClient, following: Following):
       signal?.throwIfAborted();
       const isBroken = !(error instanceof MeshError);
       if (!isBroken && !isPassing(error) && !(isLost && error.is("rate_limited"))) throw error;
-      if (!isLost) onLost?.();
+      outage?.note(error);
       isLost = true;
     }
   }

@@ -46,6 +46,19 @@ export const MACHINE_ROUTES = {
   ...agentRoutes,
 };
 
+/** A machine route's key as a client of the loopback writes it. */
+export function forwardedKey(key: string): string {
+  return key.replace(" /v1", " /v1/machines/:machine");
+}
+
+/** The methods of those routes that have this path. */
+export function methodsAt(path: string, keys: string[]): string[] {
+  return keys.flatMap((key) => {
+    const [method = "", pattern = ""] = key.split(" ");
+    return new RegExp(`^${pattern.replaceAll(".", "\\.").replace(/:\w+/g, "[^/]+")}$`).test(path) ? [method] : [];
+  });
+}
+
 export const ROUTES = { ...LOCAL_ROUTES, ...MACHINE_ROUTES, ...peerRoutes };
 
 export type LocalKey = keyof typeof LOCAL_ROUTES;

@@ -62,11 +62,16 @@ export class Directory {
     }
     if (!this.trust.self) throw this.trust.removedError();
     const names = [...fleet, ...temporaries.filter(({ id }) => this.trust.isKnown(id))].map(({ name }) => name);
-    throw new MeshError("machine_unknown", `No machine is known as "${typed}". Known here: ${names.join(", ")}.`, {
-      suggestion: typed.includes("@")
-        ? "Leave out the user: work runs as whoever runs mesh there. For root, see mesh exec --elevated."
-        : "Check the name with mesh ls, or add the machine with mesh invite.",
-    });
+    const past = this.#fleetNames(this.trust.id).has(wanted) ? " One was, and has been removed or renamed." : "";
+    throw new MeshError(
+      "machine_unknown",
+      `No machine is known as "${typed}".${past} Known here: ${names.join(", ")}.`,
+      {
+        suggestion: typed.includes("@")
+          ? "Leave out the user: work runs as whoever runs mesh there. For root, see mesh exec --elevated."
+          : "Check the name with mesh ls, or add the machine with mesh invite.",
+      },
+    );
   }
 
   /** A name for a temporary peer that no machine of the fleet has or had, as its name, hostname or id. */

@@ -1,5 +1,5 @@
 /** When two releases cannot do something together, says which machine to upgrade. */
-import { MACHINE_ROUTES } from "../api/contract.js";
+import { MACHINE_ROUTES, methodsAt } from "../api/contract.js";
 import { MeshError } from "../api/errors.js";
 import { PROTOCOL, type Hello } from "../api/routes/peer.js";
 import { VERSION } from "../api/version.js";
@@ -19,7 +19,7 @@ export function checkProtocol(theirs: Hello["protocol"], them: string, us: strin
 export function blameRelease(error: MeshError, machine: string, version: string | undefined): MeshError {
   const theirs = `mesh${version ? ` ${version}` : ""}`;
   const [, method, path] = (error.is("not_found") && /^There is no route (\S+) (\S+)\.$/.exec(error.message)) || [];
-  if (method && path && isMachineRoute(method, path)) {
+  if (method && path && methodsAt(path, Object.keys(MACHINE_ROUTES)).includes(method)) {
     return new MeshError("version_mismatch", `${machine} runs ${theirs}, which does not have ${method} ${path}.`, {
       suggestion: `Upgrade mesh on ${machine}.`,
     });
@@ -29,10 +29,4 @@ export function blameRelease(error: MeshError, machine: string, version: string 
   return new MeshError("invalid_argument", error.message, {
     suggestion: `If that is spelt correctly, upgrade mesh on ${machine}: it runs ${theirs}, and this machine ${VERSION}.`,
   });
-}
-
-function isMachineRoute(method: string, path: string): boolean {
-  return Object.keys(MACHINE_ROUTES).some((key) =>
-    new RegExp(`^${key.replace(/:\w+/g, "[^/]+")}$`).test(`${method} ${path}`),
-  );
 }

@@ -20,7 +20,12 @@ declare module "fastify" {
 
 const upgrades = new WeakSet<IncomingMessage>();
 
-export function createApp(log: Log, bodyLimit: number): FastifyInstance {
+/** `advise` may give a failure a better next step. */
+export function createApp(
+  log: Log,
+  bodyLimit: number,
+  advise?: (failure: MeshError, request: FastifyRequest) => MeshError,
+): FastifyInstance {
   const app = Fastify({
     bodyLimit,
     exposeHeadRoutes: false,
@@ -34,7 +39,7 @@ export function createApp(log: Log, bodyLimit: number): FastifyInstance {
   app.setErrorHandler((error: FastifyError, request, reply) => {
     const failure = translate(error, request.routeOptions.bodyLimit);
     if (failure.is("internal")) log.error({ route: request.routeOptions.url, stack: error.stack }, "request failed");
-    sendError(reply, failure);
+    sendError(reply, advise?.(failure, request) ?? failure);
   });
   app.setNotFoundHandler((request) => {
     throw new MeshError("not_found", `There is no route ${request.method} ${request.url.split("?", 1).join()}.`);

@@ -1,10 +1,12 @@
 import { z } from "zod";
 import type { DaemonClient } from "../../daemon/api/client.js";
 import { MeshError } from "../../daemon/api/errors.js";
+import { MAX_WAIT_SEC } from "../../daemon/api/limits.js";
 import type { Transfer } from "../../daemon/api/routes/transfers.js";
 import { MachineArgument, type Toolbox, type ToolCall } from "../toolbox.js";
 
-const LONGEST_WAIT_SEC = 44;
+/** Leaves a second for starting the transfer. */
+const LONGEST_WAIT_SEC = MAX_WAIT_SEC - 1;
 const transfer_id = z.string();
 
 export function addTransferTools(toolbox: Toolbox): void {

@@ -152,7 +152,16 @@ t.test("wildcards in a remote source", async (t) => {
   t.match(await laptop.mesh("cp", "-r", "atlas:runs/trap*", "logs"), { code: 1, stderr: /taken for a path/ });
   await laptop.ok("cp", "-r", "atlas:runs/trap\\.", "some");
   t.strictSame(readdirSync(laptop.path("some")), ["d.txt", "trap\\."], "a backslash is part of a name");
-  t.match(await laptop.mesh("cp", "atlas:runs/*.none", "."), { code: 1, stderr: /runs\/\*.none does not exist/ });
+  for (const pattern of ["runs/*.none", "~/none?/a", "runs/[xy]/"])
+    t.match(
+      await laptop.mesh("cp", `atlas:${pattern}`, "."),
+      { code: 1, stderr: /^mesh: On atlas: Nothing matches \// },
+      pattern,
+    );
+  t.match(await laptop.mesh("cp", "atlas:runs/*.none", "atlas:runs/absent", "atlas:runs/f*", "logs"), {
+    code: 1,
+    stderr: /Copied 1 file.*\n.*Nothing matches .*runs\/\*\.none\.\n.*runs\/absent does not exist/,
+  });
 });
 
 t.test("a full disk names the machine and the file, and leaves the old one whole", needsRoot("mount"), async (t) => {

@@ -1,5 +1,6 @@
 import t from "tap";
 import { startFleet } from "../support/machine.js";
+import { until } from "../support/wait.js";
 
 const { laptop } = await startFleet(t, ["laptop", "atlas"]);
 const start = (name, command) => laptop.ok("job", "start", "--name", name, "atlas", command);
@@ -20,4 +21,16 @@ t.test("following a job says so when it fails", async (t) => {
   const follow = async (command) => laptop.mesh("job", "logs", "-f", "atlas", await start("short", command));
   t.match(await follow("echo a; exit 3"), { code: 0, stdout: /^a\n$/, stderr: /exited with 3/ });
   t.match(await follow("echo a"), { code: 0, stdout: /^a\n$/, stderr: /^$/ });
+});
+
+t.test("a follower says when the daemon that is missing is its own, and goes on when it is back", async (t) => {
+  const job = await start("slow", "echo one; until [ -e go ]; do sleep 0.1; done; echo two");
+  const follower = laptop.start(["job", "logs", "-f", "atlas", job]);
+  await follower.waitFor(/one/);
+  await laptop.kill();
+  await until("the notice", () => follower.errors().includes("The daemon here is down (run mesh up)"));
+  await laptop.up();
+  await laptop.ok("exec", "atlas", "touch go");
+  const { code, stdout, stderr } = await follower.done;
+  t.strictSame([code, stdout, stderr.match(/here is down/g).length], [0, "one\ntwo\n", 1]);
 });

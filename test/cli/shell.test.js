@@ -57,6 +57,7 @@ t.test("across a daemon's death, no keystroke is lost or doubled", withTmux, asy
     if (index === 20) await seat.shows(/mesh: (No answer from|Lost contact with) atlas/);
     if (index === 25) await atlas.up();
     if (index === 40) await laptop.kill();
+    if (index === 45) await seat.shows(/mesh: The daemon here is down \(run mesh up\)/);
     if (index === 50) await laptop.up();
   }
   await seat.keys("C-d");

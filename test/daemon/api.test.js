@@ -53,6 +53,19 @@ t.test("input is strict, and every failure has one shape", async (t) => {
   }
 });
 
+t.test("a path asked with the wrong method names the right ones", async (t) => {
+  for (const [method, path, suggestion] of [
+    ["GET", "/v1/machines/atlas/exec", "That path takes POST."],
+    ["PUT", "/v1/machines/atlas/jobs?a=1", "That path takes POST or GET."],
+    ["GET", "/v1/daemon/stop", "That path takes POST."],
+    ["GET", "/v1/machines/atlas/daemon/stop", "GET /v1/openapi.json lists every route."],
+  ]) {
+    t.has(await laptop.error(method, path), { status: 404, code: "not_found", suggestion }, `${method} ${path}`);
+  }
+  const missing = await laptop.error("DELETE", "/v1/forwards/fwd-00000000");
+  t.match(missing, { code: "not_found", suggestion: /mesh forward ls/ }, "the right method keeps its own advice");
+});
+
 t.test("what manages a machine cannot be reached through the mesh", async (t) => {
   for (const key of Object.keys(LOCAL_ROUTES)) {
     const [method, path] = key.replace(/:\w+/g, "x").split(" ");

@@ -39,7 +39,11 @@ for (const generation of Object.keys(GENERATIONS)) {
       await failure("run_command", { machine_id: "nobody", command: "true" }),
       /^ERROR machine_unknown: .*\nSuggestion: /,
     );
-    t.match(await failure("run_command", { machine_id: "atlas", command: "true", timeout: 1 }), /timeout/);
+    t.match(
+      await failure("run_command", { machine_id: "atlas", command: "true", timeout: 1 }),
+      /^ERROR invalid_argument: .*"timeout".*\nSuggestion: /,
+    );
+    t.match(await failure("run_command", { machine: "atlas" }), /^ERROR invalid_argument: machine_id: .*; command: /);
   });
 }
 

@@ -5,7 +5,7 @@ import { Environment, QueryCount, QueryFlag, QuerySeconds, SystemText, Time, typ
 
 export const PAGE_BYTES = 16 * 1024;
 
-const JobId = z.string().regex(/^job-[0-9a-f]{12}$/, "is not a job's id");
+const JobId = z.string().regex(/^job-[0-9a-f]{12}$/, "is not a job's id, which the list of jobs gives as jobId");
 const params = z.strictObject({ job: JobId });
 const waitSec = QuerySeconds.pipe(z.number().max(MAX_WAIT_SEC)).optional();
 const Status = z.enum(["running", "exited", "cancelled", "unknown"]);

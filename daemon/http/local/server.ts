@@ -21,6 +21,7 @@ import { mountScreenSwitch } from "./screen.js";
 import { mountStatus } from "./status.js";
 import { mountSessions } from "./terminals.js";
 import { mountTransfers } from "./transfers.js";
+import { suggestMethod } from "./wrong-method.js";
 
 const DEFAULT_API_PORT = 8780;
 const BODY_LIMIT = 32 * 1024 * 1024;
@@ -31,7 +32,7 @@ export class LocalServer {
   readonly app: FastifyInstance;
 
   constructor(home: string, fleet: Fleet, gate: Gate, services: Services, requestStop: () => void) {
-    const app = (this.app = createApp(fleet.log, BODY_LIMIT));
+    const app = (this.app = createApp(fleet.log, BODY_LIMIT, suggestMethod));
     const machines = new Machines(fleet, gate);
     app.addHook("onRequest", (request, _reply, done) => done(checkLocalCaller(request, this.token)));
 
