@@ -80,6 +80,25 @@ t.test("what cannot be done is said, and the rest is done", async (t) => {
   t.strictSame(parseLocation("./a:b", "/here", "linux"), { machine: "local", path: "/here/./a:b" });
 });
 
+t.test("the source's audit trail says what was sent, and what was not", async (t) => {
+  nas.write("present", "x");
+  for (const [sources, outcome, detail] of [
+    [["present"], "ok", { files: 1, failures: 0 }],
+    [[".mesh/identity.key"], "refused", { files: 0, failures: 1, error: "path_protected" }],
+    [["absent"], "failed", { files: 0, failures: 1, error: "file_not_found" }],
+    [["absent", "present"], "failed", { files: 1, failures: 1 }],
+  ]) {
+    await must(laptop, "rm -rf fetched && mkdir fetched");
+    await laptop.mesh("cp", ...sources.map((source) => `nas:${source}`), "fetched");
+    const { entries } = await nas.json("audit");
+    t.has(
+      entries.findLast(({ action }) => action === "transfer.send"),
+      { outcome, detail },
+      sources.join(" "),
+    );
+  }
+});
+
 t.test("a move deletes only what was stored, and needs the right to", async (t) => {
   await must(
     atlas,

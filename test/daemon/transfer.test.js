@@ -1,12 +1,15 @@
-import { mkdirSync, readdirSync, symlinkSync } from "node:fs";
+import { mkdirSync, readdirSync, statSync, symlinkSync } from "node:fs";
 import fc from "fast-check";
 import t from "tap";
-import { frameHeader, messageFrame } from "../../dist/daemon/api/frames.js";
+import { frameHeader, messageFrame, parseMessage } from "../../dist/daemon/api/frames.js";
 import { Checksum } from "../../dist/daemon/services/transfer/checksum.js";
 import { matcher } from "../../dist/daemon/api/patterns.js";
+import { LargeFile } from "../../dist/daemon/services/transfer/incoming-file.js";
+import { partialPath } from "../../dist/daemon/services/transfer/partials.js";
 import { foldedName, nameProblem } from "../../dist/daemon/services/transfer/names.js";
-import { toBytes, TransferFrame } from "../../dist/daemon/services/transfer/protocol.js";
-import { Machine } from "../support/machine.js";
+import { framesOf, toBytes, TransferFrame } from "../../dist/daemon/services/transfer/protocol.js";
+import { Machine, scratch } from "../support/machine.js";
+import { timed, until } from "../support/wait.js";
 
 t.test("patterns", async (t) => {
   for (const [pattern, matched, spared] of [
@@ -33,6 +36,17 @@ t.test("names that Windows and macOS cannot hold, or take for one", async (t) =>
     t.ok(nameProblem("win32", name) && !nameProblem("linux", name), name);
   t.ok(nameProblem("darwin", "\xe9"));
   t.equal(foldedName(toBytes("É.TXT")), foldedName(toBytes("e\u0301.txt")));
+});
+
+t.test("on a slow link each chunk is stored as it comes, and can be resumed from", async (t) => {
+  const [path, chunk] = [`${scratch(t)}/big`, Buffer.alloc(1024 * 1024, 1)];
+  let now = 0;
+  t.capture(performance, "now", () => now);
+  const entry = { size: 10 * chunk.length, isSparse: false };
+  const file = await LargeFile.open(path, entry, 0, new Checksum("07".repeat(16)), new AbortController().signal);
+  for (; now < 3000; now += 1000) await file.write(chunk);
+  await file.close();
+  t.equal(statSync(partialPath(path)).size, 3 * chunk.length);
 });
 
 t.test("whatever a sender lists, nothing is written outside the destination", async (t) => {
@@ -101,4 +115,60 @@ t.test("whatever a sender lists, nothing is written outside the destination", as
   await t.resolves(fc.assert(property, { seed: 8, numRuns: 300 }));
   t.ok(written > 50, `${written} entries were written inside`);
   t.notMatch(box.read(".mesh/logs/daemon.log"), /unexpected failure/);
+});
+
+t.test("an end that gets no orders gives up, and one that has them waits on", async (t) => {
+  const ORDERS_MS = 1000;
+  const atlas = await new Machine(t, "atlas").upPatched(/\bORDERS_MS\s*=\s*3e4\b/, `ORDERS_MS=${ORDERS_MS}`);
+  const laptop = await new Machine(t, "laptop").up();
+  await laptop.admit(atlas);
+  await laptop.sees("atlas");
+  atlas.write("file", "x");
+  const headers = { connection: "upgrade", upgrade: "mesh-stream" };
+  const open = async (end) =>
+    (await laptop.api("GET", `/v1/machines/atlas/transfer/${end}`, undefined, { headers })).socket;
+  async function errorsOn(socket) {
+    const errors = [];
+    for await (const frames of framesOf(socket))
+      for (const [type, payload] of frames) if (type === TransferFrame.error) errors.push(parseMessage(payload));
+    socket.destroy();
+    return errors;
+  }
+
+  // These two are opened first, so their deadlines have passed once the others' have.
+  const [sender, receiver] = [await open("send"), await open("receive")];
+  const hashKey = "07".repeat(16);
+  sender.write(
+    messageFrame(TransferFrame.orders, { hashKey, paths: ["file"], recursive: false, move: false, exclude: [] }),
+  );
+  receiver.write(
+    messageFrame(TransferFrame.orders, {
+      hashKey,
+      transferId: "t",
+      path: "copy",
+      names: ["file"],
+      isFolder: false,
+      overwrite: false,
+      durable: false,
+    }),
+  );
+
+  for (const [end, side] of [
+    ["send", "source"],
+    ["receive", "dest"],
+  ]) {
+    const [ms, errors] = await timed(async () => errorsOn(await open(end)));
+    t.match(errors, { length: 1, 0: { side, code: "invalid_argument", message: "No orders came." } }, end);
+    t.ok(ms > ORDERS_MS * 0.9 && ms < 15_000, `after ${Math.round(ms)} ms`);
+  }
+
+  sender.on("error", () => {}).pipe(receiver);
+  for await (const frames of framesOf(receiver)) {
+    for (const [type, payload] of frames)
+      if (type === TransferFrame.want || type === TransferFrame.stored)
+        sender.write(Buffer.concat([frameHeader(type, payload.length), payload]));
+  }
+  t.equal(atlas.read("copy"), "x");
+  for (const socket of [sender, receiver]) socket.destroy();
+  await until("every stream to close", async () => (await atlas.call("GET", "/v1/daemon")).openStreams === 0);
 });

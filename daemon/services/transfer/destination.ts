@@ -15,6 +15,7 @@ import {
 } from "node:fs";
 import { dirname, sep } from "node:path";
 import { MeshError } from "../../api/errors.js";
+import { ignore } from "../../async.js";
 import { attempt } from "../../state/notes.js";
 import { fileError, protectedPath, type Paths } from "../files/paths.js";
 import { alreadyThere, createFresh, place, secondsOf } from "./incoming-file.js";
@@ -41,6 +42,8 @@ interface OpenFolder {
   names?: Map<string, string>;
   /** This transfer made it, so there is nothing in it to compare with. */
   isFresh?: boolean;
+  /** This transfer made it, or an earlier try of it did. Tracked only when nothing may be replaced. */
+  isOurs?: boolean;
 }
 
 /** Turns a listing into paths inside the destination. It only ever descends into real folders, never through a link. */
@@ -107,7 +110,7 @@ export class Destination {
         parent?.isFresh && entry.kind === "file" ? undefined : lstatSync(raw(path), { throwIfNoEntry: false });
       if (this.#isSource(existing)) throw ontoItself(path, "into");
       if (entry.kind !== "folder") return this.#planFile(entry, path, existing);
-      entered.finish = this.#enter(entry, path, existing);
+      Object.assign(entered, this.#enter(entry, path, existing, parent));
       entered.path = path;
       entered.isFresh = !existing;
       // Several folders' contents can meet here.
@@ -175,19 +178,28 @@ export class Destination {
     { mode, mtimeMs, root }: Extract<Entry, { kind: "folder" }>,
     path: string,
     existing: Stats | undefined,
-  ): () => void {
+    parent: OpenFolder | undefined,
+  ): Pick<OpenFolder, "finish" | "isOurs"> {
     if (existing && !existing.isDirectory())
       throw new MeshError("file_exists", `${shown(path)} already exists, and is not a folder.`);
     if (existing && this.paths.isStateFolder(shown(path))) throw protectedPath(shown(path));
-    // Nobody else may write in it meanwhile. A second try that may replace nothing leaves it with this mode.
+    // Nobody else may write in it meanwhile.
     if (!existing) mkdirSync(raw(path), 0o700 | (mode & 0o055));
+    // One note stands for all that is beneath it.
+    const needsNote = !this.orders.overwrite && !this.#isNewTree && !parent?.isOurs;
+    if (needsNote && !existing) this.partials.noteFolder(path);
+    const isNoted = needsNote && this.partials.isUnfinishedFolder(path);
+    const isOurs = isNoted || parent?.isOurs;
     // A folder that only receives another's contents, or that may not be replaced, keeps its own mode.
-    if (existing && !this.#isNewTree && ((root && path === this.#path) || !this.orders.overwrite)) return () => {};
+    const keepsMode = (root && path === this.#path) || !this.orders.overwrite;
+    if (existing && keepsMode && !isOurs && !this.#isNewTree) return { finish: ignore };
     if (existing && (mode & 0o700) !== 0o700) attempt(() => chmodSync(raw(path), existing.mode | 0o700));
-    return () => {
+    const finish = (): void => {
       attempt(() => chmodSync(raw(path), mode & 0o7777));
       attempt(() => utimesSync(raw(path), Date.now() / 1000, secondsOf(mtimeMs)));
+      if (isNoted) this.partials.finishFolder(path);
     };
+    return { finish, isOurs };
   }
 
   #planFile(entry: Exclude<Named, { kind: "folder" }>, path: string, existing: Stats | undefined): Plan {

@@ -21,6 +21,11 @@ import { CHUNK_BYTES, hashRange, READ_FLAGS } from "./content.js";
 import { borrowPartialPath, partialPath } from "./partials.js";
 import { raw, shown, type FileEntry } from "./protocol.js";
 
+/** Each write wakes a thread and then this one, so they are few and large. */
+const BATCH_BYTES = 4 * CHUNK_BYTES;
+/** On a link that takes longer over a batch, each chunk is written as it comes, so that a cut loses little. */
+const BATCH_MS = 50;
+
 export interface Placing {
   hashKey: string;
   overwrite: boolean;
@@ -112,6 +117,7 @@ export function alreadyThere(path: string): MeshError {
 export class LargeFile {
   #batch: Buffer[] = [];
   #batchStart: number;
+  #flushedAt = performance.now();
   #writing = Promise.resolve();
 
   private constructor(
@@ -152,7 +158,8 @@ export class LargeFile {
     if (!this.entry.isSparse) this.hash.update(bytes);
     this.#batch.push(bytes);
     this.position += bytes.length;
-    return this.position - this.#batchStart >= CHUNK_BYTES || this.#batch.length > 512 ? this.#flush() : undefined;
+    const enough = performance.now() - this.#flushedAt > BATCH_MS ? CHUNK_BYTES : BATCH_BYTES;
+    return this.position - this.#batchStart >= enough || this.#batch.length > 512 ? this.#flush() : undefined;
   }
 
   async seek(offset: number): Promise<void> {
@@ -186,6 +193,7 @@ export class LargeFile {
     const [batch, start, end] = [this.#batch, this.#batchStart, this.position];
     [this.#batch, this.#batchStart] = [[], end];
     await this.#writing;
+    this.#flushedAt = performance.now();
     this.#writing = (async (): Promise<void> => {
       // A full disk first shows as a short write; trying the rest gets the reason.
       for (let at = start; at < end;) {

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { lstatSync, readdirSync, rmSync, statSync } from "node:fs";
+import { existsSync, lstatSync, readdirSync, rmSync, statSync } from "node:fs";
 import { dirname, join, sep } from "node:path";
 import { MeshError } from "../../api/errors.js";
 import { subfolder } from "../../state/folder.js";
@@ -95,6 +95,19 @@ export class Partials {
   isUnfinishedTree(path: string, source: string, transferId: string): boolean {
     const note = readNote<{ finishedBy?: string }>(this.#notePath(`${path}\0${source}`));
     return note !== undefined && (note.finishedBy ?? transferId) === transferId;
+  }
+
+  /** A folder is noted until it has its own mode, which a second try that may replace nothing would not give it. */
+  noteFolder(path: string): void {
+    attempt(() => replaceJson(this.#notePath(`${path}${sep}`), {}, { durable: false }));
+  }
+
+  isUnfinishedFolder(path: string): boolean {
+    return existsSync(this.#notePath(`${path}${sep}`));
+  }
+
+  finishFolder(path: string): void {
+    attempt(() => rmSync(this.#notePath(`${path}${sep}`)));
   }
 
   discard(path: string): void {

@@ -41,6 +41,7 @@ export class Sender {
   #isListed = false;
   #hashKey = "";
   #undeleted: MeshError | undefined;
+  readonly #tally: { files: number; failures: number; error?: string } = { files: 0, failures: 0 };
 
   constructor(
     private readonly stream: Duplex,
@@ -92,7 +93,9 @@ export class Sender {
       listing.return(undefined);
     }
     if (this.#undeleted) throw this.#undeleted;
-    caller.conclude("ok");
+    const { files, failures, error } = this.#tally;
+    const isRefused = files === 0 && (error === "path_protected" || error === "permission_denied");
+    caller.conclude(failures === 0 ? "ok" : isRefused ? "refused" : "failed", this.#tally);
     stream.write(messageFrame(TransferFrame.done));
   }
 
@@ -118,6 +121,7 @@ export class Sender {
       const { entry, path } = next.value;
       this.#listed.set(this.#count++, next.value);
       entries.push(entry);
+      if (entry.kind === "problem") this.#countFailure(entry.problem.code);
       chars += path.length + (entry.kind === "link" ? entry.target.length : 0);
     }
     this.stream.write(messageFrame(TransferFrame.entries, entries));
@@ -142,11 +146,19 @@ export class Sender {
       if (!isSame(stat, after)) throw changed(path, "so it was not copied");
       finish = { hash };
       found.wasSent = true;
+      this.#tally.files++;
     } catch (error) {
       this.caller.signal.throwIfAborted();
-      finish = { problem: fileError(error, shown(path)).toJSON() };
+      const problem = fileError(error, shown(path));
+      this.#countFailure(problem.code);
+      finish = { problem: problem.toJSON() };
     }
     this.#gather(messageFrame(TransferFrame.finish, finish));
+  }
+
+  #countFailure(code: string): void {
+    this.#tally.failures++;
+    this.#tally.error ??= code;
   }
 
   #gather(...pieces: Buffer[]): void {
