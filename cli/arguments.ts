@@ -28,14 +28,18 @@ const UNITS: [RegExp, number][] = [
 /** In seconds, from `90`, `30s`, `1.5h`, `1h30m` or `8 minutes`. */
 export function parseDuration(text: string): number {
   let seconds = 0;
+  let lastScale: number | undefined;
   const rest = text
     .toLowerCase()
-    .replace(/\s*(\d+(?:\.\d+)?|\.\d+)\s*([a-z]*)\s*/g, (_, amount: string, unit: string) => {
-      seconds += Number(amount) * (UNITS.find(([pattern]) => pattern.test(unit))?.[1] ?? NaN);
+    .replace(/\s*(\d+(?:\.\d+)?|\.\d+)\s*([a-z]*)\s*/g, (part, amount: string, unit: string, at: number) => {
+      // Seconds go unsaid only alone or after minutes: whoever types 1h30 or 1 000 means something else.
+      const isClear = unit !== "" || (at + part.length === text.length && (at === 0 || lastScale === 60));
+      lastScale = UNITS.find(([pattern]) => pattern.test(unit))?.[1];
+      seconds += isClear ? Number(amount) * (lastScale ?? NaN) : NaN;
       return "";
     });
   if (rest === "" && seconds > 0 && Number.isFinite(seconds)) return seconds;
-  throw new InvalidArgumentError("Give a length of time such as 30s, 8m or 2h.");
+  throw new InvalidArgumentError("Give a length of time such as 30s, 8m or 1h30m.");
 }
 
 export function parseCount(text: string): number {

@@ -1,21 +1,15 @@
-import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
-import { InvalidArgumentError, type Command } from "commander";
+import type { Command } from "commander";
 import { DaemonClient } from "../../daemon/api/client.js";
 import { MeshError } from "../../daemon/api/errors.js";
 import { FrameDecoder, parseMessage } from "../../daemon/api/frames.js";
 import type { Forward, OpenForward } from "../../daemon/api/routes/forwards.js";
 import { define, defineReport } from "../arguments.js";
 import { exitOnClosedPipe, print, printTable, report, say } from "../output.js";
+import { parseBind, parseDestination, parsePorts, type Ports } from "../ports.js";
 
 /** Once the server has finished, a pipe's input may be idle for this long. */
 const LINGER_MS = 1000;
-
-interface Ports {
-  listenPort?: number;
-  host?: string;
-  port: number;
-}
 
 interface ForwardOptions {
   reverse?: boolean;
@@ -79,31 +73,6 @@ export function register(program: Command): void {
     .action(async (machine: string, { host, port }: Ports) => {
       await pipe(await client.stream("GET /v1/forwards/pipe", { query: { machine, host, port } }), machine);
     });
-}
-
-function readPorts(text: string): Ports | undefined {
-  const [, first, bracketed, name, last] = /^(?:(\d+):)?(?:\[([^\]]+)\]:|([\w.-]+):)?(\d+)$/.exec(text) ?? [];
-  const [listenPort, port] = [first === undefined ? undefined : Number(first), Number(last)];
-  const isValid = port >= 1 && port <= 65_535 && (listenPort ?? 0) <= 65_535;
-  return isValid ? { listenPort, host: bracketed ?? name, port } : undefined;
-}
-
-function parsePorts(text: string): Ports {
-  const ports = readPorts(text);
-  if (ports) return ports;
-  throw new InvalidArgumentError("Give [LOCALPORT:][HOST:]PORT with ports up to 65535, such as 8888 or 9000:db:5432.");
-}
-
-function parseDestination(text: string): Ports {
-  const ports = readPorts(text);
-  if (ports && ports.listenPort === undefined) return ports;
-  throw new InvalidArgumentError("Give [HOST:]PORT with a port from 1 to 65535, such as 22 or db:5432.");
-}
-
-function parseBind(text: string): string {
-  const address = text === "localhost" ? "127.0.0.1" : text.replace(/^\[(.*)\]$/, "$1");
-  if (isIP(address)) return address;
-  throw new InvalidArgumentError("Give an IP address of the machine that listens, or 0.0.0.0 for all of them.");
 }
 
 function ends({ reverse, machine, listen, destination }: Forward): [string, string] {
