@@ -27,6 +27,10 @@ const Beat = News.extend({ ping: z.number().optional(), pong: z.number().optiona
 
 export type News = z.infer<typeof News>;
 
+export function pingIntervalMs(peerCount: number, isBusy: boolean): number {
+  return Math.max(INTERVAL_MS, isBusy ? 0 : Math.min(IDLE_MS.perPeer * peerCount, IDLE_MS.most));
+}
+
 interface HeartbeatEvents {
   news: [News];
   pong: [];
@@ -89,8 +93,7 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
   }
 
   #rest(extraMs: number): void {
-    const idleMs = this.link.openStreams > 0 ? 0 : Math.min(IDLE_MS.perPeer * this.peerCount(), IDLE_MS.most);
-    this.#intervalMs = Math.max(INTERVAL_MS, idleMs);
+    this.#intervalMs = pingIntervalMs(this.peerCount(), this.link.openStreams > 0);
     this.#schedule(this.#intervalMs + extraMs);
   }
 
