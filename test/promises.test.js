@@ -1,8 +1,11 @@
 import { chmodSync, cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import t from "tap";
 import { buildProgram } from "../dist/cli/program.js";
+import { LOCAL_ROUTES, MACHINE_ROUTES } from "../dist/daemon/api/contract.js";
 import { ERRORS } from "../dist/daemon/api/errors.js";
 import { openApiDocument } from "../dist/daemon/api/openapi.js";
+import { breaksOf } from "./support/contract-breaks.js";
+import { commandSections, errorSections, formatContract, routeSections, toolSections } from "./support/contract.js";
 import { Machine } from "./support/machine.js";
 import { startBridge } from "./support/mcp.js";
 
@@ -46,52 +49,19 @@ t.test("a state folder of format 1 opens, whole", async (t) => {
   t.match(await box.call("GET", `/v1/machines/local/terminals/${id}/output`), { output: "shown\n", exitCode: 4 });
 });
 
-/** A schema's fields as paths, with `?` after each that is optional. */
-function fields(schema, prefix = "") {
-  const inner = [schema?.items, ...(schema?.anyOf ?? [])].flatMap((part) => (part ? fields(part, prefix) : []));
-  const own = Object.entries(schema?.properties ?? {}).flatMap(([name, value]) => [
-    `${prefix}${name}${schema.required?.includes(name) ? "" : "?"}`,
-    ...fields(value, `${prefix}${name}.`),
-  ]);
-  return [...inner, ...own];
-}
-
 t.test("routes, tools, commands and errors only grow", async (t) => {
-  const now = { errors: Object.keys(ERRORS) };
-  for (const [path, methods] of Object.entries(openApiDocument().paths)) {
-    for (const [method, { parameters, requestBody, responses }] of Object.entries(methods)) {
-      const [body, reply] = [requestBody, responses[200]].map((part) =>
-        fields(part?.content?.["application/json"]?.schema),
-      );
-      now[`${method} ${path} takes`] = [
-        ...parameters.map(({ name, required }) => name + (required ? "" : "?")),
-        ...body,
-      ];
-      now[`${method} ${path} gives`] = reply;
-    }
-  }
   const { client } = await startBridge(t, new Machine(t, "box"));
-  for (const { name, inputSchema } of (await client.listTools()).tools) now[`tool ${name} takes`] = fields(inputSchema);
-  const addCommand = (command, name) => {
-    now[name] = command.options.flatMap(({ long, short }) => [long, short].filter(Boolean));
-    for (const child of command.commands) addCommand(child, `${name} ${child.name()}`);
+  const current = {
+    ...errorSections(ERRORS),
+    ...routeSections(openApiDocument(), { ...MACHINE_ROUTES, ...LOCAL_ROUTES }),
+    ...toolSections((await client.listTools()).tools),
+    ...commandSections(await buildProgram()),
   };
-  addCommand(await buildProgram(), "mesh");
-
   const promised = JSON.parse(readFileSync(fixture("contract.json"), "utf8"));
-  const broken = Object.entries(promised).flatMap(([name, text]) => {
-    if (!now[name]) return `${name}: gone`;
-    const [before, isInput] = [text.split(" ").filter(Boolean), name.endsWith("takes")];
-    // An input may become optional, and an output certain.
-    const stillHolds = (item) =>
-      [item, isInput ? `${item}?` : item.replace("?", "")].some((form) => now[name].includes(form));
-    const newlyRequired = isInput ? now[name].filter((item) => !/[?.]/.test(item) && !before.includes(item)) : [];
-    return [...before.filter((item) => !stillHolds(item)), ...newlyRequired].map((item) => `${name}: ${item}`);
-  });
+  const broken = breaksOf(promised, current);
   t.strictSame(broken, []);
 
-  const current = Object.fromEntries(Object.entries(now).map(([name, items]) => [name, items.join(" ")]));
   if (process.env.MESH_UPDATE_CONTRACT && broken.length === 0)
-    writeFileSync(fixture("contract.json"), `${JSON.stringify(current, null, 2)}\n`);
+    writeFileSync(fixture("contract.json"), formatContract(current));
   else t.strictSame(current, promised, "additions are recorded; see fixtures/README.md");
 });

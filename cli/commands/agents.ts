@@ -5,6 +5,7 @@ import { DaemonClient } from "../../daemon/api/client.js";
 import type { Input } from "../../daemon/api/contract.js";
 import type { Helper, HelperSummary, OpenHelper } from "../../daemon/api/routes/agents.js";
 import { followTurn, readEvents, type ReadOptions } from "../agent/events.js";
+import { helperId } from "../agent/names.js";
 import { registerSettings } from "../agent/settings.js";
 import { describeTurn, printCapabilities, printHelper, printHelpers } from "../agent/views.js";
 import { define, defineReport, parseCount, parseDuration, parseList } from "../arguments.js";
@@ -82,8 +83,8 @@ export function register(program: Command): void {
       "restart a stopped helper, or reclaim an orphan",
       `mesh agent resume --tools all atlas ${HELPER}`,
     ),
-  ).action((machine: string, resumeSession: string, options: OpenOptions) =>
-    open(client, machine, { resumeSession }, options),
+  ).action(async (machine: string, helper: string, options: OpenOptions) =>
+    open(client, machine, { resumeSession: await helperId(client, machine, helper, true) }, options),
   );
 
   defineReport(
@@ -98,10 +99,11 @@ export function register(program: Command): void {
     .action(
       async (
         machine: string,
-        session: string,
+        helper: string,
         words: string[],
         options: { wait: boolean; steer?: boolean; timeout?: number; json?: boolean },
       ) => {
+        const session = await helperId(client, machine, helper);
         const text = words.join(" ") === "-" ? await readAll(process.stdin) : words.join(" ");
         const body = { text, steer: options.steer, timeoutMs: options.timeout && Math.ceil(options.timeout * 1000) };
         const sent = await client.call("POST /v1/agents/:session/messages", { machine, params: { session }, body });
@@ -140,7 +142,9 @@ export function register(program: Command): void {
     "status <machine> <helper>",
     "show its progress, token use, tool calls and failures",
     `mesh agent status atlas ${HELPER}`,
-  ).action(async (machine: string, session: string) => report(await getHelper(client, machine, session), printHelper));
+  ).action(async (machine: string, helper: string) =>
+    report(await getHelper(client, machine, await helperId(client, machine, helper)), printHelper),
+  );
 
   defineReport(
     agent,
@@ -154,10 +158,10 @@ export function register(program: Command): void {
     .option("-n, --limit <count>", "only one page, of at most this many events", parseCount)
     .option("--kinds <kinds>", `only these of ${EVENT_KINDS.join(", ")}`, parseKinds)
     .option("--turn <turn>", "only this turn's")
-    .action((machine: string, session: string, options: ReadOptions, self: Command) => {
+    .action(async (machine: string, helper: string, options: ReadOptions, self: Command) => {
       if (options.follow && (options.before ?? options.limit) !== undefined)
         self.error("error: --follow cannot be used with --before or --limit");
-      return readEvents(client, machine, session, options);
+      return readEvents(client, machine, await helperId(client, machine, helper), options);
     });
 
   defineReport(
@@ -167,7 +171,8 @@ export function register(program: Command): void {
     `mesh agent cancel atlas ${HELPER}`,
   )
     .option("--turn <turn>", "only if this is the turn in progress")
-    .action(async (machine: string, session: string, { turn: turnId }: { turn?: string }) =>
+    .action(async (machine: string, helper: string, { turn: turnId }: { turn?: string }) => {
+      const session = await helperId(client, machine, helper);
       report(
         await client.call("POST /v1/agents/:session/cancel", { machine, params: { session }, body: { turnId } }),
         ({ turn }) =>
@@ -175,8 +180,8 @@ export function register(program: Command): void {
             `${turn.turnId} ${describeTurn(turn)}.`,
             turn.forced && `Its provider had to be ended. To go on: mesh agent resume ${machine} ${session}`,
           ),
-      ),
-    );
+      );
+    });
 
   defineReport(
     agent,
@@ -190,12 +195,13 @@ export function register(program: Command): void {
     .action(
       async (
         machine: string,
-        ids: string[],
+        helpers: string[],
         { all, detach, purge }: Record<string, boolean | undefined>,
         self: Command,
       ) => {
-        if (ids.length > 0 === Boolean(all))
+        if (helpers.length > 0 === Boolean(all))
           self.error(`error: name the helpers or give --all${all ? ", not both" : ""}`);
+        const ids = await Promise.all(helpers.map((helper) => helperId(client, machine, helper)));
         const closed = await client.call("POST /v1/agents/close", {
           machine,
           body: { sessionIds: all ? undefined : ids, all, detach, purge },
@@ -225,7 +231,7 @@ function withOpenOptions(command: Command): Command {
     )
     .option("--allow-unverified", "go ahead though --tools none is not known to hold for this release")
     .option("--model <model>", "in place of the provider's default")
-    .option("--name <name>", "what mesh agent ls calls it")
+    .option("--name <name>", "what to call it; commands take this in place of its id")
     .option("--tag <tag>", `may be repeated, up to ${AGENT_LIMITS.tags} times`, collect)
     .option("--store-thinking", "keep its thinking among the events")
     .option("--idle-timeout <time>", "once detached, close it after this long idle (default: 30m)", parseDuration)

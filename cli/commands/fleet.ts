@@ -3,8 +3,11 @@ import type { Capability } from "../../daemon/api/capabilities.js";
 import { DaemonClient } from "../../daemon/api/client.js";
 import type { Input, Reply } from "../../daemon/api/contract.js";
 import type { LeftJob } from "../../daemon/api/routes/machines.js";
+import { plural } from "../../daemon/api/text.js";
 import { defineReport, parseCapabilities } from "../arguments.js";
 import { report, say, warn } from "../output.js";
+
+type Removal = Reply<"DELETE /v1/machines/:machine">;
 
 export function register(program: Command): void {
   const client = new DaemonClient();
@@ -16,10 +19,11 @@ export function register(program: Command): void {
     "mesh remove old-laptop",
   )
     .option("--with-admitted", "also remove the machines that it admitted, and those that they did")
-    .action(async (machine: string, { withAdmitted }: { withAdmitted?: boolean }) => {
+    .option("--dry-run", "only say who would go")
+    .action(async (machine: string, { withAdmitted, dryRun }: { withAdmitted?: boolean; dryRun?: boolean }) => {
       report(
-        await client.call("DELETE /v1/machines/:machine", { params: { machine }, query: { withAdmitted } }),
-        describeRemoval,
+        await client.call("DELETE /v1/machines/:machine", { params: { machine }, query: { withAdmitted, dryRun } }),
+        dryRun ? describePlan : describeRemoval,
       );
     });
 
@@ -75,13 +79,20 @@ export function register(program: Command): void {
   );
 }
 
-function describeRemoval({
-  removed,
-  temporary,
-  admitted,
-  notYetTold,
-  jobsLeftRunning,
-}: Reply<"DELETE /v1/machines/:machine">): void {
+function describePlan({ removed, temporary, admitted, notYetTold, jobsLeftRunning }: Removal): void {
+  say(
+    temporary
+      ? `Would end the temporary trust with ${names(removed)}.`
+      : `Would remove ${names(removed)} from the fleet, for good.`,
+    admitted.length > 0 &&
+      `It admitted, itself or through others: ${names(admitted)}. They would stay, unless you add --with-admitted.`,
+    notYetTold.length > 0 && `Offline, and so open to it until they hear: ${names(notYetTold)}.`,
+    jobsLeftRunning.length > 0 && `Its ${plural(jobsLeftRunning.length, "job")} on this machine would go on running.`,
+    "Nothing was changed.",
+  );
+}
+
+function describeRemoval({ removed, temporary, admitted, notYetTold, jobsLeftRunning }: Removal): void {
   say(
     temporary
       ? `Ended the temporary trust with ${names(removed)}.`

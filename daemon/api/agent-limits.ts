@@ -28,6 +28,7 @@ export const AGENT_LIMITS = {
   keptPerOwner: 100,
 };
 
+export const HELPER_ID = /^agent-[0-9a-f]{12}$/;
 export const HELPER_STATES = ["starting", "idle", "running", "closed", "failed", "interrupted"] as const;
 export const WATCHED_KINDS = ["tool", "thinking", "stats", "end", "message"] as const;
 export const EVENT_KINDS = ["prompt", ...WATCHED_KINDS, "state"] as const;

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { LOCAL_ROUTES, MACHINE_ROUTES } from "./contract.js";
+import { forwardedKey, LOCAL_ROUTES, MACHINE_ROUTES } from "./contract.js";
 import { ERRORS } from "./errors.js";
 import { STREAM_PROTOCOL } from "./frames.js";
 import { MachineParams, type MachineRouteSpec, type RouteSpec } from "./routes/spec.js";
@@ -16,7 +16,7 @@ const Failure = z.object({
 /** The loopback API as a client sees it, machine routes included. */
 export function openApiDocument(): object {
   const forwarded = Object.entries<MachineRouteSpec>(MACHINE_ROUTES).map(([key, spec]): [string, RouteSpec] => [
-    key.replace(" /v1", " /v1/machines/:machine"),
+    forwardedKey(key),
     { ...spec, params: MachineParams.extend(spec.params?.shape ?? {}) },
   ]);
   const paths: Record<string, Record<string, object>> = {};
@@ -46,7 +46,11 @@ function operation(spec: RouteSpec & Partial<MachineRouteSpec>): object {
     "x-needs": spec.needs,
     parameters: [...parameters(spec.params, "path"), ...parameters(spec.query, "query")],
     requestBody: spec.body ? { content: json(spec.body, "input") } : spec.rawBody && { content: bytes },
-    responses: { ...success, default: { $ref: "#/components/responses/Failure" } },
+    responses: {
+      ...success,
+      ...(spec.ranges && { 206: { description: "The range asked for" } }),
+      default: { $ref: "#/components/responses/Failure" },
+    },
   };
 }
 

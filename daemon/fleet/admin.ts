@@ -15,6 +15,7 @@ import { callOn } from "./peer-call.js";
 import type { Delivery } from "./sync.js";
 
 type Removal = Reply<"DELETE /v1/machines/:machine">;
+type RemovalOptions = Parsed<"DELETE /v1/machines/:machine">["query"];
 
 /** The owner's changes to who is trusted, and how far. */
 export class Admin {
@@ -41,24 +42,33 @@ export class Admin {
     return { id, name };
   }
 
-  async remove(machine: Named, withAdmitted: boolean): Promise<Removal> {
-    const { trust } = this.fleet;
+  async remove(machine: Named, { withAdmitted, dryRun = false }: RemovalOptions): Promise<Removal> {
+    const { trust, peers } = this.fleet;
     if (machine.id === trust.id) {
       throw new MeshError("invalid_argument", `${machine.name} is this machine.`, {
         suggestion: "To take it out of the fleet, run: mesh leave",
       });
     }
     const isOnlyGuest = trust.self?.role !== "member" && (trust.guest(machine.id) ?? trust.host(machine.id));
-    if (!trust.fellow(machine.id) || isOnlyGuest) return this.#endTemporary(machine);
+    if (!trust.fellow(machine.id) || isOnlyGuest) {
+      if (!dryRun) await this.#endTemporary(machine);
+      const jobsLeftRunning = this.#jobsOf([machine.id]);
+      return { dryRun, removed: [machine], temporary: true, admitted: [], notYetTold: [], jobsLeftRunning };
+    }
     trust.requireMember("remove a machine");
 
     const dependants = trust.roster.admittedThrough(machine.id, trust.id).map(named);
     const [removed, admitted] = withAdmitted ? [[machine, ...dependants], []] : [[machine], dependants];
     const ids = removed.map(({ id }) => id);
+    const plan = { dryRun, removed, temporary: false, admitted };
+    if (dryRun) {
+      const offline = trust.fellows().filter(({ id }) => !ids.includes(id) && !peers.get(id)?.session);
+      return { ...plan, notYetTold: offline.map(named), jobsLeftRunning: this.#jobsOf(ids) };
+    }
     const { told, jobsLeftRunning } = await this.publish(ids.map((id) => this.#signRemoval(id)));
     jobsLeftRunning.unshift(...this.#jobsOf(ids));
     const notYetTold = trust.fellows().flatMap((other) => (told.includes(other.id) ? [] : named(other)));
-    return { removed, temporary: false, admitted, notYetTold, jobsLeftRunning };
+    return { ...plan, notYetTold, jobsLeftRunning };
   }
 
   async leave(isCopy: boolean): Promise<Reply<"POST /v1/leave">> {
@@ -142,7 +152,7 @@ export class Admin {
     });
   }
 
-  async #endTemporary(machine: Named): Promise<Removal> {
+  async #endTemporary(machine: Named): Promise<void> {
     const { trust, peers, audit } = this.fleet;
     const link = trust.host(machine.id) && peers.get(machine.id)?.session?.link;
     this.#changeTemporary(machine.id, { ended: "removed" });
@@ -151,13 +161,6 @@ export class Admin {
       ?.open()
       .then((stream) => callOn(stream, "POST /peer/release", {}, 1000))
       .catch(ignore);
-    return {
-      removed: [machine],
-      temporary: true,
-      admitted: [],
-      notYetTold: [],
-      jobsLeftRunning: this.#jobsOf([machine.id]),
-    };
   }
 
   #changeTemporary(id: MachineId, change: Partial<Temporary>): void {

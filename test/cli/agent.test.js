@@ -29,6 +29,36 @@ t.test("the owner sets it up by command, and config.json keeps its comments", as
   );
 });
 
+t.test("a helper goes by its name, while no other has it", async (t) => {
+  t.teardown(() => api.purge());
+  const agent = (command, ...words) => laptop.mesh("agent", command, "atlas", ...words);
+  const start = (name) => api.start({ name, nativeTools: "all" });
+  const [id, other] = [await start("my docs"), await start("tests")];
+  await helpersOn(atlas, "local").start({ name: "my docs", nativeTools: "all" });
+  t.teardown(() => helpersOn(atlas, "local").purge());
+  t.match(await agent("status", "my docs"), { code: 0, stdout: id }, "another owner's namesake does not count");
+  t.match(await agent("send", "my docs", "hi"), { code: 0, stdout: "You said: hi" });
+  t.match(await agent("read", "my docs"), { code: 0, stdout: "> hi" });
+  await api.begin(id, "wait");
+  t.match(await agent("cancel", "my docs"), { code: 0, stderr: /turn-2 was cancelled/ });
+  t.match(await agent("close", "my docs", "my"), {
+    code: 1,
+    stderr: new RegExp(`${id} is closed.*\\n.*no helper my `),
+  });
+  t.match(await agent("resume", "--tools", "all", "my docs"), { code: 0, stdout: id });
+
+  const namesake = await start("my docs");
+  t.match(await agent("close", "tests", "my docs"), {
+    code: 1,
+    stderr: `2 helpers on atlas are called my docs.\nGive the id of one: ${namesake} (idle), ${id} (idle).`,
+  });
+  t.match(await api.get(other), { state: "idle" }, "and nothing is closed");
+  await agent("close", id);
+  t.match(await agent("status", "my docs"), { code: 0, stdout: namesake }, "a name is free again once closed");
+  await start(other);
+  t.match(await agent("status", other), { stdout: `${other} (tests)` }, "a name cannot pass for an id");
+});
+
 t.test("a person opens a helper, gives it work, and closes it", async (t) => {
   const id = await laptop.ok(
     "agent",

@@ -102,6 +102,13 @@ t.test("a removal reaches everyone, ends live work, and is told to the removed",
   const command = stolen.start(["exec", "atlas", "echo $$ >pid; exec sleep 300"]);
   const pid = await atlas.pidFrom("pid");
 
+  await laptop.sees("away", { status: "offline" });
+  await stolen.ok("job", "start", "laptop", "sleep 300");
+  t.match(
+    (await laptop.mesh("remove", "--dry-run", "stolen")).stderr,
+    /until they hear: away\.\nIts 1 job on this machine/,
+  );
+
   const [ms, removal] = await timed(async () => {
     const reply = await laptop.call("DELETE", "/v1/machines/stolen");
     await until("atlas to hear", async () => !(await atlas.names()).includes("stolen"));
@@ -115,6 +122,7 @@ t.test("a removal reaches everyone, ends live work, and is told to the removed",
     /was removed from its fleet by laptop/.test((await stolen.mesh("ls")).stderr),
   );
   t.match(await stolen.mesh("exec", "atlas", "true"), { code: 255, stderr: /removed.*\n.*mesh leave/ });
+  t.match((await laptop.mesh("remove", "stolen")).stderr, /has been removed or renamed/);
 
   await laptop.ok("down");
   await away.up();
@@ -136,6 +144,19 @@ t.test("those that a removed machine admitted stay, unless asked; later ones nev
   ])
     await inviter.admit(joiner);
   await allConnected([a, b, c, d]);
+  t.match(await a.mesh("remove", "--dry-run", "b"), {
+    code: 0,
+    stderr: /Would remove b from.*\n.*c, d\. They would stay/,
+  });
+  t.match(await a.json("remove", "--dry-run", "--with-admitted", "b"), {
+    dryRun: true,
+    removed: { length: 3, ...[{ name: "b" }, { name: "c" }, { name: "d" }] },
+    admitted: { length: 0 },
+  });
+  t.match(await a.mesh("remove", "--dry-run", "a"), { code: 1, stderr: /is this machine/ });
+  for (const machine of [a, d]) t.strictSame(await machine.names(), ["a", "b", "c", "d"], "a dry run removes nobody");
+  t.notOk((await a.json("audit")).entries.some(({ action }) => action === "remove"));
+
   await b.ok("down");
   t.match(await a.mesh("remove", "b"), { code: 0, stderr: /It had admitted, itself or through others: c, d\./ });
   t.equal(await c.ok("exec", "a", "pwd"), a.home);
@@ -146,4 +167,20 @@ t.test("those that a removed machine admitted stay, unless asked; later ones nev
   await a.up();
   t.match(await e.mesh("exec", "a", "true"), { code: 255, stderr: /removed/ });
   t.strictSame(await a.names(), ["a"]);
+});
+
+t.test("a dry run leaves temporary trust as it is", async (t) => {
+  const { host, guest } = await startMachines(t, ["host", "guest"]);
+  await guest.ok("trust", await host.ok("code"));
+  for (const [machine, other] of [
+    [host, "guest"],
+    [guest, "host"],
+  ])
+    t.match(await machine.mesh("remove", "--dry-run", other), {
+      code: 0,
+      stderr: `Would end the temporary trust with ${other}.`,
+    });
+  t.equal(await guest.ok("exec", "host", "pwd"), host.home);
+  t.match(await host.json("remove", "guest"), { dryRun: false, temporary: true });
+  t.equal((await guest.mesh("exec", "host", "pwd")).code, 255);
 });

@@ -1,9 +1,9 @@
 import { z } from "zod";
-import { AGENT_LIMITS as LIMITS, EVENT_KINDS, HELPER_STATES } from "../agent-limits.js";
+import { AGENT_LIMITS as LIMITS, EVENT_KINDS, HELPER_ID, HELPER_STATES } from "../agent-limits.js";
 import { ProviderName } from "./agent-settings.js";
 import { Failure, QueryCount, QueryFlag, SystemText, Time, type MachineRouteSpec } from "./spec.js";
 
-export const HelperId = z.string().regex(/^agent-[0-9a-f]{12}$/, "is not a helper's id");
+export const HelperId = z.string().regex(HELPER_ID, "is not a helper's id");
 /** An id that is asked for may be any text, so that every unknown one reads alike. */
 const AskedId = z.string().min(1).max(200);
 const params = z.strictObject({ session: AskedId });
@@ -140,6 +140,7 @@ export const AskCapabilities = z.strictObject({
 export const ListHelpers = z.strictObject({
   provider: ProviderName.optional(),
   state: z.enum(HELPER_STATES).optional(),
+  name: Label.optional(),
   tags: queryList(Tags.element, LIMITS.tags).optional().describe("Those that have all of these"),
   includeOrphaned: QueryFlag.optional(),
   limit: count(1, 100).default(20),

@@ -83,6 +83,7 @@ export const fileRoutes = {
     needs: "files.read",
     action: "file.read",
     query: z.strictObject({ path }),
+    ranges: true,
   },
   "PUT /v1/files/content": {
     summary: "Write a file atomically from a stream of any size",

@@ -81,8 +81,14 @@ export const machineListRoutes = {
   "DELETE /v1/machines/:machine": {
     summary: "Remove a machine from the fleet for good, or end temporary trust",
     params: MachineParams,
-    query: z.strictObject({ withAdmitted: QueryFlag.optional() }),
+    query: z.strictObject({
+      withAdmitted: QueryFlag.optional(),
+      dryRun: QueryFlag.optional().describe("Only say who would go"),
+    }),
     reply: z.object({
+      dryRun: z
+        .boolean()
+        .describe("Nothing was changed. Then notYetTold has those offline, and jobsLeftRunning only this machine's"),
       removed: z.array(Named),
       temporary: z.boolean(),
       admitted: z.array(Named).describe("Machines that the removed ones admitted, and that stay"),

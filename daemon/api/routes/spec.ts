@@ -18,6 +18,8 @@ export interface RouteSpec {
   reply?: z.ZodType;
   /** The request's body reaches the handler as a stream, whatever its type. */
   rawBody?: true;
+  /** Answers a Range header with 206. */
+  ranges?: true;
   /** Upgrades to a framed stream. */
   stream?: true;
 }

@@ -18,7 +18,7 @@ export function mountFleet(app: FastifyInstance, fleet: Fleet): void {
     admin.rename(directory.resolve(params.machine), body.name),
   );
   route(app, "DELETE /v1/machines/:machine", ({ params, query }) =>
-    admin.remove(directory.resolve(params.machine), query.withAdmitted ?? false),
+    admin.remove(directory.resolve(params.machine), query),
   );
   route(app, "PATCH /v1/access/:machine", ({ params, body }) =>
     admin.setAccess(directory.resolve(params.machine), body),

@@ -73,14 +73,14 @@ export class Helpers {
     return new Reader(this.find(id, caller), caller);
   }
 
-  list({ provider, state, tags = [], includeOrphaned }: ListHelpers, caller: Caller): StoredHelper[] {
+  list({ provider, state, name, tags = [], includeOrphaned }: ListHelpers, caller: Caller): StoredHelper[] {
     return this.store
       .all()
       .filter(({ record }) => mayClaim(caller, record) && (includeOrphaned || !record.orphaned))
       .filter(
         ({ record }) => (provider ?? record.provider) === record.provider && (state ?? record.state) === record.state,
       )
-      .filter(({ record }) => tags.every((tag) => record.tags.includes(tag)));
+      .filter(({ record }) => (name ?? record.name) === record.name && tags.every((tag) => record.tags.includes(tag)));
   }
 
   async send(

@@ -73,7 +73,7 @@ export class Opener {
         attempt(() => helper.update({ ...earlier, state: helper.record.state, failures: helper.record.failures }));
       throw error;
     }
-    attempt(() => this.store.forgetOld());
+    attempt(() => this.store.forgetSurplus());
     return helper.summary();
   }
 

@@ -46,13 +46,7 @@ export class Store {
 
   /** Newest first. */
   all(): StoredHelper[] {
-    let names: string[] = [];
-    try {
-      names = readdirSync(join(this.home, AgentFolder.helpers));
-    } catch (error) {
-      if (errnoOf(error) !== "ENOENT") throw unavailable(error);
-    }
-    const helpers = [...new Set([...names, ...this.#held.keys()])].flatMap((id) => this.get(id) ?? []);
+    const helpers = this.#ids().flatMap((id) => this.get(id) ?? []);
     return helpers.sort((a, b) => b.record.createdAt.localeCompare(a.record.createdAt));
   }
 
@@ -65,6 +59,11 @@ export class Store {
     this.#held.delete(helper.id);
   }
 
+  /** Reads no record while no owner can be over the cap. Age is left to the hourly tidying. */
+  forgetSurplus(): void {
+    if (this.#ids().length > AGENT_LIMITS.keptPerOwner) this.forgetOld();
+  }
+
   forgetOld(): void {
     const stopped = this.all().filter((helper) => !helper.isLive);
     const counts = new Map<string, number>();
@@ -75,5 +74,15 @@ export class Store {
       const isOld = Date.now() - Date.parse(lastActiveAt) > AGENT_LIMITS.keptDays * 86_400_000;
       if (isOld || count > AGENT_LIMITS.keptPerOwner) this.delete(helper);
     }
+  }
+
+  #ids(): string[] {
+    let names: string[] = [];
+    try {
+      names = readdirSync(join(this.home, AgentFolder.helpers));
+    } catch (error) {
+      if (errnoOf(error) !== "ENOENT") throw unavailable(error);
+    }
+    return [...new Set([...names, ...this.#held.keys()])];
   }
 }
