@@ -13,9 +13,12 @@ export async function idle(t) {
   const { m5: machine } = await startFleet(t, names, { env: { MESH_MDNS: "on" } });
   const { pid } = machine.daemon;
   await sleep(SETTLE_MS);
-  const before = processorMs(pid);
-  await sleep(WATCH_MS);
-  print("Idle daemon with 10 peers: processor", "% of a core", (100 * (processorMs(pid) - before)) / WATCH_MS);
+  // The first spell has the collections with which V8 shrinks the heap after a start.
+  for (const spell of ["Idle daemon with 10 peers: processor", "The same in the 20 s after"]) {
+    const before = processorMs(pid);
+    await sleep(WATCH_MS);
+    print(spell, "% of a core", (100 * (processorMs(pid) - before)) / WATCH_MS);
+  }
   print("Its resident memory", "MB", memoryOf(pid));
   print("Of that, not shared with other processes", "MB", memoryOf(pid, "RssAnon"));
 
