@@ -11,7 +11,7 @@ const IDLE_MS = { perPeer: 100, most: 9000 };
 /** The end that pinged last waits this much longer, so the two take turns and a link costs one exchange an interval. */
 const TURN_MS = 250;
 /** While a ping is unanswered. */
-const RETRY_MS = 500;
+const RETRY_MS = { least: 500, most: 1500 };
 /** After the interval. Outlasts a dozen lost pings and a change of network, and still shows a pulled cable within 15 s. */
 const PATIENCE_MS = 9000;
 
@@ -29,6 +29,11 @@ export type News = z.infer<typeof News>;
 
 export function pingIntervalMs(peerCount: number, isBusy: boolean): number {
   return Math.max(INTERVAL_MS, isBusy ? 0 : Math.min(IDLE_MS.perPeer * peerCount, IDLE_MS.most));
+}
+
+/** A late answer more often means a busy peer than a lost packet, and more pings would make it later still. */
+export function retryGapMs(intervalMs: number, rttMs = 0): number {
+  return Math.min(Math.max((RETRY_MS.least * intervalMs) / INTERVAL_MS, 2 * rttMs), RETRY_MS.most);
 }
 
 interface HeartbeatEvents {
@@ -62,7 +67,7 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
 
   /** Silent for longer than a healthy link ever is. */
   get isSuspect(): boolean {
-    return this.link.silentMs > this.#intervalMs + RETRY_MS + 2 * (this.rttMs ?? 0);
+    return this.link.silentMs > this.#intervalMs + RETRY_MS.least + 2 * (this.rttMs ?? 0);
   }
 
   ping(): void {
@@ -73,7 +78,7 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
   async probe(ms: number): Promise<boolean> {
     let onPong = (): void => {};
     const answered = new Promise<true>((resolve) => this.once("pong", (onPong = () => resolve(true))));
-    const again = setInterval(() => this.ping(), RETRY_MS / 2);
+    const again = setInterval(() => this.ping(), RETRY_MS.least / 2);
     this.ping();
     const result = await within(ms, answered);
     clearInterval(again);
@@ -84,12 +89,12 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
   #tick(): void {
     if (this.link.isClosed) return;
     // After a sleep or a stall of our own, the peer gets a chance to answer first.
-    if (this.link.silentMs > this.#intervalMs + PATIENCE_MS && this.#unanswered > 0) {
-      return this.link.close(new MeshError("link_lost", "The link fell silent."));
-    }
+    const leftMs = this.#intervalMs + PATIENCE_MS - this.link.silentMs;
+    if (leftMs < 0 && this.#unanswered > 0) return this.link.close(new MeshError("link_lost", "The link fell silent."));
     if (++this.#unanswered === 4) this.emit("silent");
     this.ping();
-    this.#schedule(RETRY_MS);
+    const gapMs = retryGapMs(pingIntervalMs(this.peerCount(), this.link.openStreams > 0), this.rttMs);
+    this.#schedule(Math.min(gapMs, Math.max(leftMs, RETRY_MS.least)));
   }
 
   #rest(extraMs: number): void {

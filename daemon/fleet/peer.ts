@@ -133,7 +133,8 @@ export class Peer extends EventEmitter<{ settled: [] }> {
   }
 
   dial({ urgent = false } = {}): void {
-    const isTooSoon = !urgent && performance.now() - this.#dialledAt < MIN_DIAL_GAP_MS;
+    // A link made during a hello would only be closed again.
+    const isTooSoon = !urgent && (this.#greetings > 0 || performance.now() - this.#dialledAt < MIN_DIAL_GAP_MS);
     if (this.#isDropped) return;
     if (!this.session) this.#retryLater();
     if (isTooSoon || this.#dials >= (urgent ? 2 : 1) * MAX_DIALS) return;

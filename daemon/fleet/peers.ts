@@ -23,6 +23,11 @@ const HELLO_DEADLINE_MS = 10_000;
 /** How long the warning of a copied identity outlasts the last sign of it. */
 const TWIN_WARNING_MS = 10_000;
 
+/** A machine that has only just become known is usually about to say hello itself, to every machine in turn. */
+export function newcomerWaitMs(peerCount: number): number {
+  return Math.min(100 + 50 * Math.max(0, peerCount - 10), 5000);
+}
+
 interface PeersEvents {
   news: [Session, News];
   session: [Session];
@@ -203,8 +208,8 @@ export class Peers extends EventEmitter<PeersEvents> {
       if (this.#peers.has(id)) continue;
       const peer = new Peer(id, this.trust.id < id ? "out" : "in", (attempt) => this.#connect(id, attempt));
       this.#peers.set(id, peer);
-      // A machine that has only just become known is usually about to say hello itself.
-      setTimeout(() => peer.session ?? peer.dial(), this.book.get(id).lastSeenAt ? 0 : 100);
+      const waitMs = this.book.get(id).lastSeenAt ? 0 : newcomerWaitMs(this.#peers.size);
+      setTimeout(() => peer.session ?? peer.dial(), waitMs);
     }
     this.book.keepOnly((id) => this.trust.isKnown(id));
   }
