@@ -1,5 +1,6 @@
 // How fast a change reaches a whole fleet, and what the fleet costs each machine while idle.
 import { readFileSync, statSync } from "node:fs";
+import { availableParallelism } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { DaemonClient } from "../../dist/daemon/api/client.js";
@@ -10,9 +11,12 @@ import { print, processorMs } from "./measure.mjs";
 const SIZES = [10, 100];
 /** A hundred would not fit a small machine. In one, each daemon would be slowed by all the others' waits on the engine. */
 const PROCESSES = 10;
-const SETTLE_MS = 15_000;
+/** A new link carries the engine's probes for a while, which are not idle traffic. */
+const SETTLE_MS = 30_000;
 const WATCH_MS = 15_000;
 const PATIENCE_MS = 120_000;
+/** Of the host's cores. Past it the daemons starve each other, and the figures would be the host's. */
+const MOST_LOAD = 0.7;
 
 export async function fleet(t) {
   const host = new Machine(t, "host");
@@ -33,16 +37,25 @@ export async function fleet(t) {
     await newcomer.call("POST /v1/join", { body: { code } });
   }
 
-  for (const size of SIZES) {
+  async function isHostFull() {
+    const before = sum(processorMs);
+    await sleep(SETTLE_MS / 3);
+    return (sum(processorMs) - before) / (SETTLE_MS / 3) > MOST_LOAD * availableParallelism();
+  }
+
+  for (const wanted of SIZES) {
     const visitor = await start();
     const newcomers = [];
-    while (members.length + newcomers.length < size) newcomers.push(await start());
+    while (members.length + newcomers.length < wanted) newcomers.push(await start());
     await sleep(SETTLE_MS);
     const unlinked = sum(memoryOf);
     for (const newcomer of newcomers) {
       await admit(newcomer);
       await linked(newcomer, members.push(newcomer));
+      if (members.length % 10 === 0 && members.length < wanted && (await isHostFull())) break;
     }
+    const size = members.length;
+    if (size < wanted) console.log(`| This host's cores hold only ${size} of the ${wanted} daemons | | | |`);
     await sleep(SETTLE_MS);
     const before = { bytes: loopbackBytes(), ms: sum(processorMs) };
     await sleep(WATCH_MS);
