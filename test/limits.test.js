@@ -1,6 +1,7 @@
 // Goes past the limits in docs/limits.md. Those of the relay, strangers, forwards and logs are passed in their own tests.
 import { spawn } from "node:child_process";
 import { mkdirSync, readFileSync, symlinkSync } from "node:fs";
+import { connect } from "node:net";
 import t from "tap";
 import { identify } from "../dist/daemon/platform/process-id.js";
 import { loadSettings } from "../dist/daemon/state/settings.js";
@@ -80,6 +81,24 @@ t.test("sizes of requests", async (t) => {
     ["Unread input", "512 KiB", "POST", `${there}/terminals/${TERMINAL}/input`, { data: text(MIB / 2 + 1) }],
   ]) {
     await isRefused(t, what, figure, "too_large", ...request);
+  }
+});
+
+t.test("a caller that sends its whole body before it reads still gets the refusal", async (t) => {
+  const { url, token } = laptop.daemon;
+  const { host, hostname, port } = new URL(url);
+  const body = Buffer.alloc(40 * MIB, " ");
+  for (const [path, secret, status] of [
+    [`${there}/files/write`, token, 413],
+    [`${there}/exec`, token, 413],
+    ["/v1/machines/absent/files/write", token, 404],
+    [`${there}/exec`, "wrong", 401],
+  ]) {
+    const socket = connect({ host: hostname, port, allowHalfOpen: true }).on("error", () => {});
+    const headers = [`Host: ${host}`, `Authorization: Bearer ${secret}`, `Content-Length: ${body.length}`];
+    socket.write([`POST ${path} HTTP/1.1`, ...headers, "Connection: close", "", ""].join("\r\n"));
+    t.error(await new Promise((resolve) => socket.write(body, resolve)), `${path}: the body is taken`);
+    t.match(Buffer.concat(await socket.toArray()).toString(), new RegExp(`^HTTP/1.1 ${status} .*"suggestion"`, "s"));
   }
 });
 

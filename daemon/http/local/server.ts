@@ -14,6 +14,7 @@ import { mountExec } from "./exec.js";
 import { mountFleet } from "./fleet.js";
 import { mountForwards } from "./forwards.js";
 import { checkLocalCaller } from "./guard.js";
+import { lingerOverUnreadBodies } from "./linger.js";
 import { Machines } from "./machines.js";
 import { mountNetwork } from "./network.js";
 import { mountProxy } from "./proxy.js";
@@ -33,6 +34,7 @@ export class LocalServer {
 
   constructor(home: string, fleet: Fleet, gate: Gate, services: Services, requestStop: () => void) {
     const app = (this.app = createApp(fleet.log, BODY_LIMIT, suggestMethod));
+    lingerOverUnreadBodies(app.server);
     const machines = new Machines(fleet, gate);
     app.addHook("onRequest", (request, _reply, done) => done(checkLocalCaller(request, this.token)));
 

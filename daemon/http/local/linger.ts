@@ -1,0 +1,21 @@
+import type { IncomingMessage, Server } from "node:http";
+import { Socket } from "node:net";
+
+const LINGER_MS = 5000;
+
+/**
+ * Node closes a connection as soon as its last reply is written. If the request's body is still arriving, that is a
+ * reset, and the caller sees a broken pipe in place of the refusal. So the rest is read and dropped first, for a while.
+ */
+export function lingerOverUnreadBodies(server: Server): void {
+  server.prependListener("request", (request: IncomingMessage) => {
+    const { socket } = request;
+    const close = (): void => Socket.prototype.destroySoon.call(socket);
+    socket.destroySoon = (): void => {
+      if (request.complete) return close();
+      const deadline = setTimeout(() => socket.destroy(), LINGER_MS).unref();
+      socket.once("close", () => clearTimeout(deadline)).end();
+      request.unpipe().once("end", close).resume();
+    };
+  });
+}
