@@ -260,7 +260,7 @@ t.test("interruptions", async (t) => {
   await t.test("a terminal gets a progress bar", needs("tmux"), async (t) => {
     const seat = await sitDown(t, a);
     await seat.enter("mesh cp data b:watched");
-    t.ok(await seat.shows(/\[#+ +\] \d+% .* MiB\/s +\d+ seconds? left/));
+    t.ok(await seat.shows(/\[#+ +\] \d+% .* \d+\.\d [KM]iB\/s +\d+ seconds? left/));
     await seat.shows(/Copied 1 file/);
   });
 
