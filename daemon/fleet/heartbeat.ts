@@ -23,7 +23,12 @@ const News = z.object({
   /** The sender has met two running daemons with the receiver's key. */
   twin: z.boolean().optional(),
 });
-const Beat = News.extend({ ping: z.number().optional(), pong: z.number().optional(), clock: z.number().optional() });
+const Beat = News.extend({
+  ping: z.number().optional(),
+  pong: z.number().optional(),
+  clock: z.number().optional(),
+  parting: z.boolean().optional(),
+});
 
 export type News = z.infer<typeof News>;
 
@@ -41,6 +46,8 @@ interface HeartbeatEvents {
   pong: [];
   /** Pings have begun to go unanswered. */
   silent: [];
+  /** The peer no longer knows this machine's key, and is about to close the link. */
+  parting: [];
 }
 
 export class Heartbeat extends EventEmitter<HeartbeatEvents> {
@@ -72,6 +79,11 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
 
   ping(): void {
     this.#send({ ping: performance.now() });
+  }
+
+  /** Best effort: a peer that misses this learns from the close. */
+  part(): void {
+    this.#send({ parting: true });
   }
 
   /** Whether the peer answers within `ms`. */
@@ -118,6 +130,7 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
     } catch {
       return;
     }
+    if (beat.parting) return void this.emit("parting");
     if (beat.ping !== undefined) {
       this.#send({ pong: beat.ping, clock: Date.now() });
       // A peer of a release that does not take turns must still be pinged now and then, for the round trip.

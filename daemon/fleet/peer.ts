@@ -2,7 +2,7 @@ import { EventEmitter } from "node:events";
 import type { MachineId } from "../../certs/identity.js";
 import { MeshError } from "../api/errors.js";
 import type { Hello } from "../api/routes/peer.js";
-import { within } from "../async.js";
+import { RateLimit, within } from "../async.js";
 import type { Link } from "../net/link.js";
 import type { Heartbeat } from "./heartbeat.js";
 
@@ -23,6 +23,8 @@ const MAX_DIALS = 12;
 const STALE_PROBE_MS = 800;
 /** A link younger than this may have crossed another that was being made at the same time. */
 const YOUNG_MS = 5000;
+/** How long a link outlasts the trust in its key, so that requests on it hear why they end. A distant one gets longer. */
+const PARTING_MS = { least: 300, most: 1000 };
 
 /**
  * Keeps one known machine connected, by exactly one link: the engine punches holes for only one connection to a peer,
@@ -43,6 +45,8 @@ export class Peer extends EventEmitter<{ settled: [] }> {
   #greetings = 0;
   #connectedAt = 0;
   #twins: Session[] = [];
+  /** A peer that lets us in only to turn us away again must not keep us dialling. */
+  readonly #askingWhy = new RateLimit(1, YOUNG_MS);
 
   constructor(
     readonly id: MachineId,
@@ -93,13 +97,22 @@ export class Peer extends EventEmitter<{ settled: [] }> {
     clearTimeout(this.#timer);
     const openedAt = (this.#connectedAt = performance.now());
     session.heartbeat.on("silent", () => this.session === session && this.dial());
-    session.link.once("close", (reason) => {
+    const end = (reason: MeshError | undefined): void => {
+      if (!this.#sessions.includes(session)) return;
       this.#sessions = this.#sessions.filter((other) => other !== session);
       if (performance.now() - openedAt > YOUNG_MS) this.#retryMs = FIRST_RETRY_MS;
       if (this.session) return;
       this.saidGoodbye = reason?.is("daemon_stopping") ?? false;
-      if (reason?.is("removed", "trust_lapsed")) this.dial({ urgent: true });
+      // The answer to a new hello says why, and brings the records that prove it.
+      if (reason?.is("removed", "trust_lapsed", "not_trusted") && this.#askingWhy.take()) this.dial({ urgent: true });
       else this.#retryLater();
+    };
+    session.link.once("close", end);
+    // A request that crossed the close would have an unknown outcome, so no more are sent on this link.
+    session.heartbeat.once("parting", () => {
+      const reason = new MeshError("not_trusted", "Trust on this link has ended.");
+      end(reason);
+      setTimeout(() => session.link.close(reason), PARTING_MS.most);
     });
 
     const earlier = this.#sessions;
@@ -156,12 +169,21 @@ export class Peer extends EventEmitter<{ settled: [] }> {
     if (!this.isAnswering) this.dial({ urgent: true });
   }
 
-  /** Stops dialling, and returns the links for the caller to close. */
-  drop(): Link[] {
+  /** Stops dialling. */
+  drop(): void {
     this.#isDropped = true;
     clearTimeout(this.#timer);
     this.emit("settled");
-    return this.#sessions.map((session) => session.link);
+  }
+
+  /** Its key is no longer known here: tells it so, and then closes its links. */
+  part(reason: MeshError): void {
+    this.drop();
+    for (const { link, heartbeat } of this.#sessions) {
+      heartbeat.part();
+      const waitMs = Math.min(PARTING_MS.least + 2 * (heartbeat.rttMs ?? 0), PARTING_MS.most);
+      setTimeout(() => link.close(reason), waitMs);
+    }
   }
 
   #retryLater(): void {

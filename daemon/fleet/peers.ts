@@ -15,8 +15,6 @@ import { Heartbeat, type News } from "./heartbeat.js";
 import { Peer, superseded, type Session } from "./peer.js";
 import type { Trust } from "./trust.js";
 
-/** Lets streams that are being cut tell their callers why, before the link goes. */
-const PARTING_MS = 300;
 /** A known key that connects must say hello within this. */
 const HELLO_DEADLINE_MS = 10_000;
 
@@ -201,8 +199,7 @@ export class Peers extends EventEmitter<PeersEvents> {
     for (const peer of this.all()) {
       if (this.trust.isKnown(peer.id)) continue;
       this.#peers.delete(peer.id);
-      const [links, reason] = [peer.drop(), unknownKey(this.trust, peer.id)];
-      setTimeout(() => links.forEach((link) => link.close(reason)), PARTING_MS);
+      peer.part(unknownKey(this.trust, peer.id));
     }
     for (const id of this.trust.knownIds()) {
       if (this.#peers.has(id)) continue;
