@@ -30,7 +30,8 @@ for (const folder of SOURCE_FOLDERS) {
 }
 if (inputs.some((path) => changedAt(path) >= changedAt(STAMP))) {
   rmSync("dist", { recursive: true, force: true });
-  run(process.execPath, [COMPILER]);
+  // Checking types is most of the compiler's time, and is left to `npm run typecheck`.
+  run(process.execPath, [COMPILER, "--noCheck"]);
   await (await import("./bundle.mjs")).bundleAll();
   chmodSync(PROGRAM, 0o755);
   writeFileSync(STAMP, "");
