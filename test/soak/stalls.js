@@ -11,8 +11,6 @@ export async function stalls(t) {
   const api = "/v1/machines/liar";
   let arrived = 0;
   liar.lie = (stream, request) => {
-    // The laptop's own first look at a new peer is not one of ours.
-    if (request.includes("/v1/system")) return stream.destroy();
     arrived++;
     if (request.includes("/v1/files")) stream.write("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf");
   };

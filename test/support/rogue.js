@@ -89,6 +89,9 @@ export async function startLiar(t, machine, hello) {
   const liar = Object.assign(answerAsDaemon(await startRogue(t), "liar"), { hello });
   const where = { addresses: [`127.0.0.1:${liar.network.port}`], relayUrl: null };
   const code = encodeCode({ kind: "connection", issuer: liar.id, secret: Buffer.alloc(16), ...where });
+  // A daemon asks a new peer for its status by itself. That request must be over before a test holds or counts any.
+  liar.lie = (stream) => stream.destroy();
   await machine.call("POST", "/v1/trust", { code });
-  return liar;
+  await until("the daemon's first look", () => liar.heard.includes("GET /v1/system"));
+  return Object.assign(liar, { lie() {} });
 }
