@@ -13,7 +13,7 @@ export async function idle(t) {
   const { m5: machine } = await startFleet(t, names, { env: { MESH_MDNS: "on" } });
   const { pid } = machine.daemon;
   await sleep(SETTLE_MS);
-  // The first spell has the collections with which V8 shrinks the heap after a start.
+  // Either spell may have the collections with which V8 shrinks the heap after a start.
   for (const spell of ["Idle daemon with 10 peers: processor", "The same in the 20 s after"]) {
     const before = processorMs(pid);
     await sleep(WATCH_MS);
