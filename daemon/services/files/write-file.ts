@@ -1,13 +1,16 @@
-/** Replaces a file in one step, so that a reader sees all of the old bytes or all of the new. */
+/** Writes a file by way of a draft, so that a write which fails or is cut short leaves the old bytes whole. */
 import { constants, type Stats } from "node:fs";
-import { access, mkdir, open, rename, rm, stat, writeFile } from "node:fs/promises";
+import { access, mkdir, open, rm, stat, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import { errnoOf, MeshError } from "../../api/errors.js";
 import type { Written } from "../../api/routes/files.js";
 import { ignore } from "../../async.js";
 import type { Drafts } from "./drafts.js";
 import { requireRegular } from "./regular-file.js";
+import { replaceContent, syncFolder } from "./replace-content.js";
 import { Turns } from "./turns.js";
+
+export { syncFolder };
 
 type Content = Buffer | AsyncIterable<Buffer>;
 
@@ -32,11 +35,12 @@ export class Writer {
     const draft = this.drafts.nameIn(folder);
     try {
       const size = await fill(draft.path, content, old, signal);
-      await this.#renames.take(path, async () => {
-        await confirm?.();
-        signal.throwIfAborted();
-        await rename(draft.path, path);
-      });
+      await this.#renames.take(path, () =>
+        replaceContent(draft.path, path, async () => {
+          await confirm?.();
+          signal.throwIfAborted();
+        }),
+      );
       // The file is in place, and some systems cannot sync a folder.
       await syncFolder(folder).catch(ignore);
       return { path, size, created: !old };
@@ -59,13 +63,8 @@ async function fill(draft: string, content: Content, old: Stats | undefined, sig
   });
   try {
     await writeFile(handle, content, { signal });
-    // Only root may give a file away, but its group can often be kept. The mode comes after, as chown clears setuid.
-    if (old) await handle.chown(old.uid, old.gid).catch(() => handle.chown(-1, old.gid).catch(ignore));
-    const { size, uid, gid } = await handle.stat();
-    // On a file that has changed hands, the set-id bits would lend out this user's rights.
-    if (old) await handle.chmod(old.mode & (uid === old.uid && gid === old.gid ? 0o7777 : 0o1777));
     await handle.sync();
-    return size;
+    return (await handle.stat()).size;
   } finally {
     await handle.close();
   }
@@ -96,11 +95,6 @@ async function replaceable(path: string): Promise<Stats | undefined> {
     if (errnoOf(error) === "ENOENT") return undefined;
     throw error;
   }
-}
-
-export async function syncFolder(folder: string | Buffer): Promise<void> {
-  const handle = await open(folder, "r");
-  await handle.sync().finally(() => handle.close());
 }
 
 /** Node's own decoder skips what it does not understand, which would write wrong bytes. */
