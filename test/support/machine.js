@@ -8,6 +8,7 @@ import {
   readFileSync,
   realpathSync,
   rmSync,
+  statSync,
   writeFileSync,
 } from "node:fs";
 import { request } from "node:http";
@@ -54,7 +55,11 @@ export class Machine {
       MESH_MDNS: "off",
       ...env,
     };
-    t.teardown(() => this.#cleanUp());
+    t.teardown(async () => {
+      await this.#cleanUp();
+      const failures = this.unexpectedFailures();
+      if (failures.length > 0) throw new Error(`${name} logged an unexpected failure:\n${failures.join("\n")}`);
+    });
   }
 
   /** The words that run a program as this machine's user. `env -i` also sheds the loaders that tap gives its children. */
@@ -228,6 +233,14 @@ export class Machine {
 
   async admit(other, role = "member") {
     return other.json("join", await this.ok("invite", "--role", role));
+  }
+
+  /** The stacks of uncaught exceptions and internal errors in the daemon's log. */
+  unexpectedFailures() {
+    const log = join(this.meshHome, "logs/daemon.log");
+    if (!statSync(log, { throwIfNoEntry: false })?.isFile()) return [];
+    const lines = readFileSync(log, "utf8").split("\n");
+    return lines.filter((line) => line.includes('"stack":'));
   }
 
   async #cleanUp() {
