@@ -1,11 +1,14 @@
-import { accessSync, constants, statSync } from "node:fs";
-import { resolve } from "node:path";
+import { access, constants } from "node:fs/promises";
+import { isAbsolute, resolve } from "node:path";
 import { errnoOf, MeshError } from "../api/errors.js";
+import { onDisk } from "../platform/disk.js";
 import { elevate } from "../platform/elevation.js";
 import { LoginEnvironment, type Env } from "../platform/login-env.js";
+import { followPath } from "../platform/real-path.js";
 import { Reaper } from "../platform/reaper.js";
 import { shellInvocation } from "../platform/shell.js";
 import type { Launch } from "../platform/spawn.js";
+import { withoutNamespace } from "../platform/windows-path.js";
 import type { Log } from "../state/log.js";
 import type { Caller } from "./caller.js";
 
@@ -31,15 +34,17 @@ export class Launcher {
     void this.login.get();
   }
 
-  /** `~` and relative paths start at the home folder. */
-  resolvePath(path: string): string {
-    const tilde = process.platform === "win32" ? /^~(?=$|[/\\])/ : /^~(?=$|\/)/;
-    return resolve(this.login.home, path.replace(tilde, "."));
+  /** `~` and relative paths start at the home folder. A `..` stays, since its meaning depends on the links before it. */
+  absolutePath(path: string): string {
+    const { home } = this.login;
+    // Windows itself cancels `..` by text.
+    if (process.platform === "win32") return resolve(home, withoutNamespace(path).replace(/^~(?=$|[/\\])/, "."));
+    return isAbsolute(path) ? path : `${home.replace(/\/$/, "")}/${path.replace(/^~(\/|$)/, "")}`;
   }
 
   async prepare(request: LaunchRequest, caller: Caller): Promise<Launch> {
     if (request.elevated) caller.require("elevated");
-    const cwd = this.workingFolder(request.cwd);
+    const cwd = await this.workingFolder(request.cwd, caller);
     const env = { ...(await this.login.get()), PWD: cwd, ...request.env };
     const plain = {
       ...shellInvocation(process.platform, request.shell ?? this.login.shell, request.command),
@@ -51,19 +56,24 @@ export class Launcher {
     return launch;
   }
 
-  workingFolder(given: string | undefined): string {
-    const folder = this.resolvePath(given ?? "~");
+  async workingFolder(given: string | undefined, caller: Caller): Promise<string> {
+    const absolute = this.absolutePath(given ?? "~");
+    // As a shell's `cd` does, it keeps the names of links where it can.
+    const named = absolute.split("/").includes("..") ? undefined : resolve(absolute);
     let problem = "is not a folder";
     try {
-      if (statSync(folder).isDirectory()) {
-        accessSync(folder, constants.X_OK);
-        return folder;
+      const { path, trail, exists } = await followPath(absolute, { caller });
+      if (!exists || (trail.at(-1)?.isDirectory() ?? true)) {
+        await onDisk(path, () => access(path, constants.X_OK), { caller });
+        return named ?? path;
       }
     } catch (error) {
+      if (error instanceof MeshError) throw error;
       problem = errnoOf(error) === "EACCES" ? `may not be entered by ${this.login.user}` : "does not exist";
     }
     // As ssh does for an account with no home.
     if (given === undefined) return resolve("/");
+    const folder = named ?? absolute;
     throw new MeshError("cwd_not_found", `The working folder (cwd) ${folder} ${problem} on ${this.machineName()}.`);
   }
 }

@@ -8,7 +8,7 @@ export function mountAgentSettings(app: FastifyInstance, { agents }: Services, f
   route(app, "GET /v1/agent-settings", async () => ({ ...(await agents.load()).policy.describe(), stopped: [] }));
   route(app, "PATCH /v1/agent-settings", async ({ body }) => {
     const { policy, helpers } = await agents.load();
-    policy.change(body);
+    await policy.change(body);
     // A provider's arguments may hold a secret.
     const providers = body.providers && Object.keys(body.providers).join();
     fleet.audit.record(fleet.trust, "agent.settings", "ok", { ...body, providers });

@@ -26,7 +26,7 @@ export function mountFileRoutes(gate: Gate, { paths, drafts }: Services): void {
   async function at<T>(typed: string, caller: Caller, work: (path: string) => Promise<T>): Promise<T> {
     // As typed first, so that a refusal is audited with its path.
     caller.note({ path: typed });
-    const path = paths.resolve(typed);
+    const path = await paths.resolve(typed, { caller });
     caller.note({ path });
     return work(path).catch((error: unknown) => {
       throw fileError(error, path);

@@ -88,6 +88,9 @@ export class Helpers {
     { text, steer, awaitMs, timeoutMs }: SendMessage,
     caller: Caller,
   ): Promise<Reply<"POST /v1/agents/:session/messages">> {
+    const opened = this.find(id, caller).record;
+    // The settings may have been edited since it was opened.
+    if (this.#live.has(id) && !opened.orphaned) await this.policy.require(opened, caller);
     const { record, runningTurn } = this.find(id, caller);
     const live = this.#live.get(id);
     if (!live || record.orphaned) {
@@ -98,8 +101,6 @@ export class Helpers {
         { suggestion: RESUME },
       );
     }
-    // The settings may have been edited since it was opened.
-    this.policy.require(record);
     if (runningTurn && !steer)
       throw new MeshError("turn_in_progress", `${id} is still working on ${runningTurn.turnId}.`);
     const turn = runningTurn ?? live.startTurn(text, timeoutMs);
@@ -149,10 +150,13 @@ export class Helpers {
   }
 
   /** Returns the ids of those that it closed. */
-  async closeUnless(isAllowed: (record: HelperRecord) => boolean, why: string): Promise<string[]> {
-    const barred = [...this.#live.values()].filter(({ stored }) => !isAllowed(stored.record));
-    await Promise.all(barred.map((live) => live.close(why)));
-    return barred.map(({ stored }) => stored.id);
+  async closeUnless(isAllowed: (record: HelperRecord) => boolean | Promise<boolean>, why: string): Promise<string[]> {
+    const review = async (live: LiveHelper): Promise<string[]> => {
+      if (await isAllowed(live.stored.record)) return [];
+      await live.close(why);
+      return [live.stored.id];
+    };
+    return (await Promise.all([...this.#live.values()].map(review))).flat();
   }
 
   async interruptAll(): Promise<void> {

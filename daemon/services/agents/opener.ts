@@ -36,6 +36,9 @@ export class Opener {
   async open(request: OpenHelper, caller: Caller): Promise<HelperSummary> {
     const { resumeSession, resumeProviderSession, fork = false } = request;
     caller.note({ resumeSession, provider: request.provider, workspace: request.workspace });
+    const settings = this.policy.settings();
+    const before = resumeSession === undefined ? undefined : this.#claimable(resumeSession, caller).record;
+    const choices = await this.#choices(request, before, settings, caller);
     const ending = resumeSession === undefined ? undefined : this.helpers.live(resumeSession);
     if (ending?.isStopping) await ending.stopped;
     caller.signal.throwIfAborted();
@@ -43,8 +46,6 @@ export class Opener {
     // Nothing waits from here until the helper is live, so two opens cannot both take the last place.
     const source = resumeSession === undefined ? undefined : this.#claimable(resumeSession, caller);
     const earlier = source?.record;
-    const settings = this.policy.settings();
-    const choices = this.#choices(request, earlier, settings);
     const resumed = fork ? undefined : source;
     const running = resumed && this.helpers.live(resumed.id);
     const allowUnverified = request.allowUnverified ?? (earlier?.owner === caller.owner && earlier.unverified);
@@ -83,7 +84,12 @@ export class Opener {
     throw notFound(id);
   }
 
-  #choices(request: OpenHelper, earlier: HelperRecord | undefined, settings: AgentSettings): Choices {
+  async #choices(
+    request: OpenHelper,
+    earlier: HelperRecord | undefined,
+    settings: AgentSettings,
+    caller: Caller,
+  ): Promise<Choices> {
     const provider = request.provider ?? earlier?.provider;
     const typed = request.workspace ?? earlier?.workspace;
     if (provider === undefined || typed === undefined) {
@@ -93,7 +99,11 @@ export class Opener {
     }
     findProvider(settings, provider);
     const mode = request.mode ?? earlier?.mode ?? "host";
-    const place = { provider, mode, workspace: this.policy.require({ workspace: typed, mode }, settings) };
+    const place = {
+      provider,
+      mode,
+      workspace: await this.policy.require({ workspace: typed, mode }, caller, settings),
+    };
     // A provider files its sessions by folder, under a home that differs by mode.
     if (earlier) requireSame(place, earlier, "A resumed or forked helper");
     return {
@@ -168,8 +178,8 @@ export class Opener {
     const provider = findProvider(settings, stored.record.provider);
     const hasTools = stored.record.nativeTools === "all";
     const plan = await this.processes.plan(provider, stored.record, hasTools, settings);
-    const start = (): Promise<ProviderProcess> => {
-      this.policy.requireUnmoved(stored.record);
+    const start = async (): Promise<ProviderProcess> => {
+      await this.policy.requireUnmoved(stored.record);
       return this.processes.start(plan);
     };
     const connection = await live.connect(() => Connection.to(provider.name, start, live));

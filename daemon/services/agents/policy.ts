@@ -1,14 +1,18 @@
 /** What the machine's owner allows helpers. */
-import { existsSync, realpathSync, statSync } from "node:fs";
-import { isAbsolute, relative, sep } from "node:path";
+import { realpath, stat } from "node:fs/promises";
+import { isAbsolute, relative, resolve, sep } from "node:path";
 import { MeshError } from "../../api/errors.js";
 import type { AgentSettingsView, ChangeAgentSettings } from "../../api/routes/agent-settings.js";
 import type { HelperSummary } from "../../api/routes/agents.js";
+import { within } from "../../async.js";
 import { isInContainer } from "../../platform/container.js";
+import { onDisk, type DiskUser } from "../../platform/disk.js";
 import { readAgentSettings, writeAgentSettings, type AgentSettings } from "../../state/agent-settings.js";
-import { attempt } from "../../state/notes.js";
 import type { Surroundings } from "./folder.js";
 import { listProviders } from "./providers.js";
+
+/** An allowed folder on a dead mount must not hold up work in the others. */
+const ALLOWED_FOLDER_MS = 2000;
 
 export type Place = Pick<HelperSummary, "workspace" | "mode">;
 
@@ -31,22 +35,23 @@ export class Policy {
   }
 
   /** Returns the workspace's real path, if a helper may work there in that mode. */
-  require({ workspace, mode }: Place, settings = this.settings()): string {
-    const real = this.#resolve(workspace);
+  async require({ workspace, mode }: Place, caller?: DiskUser, settings = this.settings()): Promise<string> {
+    const real = await this.#resolve(workspace, caller);
+    const outermost = await this.#outermost(settings.workspaces, caller);
     // One answer for all that lies outside, so that it tells nothing of what is there.
-    if (real === undefined || !this.#outermost(settings.workspaces).some((allowed) => isInside(real, allowed))) {
+    if (real === undefined || !outermost.some((allowed) => isInside(real, allowed))) {
       const allowed = settings.workspaces.join(", ") || "none yet";
       throw new MeshError(
         "workspace_denied",
         `${workspace} is not inside a folder that the machine's owner has allowed (${allowed}), or is mesh's own.`,
       );
     }
-    if (!isFolder(real)) {
+    if ((await kindOf(real, caller)) !== "folder") {
       throw new MeshError("workspace_denied", `${workspace} is not a folder on that machine.`, {
         suggestion: "Make the folder first, or choose another.",
       });
     }
-    if (mode === "nested" && isInside(realpathSync.native(this.surroundings.home), real)) {
+    if (mode === "nested" && isInside(await realpath(this.surroundings.home), real)) {
       throw new MeshError(
         "workspace_denied",
         `${workspace} holds mesh's state folder, which a container must not get.`,
@@ -61,15 +66,18 @@ export class Policy {
   }
 
   /** For just before a start: since the first check, another helper may have put a link in the folder's place. */
-  requireUnmoved(place: Place): void {
-    if (this.require(place) === place.workspace) return;
+  async requireUnmoved(place: Place): Promise<void> {
+    if ((await this.require(place)) === place.workspace) return;
     throw new MeshError("workspace_denied", `${place.workspace} has just been replaced by a link.`, {
       suggestion: "See what changed it, and try again.",
     });
   }
 
-  permits(place: Place): boolean {
-    return attempt(() => this.require(place));
+  permits(place: Place): Promise<boolean> {
+    return this.require(place).then(
+      () => true,
+      () => false,
+    );
   }
 
   describe(): Omit<AgentSettingsView, "stopped"> {
@@ -83,15 +91,18 @@ export class Policy {
     };
   }
 
-  change({ allow, disallow, host, image, providers = {} }: ChangeAgentSettings): void {
+  async change({ allow, disallow, host, image, providers = {} }: ChangeAgentSettings): Promise<void> {
+    const dropped = disallow === undefined ? [] : await this.#namesOfAllowed(disallow);
+    const added = allow === undefined ? undefined : await this.#allowable(allow);
+    // Nothing waits from here on, so that two changes cannot undo each other.
     const settings = this.settings();
     const changes: [string[], unknown][] = [];
     const set = (keys: string[], before: unknown, after: unknown): void => {
       if (after !== undefined && (after ?? undefined) !== before) changes.push([keys, after ?? undefined]);
     };
     let { workspaces } = settings;
-    if (disallow !== undefined) workspaces = this.#without(workspaces, disallow);
-    if (allow !== undefined) workspaces = this.#with(workspaces, allow);
+    if (dropped.length > 0) workspaces = workspaces.filter((allowed) => !dropped.includes(allowed));
+    if (added !== undefined && !workspaces.includes(added)) workspaces = [...workspaces, added];
     set(["workspaces"], settings.workspaces, workspaces);
     set(["host"], settings.host, host);
     set(["image"], settings.image, image);
@@ -105,11 +116,13 @@ export class Policy {
   }
 
   /** A helper could put a link in the place of an allowed folder that lies within another, so such a one adds nothing. */
-  #outermost(workspaces: string[]): (string | undefined)[] {
-    const folders = workspaces.map((path) => ({
-      named: this.surroundings.launcher.resolvePath(path),
-      real: this.#resolve(path),
-    }));
+  async #outermost(workspaces: string[], caller: DiskUser | undefined): Promise<(string | undefined)[]> {
+    const folders = await Promise.all(
+      workspaces.map(async (path) => ({
+        named: resolve(this.surroundings.launcher.absolutePath(path)),
+        real: await this.#resolveSoon(path, caller),
+      })),
+    );
     const isInner = (named: string): boolean =>
       folders.some(
         (other) =>
@@ -118,38 +131,42 @@ export class Policy {
     return folders.filter(({ named }) => !isInner(named)).map(({ real }) => real);
   }
 
-  #with(workspaces: string[], folder: string): string[] {
-    const real = this.#resolve(folder);
-    if (real === undefined || !isFolder(real)) {
-      const problem =
-        real === undefined
-          ? "is inside mesh's state folder, or cannot be followed"
-          : existsSync(real)
-            ? "is not a folder"
-            : "does not exist";
-      throw new MeshError("workspace_denied", `${folder} ${problem}.`, {
-        suggestion: "Give the folder that holds your projects.",
-      });
-    }
-    return workspaces.includes(real) ? workspaces : [...workspaces, real];
+  async #allowable(folder: string): Promise<string> {
+    const real = await this.#resolve(folder);
+    const kind = real === undefined ? undefined : await kindOf(real);
+    if (real !== undefined && kind === "folder") return real;
+    const problem =
+      real === undefined
+        ? "is inside mesh's state folder, or cannot be followed"
+        : kind === "other"
+          ? "is not a folder"
+          : "does not exist";
+    throw new MeshError("workspace_denied", `${folder} ${problem}.`, {
+      suggestion: "Give the folder that holds your projects.",
+    });
   }
 
-  #without(workspaces: string[], folder: string): string[] {
-    const real = this.#resolve(folder) ?? folder;
-    const kept = workspaces.filter((allowed) => allowed !== folder && this.#resolve(allowed) !== real);
-    if (kept.length < workspaces.length) return kept;
+  /** The entries in the settings that stand for `folder`. */
+  async #namesOfAllowed(folder: string): Promise<string[]> {
+    const { workspaces } = this.settings();
+    const [real = folder, ...reals] = await Promise.all([folder, ...workspaces].map((path) => this.#resolveSoon(path)));
+    const names = workspaces.filter((allowed, index) => allowed === folder || reals[index] === real);
+    if (names.length > 0) return names;
     throw new MeshError("invalid_argument", `${folder} is not one of the allowed folders.`, {
       suggestion: "See them with: mesh agent settings",
     });
   }
 
   /** Undefined for a path in the state folder, or one that cannot be followed. */
-  #resolve(path: string): string | undefined {
-    try {
-      return this.surroundings.paths.resolve(path);
-    } catch {
+  #resolve(path: string, caller?: DiskUser): Promise<string | undefined> {
+    return this.surroundings.paths.resolve(path, { caller }).catch((error: unknown) => {
+      if (MeshError.from(error).is("io_failed")) throw error;
       return undefined;
-    }
+    });
+  }
+
+  #resolveSoon(path: string, caller?: DiskUser): Promise<string | undefined> {
+    return within(ALLOWED_FOLDER_MS, this.#resolve(path, caller)).catch(() => undefined);
   }
 }
 
@@ -159,10 +176,8 @@ function isInside(path: string, folder: string | undefined): boolean {
   return way !== ".." && !way.startsWith(`..${sep}`) && !isAbsolute(way);
 }
 
-function isFolder(path: string): boolean {
-  try {
-    return statSync(path).isDirectory();
-  } catch {
-    return false;
-  }
+async function kindOf(path: string, caller?: DiskUser): Promise<"folder" | "other" | "missing"> {
+  const stats = await onDisk(path, () => stat(path).catch(() => undefined), { caller });
+  if (!stats) return "missing";
+  return stats.isDirectory() ? "folder" : "other";
 }

@@ -53,7 +53,7 @@ export class Processes {
 
   locate({ command }: Provider, env: Env): Invocation | undefined {
     const isPath = !isAbsolute(command) && /[/\\]/.test(command);
-    return findProgram(isPath ? this.surroundings.launcher.resolvePath(command) : command, env);
+    return findProgram(isPath ? this.surroundings.launcher.absolutePath(command) : command, env);
   }
 
   async plan(

@@ -1,9 +1,9 @@
-import { lstatSync, readlinkSync, realpathSync, statSync } from "node:fs";
-import { basename, dirname, isAbsolute, join, sep } from "node:path";
+import { statSync, type BigIntStats, type Stats } from "node:fs";
 import { errnoOf, MeshError, messageOf } from "../../api/errors.js";
+import { followPath, type FollowOptions } from "../../platform/real-path.js";
+import { windowsPathProblem } from "../../platform/windows-path.js";
 import type { Launcher } from "../launcher.js";
 
-const MAX_LINKS = 40;
 /** These pass for regular files, and the daemon's own hold its key and the secrets of whoever started it. */
 const PROCESS_MEMORY = /^\/proc\/\d+\/(task\/\d+\/)?(mem|environ)$/;
 
@@ -22,40 +22,25 @@ export class Paths {
    * The real path, with `~` expanded and links resolved, whether or not it exists yet.
    * With `followLast: false`, a link at the end stays itself.
    */
-  resolve(typed: string, { followLast = true } = {}): string {
-    const path = this.launcher.resolvePath(typed);
-    try {
-      const real =
-        followLast || dirname(path) === path ? realPath(path, 0) : join(realPath(dirname(path), 0), basename(path));
-      if (PROCESS_MEMORY.test(real)) throw new MeshError("path_protected", `${typed} is the memory of a process.`);
-      // By identity and not by name, which letter case or a bind mount could disguise.
-      for (let folder = real; ; folder = dirname(folder)) {
-        if (this.isStateFolder(folder)) throw protectedPath(typed);
-        if (dirname(folder) === folder) return real;
-      }
-    } catch (error) {
-      throw fileError(error, path);
-    }
+  async resolve(typed: string, options: FollowOptions = {}): Promise<string> {
+    const absolute = this.launcher.absolutePath(typed);
+    const problem = process.platform === "win32" && windowsPathProblem(absolute);
+    if (problem) throw new MeshError("invalid_argument", `${typed} ${problem}.`);
+    const { path, trail } = await followPath(absolute, options).catch((error: unknown) => {
+      throw fileError(error, absolute);
+    });
+    if (PROCESS_MEMORY.test(path)) throw new MeshError("path_protected", `${typed} is the memory of a process.`);
+    if (trail.some((stats) => this.isStateFolder(stats))) throw protectedPath(typed);
+    return path;
   }
 
-  isStateFolder(path: string): boolean {
-    const stat = lstatSync(path, { bigint: true, throwIfNoEntry: false });
-    return stat?.ino === this.#state.ino && stat.dev === this.#state.dev;
+  /** By identity and not by name, which letter case, a short name or a bind mount could disguise. */
+  isStateFolder({ dev, ino }: Pick<Stats | BigIntStats, "dev" | "ino">): boolean {
+    const state = this.#state;
+    return typeof ino === "bigint"
+      ? ino === state.ino && dev === state.dev
+      : ino === Number(state.ino) && dev === Number(state.dev);
   }
-}
-
-function realPath(path: string, depth: number): string {
-  try {
-    return realpathSync.native(path);
-  } catch (error) {
-    if (errnoOf(error) !== "ENOENT" || dirname(path) === path || depth > MAX_LINKS) throw error;
-  }
-  const folder = realPath(dirname(path), depth);
-  const here = join(folder, basename(path));
-  if (!lstatSync(here, { throwIfNoEntry: false })?.isSymbolicLink()) return here;
-  // Not joined, since that would cancel a `..` against a link before the link is followed.
-  const target = readlinkSync(here);
-  return realPath(isAbsolute(target) ? target : folder + sep + target, depth + 1);
 }
 
 export function protectedPath(path: string): MeshError {

@@ -59,10 +59,11 @@ export class Destination {
 
   constructor(
     private readonly orders: Message<"receiveOrders">,
+    /** `orders.path`, resolved. */
+    path: string,
     private readonly paths: Paths,
     private readonly partials: Partials,
   ) {
-    const path = paths.resolve(orders.path);
     this.#path = toBytes(path);
     const mustBeFolder = orders.isFolder || orders.names.length > 1;
     const isResumed = !mustBeFolder && partials.isUnfinishedTree(path, orders.names.join(), orders.transferId);
@@ -182,7 +183,7 @@ export class Destination {
   ): Pick<OpenFolder, "finish" | "isOurs"> {
     if (existing && !existing.isDirectory())
       throw new MeshError("file_exists", `${shown(path)} already exists, and is not a folder.`);
-    if (existing && this.paths.isStateFolder(shown(path))) throw protectedPath(shown(path));
+    if (existing && this.paths.isStateFolder(existing)) throw protectedPath(shown(path));
     // Nobody else may write in it meanwhile.
     if (!existing) mkdirSync(raw(path), 0o700 | (mode & 0o055));
     // One note stands for all that is beneath it.

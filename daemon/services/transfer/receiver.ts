@@ -73,7 +73,8 @@ export class Receiver {
             const orders = read("receiveOrders", payload);
             onOrders();
             caller.begin({ path: orders.path, names: orders.names.slice(0, 20).join(", ") });
-            job = { orders, destination: new Destination(orders, this.paths, this.partials) };
+            const path = await this.paths.resolve(orders.path, { caller });
+            job = { orders, destination: new Destination(orders, path, this.paths, this.partials) };
           } else if (type === TransferFrame.done) {
             return this.#conclude(job.destination);
           } else {

@@ -83,14 +83,14 @@ export class Sender {
         const window = Math.min(LISTING_WINDOW, 2 * BATCH.entries + 8 * this.#settled);
         const canList = !this.#isListed && this.#count - this.#settled <= window - BATCH.entries;
         if (stream.writableNeedDrain) await once(stream, "drain", { signal });
-        else if (canList && this.#wanted.length < BATCH.entries) this.#list(listing);
+        else if (canList && this.#wanted.length < BATCH.entries) await this.#list(listing);
         else if (wanted && this.#wanted.shift()) await this.#sendFile(...wanted);
         else if (this.#gatheredBytes > 0) this.#flush();
         else await once(this.#news, "news", { signal });
         if (this.#pacer.isDue) await this.#pacer.rest();
       }
     } finally {
-      listing.return(undefined);
+      await listing.return(undefined);
     }
     if (this.#undeleted) throw this.#undeleted;
     const { files, failures, error } = this.#tally;
@@ -104,7 +104,7 @@ export class Sender {
     await sleep(MEASURE_AFTER_MS);
     const pacer = new Pacer();
     let total = 0;
-    for (const { entry } of walk(orders, this.paths)) {
+    for await (const { entry } of walk(orders, this.paths)) {
       if (entry.kind === "file") total += entry.size;
       if (pacer.isDue) await pacer.rest();
       if (!this.stream.writable) return;
@@ -112,10 +112,10 @@ export class Sender {
     this.stream.write(messageFrame(TransferFrame.total, total));
   }
 
-  #list(listing: Generator<Found>): void {
+  async #list(listing: AsyncGenerator<Found>): Promise<void> {
     const entries = [];
     for (let chars = 0; entries.length < BATCH.entries && chars < BATCH.chars && !this.#isListed;) {
-      const next = listing.next();
+      const next = await listing.next();
       this.#isListed = next.done === true;
       if (next.done) break;
       const { entry, path } = next.value;

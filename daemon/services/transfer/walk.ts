@@ -17,10 +17,10 @@ export interface Found {
 export type Version = Pick<Stats, "ino" | "size" | "mtimeMs" | "ctimeMs" | "nlink">;
 
 /** Lists the sources depth first, holding only the folders that it is inside. It never follows a link that it finds. */
-export function* walk(
+export async function* walk(
   { paths: typed, recursive, move, exclude, moved = [] }: Message<"sendOrders">,
   paths: Paths,
-): Generator<Found, void, void> {
+): AsyncGenerator<Found, void, void> {
   const isExcluded = matcher(exclude);
 
   function* visit(
@@ -62,7 +62,7 @@ export function* walk(
         throw new MeshError("not_a_file", `${shown(path)} is a folder.`, {
           suggestion: "Add -r to copy it with all that is in it.",
         });
-      if (paths.isStateFolder(shown(path))) throw protectedPath(shown(path));
+      if (paths.isStateFolder(stat)) throw protectedPath(shown(path));
       if (depth >= MAX_DEPTH)
         throw new MeshError("too_large", `${shown(path)} is more than ${MAX_DEPTH} folders deep.`);
 
@@ -93,7 +93,7 @@ export function* walk(
     try {
       // As cp does: a link that is named is followed, unless trees are being copied.
       const followLast = (!recursive && !move) || meansContents(source) || (!move && /[/\\]$/.test(source));
-      const path = toBytes(paths.resolve(source, { followLast }));
+      const path = toBytes(await paths.resolve(source, { followLast }));
       if (moved.includes(index) && !lstatSync(raw(path), { throwIfNoEntry: false })) continue;
       yield* visit(path, path.slice(path.lastIndexOf(sep) + 1), "", 0, index);
     } catch (error) {

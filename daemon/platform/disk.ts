@@ -1,0 +1,172 @@
+/**
+ * Bounds calls on paths that a caller has named. A call on a mount that never answers cannot be withdrawn, and keeps
+ * one of Node's pool of threads. So each file system and each guest gets only a share of the pool, and the calls past
+ * that share wait here, where they hold no thread.
+ */
+import { MeshError } from "../api/errors.js";
+import { ignore } from "../async.js";
+import { Mounts } from "./mounts.js";
+
+/** Calls at once. The rest of the pool (see tuning.ts) is left for the state folder, DNS and compression. */
+const MAX_CALLS = { all: 48, mount: 8, guests: 24, guest: 12, guestOnMount: 4 };
+const DEADLINE_MS = 20_000;
+/** A call that has taken this long counts as stuck. A younger one is let finish even if its caller has gone. */
+const STUCK_MS = 1000;
+const REVIEW_MS = 200;
+
+/** The part of a `Caller` that matters here. */
+export interface DiskUser {
+  readonly owner: string;
+  readonly isTemporary: boolean;
+  readonly signal: AbortSignal;
+}
+
+export interface DiskOptions<T> {
+  caller?: DiskUser;
+  /** For a call that takes long on a sound disk, such as a sync. */
+  deadlineMs?: number;
+  /** Releases a result that came after the wait for it had ended, such as an open file. */
+  discard?: (late: T) => unknown;
+}
+
+interface Call {
+  path: string;
+  mount: string;
+  caller: DiskUser | undefined;
+  deadlineMs: number;
+  /** When it began to wait, and then when it began to run. */
+  since: number;
+  isAbandoned: boolean;
+  start(): void;
+  reject(error: unknown): void;
+}
+
+const mounts = new Mounts();
+const running = new Set<Call>();
+const waiting = new Set<Call>();
+let reviewer: NodeJS.Timeout | undefined;
+
+/**
+ * Runs `work`, which makes one call at a time on `path` and waits for nothing else, not even another `onDisk`. `path`
+ * has its links resolved. Rejects with `io_failed` at the deadline, and with the signal's reason if the caller goes
+ * while it is stuck.
+ */
+export function onDisk<T>(path: string, work: () => Promise<T>, options: DiskOptions<T> = {}): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const run = async (): Promise<void> => {
+      call.since = performance.now();
+      running.add(call);
+      try {
+        const result = await work();
+        if (call.isAbandoned) await options.discard?.(result);
+        resolve(result);
+      } finally {
+        running.delete(call);
+        startWaiting();
+      }
+    };
+    const call: Call = {
+      path,
+      mount: mounts.pointOf(path),
+      caller: options.caller,
+      deadlineMs: options.deadlineMs ?? DEADLINE_MS,
+      since: performance.now(),
+      isAbandoned: false,
+      start: () => void run().catch(reject),
+      reject,
+    };
+    reviewer ??= setInterval(review, REVIEW_MS);
+    reviewer.ref();
+    if (obstaclesTo(call)) waiting.add(call);
+    else call.start();
+  });
+}
+
+/** Whether a thread of the pool may never come back. */
+export function hasDiskCalls(): boolean {
+  return running.size > 0;
+}
+
+/** The running calls that fill a share which `call` needs, if one is full. */
+function obstaclesTo({ mount, caller }: Call): Call[] | undefined {
+  if (running.size < MAX_CALLS.guestOnMount) return undefined;
+  const all = [...running];
+  const shares: [Call[], number][] = [
+    [all.filter((other) => other.mount === mount), MAX_CALLS.mount],
+    [all, MAX_CALLS.all],
+  ];
+  if (caller?.isTemporary) {
+    const guests = all.filter((other) => other.caller?.isTemporary);
+    const own = guests.filter((other) => other.caller?.owner === caller.owner);
+    shares.push(
+      [own.filter((other) => other.mount === mount), MAX_CALLS.guestOnMount],
+      [own, MAX_CALLS.guest],
+      [guests, MAX_CALLS.guests],
+    );
+  }
+  return shares.find(([calls, limit]) => calls.length >= limit)?.[0];
+}
+
+function startWaiting(): void {
+  const full = new Set<string>();
+  for (const call of waiting) {
+    if (full.has(call.mount)) continue;
+    if (!obstaclesTo(call)) {
+      waiting.delete(call);
+      call.start();
+    } else if (!call.caller?.isTemporary) {
+      full.add(call.mount);
+    }
+  }
+  if (running.size === 0) reviewer?.unref();
+}
+
+function review(): void {
+  if (running.size === 0) {
+    clearInterval(reviewer);
+    reviewer = undefined;
+    return;
+  }
+  const now = performance.now();
+  for (const call of running) {
+    if (call.isAbandoned || now - call.since < STUCK_MS) continue;
+    if (call.caller?.signal.aborted) abandon(call, call.caller.signal.reason);
+    else if (now - call.since > call.deadlineMs) abandon(call, unanswered(call));
+  }
+  for (const call of waiting) {
+    const obstacles = obstaclesTo(call);
+    if (call.caller?.signal.aborted) abandon(call, call.caller.signal.reason);
+    else if (now - call.since > STUCK_MS && obstacles?.every((other) => now - other.since > other.deadlineMs))
+      abandon(call, crowdedOut(call, obstacles));
+  }
+  if (waiting.size > 0) mounts.refresh().then(regroup, ignore);
+}
+
+/** The table of mounts is read only when calls have to wait, so until then they may be counted against the wrong one. */
+function regroup(): void {
+  for (const call of [...running, ...waiting]) call.mount = mounts.pointOf(call.path);
+  startWaiting();
+}
+
+function abandon(call: Call, reason: unknown): void {
+  call.isAbandoned = true;
+  waiting.delete(call);
+  call.reject(reason);
+}
+
+const SUGGESTION = "Check the disk or network share that it is on. A change that was under way may still take effect.";
+
+function unanswered({ path, deadlineMs }: Call): MeshError {
+  return new MeshError("io_failed", `The file system did not answer for ${path} within ${deadlineMs / 1000} s.`, {
+    suggestion: SUGGESTION,
+  });
+}
+
+function crowdedOut({ path }: Call, obstacles: Call[]): MeshError {
+  const points = [...new Set(obstacles.map(({ mount }) => mount))].join(", ");
+  return new MeshError(
+    "io_failed",
+    `${path} was not tried: the file system at ${points} did not answer ${obstacles.length} earlier calls.`,
+    { suggestion: "Mend or unmount that disk or network share, then try again." },
+  );
+}

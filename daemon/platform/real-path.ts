@@ -1,0 +1,79 @@
+/** Follows a path as the system does, a name at a time, so that each call is counted against the mount that it is on. */
+import type { BigIntStats } from "node:fs";
+import { lstat, readlink, realpath } from "node:fs/promises";
+import { dirname, isAbsolute, join, parse, resolve, sep } from "node:path";
+import { errnoOf } from "../api/errors.js";
+import { onDisk, type DiskUser } from "./disk.js";
+
+const MAX_LINKS = 40;
+
+export interface Followed {
+  /** With no link, `.` or `..` in it. Its last names need not exist. */
+  path: string;
+  /** Of each name in `path` that exists, from the top down. */
+  trail: BigIntStats[];
+  exists: boolean;
+}
+
+export interface FollowOptions {
+  /** If false, a link at the end stays itself. */
+  followLast?: boolean;
+  caller?: DiskUser;
+}
+
+/** `absolute` must not have been normalised, which would cancel a `..` against a link before the link is followed. */
+export async function followPath(
+  absolute: string,
+  { followLast = true, caller }: FollowOptions = {},
+): Promise<Followed> {
+  let path = parse(absolute).root;
+  let trail: BigIntStats[] = [];
+  let links = 0;
+  const ahead = namesOf(absolute);
+  for (let name; (name = ahead.pop()) !== undefined;) {
+    if (trail.at(-1)?.isDirectory() === false) throw systemError("ENOTDIR");
+    if (name === ".") continue;
+    if (name === "..") {
+      path = dirname(path);
+      trail.pop();
+      continue;
+    }
+    const next = join(path, name);
+    const stats = await onDisk(next, () => lstat(next, { bigint: true }), { caller }).catch((error: unknown) => {
+      // Nothing leads back out of a folder that is not there.
+      if (errnoOf(error) !== "ENOENT" || ahead.includes("..")) throw error;
+    });
+    if (!stats) return { path: join(await spelled(path, caller), name, ...ahead.reverse()), trail, exists: false };
+    if (!stats.isSymbolicLink()) {
+      path = next;
+      trail.push(stats);
+      continue;
+    }
+    if (!followLast && ahead.length === 0)
+      return { path: join(await spelled(path, caller), name), trail: [...trail, stats], exists: true };
+    if (++links > MAX_LINKS) throw systemError("ELOOP");
+    const text = await onDisk(next, () => readlink(next), { caller });
+    // Windows itself cancels `..` by text.
+    const target = process.platform === "win32" ? resolve(path, text) : text;
+    ahead.push(...namesOf(target));
+    if (isAbsolute(target)) {
+      path = parse(target).root;
+      trail = [];
+    }
+  }
+  return { path: await spelled(path, caller), trail, exists: true };
+}
+
+/** Last name first. */
+function namesOf(path: string): string[] {
+  return path.slice(parse(path).root.length).split(sep).filter(Boolean).reverse();
+}
+
+/** With the letter case and the long names that are on the disk. */
+async function spelled(path: string, caller: DiskUser | undefined): Promise<string> {
+  return process.platform === "linux" ? path : onDisk(path, () => realpath(path), { caller });
+}
+
+function systemError(code: string): Error {
+  return Object.assign(new Error(code), { code });
+}
