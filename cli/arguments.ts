@@ -1,6 +1,8 @@
 /** Turning what people type into values. */
 import { InvalidArgumentError, type Command } from "commander";
 import { CAPABILITIES, DEFAULT_CAPABILITIES, type Capability } from "../daemon/api/capabilities.js";
+import { exactTime } from "../daemon/api/limit-text.js";
+import { MAX_TIMEOUT_SEC } from "../daemon/api/limits.js";
 import { joinCommand, startsWithOption } from "./remote-command.js";
 
 /** Adds a command, with the example that its help and its usage errors end on. */
@@ -40,6 +42,13 @@ export function parseDuration(text: string): number {
     });
   if (rest === "" && seconds > 0 && Number.isFinite(seconds)) return seconds;
   throw new InvalidArgumentError("Give a length of time such as 30s, 8m or 1h30m.");
+}
+
+/** For a time that this process may have to keep itself, so that no daemon checks it. */
+export function parseTimeout(text: string): number {
+  const seconds = parseDuration(text);
+  if (seconds <= MAX_TIMEOUT_SEC) return seconds;
+  throw new InvalidArgumentError(`It must be at most ${exactTime(MAX_TIMEOUT_SEC * 1000)}.`);
 }
 
 export function parseCount(text: string): number {

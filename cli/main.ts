@@ -1,11 +1,24 @@
-import { CommanderError } from "commander";
+import { CommanderError, type Command } from "commander";
+import { MeshError } from "../daemon/api/errors.js";
+import { renameFields } from "../daemon/api/field-names.js";
+import { flagFor } from "./flag-names.js";
 import { reportFailure } from "./output.js";
 import { buildProgram } from "./program.js";
 
 const args = process.argv.slice(2);
+let running: Command | undefined;
 buildProgram(args[0])
+  .then((program) =>
+    program.hook("preAction", (_program, action) => {
+      running = action;
+    }),
+  )
   .then((program) => program.parseAsync(args, { from: "user" }))
   .catch((error: unknown) => {
     if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
-    else process.exitCode = reportFailure(error, args[0] === "exec" || args[0] === "shell" ? 255 : 1);
+    else process.exitCode = reportFailure(withFlags(error), args[0] === "exec" || args[0] === "shell" ? 255 : 1);
   });
+
+function withFlags(error: unknown): MeshError {
+  return renameFields(MeshError.from(error), (field) => running && flagFor(running, args, field));
+}

@@ -3,6 +3,7 @@ import type { CallToolResult, McpServer, ToolAnnotations } from "@modelcontextpr
 import { z } from "zod";
 import type { DaemonClient } from "../daemon/api/client.js";
 import { MeshError } from "../daemon/api/errors.js";
+import { renameFields } from "../daemon/api/field-names.js";
 import { printable } from "../daemon/api/text.js";
 import { parseInput } from "../daemon/api/validate.js";
 
@@ -65,6 +66,10 @@ export class Toolbox {
 
   add<Shape extends z.ZodRawShape>(name: string, tool: Tool<Shape>): void {
     const schema = z.strictObject(tool.input);
+    const argumentFor = (field: string): string | undefined => {
+      const snakeCase = field.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+      return [snakeCase, snakeCase.replace(/s$/, "")].find((name) => Object.hasOwn(tool.input, name));
+    };
     // The SDK would refuse bad arguments in words of its own, so it is given the schema only to show.
     const inputSchema = { "~standard": { ...schema["~standard"], validate: (value: unknown) => ({ value }) } };
     const config = { description: tool.description, inputSchema, annotations: HINTS[tool.effect] };
@@ -88,7 +93,9 @@ export class Toolbox {
         return { content: [{ type: "text", text: JSON.stringify(result) }], structuredContent: { ...result } };
       } catch (error) {
         const late = new MeshError("link_lost", `No answer came within ${CALL_DEADLINE_MS / 1000} s.`);
-        const { code, message, suggestion } = controller.signal.aborted ? late : MeshError.from(error);
+        const { code, message, suggestion } = controller.signal.aborted
+          ? late
+          : renameFields(MeshError.from(error), argumentFor);
         const text = `ERROR ${code}: ${printable(message)}\nSuggestion: ${printable(suggestion)}`;
         return { isError: true, content: [{ type: "text", text }] };
       } finally {

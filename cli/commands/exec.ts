@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { DaemonClient } from "../../daemon/api/client.js";
 import type { ExecStart } from "../../daemon/api/routes/exec.js";
-import { collectVariable, commandLine, define, parseDuration } from "../arguments.js";
+import { collectVariable, commandLine, define, parseTimeout } from "../arguments.js";
 import { printJson } from "../output.js";
 import { localExitCode, runStreamed, TIMED_OUT } from "../remote-command.js";
 
@@ -24,7 +24,7 @@ export function register(program: Command): void {
   )
     .option("--cwd <folder>", "where to run it (default: the home folder)")
     .option("--env <NAME=VALUE>", "set a variable; may be repeated", collectVariable)
-    .option("--timeout <time>", "end it after this long, and exit 124", parseDuration)
+    .option("--timeout <time>", "end it after this long, and exit 124", parseTimeout)
     .option("--elevated", "run it as root, where that machine allows it")
     .option("-t, --tty", "run it in a terminal")
     .option("-n, --no-stdin", "give it no input")

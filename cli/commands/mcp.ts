@@ -39,7 +39,7 @@ export function register(program: Command): void {
       .option("--client <name>", `only this one: ${CLIENTS}`)
       .option("--dry-run", "show the change and write nothing")
       .action(async (options: Options) => {
-        const outcome = (await registrar())[verb](options);
+        const outcome = await (await registrar())[verb](options);
         report(outcome, describeOutcome);
         process.exitCode = outcome.ok ? 0 : 1;
       });

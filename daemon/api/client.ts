@@ -40,7 +40,13 @@ export class DaemonClient {
     const { body: sent, signal } = call as AnyCall;
     const { status, body } = await this.#caller.send({ ...lineFor(key, call), body: sent, signal }).catch(explain);
     const reply = parseReply(body, status);
-    if (!isSuccess(status)) throw errorIn(reply, status);
+    if (!isSuccess(status)) {
+      const error = errorIn(reply, status);
+      // A machine on an earlier release states its limits in its validator's words.
+      if ("machine" in call && error.is("invalid_argument"))
+        (await import("./contract.js")).checkRequest(key, call as AnyCall);
+      throw error;
+    }
     // The daemon passes another machine's reply on unread, so it is checked here.
     return ("machine" in call ? (await import("./contract.js")).checkReply(key, reply) : reply) as Reply<K>;
   }

@@ -16,7 +16,7 @@ import type { RouteSpec } from "./routes/spec.js";
 import { systemLocalRoutes, systemRoutes } from "./routes/system.js";
 import { terminalLocalRoutes, terminalRoutes } from "./routes/terminals.js";
 import { transferLocalRoutes, transferRoutes } from "./routes/transfers.js";
-import { parseReply } from "./validate.js";
+import { parseInput, parseReply } from "./validate.js";
 
 /** Served on the loopback alone. */
 export const LOCAL_ROUTES = {
@@ -74,6 +74,12 @@ export type Input<K extends RouteKey> = { [P in Part & keyof Spec<K>]: z.input<S
 /** What a handler gets. */
 export type Parsed<K extends RouteKey> = { [P in Part & keyof Spec<K>]: z.output<Spec<K>[P]> };
 export type Reply<K extends RouteKey> = Spec<K> extends { reply: infer Schema } ? z.output<Schema> : unknown;
+
+export function checkRequest(key: RouteKey, { query, body }: { query?: unknown; body?: unknown }): void {
+  const spec: RouteSpec = ROUTES[key];
+  if (spec.query) parseInput(spec.query, query ?? {});
+  if (spec.body) parseInput(spec.body, body ?? {});
+}
 
 /** For a reply that another machine made. */
 export function checkReply<K extends RouteKey>(key: K, reply: unknown): Reply<K> {

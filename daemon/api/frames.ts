@@ -3,6 +3,7 @@
  * Types below 16 carry plain bytes and may be split or joined freely. The others carry one whole message.
  */
 import { MeshError } from "./errors.js";
+import { exactSize } from "./limit-text.js";
 
 export const STREAM_PROTOCOL = "mesh-stream";
 
@@ -87,7 +88,7 @@ export class FrameDecoder {
     if (isMessage && this.#remaining > this.maxMessageBytes) {
       throw new MeshError(
         "too_large",
-        `A message of ${this.#remaining} bytes is over the limit of ${this.maxMessageBytes}.`,
+        `A message of ${this.#remaining} bytes is over the limit of ${exactSize(this.maxMessageBytes)}.`,
       );
     }
     this.#message = isMessage ? Buffer.alloc(this.#remaining) : undefined;

@@ -8,3 +8,6 @@ export const MAX_SOURCES = 5000;
 
 /** The longest that one request may wait for news, which lets a tool answer within 50 s. */
 export const MAX_WAIT_SEC = 45;
+
+/** Just under the longest delay that a timer can hold. */
+export const MAX_TIMEOUT_SEC = 24 * 86_400;

@@ -1,16 +1,62 @@
 import type { z } from "zod";
 import { MeshError } from "./errors.js";
+import { exactCount, exactSize, exactTime } from "./limit-text.js";
+import { describeOddCharacter } from "./odd-characters.js";
+
+type Bound = z.core.$ZodRawIssue<z.core.$ZodIssueTooBig | z.core.$ZodIssueTooSmall>;
+
+const TYPES: Record<string, string> = {
+  string: "text",
+  number: "a number",
+  int: "a whole number",
+  boolean: "true or false",
+  array: "a list",
+  object: "an object",
+  record: "an object",
+};
+
+/** For `safeParse`. A schema's own message comes before these, and zod's after. */
+export const PLAIN_WORDS: z.core.ParseContext<z.core.$ZodIssue> = {
+  error(issue) {
+    switch (issue.code) {
+      case "too_big":
+        return describeBound(issue, issue.inclusive ? "at most" : "less than", Number(issue.maximum));
+      case "too_small":
+        return describeBound(issue, issue.inclusive ? "at least" : "more than", Number(issue.minimum));
+      case "invalid_type":
+        return issue.input === undefined ? "must be given" : `must be ${TYPES[issue.expected] ?? issue.expected}`;
+      case "invalid_value":
+        return `must be one of ${issue.values.map(String).join(", ")}`;
+      default:
+        return undefined;
+    }
+  },
+};
+
+/** A number's unit is the end of its field's name, as in ttlSec and await_ms. */
+function describeBound({ code, origin, path }: Bound, relation: string, limit: number): string {
+  if (origin === "string" || origin === "array") {
+    if (code === "too_small" && limit === 1) return "must not be empty";
+    return `must have ${relation} ${exactCount(limit, origin === "string" ? "character" : "item")}`;
+  }
+  const field = String(path?.at(-1));
+  if (/(Sec|_sec)s?$/.test(field)) return `must be ${relation} ${exactTime(limit * 1000)}`;
+  if (/(Ms|_ms)$/.test(field)) return `must be ${relation} ${exactTime(limit)}`;
+  return `must be ${relation} ${/(Bytes|_bytes)$/.test(field) ? exactSize(limit) : exactCount(limit)}`;
+}
 
 export function describeIssues(issues: readonly z.core.$ZodIssue[]): string {
   const described = issues.slice(0, 5).map((issue) => {
-    const message = issue.code === "invalid_key" ? (issue.issues[0]?.message ?? issue.message) : issue.message;
+    let message = issue.code === "invalid_key" ? (issue.issues[0]?.message ?? issue.message) : issue.message;
+    const odd = issue.code === "unrecognized_keys" && describeOddCharacter(issue.keys.join());
+    if (odd) message += `, which holds ${odd}`;
     return issue.path.length > 0 ? `${issue.path.map(String).join(".")}: ${message}` : message;
   });
   return described.join("; ").slice(0, 1000);
 }
 
 export function parseInput<Schema extends z.ZodType>(schema: Schema, value: unknown): z.output<Schema> {
-  const result = schema.safeParse(value);
+  const result = schema.safeParse(value, PLAIN_WORDS);
   if (!result.success) throw new MeshError("invalid_argument", `${describeIssues(result.error.issues)}.`);
   return result.data;
 }

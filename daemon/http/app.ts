@@ -6,11 +6,13 @@ import Fastify, { type FastifyError, type FastifyInstance, type FastifyReply, ty
 import type { z } from "zod";
 import { ROUTES, type Parsed, type Reply, type RouteKey } from "../api/contract.js";
 import { MeshError } from "../api/errors.js";
+import { exactSize } from "../api/limit-text.js";
 import { STREAM_PROTOCOL } from "../api/frames.js";
 import type { MachineRouteSpec, RouteSpec } from "../api/routes/spec.js";
 import { parseInput } from "../api/validate.js";
 import { ignore } from "../async.js";
 import type { Log } from "../state/log.js";
+import { checkWholeBody } from "./whole-body.js";
 
 declare module "fastify" {
   interface FastifyContextConfig {
@@ -76,7 +78,7 @@ export function createApp(
 function refuseUnreadable({ code }: { code: string }, socket: Socket): void {
   const error =
     code === "HPE_HEADER_OVERFLOW"
-      ? new MeshError("too_large", `The request's URL and headers are over the limit of ${maxHeaderSize} bytes.`)
+      ? new MeshError("too_large", `The request's URL and headers are over the limit of ${exactSize(maxHeaderSize)}.`)
       : new MeshError("invalid_argument", `The request could not be read as HTTP (${code}).`);
   const body = JSON.stringify({ error });
   const head = `HTTP/1.1 ${error.status} ${STATUS_CODES[error.status]}\r\nConnection: close\r\nContent-Type: application/json`;
@@ -97,7 +99,7 @@ function sendError(reply: FastifyReply, error: MeshError): void {
 function translate(error: FastifyError, bodyLimit: number): MeshError {
   if (error instanceof MeshError) return error;
   if (error.statusCode === 413)
-    return new MeshError("too_large", `The request's body is over the limit of ${bodyLimit} bytes.`);
+    return new MeshError("too_large", `The request's body is over the limit of ${exactSize(bodyLimit)}.`);
   if (error.code === "FST_ERR_CTP_INVALID_JSON_BODY")
     return new MeshError("invalid_argument", "The body is not valid JSON.");
   return new MeshError((error.statusCode ?? 500) < 500 ? "invalid_argument" : "internal", error.message);
@@ -161,6 +163,10 @@ function refuseExtras(given: unknown, what: string): void {
 /** Routes mounted in `mount` read their bodies from the request themselves. */
 export function withRawBodies(app: FastifyInstance, mount: (scope: FastifyInstance) => unknown): void {
   void app.register((scope, _options, done) => {
+    // The caller's daemon checks too, since a target on an earlier release would not.
+    scope.addHook("preParsing", (request, _reply, _payload, next) =>
+      next(request.method === "PUT" ? checkWholeBody(request.headers) : null),
+    );
     scope.removeAllContentTypeParsers();
     scope.addContentTypeParser("*", (_request, _payload, parsed) => parsed(null));
     mount(scope);

@@ -2,12 +2,12 @@
 import { existsSync, realpathSync } from "node:fs";
 import { applyEdits, modify, parse } from "jsonc-parser";
 import { z } from "zod";
-import { MeshError } from "../api/errors.js";
+import { MeshError, messageOf } from "../api/errors.js";
 import { ImageName, ProviderName } from "../api/routes/agent-settings.js";
 import { Environment, SystemText } from "../api/routes/spec.js";
-import { describeIssues } from "../api/validate.js";
-import { configPath, readConfig, readConfigText } from "./config.js";
-import { replaceFile } from "./replace.js";
+import { describeIssues, PLAIN_WORDS } from "../api/validate.js";
+import { writeSettingsFile } from "../services/files/settings-file.js";
+import { configPath, invalid, readConfig, readConfigText } from "./config.js";
 
 const Words = z.array(SystemText).max(100);
 
@@ -34,7 +34,7 @@ export type ProviderSettings = z.infer<typeof ProviderSettings>;
 export type AgentSettings = z.infer<typeof AgentSettings>;
 
 export function parseAgentSettings(value: unknown, path: string): AgentSettings {
-  const result = AgentSettings.safeParse(value ?? {});
+  const result = AgentSettings.safeParse(value ?? {}, PLAIN_WORDS);
   if (result.success) return result.data;
   throw new MeshError("invalid_setting", `"agents" in ${path} is wrong: ${describeIssues(result.error.issues)}.`, {
     suggestion: "Correct it on that machine; docs/agents.md lists the settings.",
@@ -47,13 +47,20 @@ export function readAgentSettings(home: string): AgentSettings {
 }
 
 /** Sets each value, or removes it for undefined. The file's comments and other settings stay. */
-export function writeAgentSettings(home: string, changes: [keys: string[], value: unknown][]): void {
+export async function writeAgentSettings(home: string, changes: [keys: string[], value: unknown][]): Promise<void> {
   const path = configPath(home);
   const formattingOptions = { insertSpaces: true, tabSize: 2 };
   let text = readConfigText(path);
+  if (text.includes("\ufffd"))
+    throw invalid(`${path} is not UTF-8, so changing it would damage its text. Save it as UTF-8.`);
   for (const [keys, value] of changes) {
     text = applyEdits(text, modify(text, ["agents", ...keys], value, { formattingOptions }));
   }
   parseAgentSettings((parse(text) as { agents?: unknown } | undefined)?.agents, path);
-  replaceFile(existsSync(path) ? realpathSync(path) : path, text.endsWith("\n") ? text : `${text}\n`);
+  const target = existsSync(path) ? realpathSync(path) : path;
+  await writeSettingsFile(target, text.endsWith("\n") ? text : `${text}\n`).catch((error: unknown) => {
+    throw error instanceof MeshError
+      ? error
+      : new MeshError("persist_failed", `Could not write ${path}: ${messageOf(error)}.`);
+  });
 }

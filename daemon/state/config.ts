@@ -3,6 +3,8 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { parse, type ParseError } from "jsonc-parser";
 import { errnoOf, MeshError } from "../api/errors.js";
+import { exactSize } from "../api/limit-text.js";
+import { describeOddCharacter } from "../api/odd-characters.js";
 
 const MAX_CONFIG_BYTES = 1024 * 1024;
 
@@ -19,7 +21,7 @@ export function readConfigText(path: string): string {
     if (errnoOf(error) === "ENOENT") return "";
     throw invalid(`${path} cannot be read (${errnoOf(error)}).`);
   }
-  if (bytes.length > MAX_CONFIG_BYTES) throw invalid(`${path} is over the limit of ${MAX_CONFIG_BYTES} bytes.`);
+  if (bytes.length > MAX_CONFIG_BYTES) throw invalid(`${path} is over the limit of ${exactSize(MAX_CONFIG_BYTES)}.`);
   // Windows PowerShell's > writes UTF-16.
   const encoding = bytes[0] === 0xff || bytes[1] === 0 ? "utf-16le" : bytes[0] === 0xfe ? "utf-16be" : "utf-8";
   return new TextDecoder(encoding).decode(bytes);
@@ -37,8 +39,9 @@ export function readConfig(path: string): object {
   const [first] = errors;
   if (first) {
     const line = text.slice(0, first.offset).split(/\r\n?|\n/).length;
-    const cause = /[“”]/.test(text)
-      ? 'use straight quotes (") in place of curly ones'
+    const odd = describeOddCharacter(text.slice(first.offset, first.offset + first.length));
+    const cause = odd
+      ? `it holds ${odd}`
       : `it cannot be read from ${JSON.stringify(text.slice(first.offset, first.offset + 20))} on; check its quotes, commas and braces`;
     throw invalid(`${path} is not valid JSON at line ${line}: ${cause}.`);
   }

@@ -1,5 +1,6 @@
 /** Settings come from the environment, then config.json, then these defaults. */
 import { z } from "zod";
+import { describeOddCharacter } from "../api/odd-characters.js";
 import { parseAgentSettings } from "./agent-settings.js";
 import { configPath, invalid, readConfig } from "./config.js";
 
@@ -42,6 +43,7 @@ export function loadSettings(home: string, env: NodeJS.ProcessEnv): Settings {
   const names = Object.keys(SETTINGS) as Name[];
   const given: Record<string, unknown> = {};
   const set = (name: Name, value: unknown, where: string): void => {
+    if (typeof value === "string") refuseOddCharacter(value.trim(), where);
     const result = SETTINGS[name].schema.safeParse(value);
     if (!result.success) throw invalid(`${where} is ${quote(value)}, but must be ${SETTINGS[name].expects}.`);
     given[name] = result.data;
@@ -51,6 +53,7 @@ export function loadSettings(home: string, env: NodeJS.ProcessEnv): Settings {
   if (agents !== undefined) parseAgentSettings(agents, path);
   for (const [key, value] of Object.entries(config)) {
     const name = names.find((known) => [known, SETTINGS[known].variable].map(looseKey).includes(looseKey(key)));
+    if (!name) refuseOddCharacter(key, `The name ${JSON.stringify(key)} in ${path}`);
     if (!name)
       throw invalid(`${path} has the unknown setting ${JSON.stringify(key)}. Known: ${names.join(", ")}, agents.`);
     set(name, value, `${JSON.stringify(key)} in ${path}`);
@@ -60,6 +63,11 @@ export function loadSettings(home: string, env: NodeJS.ProcessEnv): Settings {
     if (value?.trim()) set(name, value, SETTINGS[name].variable);
   }
   return { relay: "auto", mdns: true, lane: true, ...(given as Given) };
+}
+
+function refuseOddCharacter(text: string, where: string): void {
+  const odd = describeOddCharacter(text);
+  if (odd) throw invalid(`${where} holds ${odd}.`);
 }
 
 /** What is nested is not quoted, as it may be too deep to write out. */

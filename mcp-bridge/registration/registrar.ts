@@ -1,4 +1,5 @@
 /** Registering the bridge and its skill with the agent clients on this machine. */
+import { rm } from "node:fs/promises";
 import { errnoOf, MeshError, messageOf, type ErrorDetail } from "../../daemon/api/errors.js";
 import { entryState, withEntry, withoutEntry, type EntryState } from "./client-file.js";
 import { isPresent, knownClients, pickClient, thisHost, type Client } from "./clients.js";
@@ -6,7 +7,7 @@ import { diff } from "./diff.js";
 import { entryFor, shellLine, thisBridge, type Bridge } from "./entry.js";
 import { SERVER_NAME, type Table } from "./format.js";
 import { removeSkill, skillFile, skillState, writeSkill } from "./skill.js";
-import { readText, replaceText, writeAtomically } from "./user-file.js";
+import { readText, replaceText, writeText } from "./user-file.js";
 
 export interface Options {
   client?: string;
@@ -63,7 +64,7 @@ export function survey(): { clients: Finding[]; skills: Finding[] } {
   };
 }
 
-export function install({ client: given, dryRun = false }: Options): Outcome {
+export async function install({ client: given, dryRun = false }: Options): Promise<Outcome> {
   const all = knownClients(thisHost());
   const clients = given === undefined ? all.filter(isPresent) : [pickClient(all, given)];
   if (clients.length === 0) {
@@ -71,50 +72,44 @@ export function install({ client: given, dryRun = false }: Options): Outcome {
       suggestion: `Name one with --client (${all.map(({ id }) => id).join(", ")}), or paste the entry from: mesh mcp print`,
     });
   }
-  const entries = clients.map((client) => attempt(client, () => register(client, dryRun)));
+  const entries = await attemptEach(clients, (client) => register(client, dryRun));
   const served = clients.filter((_, index) => entries[index]?.action !== "failed");
-  const skills = skillFolders(served).map((folder) =>
-    attempt(skillSubject(folder), () => {
-      const state = skillState(folder);
-      if (state === "current" || state === "foreign") return { action: state === "current" ? "unchanged" : "kept" };
-      if (!dryRun) writeSkill(folder);
-      return { action: state === "absent" ? "added" : "updated" };
-    }),
-  );
+  const skills = await attemptEach(skillFolders(served).map(skillSubject), async ({ folder }) => {
+    const state = skillState(folder);
+    if (state === "current" || state === "foreign") return { action: state === "current" ? "unchanged" : "kept" };
+    if (!dryRun) await writeSkill(folder);
+    return { action: state === "absent" ? "added" : "updated" };
+  });
   return outcome([...entries, ...skills], dryRun);
 }
 
-export function uninstall({ client: given, dryRun = false }: Options): Outcome {
+export async function uninstall({ client: given, dryRun = false }: Options): Promise<Outcome> {
   const all = knownClients(thisHost());
   const clients = given === undefined ? all : [pickClient(all, given)];
-  const entries = clients
-    .filter((client) => given !== undefined || isPresent(client))
-    .map((client) => attempt(client, () => unregister(client, dryRun)));
+  const present = clients.filter((client) => given !== undefined || isPresent(client));
+  const entries = await attemptEach(present, (client) => unregister(client, dryRun));
   // Several clients share one copy of the skill.
   const inUse = skillFolders(
     all.filter((client) => !clients.includes(client) && ["current", "outdated"].includes(examineClient(client).state)),
   );
-  const skills = skillFolders(clients)
-    .filter((folder) => !inUse.includes(folder))
-    .map((folder) =>
-      attempt(skillSubject(folder), () => {
-        const state = skillState(folder);
-        if (state === "absent" || state === "foreign") return { action: state === "absent" ? "unchanged" : "kept" };
-        if (!dryRun) removeSkill(folder);
-        return { action: "removed" };
-      }),
-    );
+  const unused = skillFolders(clients).filter((folder) => !inUse.includes(folder));
+  const skills = await attemptEach(unused.map(skillSubject), ({ folder }) => {
+    const state = skillState(folder);
+    if (state === "absent" || state === "foreign") return { action: state === "absent" ? "unchanged" : "kept" };
+    if (!dryRun) removeSkill(folder);
+    return { action: "removed" };
+  });
   return outcome([...entries, ...skills], dryRun);
 }
 
-function register(client: Client, dryRun: boolean): Result {
+function register(client: Client, dryRun: boolean): Promise<Result> {
   return rewrite(client, dryRun, (text = "") => {
     const action = entryState(client, thisBridge(), text) === "absent" ? "added" : "updated";
     return [action, withEntry(client, thisBridge(), text)];
   });
 }
 
-function unregister(client: Client, dryRun: boolean): Result {
+function unregister(client: Client, dryRun: boolean): Promise<Result> {
   return rewrite(client, dryRun, (text) => {
     const rest = text && withoutEntry(client, text);
     if (rest === text) return ["unchanged", text];
@@ -132,19 +127,24 @@ function unregister(client: Client, dryRun: boolean): Result {
 }
 
 /** Undefined text stands for no file. */
-function rewrite(
+async function rewrite(
   client: Client,
   dryRun: boolean,
   plan: (text: string | undefined) => [Change["action"], string | undefined],
-): Result {
+): Promise<Result> {
   for (let count = 0; count < MAX_ATTEMPTS; count++) {
     const before = readText(client.file);
     const [action, after] = plan(before);
     if (after === before) return { action: "unchanged" };
     if (dryRun) return { action, diff: diff(before ?? "", after ?? "") };
     const needsBackup = before !== undefined && after !== undefined;
-    if (needsBackup) writeAtomically(backupOf(client), before);
-    if (replaceText(client.file, before, after)) return { action, backup: needsBackup ? backupOf(client) : undefined };
+    if (needsBackup) {
+      // A new file is private, whatever became of an earlier backup.
+      await rm(backupOf(client), { force: true });
+      await writeText(backupOf(client), before);
+    }
+    if (await replaceText(client.file, before, after))
+      return { action, backup: needsBackup ? backupOf(client) : undefined };
   }
   throw new Error(`${client.name} keeps rewriting it, and needs to be closed first`);
 }
@@ -168,12 +168,23 @@ function examine({ id, name, file }: Subject, look: () => Finding["state"]): Fin
 }
 
 /** One broken file does not hold up the others. */
-function attempt({ id, name, file }: Subject, work: () => Result): Change {
-  try {
-    return { id, name, file, ...work() };
-  } catch (error) {
-    return { id, name, file, action: "failed", error: failure(`${file} was left alone`, id, error) };
+async function attemptEach<S extends Subject>(
+  subjects: S[],
+  work: (subject: S) => Result | Promise<Result>,
+): Promise<Change[]> {
+  const changes: Change[] = [];
+  for (const subject of subjects) {
+    const { id, name, file } = subject;
+    try {
+      changes.push({ id, name, file, ...(await work(subject)) });
+    } catch (error) {
+      // A write in place that failed half way says itself what became of the file.
+      const isPartial = error instanceof MeshError && error.is("disk_full", "io_failed");
+      const detail = isPartial ? error.toJSON() : failure(`${file} was left alone`, id, error);
+      changes.push({ id, name, file, action: "failed", error: detail });
+    }
   }
+  return changes;
 }
 
 function failure(lead: string, id: string, error: unknown): ErrorDetail {
@@ -188,8 +199,8 @@ function skillFolders(clients: Client[]): string[] {
   return [...new Set(clients.flatMap(({ skillFolder }) => skillFolder ?? []))];
 }
 
-function skillSubject(folder: string): Subject {
-  return { id: "skill", name: "Skill", file: skillFile(folder) };
+function skillSubject(folder: string): Subject & { folder: string } {
+  return { id: "skill", name: "Skill", file: skillFile(folder), folder };
 }
 
 function outcome(changes: Change[], dryRun: boolean): Outcome {

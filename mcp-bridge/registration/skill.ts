@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import { lstatSync, readdirSync, readFileSync, rmdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { readText, writeAtomically } from "./user-file.js";
+import { readText, writeText } from "./user-file.js";
 import type { EntryState } from "./client-file.js";
 
 const SOURCE = new URL("../../../mcp-bridge/skill/SKILL.md", import.meta.url);
@@ -19,10 +19,10 @@ export function skillState(folder: string): EntryState {
   return text === readFileSync(SOURCE, "utf8") ? "current" : "outdated";
 }
 
-export function writeSkill(folder: string): void {
+export async function writeSkill(folder: string): Promise<void> {
   const text = readFileSync(SOURCE, "utf8");
-  writeAtomically(join(folder, RECEIPT), digest(text));
-  writeAtomically(skillFile(folder), text);
+  await writeText(join(folder, RECEIPT), digest(text));
+  await writeText(skillFile(folder), text);
 }
 
 export function removeSkill(folder: string): void {

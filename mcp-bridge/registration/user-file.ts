@@ -1,9 +1,9 @@
 /** Reading and replacing a file that belongs to someone else. */
 import { isUtf8 } from "node:buffer";
-import { randomUUID } from "node:crypto";
 import * as fs from "node:fs";
 import { dirname, resolve } from "node:path";
-import { errnoOf } from "../../daemon/api/errors.js";
+import { errnoOf, MeshError } from "../../daemon/api/errors.js";
+import { writeSettingsFile } from "../../daemon/services/files/settings-file.js";
 import { lineAt } from "./format.js";
 
 /** With its byte-order mark, if it has one. Undefined for a missing file. */
@@ -21,43 +21,32 @@ export function readText(path: string): string | undefined {
 }
 
 /** Writes `after`, or deletes the file for undefined. Returns false, and does nothing, if it no longer holds `before`. */
-export function replaceText(path: string, before: string | undefined, after: string | undefined): boolean {
+export async function replaceText(
+  path: string,
+  before: string | undefined,
+  after: string | undefined,
+): Promise<boolean> {
   const target = followLinks(path);
-  const old = fs.statSync(target, { throwIfNoEntry: false });
   // A rename would get past a read-only mode.
-  if (old) fs.accessSync(target, fs.constants.W_OK);
-  const isUnchanged = (): boolean => readText(target) === before;
-  if (after !== undefined) return writeAtomically(target, after, old, isUnchanged);
-  if (!isUnchanged()) return false;
-  fs.rmSync(target, { force: true });
-  return true;
+  if (fs.existsSync(target)) fs.accessSync(target, fs.constants.W_OK);
+  const confirm = (): void => {
+    if (readText(target) !== before) throw new MeshError("file_changed", `${path} changed meanwhile.`);
+  };
+  try {
+    if (after === undefined) {
+      confirm();
+      fs.rmSync(target, { force: true });
+    } else await writeText(target, after, confirm);
+    return true;
+  } catch (error) {
+    if (error instanceof MeshError && error.is("file_changed")) return false;
+    throw error;
+  }
 }
 
-/** New files are private, since clients keep tokens in them. `mayReplace` is asked at the last moment. */
-export function writeAtomically(
-  path: string,
-  text: string,
-  like?: fs.Stats,
-  mayReplace = (): boolean => true,
-): boolean {
+export async function writeText(path: string, text: string, confirm?: () => void): Promise<void> {
   fs.mkdirSync(dirname(path), { recursive: true });
-  const temporary = `${path}.${randomUUID()}.tmp`;
-  try {
-    const descriptor = fs.openSync(temporary, "wx", 0o600);
-    try {
-      fs.writeFileSync(descriptor, text);
-      if (like && process.getuid?.() === 0) fs.fchownSync(descriptor, like.uid, like.gid);
-      if (like) fs.fchmodSync(descriptor, like.mode & 0o7777);
-      fs.fsyncSync(descriptor);
-    } finally {
-      fs.closeSync(descriptor);
-    }
-    if (!mayReplace()) return false;
-    fs.renameSync(temporary, path);
-    return true;
-  } finally {
-    fs.rmSync(temporary, { force: true });
-  }
+  await writeSettingsFile(path, text, confirm);
 }
 
 /** Unlike realpath, this also follows a link whose target is yet to be written. */

@@ -26,6 +26,15 @@ t.test("what cannot be read is named", async (t) => {
   for (const [content, message] of [
     ['{\n"relay": off}', /line 2: .*from "off}"/],
     ["{ “relay”: “off” }", /straight quotes/],
+    ['{\n\u00a0 "relay": "off" }', /line 2: it holds a no-break space \(U\+00A0\)/],
+    ['{ "port":\u202f9000 }', /no-break space/],
+    ['{ "relay": "off” }', /straight quotes/],
+    ['// “mine”\n{ "relay" "off" }', /line 2: .*check its quotes, commas/],
+    ['{ "relay": "off\u200b" }', /"relay" .* holds a zero-width character \(U\+200B\)/],
+    ['{ "re\u00adlay": "off" }', /invisible character \(U\+00AD\)/],
+    ['{ "agents": { "host\u200b": true } }', /zero-width/],
+    ['\ufeff\ufeff{ "relay": "off" }', /byte order mark/],
+    [Buffer.from('{\xa0"relay": "off" }', "latin1"), /not UTF-8/],
     ['{ "rely": "off" }', /unknown setting "rely"/],
     ['{ "relay": null }', /must be auto, fleet, off/],
     ['{ "port": 70000 }', /must be a port/],
@@ -33,4 +42,6 @@ t.test("what cannot be read is named", async (t) => {
   ]) {
     t.throws(() => load(content), { code: "invalid_setting", message });
   }
+  t.throws(() => load("", { MESH_RELAY: "“off”" }), { message: /MESH_RELAY holds a curly quote/ });
+  t.throws(() => load("", { MESH_PORT: "9\u00a0000" }), { message: /MESH_PORT holds a no-break space/ });
 });

@@ -93,7 +93,7 @@ t.test("refuses what it does not understand", async (t) => {
   t.throws(() => withEntry(TOML_CLIENT, BRIDGE, "a = 1\na = 2"), /TOML at line 2/);
 
   const machine = newMachine(t);
-  t.equal(replaceText(machine.write("f", "newer"), "older", "ours"), false);
+  t.equal(await replaceText(machine.write("f", "newer"), "older", "ours"), false);
   t.equal(machine.read("f"), "newer");
   t.match(await machine.mesh("mcp", "install"), { code: 1, stderr: /No agent client.*\n.*--client/ });
   t.match(await machine.mesh("mcp", "print", "--client", "vim"), { code: 1, stderr: /Choose from claude-code/ });

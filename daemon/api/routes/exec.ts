@@ -1,10 +1,9 @@
 import { z } from "zod";
+import { MAX_TIMEOUT_SEC } from "../limits.js";
 import { Environment, MachineIdText, MachineParams, SystemText } from "./spec.js";
 import type { MachineRouteSpec, RouteSpec } from "./spec.js";
 
 export const DEFAULT_OUTPUT_BYTES = 1024 * 1024;
-/** Just under the longest delay that a timer can hold. */
-export const MAX_TIMEOUT_SEC = 24 * 86_400;
 
 export const Command = SystemText.min(1).max(120_000);
 

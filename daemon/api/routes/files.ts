@@ -8,6 +8,11 @@ const JSON_WRITE_BYTES = 16 * 1024 * 1024;
 /** Half a surrogate pair would be written as U+FFFD. */
 const WholeText = z.string().refine((text) => !/\p{Surrogate}/u.test(text), "holds half of a Unicode character");
 const path = SystemText.min(1).max(32_768).describe("On the target, where ~ and relative paths start at home");
+const encoding = z
+  .string()
+  .max(64)
+  .optional()
+  .describe("The file's, as a WHATWG label such as windows-1252 or utf-16le");
 const Positive = QueryCount.pipe(z.int().min(1));
 
 export const ReadFile = z
@@ -24,7 +29,9 @@ export const ReadFile = z
     startLine: Positive.optional().describe("The first line is 1"),
     lineCount: Positive.optional(),
     base64: QueryFlag.optional().describe("Exactly the bytes asked for, even of text"),
+    encoding,
   })
+  .refine(({ base64, encoding }) => !base64 || encoding === undefined, "Give base64 or an encoding, not both")
   .refine(
     ({ offsetBytes, startLine, lineCount }) => offsetBytes === undefined || (startLine ?? lineCount) === undefined,
     "Give a byte offset or a line range, not both",
@@ -33,7 +40,8 @@ export const ReadFile = z
 export const FilePage = z.object({
   path: z.string(),
   content: z.string(),
-  encoding: z.enum(["utf8", "base64"]),
+  encoding: z.enum(["utf8", "base64"]).describe("Of content: text, or bytes in base64"),
+  decodedFrom: z.string().optional().describe("The encoding that was asked for, unless it is UTF-8"),
   size: z.int().describe("Of the whole file, in bytes"),
   truncated: z.boolean().describe("The file goes on after this page"),
   offsetBytes: z.int(),
@@ -42,8 +50,13 @@ export const FilePage = z.object({
 });
 
 export const Written = z.object({ path: z.string(), size: z.int(), created: z.boolean() });
-export const EditFile = z.strictObject({ path, oldText: WholeText.min(1), newText: WholeText });
-export const Edited = z.object({ path: z.string(), size: z.int(), line: z.int().describe("Where the match began") });
+export const EditFile = z.strictObject({ path, oldText: WholeText.min(1), newText: WholeText, encoding });
+export const Edited = z.object({
+  path: z.string(),
+  size: z.int(),
+  line: z.int().describe("Where the match began"),
+  warning: z.string().optional().describe("That the line ends are now mixed"),
+});
 
 export const FileEntry = z.object({
   name: z.string(),
@@ -86,7 +99,7 @@ export const fileRoutes = {
     ranges: true,
   },
   "PUT /v1/files/content": {
-    summary: "Write a file atomically from a stream of any size",
+    summary: "Write a whole file from a stream of any size",
     needs: "files.write",
     action: "file.write",
     query: z.strictObject({ path, createParents: QueryFlag.optional() }),
@@ -101,7 +114,7 @@ export const fileRoutes = {
     reply: FilePage,
   },
   "POST /v1/files/write": {
-    summary: "Write a file atomically from text or base64",
+    summary: "Write a whole file from text or base64",
     needs: "files.write",
     action: "file.write",
     body: z.strictObject({

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { MAX_WAIT_SEC } from "../limits.js";
-import { Command, MAX_TIMEOUT_SEC } from "./exec.js";
+import { MAX_TIMEOUT_SEC, MAX_WAIT_SEC } from "../limits.js";
+import { Command } from "./exec.js";
 import { Environment, QueryCount, QueryFlag, QuerySeconds, SystemText, Time, type MachineRouteSpec } from "./spec.js";
 
 export const PAGE_BYTES = 16 * 1024;

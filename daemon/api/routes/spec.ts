@@ -41,21 +41,27 @@ export const SystemText = z.string().regex(/^[^\0]*$/, "must not hold a NUL char
 export const Environment = z.record(z.string().regex(/^[^=\0]+$/, "is not a variable's name"), SystemText);
 
 /** Query values arrive as text; clients pass the real type. */
-export const QueryFlag = z.union([z.boolean(), z.stringbool()]);
-export const QueryCount = z.union([
-  z.int().min(0),
-  z
-    .string()
-    .regex(/^\d{1,15}$/)
-    .transform(Number),
-]);
-export const QuerySeconds = z.union([
-  z.number().min(0),
-  z
-    .string()
-    .regex(/^\d{1,9}(\.\d+)?$/)
-    .transform(Number),
-]);
+export const QueryFlag = z.union([z.boolean(), z.stringbool()], "must be true or false");
+export const QueryCount = z.union(
+  [
+    z.int().min(0),
+    z
+      .string()
+      .regex(/^\d{1,15}$/)
+      .transform(Number),
+  ],
+  "must be a whole number, 0 or more",
+);
+export const QuerySeconds = z.union(
+  [
+    z.number().min(0),
+    z
+      .string()
+      .regex(/^\d{1,9}(\.\d+)?$/)
+      .transform(Number),
+  ],
+  "must be a number of seconds",
+);
 
 /** An error, as part of a reply. */
 export const Failure = z.object({ code: z.string(), message: z.string(), suggestion: z.string() });

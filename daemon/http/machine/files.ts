@@ -2,6 +2,7 @@ import { sep } from "node:path";
 import { pipeline } from "node:stream/promises";
 import type { FastifyReply } from "fastify";
 import { MeshError } from "../../api/errors.js";
+import { exactSize } from "../../api/limit-text.js";
 import type { Written } from "../../api/routes/files.js";
 import type { Caller } from "../../services/caller.js";
 import { parseRange } from "../../services/files/byte-range.js";
@@ -78,7 +79,7 @@ async function download(file: OpenFile, reply: FastifyReply, caller: Caller): Pr
       if ((size += chunk.length) <= MAX_MEASURED_BYTES) continue;
       throw new MeshError(
         "too_large",
-        `${file.path} does not state its size, and goes on past ${MAX_MEASURED_BYTES} bytes.`,
+        `${file.path} does not state its size, and goes on past ${exactSize(MAX_MEASURED_BYTES)}.`,
         {
           suggestion: "Read it in pages, or with a command.",
         },

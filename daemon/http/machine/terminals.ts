@@ -1,4 +1,5 @@
 import { MeshError } from "../../api/errors.js";
+import { exactSize } from "../../api/limit-text.js";
 import { MAX_INPUT_BYTES } from "../../api/limits.js";
 import type { Trust } from "../../fleet/trust.js";
 import type { Services } from "../../services/services.js";
@@ -15,7 +16,7 @@ export function mountTerminalRoutes(gate: Gate, { terminals }: Services, trust: 
   gate.route("POST /v1/terminals/:terminal/input", ({ params, body, caller }) => {
     const bytes = Buffer.from(body.data);
     if (bytes.length > MAX_INPUT_BYTES)
-      throw new MeshError("too_large", `One write may be at most ${MAX_INPUT_BYTES} bytes.`);
+      throw new MeshError("too_large", `One write may be at most ${exactSize(MAX_INPUT_BYTES)}.`);
     return terminals.find(params.terminal, caller).ask(HostFrame.write, bytes.toString("base64"), caller.signal);
   });
   gate.route("POST /v1/terminals/:terminal/resize", ({ params, body, caller }) =>

@@ -8,11 +8,15 @@ import { within } from "../../async.js";
 import { isInContainer } from "../../platform/container.js";
 import { onDisk, type DiskUser } from "../../platform/disk.js";
 import { readAgentSettings, writeAgentSettings, type AgentSettings } from "../../state/agent-settings.js";
+import { Turns } from "../files/turns.js";
 import type { Surroundings } from "./folder.js";
 import { listProviders } from "./providers.js";
 
 /** An allowed folder on a dead mount must not hold up work in the others. */
 const ALLOWED_FOLDER_MS = 2000;
+
+/** So that two changes cannot undo each other. */
+const settingsTurns = new Turns();
 
 export type Place = Pick<HelperSummary, "workspace" | "mode">;
 
@@ -91,10 +95,17 @@ export class Policy {
     };
   }
 
-  async change({ allow, disallow, host, image, providers = {} }: ChangeAgentSettings): Promise<void> {
+  async change({ allow, disallow, ...rest }: ChangeAgentSettings): Promise<void> {
     const dropped = disallow === undefined ? [] : await this.#namesOfAllowed(disallow);
     const added = allow === undefined ? undefined : await this.#allowable(allow);
-    // Nothing waits from here on, so that two changes cannot undo each other.
+    await settingsTurns.take(this.surroundings.home, () => this.#store(dropped, added, rest));
+  }
+
+  async #store(
+    dropped: string[],
+    added: string | undefined,
+    { host, image, providers = {} }: ChangeAgentSettings,
+  ): Promise<void> {
     const settings = this.settings();
     const changes: [string[], unknown][] = [];
     const set = (keys: string[], before: unknown, after: unknown): void => {
@@ -112,7 +123,7 @@ export class Policy {
       // What was vouched for was the old command.
       set(["providers", name], before, command && { ...command, env: before?.env });
     }
-    if (changes.length > 0) writeAgentSettings(this.surroundings.home, changes);
+    if (changes.length > 0) await writeAgentSettings(this.surroundings.home, changes);
   }
 
   /** A helper could put a link in the place of an allowed folder that lies within another, so such a one adds nothing. */

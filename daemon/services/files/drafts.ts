@@ -33,6 +33,10 @@ export class Drafts {
     };
   }
 
+  nameInStateFolder(): Draft {
+    return this.nameIn(this.home);
+  }
+
   /** Not waited for, since the folder may be on a network disk that has hung. */
   async #removeLeftover(id: string): Promise<void> {
     const note = join(this.#notes(), id);

@@ -1,19 +1,16 @@
-/** Replaces one piece of a file. It works on bytes, so nothing outside the match can change. */
-import { isAscii, isUtf8 } from "node:buffer";
+/** Replaces one piece of a file. The bytes around the match are copied as they are. */
+import { isAscii } from "node:buffer";
 import { stat } from "node:fs/promises";
 import { MeshError } from "../../api/errors.js";
 import type { Edited, EditFile } from "../../api/routes/files.js";
-import { toWholeCharacter } from "../../api/utf8.js";
-import { chunksOf, isUtf16, passLines, withRegularFile, type OpenFile } from "./regular-file.js";
+import { Encoding } from "./encoding.js";
+import { countLineEnds, search, type LineEnds, type Match } from "./search.js";
+import { chunksOf, readAt, refuseUtf16, withRegularFile, type OpenFile } from "./regular-file.js";
 import { Turns } from "./turns.js";
 import type { Writer } from "./write-file.js";
 
-interface Survey {
-  /** The first two at most. */
-  matches: { offset: number; line: number }[];
-  isUtf8: boolean;
-  hasCrlf: boolean;
-}
+const BARE_LF = /(?<!\r)\n/g;
+const NAME_ENCODING = "Give its encoding, such as windows-1252.";
 
 /** Agents send several edits of one file at once, and each must see the one before. */
 export class Editor {
@@ -28,65 +25,67 @@ export class Editor {
   }
 }
 
-async function replaceOnce(
-  file: OpenFile,
-  { oldText, newText }: EditFile,
-  writer: Writer,
-  signal: AbortSignal,
-): Promise<Edited> {
+async function replaceOnce(file: OpenFile, change: EditFile, writer: Writer, signal: AbortSignal): Promise<Edited> {
   const { path } = file;
-  if (await isUtf16(file)) throw new MeshError("not_text", `${path} is UTF-16, and edits are made in UTF-8.`);
-  const [before, after] = [Buffer.from(oldText), Buffer.from(newText)];
-  const found = await survey(file, before, signal);
-  const [match, second] = found.matches;
-  if (match && second) {
-    const message = `The text occurs more than once in ${path}, first at lines ${match.line} and ${second.line}.`;
-    throw new MeshError("edit_mismatch", message, { suggestion: "Add the text around it until it occurs only once." });
-  }
-  if (!found.isUtf8 && !(isAscii(before) && isAscii(after)))
-    throw new MeshError("not_text", `${path} is not UTF-8, so only ASCII text can be edited in it.`);
-  if (!match) {
-    const hint = found.hasCrlf && /(?<!\r)\n/.test(oldText) ? " The file has CRLF line ends, and the text has LF." : "";
-    throw new MeshError("edit_mismatch", `The text does not occur in ${path}.${hint}`);
-  }
+  const encoding = await Encoding.of(file, change.encoding);
+  if (!encoding) await refuseUtf16(file);
+  const encode = (text: string): Buffer => encoding?.encode(text) ?? Buffer.from(text);
+  const { match, ends } = await findOnce(file, change, encoding, signal);
 
-  async function* spliced(offset: number): AsyncGenerator<Buffer> {
-    yield* chunksOf(file, signal, 0, offset);
-    yield after;
-    yield* chunksOf(file, signal, offset + before.length);
+  // The match may begin or end in the middle of a CRLF.
+  const cr = encode("\r");
+  const lf = encode("\n");
+  const lead = (await readAt(file, Math.max(0, match.start - cr.length), cr.length)).equals(cr) && match.start > 0;
+  const trail = (await readAt(file, match.end, lf.length)).equals(lf);
+  const { text, warning } = fitLineEnds(change, ends, lead ? "\r" : "", trail ? "\n" : "");
+  const replacement = encode(text);
+
+  async function* spliced(): AsyncGenerator<Buffer> {
+    yield* chunksOf(file, signal, 0, match.start);
+    yield replacement;
+    yield* chunksOf(file, signal, match.end);
   }
-  const { size } = await writer.write(path, spliced(match.offset), {
-    signal,
-    confirm: () => requireUnchanged(file),
-  });
-  return { path, size, line: match.line };
+  const { size } = await writer.write(path, spliced(), { signal, confirm: () => requireUnchanged(file) });
+  return { path, size, line: match.line, warning };
 }
 
-async function survey(file: OpenFile, text: Buffer, signal: AbortSignal): Promise<Survey> {
-  const found: Survey = { matches: [], isUtf8: true, hasCrlf: false };
-  // A match or a character may lie across two chunks, so the end of one is carried into the next.
-  let carried: Buffer = Buffer.alloc(0);
-  let unchecked: Buffer = Buffer.alloc(0);
-  let [offset, line] = [0, 1];
-  for await (const chunk of chunksOf(file, signal)) {
-    const window = Buffer.concat([carried, chunk]);
-    for (let at = window.indexOf(text); at >= 0; at = window.indexOf(text, at + 1)) {
-      found.matches.push({ offset: offset + at, line: line + passLines(window.subarray(0, at)).lines });
-      if (found.matches.length === 2) return found;
-    }
-    const done = Math.max(0, window.length - text.length + 1);
-    offset += done;
-    line += passLines(window.subarray(0, done)).lines;
-    carried = window.subarray(done);
-
-    found.hasCrlf ||= window.includes("\r\n");
-    unchecked = Buffer.concat([unchecked, chunk]);
-    const whole = toWholeCharacter(unchecked);
-    found.isUtf8 &&= isUtf8(whole);
-    unchecked = unchecked.subarray(whole.length);
+async function findOnce(
+  file: OpenFile,
+  { oldText, newText }: EditFile,
+  encoding: Encoding | undefined,
+  signal: AbortSignal,
+): Promise<{ match: Match; ends: LineEnds }> {
+  const { path } = file;
+  const { match, secondLine, ends, isValid } = await search(file, oldText, encoding, signal);
+  if (match && secondLine) {
+    const message = `The text occurs more than once in ${path}, first at lines ${match.line} and ${secondLine}.`;
+    throw new MeshError("edit_mismatch", message, { suggestion: "Add the text around it until it occurs only once." });
   }
-  found.isUtf8 &&= unchecked.length === 0;
-  return found;
+  if (!isValid && !isAscii(Buffer.from(oldText + newText))) {
+    const message = `${path} is not UTF-8, so only ASCII text can be edited in it without its encoding.`;
+    throw new MeshError("not_text", message, { suggestion: NAME_ENCODING });
+  }
+  if (match) return { match, ends };
+  const hint =
+    ends.crlf > 0 && countLineEnds(oldText).lf > 0 ? " The file has CRLF line ends, and the text has LF." : "";
+  throw new MeshError("edit_mismatch", `The text does not occur in ${path}.${hint}`);
+}
+
+/** New lines get CRLF in a file that has no other ends. A caller who spells out a CR gets exactly what it gave. */
+function fitLineEnds(
+  { oldText, newText }: EditFile,
+  ends: LineEnds,
+  lead: string,
+  trail: string,
+): { text: string; warning?: string } {
+  const wantsCrlf = ends.crlf > 0 && ends.lf === 0 && !(oldText + newText).includes("\r");
+  const text = wantsCrlf ? (lead + newText).replace(BARE_LF, "\r\n").slice(lead.length) : newText;
+  const removed = countLineEnds(lead + oldText + trail);
+  const added = countLineEnds(lead + text + trail);
+  const crlf = ends.crlf - removed.crlf + added.crlf;
+  const lf = ends.lf - removed.lf + added.lf;
+  if (crlf === 0 || lf === 0 || (crlf <= ends.crlf && lf <= ends.lf)) return { text };
+  return { text, warning: `The file's line ends are now mixed: ${crlf} CRLF and ${lf} LF.` };
 }
 
 async function requireUnchanged({ path, handle, stats }: OpenFile): Promise<void> {

@@ -3,7 +3,8 @@ import { isUtf8 } from "node:buffer";
 import { MeshError } from "../../api/errors.js";
 import { FILE_PAGE_BYTES, type FilePage, type ReadFile } from "../../api/routes/files.js";
 import { toWholeCharacter } from "../../api/utf8.js";
-import { chunksOf, isUtf16, passLines, readAt, type OpenFile } from "./regular-file.js";
+import { Encoding } from "./encoding.js";
+import { chunksOf, isUtf16, passLines, readAt, refuseUtf16, type OpenFile } from "./regular-file.js";
 
 /** Enough to tell text from binary data that happens to hold one valid character. */
 const SAMPLE_BYTES = 64;
@@ -11,14 +12,13 @@ const SAMPLE_BYTES = 64;
 export async function readPage(file: OpenFile, request: ReadFile, signal: AbortSignal): Promise<FilePage> {
   const { startLine = 1, lineCount, maxBytes, offsetBytes = 0 } = request;
   const byLines = request.startLine !== undefined || lineCount !== undefined;
-  const isWide = await isUtf16(file);
-  if (byLines && isWide) {
-    const suggestion = "Read it by byte range, which gives base64.";
-    throw new MeshError("not_text", `${file.path} is UTF-16, so its lines cannot be counted.`, { suggestion });
-  }
-  const mayBeText = !request.base64 && !isWide;
-  const align = async (at: number): Promise<number> => (mayBeText ? characterStart(file, at) : at);
-  const start = byLines ? await lineStart(file, startLine, signal) : await align(offsetBytes);
+  const named = await Encoding.of(file, request.encoding);
+  const newline = named?.newline;
+  if (byLines && !named) await refuseUtf16(file);
+  const mayBeText = !request.base64 && !(await isUtf16(file));
+  const align = async (at: number): Promise<number> =>
+    named ? named.characterStart(file, at) : mayBeText ? characterStart(file, at) : at;
+  const start = byLines ? await lineStart(file, startLine, newline, signal) : await align(offsetBytes);
 
   // The extra byte tells whether the file goes on, since /proc and /sys give false sizes.
   const limit = maxBytes ?? FILE_PAGE_BYTES;
@@ -28,14 +28,22 @@ export async function readPage(file: OpenFile, request: ReadFile, signal: AbortS
   const take = (length: number): Buffer => {
     const bytes = ahead.subarray(0, length);
     if (!byLines) return bytes;
-    const { lines, end } = passLines(bytes, lineCount);
+    const { lines, end } = passLines(bytes, lineCount, newline);
     return lines === lineCount || (lines > 0 && ahead.length > length) ? bytes.subarray(0, end) : bytes;
   };
 
   let page = take(limit);
-  if (page.length < ahead.length) page = toWholeCharacter(page);
-  const asText = mayBeText && isText(page);
-  if (!asText) {
+  let text: string | undefined;
+  if (named) {
+    const piece = named.decode(page);
+    if (!piece) throw named.mismatch(file, start);
+    page = piece.bytes;
+    text = piece.text;
+  } else {
+    if (page.length < ahead.length) page = toWholeCharacter(page);
+    if (mayBeText && isText(page)) text = page.toString();
+  }
+  if (text === undefined) {
     // Base64 grows by a third. Its end is aligned as the next page's start will be, so no byte comes twice.
     page = take(maxBytes ?? (FILE_PAGE_BYTES * 3) / 4);
     page = page.subarray(0, (await align(start + page.length)) - start);
@@ -43,13 +51,13 @@ export async function readPage(file: OpenFile, request: ReadFile, signal: AbortS
 
   const end = start + page.length;
   const truncated = page.length < ahead.length;
-  const passed = passLines(page);
+  const passed = passLines(page, Infinity, newline);
   const isEndKnown = ahead.length <= limit && (ahead.length > 0 || start === 0);
-  const encoding = asText ? "utf8" : "base64";
   return {
     path: file.path,
-    content: page.toString(encoding),
-    encoding,
+    content: text ?? page.toString("base64"),
+    encoding: text === undefined ? "base64" : "utf8",
+    decodedFrom: named?.name,
     size: isEndKnown ? start + ahead.length : Math.max(file.stats.size, start + ahead.length),
     truncated,
     offsetBytes: start,
@@ -73,11 +81,16 @@ async function characterStart(file: OpenFile, offset: number): Promise<number> {
   return from + whole + sample.length > offset && isText(sample) ? from + whole : offset;
 }
 
-async function lineStart(file: OpenFile, line: number, signal: AbortSignal): Promise<number> {
+async function lineStart(
+  file: OpenFile,
+  line: number,
+  newline: Buffer | undefined,
+  signal: AbortSignal,
+): Promise<number> {
   if (line === 1) return 0;
   let [passed, position, isLineOpen] = [0, 0, false];
   for await (const chunk of chunksOf(file, signal)) {
-    const { lines, end } = passLines(chunk, line - 1 - passed);
+    const { lines, end } = passLines(chunk, line - 1 - passed, newline);
     passed += lines;
     if (passed === line - 1) return position + end;
     position += chunk.length;

@@ -4,7 +4,8 @@ import { open, stat, type FileHandle } from "node:fs/promises";
 import { MeshError } from "../../api/errors.js";
 
 const CHUNK_BYTES = 256 * 1024;
-const NEWLINE = 0x0a;
+const NEWLINE: Buffer = Buffer.from("\n");
+const BYTE_ORDER_MARKS = { fffe: "utf-16le", feff: "utf-16be", efbbbf: "utf-8" };
 
 export interface OpenFile {
   path: string;
@@ -61,14 +62,32 @@ export async function* chunksOf(
   }
 }
 
-/** Whether it starts with a UTF-16 byte order mark. */
+/** The encoding that its byte order mark states, if it has one. */
+export async function markedEncoding(file: OpenFile): Promise<string | undefined> {
+  const start = (await readAt(file, 0, 3)).toString("hex");
+  return Object.entries(BYTE_ORDER_MARKS).find(([mark]) => start.startsWith(mark))?.[1];
+}
+
 export async function isUtf16(file: OpenFile): Promise<boolean> {
-  return ["fffe", "feff"].includes((await readAt(file, 0, 2)).toString("hex"));
+  return (await markedEncoding(file))?.startsWith("utf-16") ?? false;
+}
+
+export async function refuseUtf16(file: OpenFile): Promise<void> {
+  if (!(await isUtf16(file))) return;
+  const suggestion = `Give the encoding ${await markedEncoding(file)}.`;
+  throw new MeshError("not_text", `${file.path} is UTF-16, not UTF-8.`, { suggestion });
 }
 
 /** Passes at most `limit` newlines, and says how many it passed and where the last one ends. */
-export function passLines(bytes: Buffer, limit = Infinity): { lines: number; end: number } {
-  let [lines, end] = [0, 0];
-  for (let at; lines < limit && (at = bytes.indexOf(NEWLINE, end)) >= 0; lines++) end = at + 1;
-  return { lines, end };
+export function passLines(bytes: Buffer, limit = Infinity, newline = NEWLINE): { lines: number; end: number } {
+  // A single byte is found several times faster as a number.
+  const wanted = newline.length === 1 ? newline.readUint8() : newline;
+  const passed = { lines: 0, end: 0 };
+  for (let at = bytes.indexOf(wanted); at >= 0 && passed.lines < limit; at = bytes.indexOf(wanted, at + 1)) {
+    // In UTF-16 the halves of two characters can look like a newline.
+    if (at % newline.length !== 0) continue;
+    passed.lines++;
+    passed.end = at + newline.length;
+  }
+  return passed;
 }

@@ -32,7 +32,8 @@ export class Writer {
     const old = await replaceable(path);
     const folder = dirname(path);
     if (createParents) await makeFolders(folder);
-    const draft = this.drafts.nameIn(folder);
+    // A file may be writable in a folder that is not, as a bind mount in a container often is.
+    const draft = old && !(await isWritable(folder)) ? this.drafts.nameInStateFolder() : this.drafts.nameIn(folder);
     try {
       const size = await fill(draft.path, content, old, signal);
       await this.#renames.take(path, () =>
@@ -82,6 +83,13 @@ async function makeFolders(folder: string): Promise<void> {
     await makeFolders(dirname(folder));
     await make();
   });
+}
+
+function isWritable(folder: string): Promise<boolean> {
+  return access(folder, constants.W_OK).then(
+    () => true,
+    () => false,
+  );
 }
 
 async function replaceable(path: string): Promise<Stats | undefined> {
