@@ -4,6 +4,7 @@ import { renameFields } from "../daemon/api/field-names.js";
 import { flagFor } from "./flag-names.js";
 import { reportFailure } from "./output.js";
 import { buildProgram } from "./program.js";
+import { requireUtf8Arguments } from "./utf8-input.js";
 
 const args = process.argv.slice(2);
 let running: Command | undefined;
@@ -11,6 +12,7 @@ buildProgram(args[0])
   .then((program) =>
     program.hook("preAction", (_program, action) => {
       running = action;
+      requireUtf8Arguments(args);
     }),
   )
   .then((program) => program.parseAsync(args, { from: "user" }))

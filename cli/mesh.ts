@@ -7,12 +7,14 @@ import { createRequire } from "node:module";
 import { refuseDebugger } from "../daemon/control.js";
 import { reportFailure } from "./output.js";
 import { joinCommand, runStreamed, startsWithOption } from "./remote-command.js";
+import { REPLACEMENT } from "./utf8-input.js";
 
 refuseDebugger();
 const [verb, machine = "-", ...words] = process.argv.slice(2);
 const command = joinCommand(words);
+const isPlainExec = verb === "exec" && !machine.startsWith("-") && command !== "" && !startsWithOption(words);
 
-if (verb === "exec" && !machine.startsWith("-") && command !== "" && !startsWithOption(words)) {
+if (isPlainExec && !(machine + command).includes(REPLACEMENT)) {
   runStreamed(machine, { command }, true).then(
     (code) => (process.exitCode = code),
     (error) => (process.exitCode = reportFailure(error, 255)),

@@ -2,6 +2,7 @@ import { Command } from "commander";
 import { VERSION } from "../daemon/api/version.js";
 import { OVERVIEW } from "./help.js";
 import { setJsonMode, write } from "./output.js";
+import { requireUtf8Folder } from "./utf8-input.js";
 
 interface Family {
   commands: string[];
@@ -28,6 +29,9 @@ const FAMILIES: Family[] = [
   { commands: ["completion"], load: () => import("./commands/completion.js") },
 ];
 
+/** The commands that take a path on this machine, which may be a relative one. */
+const USES_FOLDER = /^(mesh (cp|mv|screenshot)|relay enable|agent (dis)?allow)$/;
+
 /** Loads only the family of `command`, for speed, or all of them when it is not known. */
 export async function buildProgram(command?: string): Promise<Command> {
   const program = new Command("mesh")
@@ -36,7 +40,10 @@ export async function buildProgram(command?: string): Promise<Command> {
     .exitOverride()
     .configureOutput({ writeOut: (text) => write(process.stdout, text) })
     .showHelpAfterError("See the commands with: mesh --help")
-    .hook("preAction", (_program, action) => setJsonMode(action.optsWithGlobals<{ json?: boolean }>().json ?? false));
+    .hook("preAction", (_program, action) => setJsonMode(action.optsWithGlobals<{ json?: boolean }>().json ?? false))
+    .hook("preAction", (_program, action) => {
+      if (USES_FOLDER.test(`${action.parent?.name()} ${action.name()}`)) requireUtf8Folder();
+    });
   program.helpInformation = () => OVERVIEW;
   const wanted = FAMILIES.filter((family) => command !== undefined && family.commands.includes(command));
   for (const family of await Promise.all((wanted.length > 0 ? wanted : FAMILIES).map(({ load }) => load()))) {

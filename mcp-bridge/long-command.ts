@@ -41,6 +41,7 @@ export async function runAsJob(
       stdout: tail ? joinEnds(head.content, stdoutOmittedBytes, tail.content) : head.content,
       truncated: tail !== undefined,
       stdoutOmittedBytes,
+      stdoutInvalidUtf8: tail?.invalidUtf8 || head.invalidUtf8,
       nextOffsetBytes: (tail ?? head).nextOffsetBytes,
       ...(state.status === "running" && { note: "Still running, as a job. Follow it with job_status and job_logs." }),
     });

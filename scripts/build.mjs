@@ -1,6 +1,6 @@
 // Installs and compiles, skipping whichever is current, so that every npm script works in a fresh clone.
 import { spawnSync } from "node:child_process";
-import { chmodSync, existsSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { chmodSync, cpSync, existsSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
@@ -8,6 +8,7 @@ process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 const COMPILER = "node_modules/typescript/bin/tsc";
 const STAMP = "dist/.built";
 const PROGRAM = "dist/cli/mesh.cjs";
+const SHELL_FILES = "daemon/platform/startup";
 const SOURCE_FOLDERS = ["certs", "daemon", "cli", "mcp-bridge"];
 
 const changedAt = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
@@ -32,6 +33,7 @@ if (inputs.some((path) => changedAt(path) >= changedAt(STAMP))) {
   rmSync("dist", { recursive: true, force: true });
   // Checking types is most of the compiler's time, and is left to `npm run typecheck`.
   run(process.execPath, [COMPILER, "--noCheck"]);
+  cpSync(SHELL_FILES, `dist/${SHELL_FILES}`, { recursive: true });
   await (await import("./bundle.mjs")).bundleAll();
   chmodSync(PROGRAM, 0o755);
   writeFileSync(STAMP, "");

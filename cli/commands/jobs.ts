@@ -214,7 +214,7 @@ function printJobs(jobs: Job[]): void {
     ["ID", "NAME", "STATUS", "STARTED", "ENDED", "RAN FOR", "GPU", "LOG", ...(hasCommands ? ["COMMAND"] : [])],
     jobs.map((job) => [
       job.jobId,
-      job.name ?? "-",
+      job.damaged ? "(its job.json is damaged)" : (job.name ?? "-"),
       job.timedOut ? "timed out" : job.exitCode === null ? job.status : `${job.status} ${job.exitCode}`,
       formatAgo(job.startedAt),
       job.endedAt ? `${formatAgo(job.endedAt)}${job.endedAtEstimated ? " (estimated)" : ""}` : "-",

@@ -4,6 +4,7 @@ import type { Check } from "../api/routes/network.js";
 import { VERSION } from "../api/version.js";
 import { probeRelay } from "../net/relay/probe.js";
 import { loadLibc } from "../platform/libc.js";
+import type { LoginEnvironment } from "../platform/login-env.js";
 import { checkStateFolder } from "../state/health.js";
 import { diagnoseMachine, diagnoseNetwork, type Facts, type PeerFacts } from "./diagnosis.js";
 import type { Named } from "./directory.js";
@@ -14,7 +15,7 @@ const PROBE_MS = 2000;
 export async function examine(
   home: string,
   fleet: Fleet,
-  shell: string,
+  login: LoginEnvironment,
   only: Named | undefined,
 ): Promise<Reply<"GET /v1/doctor">> {
   const { trust, network, peers, directory, settings } = fleet;
@@ -52,7 +53,7 @@ export async function examine(
       detail: `mesh ${VERSION} is running as ${trust.name}, pid ${process.pid}.`,
     },
     checkStateFolder(home),
-    ...checkShell(shell),
+    ...(await checkShell(login)),
     ...checkCommands(),
     ...diagnoseNetwork(facts),
     ...fleet
@@ -67,8 +68,10 @@ export async function examine(
   return { ok: [...checks, ...machines].every(({ status }) => status !== "fail"), checks, machines };
 }
 
-function checkShell(shell: string): Check[] {
-  if (!/\/(nologin|false)$/.test(shell)) return [];
+async function checkShell(login: LoginEnvironment): Promise<Check[]> {
+  const { shell } = login;
+  if (!/\/(nologin|false)$/.test(shell))
+    return (await login.problems()).map((problem) => ({ name: "shell", status: "warn", ...problem }));
   const detail = `This account's shell is ${shell}, so no command, job or terminal can run here.`;
   return [{ name: "shell", status: "warn", detail, cure: "Run mesh down, then: SHELL=/bin/bash mesh up" }];
 }

@@ -1,13 +1,14 @@
 /** The environment that the user would have after logging in. It is read once, and again when a profile changes. */
-import { spawn } from "node:child_process";
-import { randomUUID } from "node:crypto";
 import { statSync } from "node:fs";
 import { homedir, userInfo } from "node:os";
-import { join } from "node:path";
-import { shellQuote } from "../api/text.js";
+import { basename, join } from "node:path";
+import { errnoOf, messageOf } from "../api/errors.js";
 import type { Log } from "../state/log.js";
-import { signalGroup } from "./processes.js";
-import { defaultShell } from "./shell.js";
+import { DUMP_DEADLINE_SEC, dumpEnvironment, type Dump } from "./env-dump.js";
+import { missingLocales, withUtf8 } from "./locale.js";
+import { defaultShell, shellInvocation } from "./shell.js";
+import type { Launch } from "./spawn.js";
+import { STARTUP_FILES, withStartupFiles } from "./startup-files.js";
 
 export type Env = Record<string, string>;
 
@@ -22,17 +23,31 @@ const PROFILE_FILES = [
   ".bashrc",
   ".zshenv",
   ".zprofile",
+  ".zlogin",
   ".config/fish/config.fish",
 ];
-const PROFILE_DEADLINE_MS = 10_000;
-const MAX_DUMP_CHARS = 4 * 1024 * 1024;
+
+/** Something that keeps commands from getting what the user has set up. */
+export interface LoginProblem {
+  detail: string;
+  cure: string;
+}
+
+interface Login {
+  env: Env;
+  /** The shell gets through its start-up files to a command. */
+  readsStartupFiles: boolean;
+  /** Variables that those files set to a locale which is not installed. */
+  badLocales: string[];
+  problems: LoginProblem[];
+}
 
 export class LoginEnvironment {
   readonly home = homedir();
   readonly user: string;
   readonly shell: string;
   readonly #profiles = ["/etc/profile", ...PROFILE_FILES.map((name) => join(this.home, name))];
-  #env: Promise<Env> | undefined;
+  #login: Promise<Login> | undefined;
   #profileTimes = "";
 
   constructor(private readonly log: Log) {
@@ -41,11 +56,20 @@ export class LoginEnvironment {
     this.shell = defaultShell(process.platform, process.env, account.shell);
   }
 
-  get(): Promise<Env> {
-    const times = this.#profiles.map(changedAt).join();
-    if (!this.#env || times !== this.#profileTimes) this.#env = this.#read();
-    this.#profileTimes = times;
-    return this.#env;
+  async get(): Promise<Env> {
+    return (await this.#current()).env;
+  }
+
+  async problems(): Promise<LoginProblem[]> {
+    return (await this.#current()).problems;
+  }
+
+  /** Lets a command's shell read what it would under sshd. The variables and the folder that the caller chose win. */
+  async withStartupFiles(launch: Launch, chosen: { env?: Env; cwd?: string }): Promise<Launch> {
+    const { readsStartupFiles, badLocales } = await (this.#login ?? this.#current());
+    if (!readsStartupFiles || launch.program !== this.shell) return launch;
+    const pinned = [...badLocales, ...Object.keys(chosen.env ?? {})];
+    return withStartupFiles(launch, { home: this.home, pinned, isCwdPinned: chosen.cwd !== undefined });
   }
 
   /** For programs that mesh itself runs, which may be on the user's PATH or on the daemon's. */
@@ -56,14 +80,87 @@ export class LoginEnvironment {
       : { ...env, PATH: `${process.env.PATH}:${env.PATH}` };
   }
 
-  async #read(): Promise<Env> {
-    const base = baseEnvironment(process.platform, process.env, this);
-    if (process.platform === "win32") return base;
-    const env = await runProfile(this.shell, base, this.home);
-    if (!env)
-      this.log.warn({ shell: this.shell }, "the login profile did not finish; commands get a basic environment");
-    return withUtf8(process.platform, env ?? base);
+  #current(): Promise<Login> {
+    const times = this.#profiles.map(changedAt).join();
+    if (!this.#login || times !== this.#profileTimes) this.#login = this.#read();
+    this.#profileTimes = times;
+    return this.#login;
   }
+
+  async #read(): Promise<Login> {
+    const env = baseEnvironment(process.platform, process.env, this);
+    const login: Login = { env, readsStartupFiles: false, badLocales: [], problems: [] };
+    if (process.platform === "win32") return login;
+    try {
+      await this.#readProfile(login);
+      await this.#tryStartupFiles(login);
+    } catch (error) {
+      // The cause may pass, as a lack of descriptors does, so the next command tries again.
+      this.#profileTimes = "";
+      login.problems.push({
+        detail: `The shell ${this.shell} could not be started: ${errnoOf(error) ?? messageOf(error)}.`,
+        cure: "Run mesh down, then: SHELL=/bin/bash mesh up",
+      });
+    }
+    for (const { detail } of login.problems) this.log.warn({ shell: this.shell }, detail);
+    return login;
+  }
+
+  async #readProfile(login: Login): Promise<void> {
+    // csh takes -l only alone; a leading dash in its name asks for the same.
+    const isCsh = this.shell.endsWith("csh");
+    const launchOf = (command: string): Launch & { argv0?: string } => ({
+      program: this.shell,
+      argv0: isCsh ? "-csh" : undefined,
+      args: [...(isCsh ? [] : ["-l"]), "-c", command],
+      env: login.env,
+      cwd: this.#startFolder(),
+    });
+    const dump = await dumpEnvironment(launchOf, { followExec: !isCsh });
+    login.problems.push(...problemsOf(dump));
+    const found = dump?.env ?? login.env;
+    const missing = await missingLocales(found);
+    const kept = Object.entries(found).filter(([name]) => !missing.includes(name));
+    login.env = withUtf8(process.platform, Object.fromEntries(kept));
+  }
+
+  /** A file that exits, or starts another shell, would end every command unrun and perhaps with exit 0. */
+  async #tryStartupFiles(login: Login): Promise<void> {
+    const file = STARTUP_FILES[basename(this.shell)];
+    if (!file) return;
+    const launchOf = (command: string): Launch =>
+      withStartupFiles(
+        { ...shellInvocation(process.platform, this.shell, command), env: login.env, cwd: this.#startFolder() },
+        { home: this.home, pinned: [], isCwdPinned: false },
+      );
+    const dump = await dumpEnvironment(launchOf, { followExec: false });
+    if (dump) {
+      login.readsStartupFiles = true;
+      login.badLocales = await missingLocales(dump.env);
+      return;
+    }
+    login.problems.push({
+      detail: `Commands here run without ${file}: it exits, starts another shell, or takes over ${DUMP_DEADLINE_SEC} s.`,
+      cure: `In ${file}, do that only when the shell is interactive.`,
+    });
+  }
+
+  #startFolder(): string {
+    return changedAt(this.home) ? this.home : "/";
+  }
+}
+
+function problemsOf(profile: Dump | undefined): LoginProblem[] {
+  if (!profile) {
+    const detail =
+      "Commands here get a basic environment: the login profile exits, starts a program that is not a shell, " +
+      `or takes over ${DUMP_DEADLINE_SEC} s.`;
+    return [{ detail, cure: "In the profile, do that only when the shell is interactive." }];
+  }
+  return profile.notUtf8.map((name) => ({
+    detail: `The login profile sets ${name} to bytes that are not UTF-8, which commands here do not get.`,
+    cure: "Save the profile as UTF-8.",
+  }));
 }
 
 export function baseEnvironment(
@@ -76,58 +173,6 @@ export function baseEnvironment(
   if (platform === "win32") return { ...inherited, PYTHONUTF8: "1" };
   const PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
   return withUtf8(platform, { ...inherited, HOME: home, USER: user, LOGNAME: user, SHELL: shell, PATH });
-}
-
-function withUtf8(platform: NodeJS.Platform, env: Env): Env {
-  const kept = Object.entries(env).filter(
-    ([name, value]) => !/^(LC_ALL|LC_CTYPE|LANG)$/.test(name) || /utf-?8/i.test(value),
-  );
-  return { LANG: platform === "darwin" ? "en_US.UTF-8" : "C.UTF-8", ...Object.fromEntries(kept) };
-}
-
-function runProfile(shell: string, base: Env, home: string): Promise<Env | undefined> {
-  // The marks part the dump from the profile's chatter. Older macOS has no `env -0`.
-  const mark = randomUUID();
-  const script = 'for (const e of Object.entries(process.env)) process.stdout.write(e.join("=") + "\\0")';
-  const dump =
-    process.platform === "linux" ? "/usr/bin/env -0" : `${shellQuote(process.execPath)} -e ${shellQuote(script)}`;
-  // csh takes -l only alone; a leading dash in its name asks for the same.
-  const [login, argv0] = shell.endsWith("csh") ? [[], "-csh"] : [["-l"], shell];
-  const child = spawn(shell, [...login, "-c", `printf ${mark}; ${dump}; printf ${mark}`], {
-    argv0,
-    env: base,
-    cwd: changedAt(home) ? home : "/",
-    detached: true,
-    stdio: ["ignore", "pipe", "ignore"],
-  });
-  return new Promise((resolve) => {
-    const finish = (env?: Env): void => {
-      clearTimeout(deadline);
-      child.stdout.destroy();
-      resolve(env);
-    };
-    const deadline = setTimeout(() => {
-      if (child.pid) signalGroup(child.pid, "SIGKILL");
-      finish();
-    }, PROFILE_DEADLINE_MS);
-    let output = "";
-    // The second mark ends the wait, since an agent that the profile starts may hold the pipe open for ever.
-    child.stdout.setEncoding("utf8").on("data", (text: string) => {
-      output = (output + text).slice(-MAX_DUMP_CHARS);
-      const [, dumped, after] = output.split(mark);
-      if (dumped && after !== undefined) finish(parseDump(dumped));
-    });
-    child.on("error", () => finish()).on("close", () => finish());
-  });
-}
-
-function parseDump(dump: string): Env {
-  const pairs = dump.split("\0").flatMap((entry) => {
-    const [, name = "_", value = ""] = /^([^=]+)=(.*)$/s.exec(entry) ?? [];
-    // These describe the shell that made the dump; the last would run a file before every command.
-    return /^(_|SHLVL|PWD|OLDPWD|BASH_ENV)$/.test(name) ? [] : [[name, value]];
-  });
-  return Object.fromEntries(pairs) as Env;
 }
 
 function changedAt(path: string): number | undefined {

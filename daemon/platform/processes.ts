@@ -10,21 +10,30 @@ export function bootId(): string {
   return (boot ??= readFileSync("/proc/sys/kernel/random/boot_id", "latin1").trim());
 }
 
+/** A lack of descriptors or memory, which says nothing about what was being looked at. */
+export function isShortage(error: unknown): boolean {
+  return ["EMFILE", "ENFILE", "ENOMEM", "EAGAIN"].includes(errnoOf(error) ?? "");
+}
+
 /** Text that differs for any other process that ever has this pid. Undefined when the process is gone. */
 export function processStamp(pid: number): string | undefined {
   try {
-    if (process.platform === "linux") {
-      const stat = parseProcStat(readFileSync(`/proc/${pid}/stat`, "latin1"));
-      return stat.isDead ? undefined : `${bootId()}:${stat.startTicks}`;
-    }
-    const [program, args] = stampCommand(process.platform, pid);
-    // ps prints local time in the local language; both can change between two calls.
-    const env = { ...process.env, TZ: "UTC", LC_ALL: "C" };
-    const output = execFileSync(program, args, { env, encoding: "utf8", stdio: "pipe", windowsHide: true });
-    return output.trim() || undefined;
+    return readStamp(pid);
   } catch {
     return undefined;
   }
+}
+
+function readStamp(pid: number): string | undefined {
+  if (process.platform === "linux") {
+    const stat = parseProcStat(readFileSync(`/proc/${pid}/stat`, "latin1"));
+    return stat.isDead ? undefined : `${bootId()}:${stat.startTicks}`;
+  }
+  const [program, args] = stampCommand(process.platform, pid);
+  // ps prints local time in the local language; both can change between two calls.
+  const env = { ...process.env, TZ: "UTC", LC_ALL: "C" };
+  const output = execFileSync(program, args, { env, encoding: "utf8", stdio: "pipe", windowsHide: true });
+  return output.trim() || undefined;
 }
 
 export function stampCommand(platform: NodeJS.Platform, pid: number): [string, string[]] {
@@ -63,10 +72,11 @@ export function isOwnProcess(pid: number, stamp?: string): boolean {
     const isLinux = process.platform === "linux";
     if (isLinux && statSync(`/proc/${pid}`).uid !== process.geteuid?.()) return false;
     if (!isLinux && process.geteuid?.() !== 0) return true;
-    const current = processStamp(pid);
+    const current = readStamp(pid);
     return current !== undefined && current === (stamp ?? current);
-  } catch {
-    return false;
+  } catch (error) {
+    // It took the signal, so it must not be written off for a stamp that cannot be read just now.
+    return isShortage(error);
   }
 }
 

@@ -11,7 +11,7 @@ export function defaultShell(platform: NodeJS.Platform, env: NodeJS.ProcessEnv, 
   return win32.join(env.SystemRoot ?? "C:\\Windows", "System32", "WindowsPowerShell", "v1.0", "powershell.exe");
 }
 
-/** The login environment already holds what these files would set, so each command is spared their cost and chatter. */
+/** Left to itself a shell lets these files print, and read the command's input. `startup-files.ts` has them read quietly. */
 const SKIP_STARTUP_FILES: Record<string, string[]> = {
   bash: ["--norc"],
   zsh: ["-f"],
@@ -21,6 +21,8 @@ const SKIP_STARTUP_FILES: Record<string, string[]> = {
 };
 
 const LOGIN_SHELLS = /(^|\/)(ba|da|a|z|m?k|t?c|fi)?sh$/;
+/** Shells in which the word after the command becomes $0. */
+const TAKES_NAME = /^(ba|da|a|z|m?k)?sh$/;
 
 /** With no command, the shell is an interactive one. */
 export function shellInvocation(platform: NodeJS.Platform, shell: string, command: string | undefined): Invocation {
@@ -32,7 +34,10 @@ export function shellInvocation(platform: NodeJS.Platform, shell: string, comman
       args: ["-NoLogo", "-NoProfile", "-NonInteractive", "-Command", powerShellScript(command)],
     };
   }
-  return { program: shell, args: [...(SKIP_STARTUP_FILES[posix.basename(shell)] ?? []), "-c", command] };
+  const name = posix.basename(shell);
+  // sshd gives a shell its bare name as $0, and that starts each of its error messages.
+  const zero = TAKES_NAME.test(name) ? [name] : [];
+  return { program: shell, args: [...(SKIP_STARTUP_FILES[name] ?? []), "-c", command, ...zero] };
 }
 
 /**

@@ -46,14 +46,17 @@ export class Launcher {
     if (request.elevated) caller.require("elevated");
     const cwd = await this.workingFolder(request.cwd, caller);
     const env = { ...(await this.login.get()), PWD: cwd, ...request.env };
-    const plain = {
+    const plain: Launch = {
       ...shellInvocation(process.platform, request.shell ?? this.login.shell, request.command),
       cwd,
       env,
     };
     const launch = request.elevated ? await elevate(plain, Object.keys(request.env ?? {})) : plain;
+    // The user's files are not for root to run.
+    const skipsFiles = launch.isSudo || request.command === undefined;
+    const ready = skipsFiles ? launch : await this.login.withStartupFiles(launch, request);
     caller.signal.throwIfAborted();
-    return launch;
+    return ready;
   }
 
   async workingFolder(given: string | undefined, caller: Caller): Promise<string> {

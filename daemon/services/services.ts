@@ -52,8 +52,8 @@ export class Services {
   }
 
   #tidy(): void {
+    this.jobs.forgetOld().catch((error) => this.log.warn(`tidying jobs failed: ${messageOf(error)}`));
     try {
-      this.jobs.forgetOld();
       this.terminals.forgetOld();
       this.partials.forgetOld();
       this.agents.forgetOld();

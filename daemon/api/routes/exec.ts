@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { MAX_TIMEOUT_SEC } from "../limits.js";
-import { Environment, MachineIdText, MachineParams, SystemText } from "./spec.js";
+import { Environment, MachineIdText, MachineParams, SystemText, WholeText } from "./spec.js";
 import type { MachineRouteSpec, RouteSpec } from "./spec.js";
 
 export const DEFAULT_OUTPUT_BYTES = 1024 * 1024;
@@ -38,6 +38,8 @@ export const ExecResult = z.object({
   truncated: z.boolean(),
   stdoutOmittedBytes: z.int(),
   stderrOmittedBytes: z.int(),
+  stdoutInvalidUtf8: z.boolean().optional().describe("stdout has U+FFFD in place of bytes that were not UTF-8"),
+  stderrInvalidUtf8: z.boolean().optional(),
   reason: z.string().optional().describe("Why the outcome is unknown"),
 });
 export type ExecResult = z.infer<typeof ExecResult>;
@@ -46,7 +48,7 @@ export const execLocalRoutes = {
   "POST /v1/machines/:machine/exec": {
     summary: "Run a command and return its output",
     params: MachineParams,
-    body: Options.extend({ stdin: z.string().optional() }),
+    body: Options.extend({ stdin: WholeText.optional() }),
     reply: ExecResult,
   },
 } as const satisfies Record<string, RouteSpec>;

@@ -1,11 +1,22 @@
 import { z } from "zod";
 import { MAX_TIMEOUT_SEC, MAX_WAIT_SEC } from "../limits.js";
 import { Command } from "./exec.js";
-import { Environment, QueryCount, QueryFlag, QuerySeconds, SystemText, Time, type MachineRouteSpec } from "./spec.js";
+import {
+  Environment,
+  QueryCount,
+  QueryFlag,
+  QuerySeconds,
+  SystemText,
+  Time,
+  WholeText,
+  type MachineRouteSpec,
+} from "./spec.js";
 
 export const PAGE_BYTES = 16 * 1024;
 
-const JobId = z.string().regex(/^job-[0-9a-f]{12}$/, "is not a job's id, which the list of jobs gives as jobId");
+export const JOB_ID = /^job-[0-9a-f]{12}$/;
+
+const JobId = z.string().regex(JOB_ID, "is not a job's id, which the list of jobs gives as jobId");
 const params = z.strictObject({ job: JobId });
 const waitSec = QuerySeconds.pipe(z.number().max(MAX_WAIT_SEC)).optional();
 const Status = z.enum(["running", "exited", "cancelled", "unknown"]);
@@ -26,6 +37,7 @@ export const Job = z.object({
   gpuIndex: z.int().nullable(),
   logBytes: z.int().describe("All that it has written, whether or not that is still kept"),
   truncated: z.boolean().describe("Part of the log was dropped"),
+  damaged: z.boolean().optional().describe("Its record is unreadable: its name, command, cwd and starter are lost"),
 });
 
 export const StartJob = z.strictObject({
@@ -33,7 +45,7 @@ export const StartJob = z.strictObject({
   name: z.string().min(1).max(200).optional(),
   cwd: SystemText.min(1).optional(),
   env: Environment.optional(),
-  stdin: z.string().optional(),
+  stdin: WholeText.optional(),
   gpuIndex: z.int().min(0).optional().describe("Reserve this NVIDIA card"),
   timeoutSec: z.number().positive().max(MAX_TIMEOUT_SEC).optional(),
   elevated: z.boolean().optional(),
@@ -57,6 +69,7 @@ export const LogPage = z.object({
   status: Status,
   exitCode: z.int().nullable(),
   content: z.string(),
+  invalidUtf8: z.boolean().optional().describe("The content has U+FFFD in place of bytes that were not UTF-8"),
   offsetBytes: z.int(),
   nextOffsetBytes: z.int(),
   logBytes: z.int(),

@@ -36,9 +36,11 @@ export const CapabilityList = z.array(z.enum(CAPABILITIES)).max(64);
 export const Ok = z.object({ ok: z.boolean() });
 export const Time = z.iso.datetime();
 
+/** Half a surrogate pair would be written as U+FFFD. */
+export const WholeText = z.string().refine((text) => !/\p{Surrogate}/u.test(text), "holds half of a Unicode character");
 /** Text that goes to the system as an argument, a path or a variable. */
-export const SystemText = z.string().regex(/^[^\0]*$/, "must not hold a NUL character");
-export const Environment = z.record(z.string().regex(/^[^=\0]+$/, "is not a variable's name"), SystemText);
+export const SystemText = WholeText.regex(/^[^\0]*$/, "must not hold a NUL character");
+export const Environment = z.record(WholeText.regex(/^[^=\0]+$/, "is not a variable's name"), SystemText);
 
 /** Query values arrive as text; clients pass the real type. */
 export const QueryFlag = z.union([z.boolean(), z.stringbool()], "must be true or false");

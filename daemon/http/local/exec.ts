@@ -2,14 +2,19 @@
  * The buffered form of a command. It is gathered here, from the streamed form, and not on the target: only so can a
  * lost link still return the output so far.
  */
+import { Readable } from "node:stream";
 import type { FastifyInstance } from "fastify";
 import { MeshError } from "../../api/errors.js";
 import { lostContact, unknownOutcome, type ExecListener } from "../../api/exec-stream.js";
-import { DEFAULT_OUTPUT_BYTES } from "../../api/routes/exec.js";
+import { DEFAULT_OUTPUT_BYTES, type ExecResult } from "../../api/routes/exec.js";
 import { EndsOfText } from "../../services/exec/ends.js";
+import { jsonPieces } from "../../services/exec/json-pieces.js";
 import { route } from "../app.js";
 import { Commands } from "./commands.js";
 import type { Machines } from "./machines.js";
+
+/** With more output than this, the reply is sent as it is encoded. */
+const STREAMED_CHARS = 256 * 1024;
 
 export function mountExec(app: FastifyInstance, machines: Machines): void {
   const commands = new Commands(machines);
@@ -29,7 +34,7 @@ export function mountExec(app: FastifyInstance, machines: Machines): void {
     });
 
     const [stdout, stderr] = [ends.stdout.result(), ends.stderr.result()];
-    return {
+    const result: ExecResult = {
       machineId: machine.id,
       command: body.command,
       ...outcome,
@@ -39,6 +44,12 @@ export function mountExec(app: FastifyInstance, machines: Machines): void {
       truncated: stdout.omittedBytes + stderr.omittedBytes > 0,
       stdoutOmittedBytes: stdout.omittedBytes,
       stderrOmittedBytes: stderr.omittedBytes,
+      stdoutInvalidUtf8: stdout.invalidUtf8 || undefined,
+      stderrInvalidUtf8: stderr.invalidUtf8 || undefined,
     };
+    if (stdout.text.length + stderr.text.length > STREAMED_CHARS) {
+      await reply.type("application/json; charset=utf-8").send(Readable.from(jsonPieces(result)));
+    }
+    return result;
   });
 }

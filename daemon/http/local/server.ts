@@ -59,7 +59,7 @@ export class LocalServer {
     });
     mountFleet(app, fleet);
     mountAudit(app, fleet);
-    mountNetwork(app, home, fleet, services.launcher.login.shell);
+    mountNetwork(app, home, fleet, services.launcher.login);
     mountExec(app, machines);
     mountSessions(app, machines, fleet.directory);
     mountTransfers(app, machines, fleet.directory);

@@ -3,11 +3,9 @@ import type { Gate } from "../gate.js";
 
 export function mountJobRoutes(gate: Gate, { jobs }: Services): void {
   gate.route("POST /v1/jobs", ({ body, caller }) => jobs.start(body, caller));
-  gate.route("GET /v1/jobs", ({ query: { includeCommand = false, limit }, caller }) => {
-    const visible = jobs.visibleTo(caller);
-    const listed = visible.slice(0, limit).map((job) => job.describe(includeCommand));
-    return { jobs: listed, omitted: visible.length - listed.length };
-  });
+  gate.route("GET /v1/jobs", ({ query: { includeCommand = false, limit }, caller }) =>
+    jobs.list(caller, includeCommand, limit),
+  );
   gate.route("GET /v1/jobs/:job", async ({ params, query, caller }) => {
     const job = jobs.find(params.job, caller);
     await job.waitForEnd((query.waitSec ?? 0) * 1000, caller.signal);

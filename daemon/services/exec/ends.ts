@@ -1,4 +1,5 @@
 /** Keeping the start and the end of output of any size. */
+import { isUtf8 } from "node:buffer";
 import { joinEnds } from "../../api/text.js";
 import { fromWholeCharacter, toWholeCharacter } from "../../api/utf8.js";
 
@@ -72,13 +73,18 @@ export class EndsOfText {
     this.#total += count;
   }
 
-  result(): { text: string; omittedBytes: number } {
-    const [head, tail] = [this.#head.take(), this.#tail.take()];
-    if (head.length + tail.length === this.#total)
-      return { text: Buffer.concat([head, tail]).toString(), omittedBytes: 0 };
+  /** `invalidUtf8` says that the text has U+FFFD in place of some bytes. */
+  result(): { text: string; omittedBytes: number; invalidUtf8: boolean } {
+    const head = this.#head.take();
+    const tail = this.#tail.take();
+    if (head.length + tail.length === this.#total) {
+      const whole = Buffer.concat([head, tail]);
+      return { text: whole.toString(), omittedBytes: 0, invalidUtf8: !isUtf8(whole) };
+    }
     const room = Math.floor((this.maxBytes - MARK_BYTES) / 2);
     const [start, end] = [toWholeCharacter(head.subarray(0, room)), fromWholeCharacter(tail.subarray(-room))];
     const omittedBytes = this.#total - start.length - end.length;
-    return { text: joinEnds(start.toString(), omittedBytes, end.toString()), omittedBytes };
+    const text = joinEnds(start.toString(), omittedBytes, end.toString());
+    return { text, omittedBytes, invalidUtf8: !isUtf8(start) || !isUtf8(end) };
   }
 }

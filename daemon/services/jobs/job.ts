@@ -1,31 +1,54 @@
-import { statSync, writeFileSync } from "node:fs";
+import { isUtf8 } from "node:buffer";
+import { existsSync, statSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
+import { MeshError } from "../../api/errors.js";
 import { PAGE_BYTES, type Job, type LogPage, type ReadLog } from "../../api/routes/jobs.js";
 import { fromWholeCharacter, toWholeCharacter } from "../../api/utf8.js";
 import { pollUntil } from "../../async.js";
 import { isRunning, type ProcessId } from "../../platform/process-id.js";
 import { endTree } from "../../platform/process-tree.js";
-import { readNote } from "../../state/notes.js";
 import { CANCEL_GRACE_MS, JOB_VARIABLE, JobFile, type JobEnd, type JobRecord } from "./folder.js";
-import { listSegments, readLog } from "./log.js";
+import { listSegments, readLog, type Segment } from "./log.js";
+import { readJobFile } from "./read.js";
+import { StoredEnd, StoredProcess, StoredRecord } from "./schemas.js";
 
 /** How long a cancel waits for the supervisor to record the end. */
 const RECORD_WAIT_MS = 3000;
 
-/** One job, as its folder shows it. The daemon keeps nothing of a job in memory. */
+/** Stands in for a damaged record, so that the job's end, log and processes stay in reach. No guest owns it. */
+const LOST_RECORD = { name: null, command: "", cwd: "", owner: "", ownerName: "", gpuIndex: null };
+
+/** One job, as its folder shows it. */
 export class StoredJob {
   readonly id: string;
 
   private constructor(
     readonly folder: string,
-    readonly record: JobRecord,
+    readonly record: Omit<JobRecord, "supervisor"> & Partial<JobRecord>,
   ) {
     this.id = basename(folder);
   }
 
   static open(folder: string): StoredJob | undefined {
-    const record = readNote<JobRecord>(join(folder, JobFile.record));
-    return record && new StoredJob(folder, record);
+    const record = readJobFile(join(folder, JobFile.record), StoredRecord);
+    if (typeof record !== "string") return new StoredJob(folder, record);
+    if (record === "absent" && !existsSync(join(folder, JobFile.process))) return undefined;
+    return new StoredJob(folder, { ...LOST_RECORD, startedAt: changedAt(folder) });
+  }
+
+  get isDamaged(): boolean {
+    return this.record.supervisor === undefined;
+  }
+
+  /** What its supervisor recorded. */
+  get end(): JobEnd | undefined {
+    const end = readJobFile(join(this.folder, JobFile.end), StoredEnd);
+    return typeof end === "string" ? undefined : end;
+  }
+
+  /** Undefined while it runs, and an estimate if it vanished. */
+  get endedAt(): number | undefined {
+    return this.#endedAt(this.#state());
   }
 
   get isRunning(): boolean {
@@ -48,8 +71,7 @@ export class StoredJob {
     const end = typeof state === "string" ? undefined : state;
     const segments = listSegments(this.folder);
     const logBytes = Math.max(segments.at(-1)?.end ?? 0, end?.logBytes ?? 0);
-    const lastSign = statSync(join(this.folder, JobFile.process), { throwIfNoEntry: false })?.mtimeMs ?? 0;
-    const endedAt = state === "unknown" ? Math.max(startedAt, lastSign, segments.at(-1)?.changedAt ?? 0) : end?.endedAt;
+    const endedAt = this.#endedAt(state);
     return {
       jobId: this.id,
       name,
@@ -66,6 +88,7 @@ export class StoredJob {
       gpuIndex,
       logBytes,
       truncated: segments.reduce((kept, segment) => kept + segment.end - segment.start, 0) < logBytes,
+      damaged: this.isDamaged || undefined,
     };
   }
 
@@ -99,16 +122,28 @@ export class StoredJob {
   }
 
   #leader(): ProcessId | undefined {
-    return readNote(join(this.folder, JobFile.process));
+    const leader = readJobFile(join(this.folder, JobFile.process), StoredProcess);
+    return typeof leader === "string" ? undefined : leader;
   }
 
   #state(): JobEnd | "running" | "unknown" {
-    const readEnd = (): JobEnd | undefined => readNote(join(this.folder, JobFile.end));
     // It may record the end and go between our two looks.
-    return readEnd() ?? (isRunning(this.record.supervisor) ? "running" : (readEnd() ?? "unknown"));
+    return this.end ?? (isRunning(this.record.supervisor ?? this.#leader()) ? "running" : (this.end ?? "unknown"));
+  }
+
+  #endedAt(state: JobEnd | "running" | "unknown"): number | undefined {
+    if (state === "running") return undefined;
+    if (state !== "unknown") return state.endedAt;
+    const lastSign = changedAt(join(this.folder, JobFile.process));
+    return Math.max(this.record.startedAt, lastSign, listSegments(this.folder).at(-1)?.changedAt ?? 0);
   }
 
   #page({ offsetBytes, maxBytes = PAGE_BYTES, encoding = "utf8" }: ReadLog): LogPage {
+    if (!existsSync(this.folder)) {
+      throw new MeshError("not_found", `The folder of ${this.id} was deleted on that machine, and its log with it.`, {
+        suggestion: "The command itself may still be running there.",
+      });
+    }
     const { status, exitCode, logBytes, truncated } = this.describe(false);
     const segments = listSegments(this.folder);
     const kept = segments.at(-1)?.end ?? 0;
@@ -117,7 +152,7 @@ export class StoredJob {
     const { start, bytes } = readLog(segments, wanted, maxBytes);
 
     const isText = encoding === "utf8";
-    const fromWhole = isText && start > 0 ? fromWholeCharacter(bytes) : bytes;
+    const fromWhole = isText && mayCutCharacter(segments, start) ? fromWholeCharacter(bytes) : bytes;
     // Half a character waits for its rest, unless the rest will never come.
     const end = start + bytes.length;
     const isFinal = end < kept ? bytes.length < maxBytes : status !== "running";
@@ -128,6 +163,7 @@ export class StoredJob {
       status,
       exitCode,
       content: content.toString(encoding),
+      invalidUtf8: (isText && !isUtf8(content)) || undefined,
       offsetBytes: offset,
       nextOffsetBytes: offset + content.length,
       logBytes: Math.max(kept, logBytes),
@@ -135,5 +171,22 @@ export class StoredJob {
       truncated,
       skippedBytes: start - wanted,
     };
+  }
+}
+
+/** Whether the bytes before `offset` are gone, or end in the middle of a character. */
+function mayCutCharacter(segments: Segment[], offset: number): boolean {
+  const count = Math.min(offset, 3);
+  if (count === 0) return false;
+  const { start, bytes } = readLog(segments, offset - count, count);
+  return start + bytes.length !== offset || toWholeCharacter(bytes).length < bytes.length;
+}
+
+/** 0 for what cannot be looked at. */
+function changedAt(path: string): number {
+  try {
+    return statSync(path).mtimeMs;
+  } catch {
+    return 0;
   }
 }

@@ -1,17 +1,19 @@
 import { createHash, randomUUID } from "node:crypto";
-import { mkdirSync, readdirSync, rmSync } from "node:fs";
+import { mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { MeshError, messageOf } from "../../api/errors.js";
 import type { Job, StartJob } from "../../api/routes/jobs.js";
 import { pollUntil } from "../../async.js";
 import { subfolder } from "../../state/folder.js";
+import { attempt } from "../../state/notes.js";
 import { replaceJson } from "../../state/replace.js";
 import { canSee, type Caller } from "../caller.js";
 import type { Gpus } from "../gpus.js";
 import { startKeeper } from "../keeper.js";
 import type { Launcher } from "../launcher.js";
+import { Catalog, inBatches } from "./catalog.js";
 import { JOB_VARIABLE, JobFile, type JobOrders, type JobRecord } from "./folder.js";
-import { StoredJob } from "./job.js";
+import type { StoredJob } from "./job.js";
 
 const MAX_RUNNING_JOBS = 256;
 /** Far longer than Node takes to start. */
@@ -20,6 +22,7 @@ const KEEP_MS = 7 * 86_400_000;
 
 export class Jobs {
   readonly #folder: string;
+  readonly #catalog: Catalog;
   readonly #starting = new Map<string, Promise<StoredJob>>();
 
   constructor(
@@ -28,6 +31,7 @@ export class Jobs {
     private readonly gpus: Gpus,
   ) {
     this.#folder = subfolder(home, "jobs");
+    this.#catalog = new Catalog(this.#folder);
   }
 
   async start(request: StartJob, caller: Caller): Promise<Job> {
@@ -45,23 +49,26 @@ export class Jobs {
       this.#starting.get(jobId) ?? this.#launch(jobId, request, caller).finally(() => this.#starting.delete(jobId));
     this.#starting.set(jobId, starting);
     const job = await starting;
+    if (job.isDamaged) {
+      throw new MeshError("state_damaged", `That idempotency key already started ${jobId}, whose record is damaged.`, {
+        suggestion: "Ask for that job's status. To run the command again, give another key.",
+      });
+    }
     if (job.record.command === request.command) return job.describe(false);
     throw new MeshError("invalid_argument", `That idempotency key already started ${jobId}, with another command.`);
   }
 
   /** Newest first. */
-  all(): StoredJob[] {
-    const jobs = readdirSync(this.#folder).flatMap((name) => StoredJob.open(join(this.#folder, name)) ?? []);
-    return jobs.sort((a, b) => b.record.startedAt - a.record.startedAt);
-  }
-
-  visibleTo(caller: Caller): StoredJob[] {
-    return this.all().filter((job) => canSee(caller, job.record.owner));
+  async list(caller: Caller, includeCommand: boolean, limit?: number): Promise<{ jobs: Job[]; omitted: number }> {
+    const visible = (await this.#catalog.newestFirst()).filter(({ owner }) => canSee(caller, owner));
+    const listed = visible.slice(0, limit);
+    const jobs = await inBatches(listed, ({ id }) => this.#catalog.open(id)?.describe(includeCommand));
+    return { jobs, omitted: visible.length - listed.length };
   }
 
   find(jobId: string, caller: Caller): StoredJob {
     caller.note({ jobId });
-    const job = StoredJob.open(join(this.#folder, jobId));
+    const job = this.#catalog.open(jobId);
     if (job && canSee(caller, job.record.owner)) return job;
     throw new MeshError("not_found", `There is no job ${jobId} on that machine. Finished jobs are kept for a week.`, {
       suggestion: "List its jobs with mesh job ls MACHINE, or job_list.",
@@ -69,27 +76,27 @@ export class Jobs {
   }
 
   runningFor(owners: readonly string[]): { jobId: string; name: string | null }[] {
-    const jobs =
-      owners.length > 0 ? this.all().filter((job) => owners.includes(job.record.owner) && job.isRunning) : [];
+    const jobs = owners.length > 0 ? this.#running().filter((job) => owners.includes(job.record.owner)) : [];
     return jobs.map(({ id, record }) => ({ jobId: id, name: record.name }));
   }
 
   holderOf(gpuIndex: number): StoredJob | undefined {
-    return this.all().find((job) => job.record.gpuIndex === gpuIndex && job.holdsCard);
+    return this.#catalog.unfinished().find((job) => job.record.gpuIndex === gpuIndex && job.holdsCard);
   }
 
-  forgetOld(): void {
-    for (const job of this.all()) {
-      const { endedAt } = job.describe(false);
-      if (endedAt && Date.now() - Date.parse(endedAt) > KEEP_MS) rmSync(job.folder, { recursive: true, force: true });
-    }
+  forgetOld(): Promise<void> {
+    return this.#catalog.removeEndedBefore(Date.now() - KEEP_MS);
+  }
+
+  #running(): StoredJob[] {
+    return this.#catalog.unfinished().filter((job) => job.isRunning);
   }
 
   async #launch(jobId: string, request: StartJob, caller: Caller): Promise<StoredJob> {
     const folder = join(this.#folder, jobId);
     // A supervisor whose daemon died before it gave the orders is about to remove the job, having run nothing.
-    await pollUntil(() => !StoredJob.open(folder)?.isStarting, ORPHAN_WAIT_MS, caller.signal);
-    const earlier = StoredJob.open(folder);
+    await pollUntil(() => !this.#catalog.open(jobId)?.isStarting, ORPHAN_WAIT_MS, caller.signal);
+    const earlier = this.#catalog.open(jobId);
     if (earlier) return earlier;
     const { command, name = null, gpuIndex = null, stdin, timeoutSec } = request;
     // CUDA numbers cards fastest first unless told to use nvidia-smi's order.
@@ -102,9 +109,10 @@ export class Jobs {
 
     // Nothing waits from here until the record is written, so two claims cannot both pass.
     if (gpuIndex !== null) this.#requireFree(gpuIndex, caller);
-    if (this.all().filter((job) => job.isRunning).length >= MAX_RUNNING_JOBS) {
+    if (this.#running().length >= MAX_RUNNING_JOBS) {
       throw new MeshError("cap_reached", `${MAX_RUNNING_JOBS} jobs are already running on that machine.`);
     }
+    this.#catalog.forget(jobId);
     try {
       mkdirSync(folder, { recursive: true, mode: 0o700 });
       const orders: JobOrders = { jobId, launch, stdin, timeoutSec };
@@ -113,7 +121,7 @@ export class Jobs {
         replaceJson(join(folder, JobFile.record), { ...facts, startedAt: Date.now(), supervisor } satisfies JobRecord);
       });
     } catch (error) {
-      rmSync(folder, { recursive: true, force: true });
+      attempt(() => rmSync(folder, { recursive: true, force: true }));
       throw error instanceof MeshError
         ? error
         : new MeshError("persist_failed", `The job was not started: ${messageOf(error)}.`);

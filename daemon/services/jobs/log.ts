@@ -2,8 +2,9 @@
  * A job's log is a row of segment files, each named for the offset of its first byte. Dropping a segment, or failing
  * to write on a full disk, leaves a gap and moves no offset.
  */
-import { closeSync, openSync, readdirSync, readSync, rmSync, statSync, writeSync } from "node:fs";
+import { closeSync, openSync, readSync, rmSync, statSync, writeSync } from "node:fs";
 import { join } from "node:path";
+import { isAbsent, listNames, unreadable } from "./read.js";
 
 const MAX_LOG_BYTES = 256 * 1024 * 1024;
 const SEGMENT_BYTES = 16 * 1024 * 1024;
@@ -70,7 +71,7 @@ export class LogWriter {
 }
 
 export function listSegments(folder: string): Segment[] {
-  const segments = readdirSync(folder).flatMap((name) => {
+  const segments = listNames(folder).flatMap((name) => {
     const [path, start] = [join(folder, name), Number(/^log\.(\d+)$/.exec(name)?.[1])];
     const stat = Number.isNaN(start) ? undefined : statSync(path, { throwIfNoEntry: false });
     return stat ? { path, start, end: start + stat.size, changedAt: stat.mtimeMs } : [];
@@ -88,8 +89,10 @@ export function readLog(segments: Segment[], offset: number, maxBytes: number): 
     let fd: number;
     try {
       fd = openSync(segment.path, "r");
-    } catch {
-      continue;
+    } catch (error) {
+      // The supervisor has just dropped it.
+      if (isAbsent(error)) continue;
+      throw unreadable(error);
     }
     start = size > 0 ? start : Math.max(start, segment.start);
     size += readSync(
