@@ -86,10 +86,11 @@ function restore({ size }: HostOrders): Session {
 
 /** On a full disk the host stays, with the output in memory, and tries again. */
 async function store({ history, screen }: Session, exitCode: number): Promise<void> {
+  await screen.caughtUp();
   const remains = {
     start: history.start,
     output: history.slice(history.start, history.end).toString("base64"),
-    screen: await screen.redraw(),
+    screen: (await screen.redraw()).drawing,
   };
   isStored = attempt(() => {
     replaceJson(TerminalFile.remains, remains satisfies Remains, { durable: false });

@@ -14,6 +14,9 @@ const QUIET_MS = 300;
 const CHECK_MS = 20;
 const PATTERN_MS = 250;
 
+/** `to` is the sequence number that it reaches. */
+type Page = Pick<Reading, "output" | "cursor"> & { to: number };
+
 export async function readTerminal(
   session: Session,
   query: ReadTerminal,
@@ -33,8 +36,7 @@ export async function readTerminal(
   const { exitCode } = session;
   const from = view === "screen" ? after : Math.max(after, history.start);
   const settled = Math.max(history.settled, from);
-  const { to, ...content } =
-    view === "screen" ? { to: settled, ...(await session.screen.text()) } : page(session, from, view);
+  const { to, ...content } = view === "screen" ? await screenPage(session, from) : page(session, from, view, PAGE_BYTES);
   const events: Reading["events"] = [];
   if (from > after) events.push({ sequence: from, type: "gap", bytes: from - after });
   if (to > from) events.push({ sequence: to, type: "output", bytes: to - from });
@@ -58,19 +60,21 @@ async function wait(
   const { after = 0, timeoutMs = DEFAULT_TIMEOUT_MS, waitFor, view = "text" } = query;
   const { history } = session;
   const deadline = performance.now() + timeoutMs;
+  let overlap = 0;
   for (let checked = -1; ;) {
-    const [started, hasExited] = [performance.now(), session.exitCode !== undefined];
+    const started = performance.now();
+    const hasExited = session.exitCode !== undefined;
+    let restMs = 0;
     if (waitFor !== undefined && checked < history.settled) {
+      const from = Math.max(after, history.start, history.cutBefore(checked - overlap));
+      const { output, to } = view === "screen" ? await screenPage(session, 0) : page(session, from, view, Infinity);
       // Each look overlaps the last, for a match that spans them.
-      const from = Math.max(after, history.start, history.cutBefore(checked - WINDOW_BYTES / 4));
-      checked = view === "screen" ? history.settled : history.cutBefore(from + WINDOW_BYTES);
-      if (
-        matches(
-          waitFor,
-          view === "screen" ? (await session.screen.text()).output : render(session, from, checked, view),
-        )
-      )
-        return "matched";
+      overlap = to < history.settled ? Math.floor((to - from) / 4) : WINDOW_BYTES / 4;
+      checked = to;
+      const triedAt = performance.now();
+      if (matches(waitFor, output)) return "matched";
+      // A slow pattern leaves most of the time to the terminal and its other readers.
+      restMs = (performance.now() - triedAt) * 3;
     }
     const isBehind = waitFor !== undefined && checked < history.settled;
     if (hasExited && !isBehind) return "exited";
@@ -81,21 +85,28 @@ async function wait(
         return "page_full";
     }
     if (performance.now() >= deadline || isCancelled()) return "timeout";
-    await new Promise((resolve) => setTimeout(resolve, isBehind ? 0 : CHECK_MS));
+    await new Promise((resolve) => setTimeout(resolve, Math.max(restMs, isBehind ? 0 : CHECK_MS)));
   }
 }
 
-function page(session: Session, from: number, view: "text" | "raw"): { output: string; to: number } {
+async function screenPage({ history, screen }: Session, from: number): Promise<Page> {
+  const { settled } = history;
+  const { behind, ...content } = await screen.text();
+  return { ...content, to: Math.max(settled - behind, from) };
+}
+
+function page(session: Session, from: number, view: "text" | "raw", mostBytes: number): Page {
   // Colours and redrawn lines make text far shorter than its bytes, so a page may take in many more of them.
-  for (let span = view === "raw" ? PAGE_BYTES : WINDOW_BYTES; ; span = Math.floor(span / 2)) {
+  for (let span = view === "raw" ? Math.min(mostBytes, WINDOW_BYTES) : WINDOW_BYTES; ; span = Math.floor(span / 2)) {
     const cut = session.history.cutBefore(from + span);
     const to = cut > from ? cut : Math.max(from, Math.min(from + span, session.history.settled));
     const output = render(session, from, to, view);
-    if (view === "raw" || Buffer.byteLength(output) <= PAGE_BYTES || span < 256) return { output, to };
+    if (output === undefined) continue;
+    if (view === "raw" || Buffer.byteLength(output) <= mostBytes || span < 256) return { output, to };
   }
 }
 
-function render({ history, screen }: Session, from: number, to: number, view: "text" | "raw"): string {
+function render({ history, screen }: Session, from: number, to: number, view: "text" | "raw"): string | undefined {
   const output = history.slice(from, to).toString();
   if (view === "raw" || output === "") return output;
   const before = history.slice(history.cutBefore(from - LINE_CONTEXT_BYTES), from);

@@ -1,56 +1,60 @@
-import { createRequire } from "node:module";
-import type { SerializeAddon as Serializer } from "@xterm/addon-serialize";
-import type { Terminal as Emulator } from "@xterm/headless";
+import type { Terminal } from "@xterm/headless";
 import type { TerminalSize } from "../../api/routes/terminals.js";
+import { TerminalModes } from "../../api/terminal-modes.js";
+import { draw } from "./drawing.js";
+import { createEmulator, SCROLLBACK_LINES } from "./emulator.js";
 
-// Both are bundles whose exports Node cannot see from an import.
-const require = createRequire(import.meta.url);
-const { Terminal } = require("@xterm/headless") as { Terminal: typeof Emulator };
-const { SerializeAddon } = require("@xterm/addon-serialize") as { SerializeAddon: typeof Serializer };
+/** The emulator gives way to other work only between pieces, and each escape sequence may cost a screenful. */
+const PIECE_BYTES = 256;
+/** How long a look waits for the emulator to catch up, before it takes the screen as it is. */
+const CATCH_UP_MS = 1000;
+const ESC = 0x1b;
 
-const SCROLLBACK_LINES = 500;
+/** `behind` counts the bytes that had been written, and that the result does not yet show. */
+type Look<Result> = Promise<Result & { behind: number }>;
 
 /** What a person would see now. */
 export class Screen {
-  /** Bytes written and not yet interpreted. */
-  backlog = 0;
-  readonly #emulator: Emulator;
-  readonly #serializer = new SerializeAddon();
-  /** Private modes that a redraw must restore, and that the serializer does not. */
-  readonly #modes = new Map<number, "h" | "l">();
+  readonly #emulator: Terminal;
+  readonly #modes = new TerminalModes();
+  #written = 0;
+  #interpreted = 0;
 
   /** `onAnswer` gets the terminal's answers to a program's questions, such as where the cursor is. */
   constructor(size: TerminalSize, onAnswer: (answer: string) => void) {
-    this.#emulator = new Terminal({ ...size, scrollback: SCROLLBACK_LINES, allowProposedApi: true, logLevel: "off" });
-    this.#emulator.loadAddon(this.#serializer);
+    this.#emulator = createEmulator(size);
     this.#emulator.onData(onAnswer);
-    for (const final of ["h", "l"] as const) {
-      this.#emulator.parser.registerCsiHandler({ prefix: "?", final }, (modes) => {
-        // The cursor's visibility, and the mouse's encoding.
-        for (const mode of [25, 1006]) if (modes.includes(mode)) this.#modes.set(mode, final);
-        return false;
-      });
-    }
   }
 
   get size(): TerminalSize {
     return { cols: this.#emulator.cols, rows: this.#emulator.rows };
   }
 
+  /** Bytes written and not yet interpreted. */
+  get backlog(): number {
+    return this.#written - this.#interpreted;
+  }
+
   write(bytes: Buffer, onDone: () => void): void {
-    this.backlog += bytes.length;
-    this.#emulator.write(bytes, () => {
-      this.backlog -= bytes.length;
-      onDone();
-    });
+    this.#written += bytes.length;
+    for (let at = 0; at < bytes.length;) {
+      const next = bytes.indexOf(ESC, at + PIECE_BYTES);
+      const piece = bytes.subarray(at, next < 0 ? bytes.length : next);
+      at += piece.length;
+      this.#emulator.write(piece, () => {
+        this.#interpreted += piece.length;
+        this.#modes.feed(piece);
+        if (next < 0) onDone();
+      });
+    }
   }
 
   resize({ cols, rows }: TerminalSize): void {
     this.#emulator.resize(cols, rows);
   }
 
-  text(): Promise<{ output: string; cursor: { row: number; column: number } }> {
-    return this.#whenCurrent(() => {
+  text(): Look<{ output: string; cursor: { row: number; column: number } }> {
+    return this.#look(() => {
       const { active } = this.#emulator.buffer;
       const lines = Array.from({ length: this.#emulator.rows }, (_, row) =>
         active.getLine(active.baseY + row)?.translateToString(true),
@@ -60,16 +64,26 @@ export class Screen {
   }
 
   /** Output that draws it on any terminal, whatever that was showing. */
-  redraw(scrollback = SCROLLBACK_LINES): Promise<string> {
-    return this.#whenCurrent(() => {
-      const modes = [...this.#modes].map(([mode, final]) => `\x1b[?${mode}${final}`).join("");
-      // Cancel any open sequence, leave the alternate screen, reset the margins and colours, and clear.
-      return `\x18\x1b[?1049l\x1b[r\x1b[0m\x1b[H\x1b[2J${this.#serializer.serialize({ scrollback })}${modes}`;
-    });
+  redraw(scrollback = SCROLLBACK_LINES): Look<{ drawing: string }> {
+    return this.#look(() => ({ drawing: draw(this.#emulator, this.#modes, scrollback) }));
   }
 
-  /** Looks after exactly what has been written so far. */
-  #whenCurrent<T>(look: () => T): Promise<T> {
-    return new Promise((resolve) => this.#emulator.write("\0", () => resolve(look())));
+  caughtUp(): Promise<void> {
+    return new Promise((resolve) => this.#emulator.write("", resolve));
+  }
+
+  /** Never looks past what has been written so far. */
+  #look<Result>(look: () => Result): Look<Result> {
+    const written = this.#written;
+    return new Promise((resolve) => {
+      let hasLooked = false;
+      const finish = (): void => {
+        if (!hasLooked) resolve({ ...look(), behind: written - this.#interpreted });
+        hasLooked = true;
+        clearTimeout(timer);
+      };
+      const timer = setTimeout(finish, CATCH_UP_MS);
+      this.#emulator.write("", finish);
+    });
   }
 }

@@ -130,11 +130,11 @@ export class Viewer implements Watcher {
     this.session.regulate();
     if (delayMs > 0) await new Promise((resolve) => setTimeout(resolve, delayMs));
     const sequence = this.session.history.settled;
-    const drawing = await this.session.screen.redraw(scrollback);
+    const { drawing, behind } = await this.session.screen.redraw(scrollback);
     if (!this.socket.writable) return;
     writeBytes(this.socket, TerminalFrame.redraw, Buffer.from(drawing));
     this.#isRedrawing = false;
-    this.#continueFrom(sequence);
+    this.#continueFrom(Math.max(sequence - behind, 0));
   }
 
   #continueFrom(sequence: number): void {
