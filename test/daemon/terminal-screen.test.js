@@ -66,7 +66,9 @@ const lines = some(
   line.map((text) => `${text}\r\n`),
   6,
 );
-const jump = fc.tuple(fc.integer({ min: 1, max: 9 }), fc.integer({ min: 1, max: 8 })).map(([y, x]) => `\x1b[${y};${x}H`);
+const jump = fc
+  .tuple(fc.integer({ min: 1, max: 9 }), fc.integer({ min: 1, max: 8 }))
+  .map(([y, x]) => `\x1b[${y};${x}H`);
 const wholeScreen = fc.oneof(
   csi("ABST", 4),
   csi("LM", 3).map((sequence) => `\r${sequence}`),
@@ -99,7 +101,13 @@ t.test("lines of wide, combining and edited text", withTmux, async (t) => {
 
 t.test("drawing all over the screen", withTmux, async (t) => {
   const full = "x".repeat(SIZE.cols);
-  const edges = [`${full}\bZ`, `${full}\x1b[2DZ`, `${full}y\b\bZ`, "a\x1b[99;99H\x1b[1Jb", "\x1b[2;5r\x1b[?6h\x1b[2;3Hx"];
+  const edges = [
+    `${full}\bZ`,
+    `${full}\x1b[2DZ`,
+    `${full}y\b\bZ`,
+    "a\x1b[99;99H\x1b[1Jb",
+    "\x1b[2;5r\x1b[?6h\x1b[2;3Hx",
+  ];
   await compareScreens(t, [...edges, ...fc.sample(drawings, SAMPLES)]);
 });
 

@@ -127,7 +127,9 @@ function mendLastColumn(emulator: Terminal): void {
   // xterm.js throws when the screen is erased up to its very last cell.
   const erase = ({ params }: Parameters): boolean => {
     const { x, y } = core.buffer;
-    return params[0] === 1 && x + 1 >= emulator.cols && y + 1 === emulator.rows && input.eraseInDisplay({ params: [2] });
+    return (
+      params[0] === 1 && x + 1 >= emulator.cols && y + 1 === emulator.rows && input.eraseInDisplay({ params: [2] })
+    );
   };
   for (const prefix of ["", "?"]) core.registerCsiHandler({ prefix, final: "J" }, erase);
 }

@@ -36,7 +36,8 @@ export async function readTerminal(
   const { exitCode } = session;
   const from = view === "screen" ? after : Math.max(after, history.start);
   const settled = Math.max(history.settled, from);
-  const { to, ...content } = view === "screen" ? await screenPage(session, from) : page(session, from, view, PAGE_BYTES);
+  const { to, ...content } =
+    view === "screen" ? await screenPage(session, from) : page(session, from, view, PAGE_BYTES);
   const events: Reading["events"] = [];
   if (from > after) events.push({ sequence: from, type: "gap", bytes: from - after });
   if (to > from) events.push({ sequence: to, type: "output", bytes: to - from });
