@@ -29,6 +29,10 @@ const ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz";
 const KINDS: readonly CodeKind[] = ["invite", "connection"];
 const CHECKSUM_BYTES = 4;
 const FIXED_BYTES = 1 + 32 + SECRET_BYTES;
+/** In base 32. The longest has 16 IPv6 addresses, each with its own port, and a relay. */
+const CODE_CHARS = { least: Math.ceil(((FIXED_BYTES + CHECKSUM_BYTES) * 8) / 5), most: 1000 };
+/** Bounds the search of a pasted text. */
+const MAX_STARTS = 16;
 const USUAL_PORT = 8781;
 const PUBLIC_RELAY = /^https:\/\/([a-z0-9-]{1,20})\.relay\.n0\.iroh\.link\.\/$/;
 
@@ -69,13 +73,9 @@ function encodeRelay(url: URL): Buffer {
   return text(url.protocol === "https:" ? Tag.httpsRelay : Tag.httpRelay, rest);
 }
 
-/** Reads a code as chat and mail deliver it. */
+/** Reads a code as chat and mail deliver it: wrapped, quoted, and with other text around it. */
 export function decodeCode(pasted: string): Code {
-  const bytes = fromBase32(bareCode(pasted));
-  const content = bytes?.subarray(0, -CHECKSUM_BYTES);
-  if (!bytes || !content || content.length < FIXED_BYTES || !checksum(content).equals(bytes.subarray(content.length))) {
-    throw new CodeError("its checksum does not match, so a character is wrong or missing");
-  }
+  const content = findContent(pasted);
   const kind = KINDS[content.readUInt8(0)];
   if (!kind) throw new CodeError(FROM_NEWER_MESH);
   const issuer = content.toString("hex", 1, 33);
@@ -84,17 +84,39 @@ export function decodeCode(pasted: string): Code {
 
 const FROM_NEWER_MESH = "it was made by a newer mesh, so upgrade this machine";
 
-function bareCode(pasted: string): string {
+/** A code ends where a word does, and only its checksum tells which word that is. */
+function findContent(pasted: string): Buffer {
+  const plain = pasted.normalize("NFKC").toLowerCase();
   // Wrapping, quoting and typography only ever add or swap characters that are not letters or digits.
-  const text = pasted
-    .normalize("NFKC")
-    .toLowerCase()
-    .replace(/[^\p{L}\p{N}]|\p{Default_Ignorable_Code_Point}/gu, "")
-    .replace(/o/g, "0")
-    .replace(/[il]/g, "1");
-  const start = text.indexOf(PREFIX);
-  if (start < 0) throw new CodeError(/^mesh\d/.test(text) ? FROM_NEWER_MESH : `it does not start with ${PREFIX}-`);
-  return text.slice(start + PREFIX.length);
+  const words =
+    plain
+      .replace(/o/g, "0")
+      .replace(/[il]/g, "1")
+      .match(/[a-z0-9]+/g) ?? [];
+  const text = words.join("");
+  let length = 0;
+  const ends = words.map((word) => (length += word.length));
+  // The kind's byte makes the first character 0, which tells a code from words such as "mesh invite".
+  const starts = [...text.matchAll(new RegExp(`${PREFIX}(?=0)`, "g"))].map(({ index }) => index + PREFIX.length);
+  const [content, ...others] = starts
+    .slice(0, MAX_STARTS)
+    .flatMap((start) =>
+      ends
+        .filter((end) => end - start >= CODE_CHARS.least && end - start <= CODE_CHARS.most)
+        .flatMap((end) => checkedContent(text.slice(start, end)) ?? []),
+    );
+  if (content && others.every((other) => other.equals(content))) return content;
+  if (content) throw new CodeError("the text holds more than one code, so give only the one to use");
+  if (starts.length > 0 || plain.includes(PREFIX))
+    throw new CodeError("its checksum does not match, so a character is wrong or missing");
+  throw new CodeError(/mesh\d+\W\w{20}/.test(plain) ? FROM_NEWER_MESH : `it does not start with ${PREFIX}-`);
+}
+
+function checkedContent(base32: string): Buffer | undefined {
+  const bytes = fromBase32(base32);
+  if (!bytes) return undefined;
+  const content = bytes.subarray(0, -CHECKSUM_BYTES);
+  return checksum(content).equals(bytes.subarray(-CHECKSUM_BYTES)) ? content : undefined;
 }
 
 function decodeHints(hints: Buffer): Pick<Code, "addresses" | "relayUrl"> {
@@ -146,8 +168,19 @@ function toBase32(bytes: Buffer): string {
 }
 
 function fromBase32(text: string): Buffer | undefined {
-  const bits = [...text].map((char) => Math.max(ALPHABET.indexOf(char), 0).toString(2).padStart(5, "0")).join("");
-  const bytes = Buffer.from((bits.match(/.{8}/g) ?? []).map((group) => parseInt(group, 2)));
-  // The round trip catches foreign characters, and a change in the last character's spare bits.
-  return toBase32(bytes) === text ? bytes : undefined;
+  const bytes: number[] = [];
+  let spare = 0;
+  let spareBits = 0;
+  for (const char of text) {
+    const digit = ALPHABET.indexOf(char);
+    if (digit < 0) return undefined;
+    spare = (spare << 5) | digit;
+    spareBits += 5;
+    if (spareBits < 8) continue;
+    spareBits -= 8;
+    bytes.push(spare >> spareBits);
+    spare &= (1 << spareBits) - 1;
+  }
+  // The checksum does not cover the last character's spare bits.
+  return spare === 0 && spareBits < 5 ? Buffer.from(bytes) : undefined;
 }

@@ -65,12 +65,7 @@ export function signRecord(signer: Identity, content: Omit<Header, "signer"> & S
 
 /** Undefined unless the record is well formed. Its signature is for `isAuthentic` to check. */
 export function readRecord(signed: SignedRecord): RosterRecord | undefined {
-  let json: unknown;
-  try {
-    json = JSON.parse(signed.body);
-  } catch {
-    return undefined;
-  }
+  const json = parseBody(signed);
   const header = Header.safeParse(json).data;
   if (!header || (header.kind !== "remove" && signed.body.length > MAX_OTHER_BODY_CHARS)) return undefined;
   const statement = KNOWN_KINDS.has(header.kind) ? Statement.safeParse(json).data : { kind: "unknown" as const };
@@ -78,7 +73,21 @@ export function readRecord(signed: SignedRecord): RosterRecord | undefined {
   return { ...header, ...statement, id: recordId(signed), signed };
 }
 
-export function isAuthentic({ signer, signed }: RosterRecord): boolean {
+/** Whether a record is as its signer made it, whatever it says. */
+export function isIntact(signed: SignedRecord): boolean {
+  const header = Header.safeParse(parseBody(signed)).data;
+  return header !== undefined && isAuthentic({ signer: header.signer, signed });
+}
+
+function parseBody({ body }: SignedRecord): unknown {
+  try {
+    return JSON.parse(body);
+  } catch {
+    return undefined;
+  }
+}
+
+export function isAuthentic({ signer, signed }: Pick<RosterRecord, "signer" | "signed">): boolean {
   return isSignedBy(signer, signedBytes(signed.body), Buffer.from(signed.signature, "base64url"));
 }
 

@@ -89,6 +89,33 @@ export class Roster {
     return accepted.length === this.records.length ? this : new Roster(this.fleet, accepted);
   }
 
+  /**
+   * Adds records that the machine `source` passes on. What a key signed after it was put out is taken only from a
+   * member that is still one afterwards. Members that go on meeting must agree, and no other source needs to be believed.
+   */
+  mergeFrom(source: MachineId, signed: readonly SignedRecord[]): Roster {
+    const whole = this.#isMember(source) ? this.merge(signed) : undefined;
+    if (whole && whole.#isMember(source)) return whole;
+    return this.#mergeCredible(signed.flatMap((item) => readRecord(item) ?? []));
+  }
+
+  #mergeCredible(offered: RosterRecord[]): Roster {
+    const admitted = new Set(ofKind(this.records, "admit").map((record) => record.subject));
+    const isKept = ({ id, signer }: RosterRecord): boolean =>
+      this.#removals.get(signer)?.every((removal) => removal.keep.includes(id)) ?? false;
+    // A signer that is new here is accepted only if one of these records admits it.
+    const credible = offered.filter(
+      (record) =>
+        this.#isMember(record.signer) || !admitted.has(record.signer) || isWorkerLeaving(record) || isKept(record),
+    );
+    const merged = this.merge(credible.map((record) => record.signed));
+    return merged === this ? this : merged.#mergeCredible(offered.filter(({ id }) => !merged.has(id)));
+  }
+
+  #isMember(id: MachineId): boolean {
+    return this.machines.get(id)?.role === "member";
+  }
+
   has(id: string): boolean {
     return this.#ids.has(id);
   }
@@ -108,9 +135,10 @@ export class Roster {
     return Math.min((this.#standing.at(-1)?.seq ?? 0) + 1, Number.MAX_SAFE_INTEGER);
   }
 
-  /** What a removal of `id` must list to leave its past acts in place. */
+  /** What a removal of `id` must list to leave its past acts in place. Its removals are listed for `mergeFrom`. */
   standingRecordsBy(id: MachineId): string[] {
-    return this.#standing.filter((record) => record.signer === id).map((record) => record.id);
+    const acts = [...this.#standing, ...ofKind(this.records, "remove")];
+    return acts.filter((record) => record.signer === id).map((record) => record.id);
   }
 
   /** The machines that are in the fleet only by the word of `id`, directly or through others. `judge` vouches for itself. */

@@ -17,8 +17,9 @@ import { endingGroups } from "./services/exec/session.js";
 import { Services } from "./services/services.js";
 import { Audit } from "./state/audit.js";
 import { markFormat, prepareFolder } from "./state/folder.js";
-import { acquireLock } from "./state/lock.js";
+import { acquireLock, hasLostLock } from "./state/lock.js";
 import { openLog, type Log } from "./state/log.js";
+import { attempt } from "./state/notes.js";
 import { replaceJson } from "./state/replace.js";
 import { loadSettings } from "./state/settings.js";
 
@@ -31,6 +32,7 @@ export interface Daemon {
 
 /** Lets callers whose work is cut short hear why. */
 const FAREWELL_MS = 100;
+const LOCK_CHECK_MS = 2000;
 
 /** `name` is for a first start; an existing machine keeps its own. */
 export async function startDaemon(home: string, name: string | undefined, env = process.env): Promise<Daemon> {
@@ -38,14 +40,14 @@ export async function startDaemon(home: string, name: string | undefined, env = 
   const settings = loadSettings(home, env);
   prepareFolder(home);
   const holder = acquireLock(home);
-  const trust = Trust.open(home, firstName);
-  markFormat(home);
   const log = openLog(home);
+  const trust = Trust.open(home, firstName, log);
+  markFormat(home);
 
   let stop = (): void => {};
   const stopRequested = new Promise<void>((resolve) => (stop = resolve));
   const services = new Services(home, log, () => trust.name);
-  const fleet = new Fleet(home, settings, trust, new Audit(home), log, (owners) => services.jobs.runningFor(owners));
+  const fleet = new Fleet(home, settings, trust, new Audit(home, trust), log, (owners) => services.jobsOf(owners));
   const gate = new Gate(fleet);
   mountMachineApi(gate, fleet, services);
   const enforce = (): void =>
@@ -70,14 +72,19 @@ export async function startDaemon(home: string, name: string | undefined, env = 
 
   void services.gpus.probe();
 
+  // Without its folder, `mesh down` could no longer find this daemon.
+  const lockCheck = setInterval(() => hasLostLock(home) && stop(), LOCK_CHECK_MS);
+
   const stopped = stopRequested.then(async () => {
-    rmSync(join(home, DAEMON_FILE), { force: true });
+    clearInterval(lockCheck);
+    if (!hasLostLock(home)) attempt(() => rmSync(join(home, DAEMON_FILE), { force: true }));
     server.app.server.close();
     const reason = new MeshError("daemon_stopping", `The mesh daemon on ${trust.name} was stopped.`);
     if (gate.cutAll(reason)) await sleep(FAREWELL_MS);
     await fleet.stop(reason);
     gate.cutAll(reason);
-    await Promise.all([...endingGroups, services.agents.stop()]);
+    fleet.audit.recordCounts();
+    await Promise.allSettled([...endingGroups, services.agents.stop()]);
     log.info("stopped");
   });
   return { log, stopped, stop };

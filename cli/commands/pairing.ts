@@ -8,7 +8,9 @@ import { print, printTable, report, say } from "../output.js";
 import { upIfNeeded } from "./daemon.js";
 
 const TTL_OPTION = ["--ttl <time>", "how long it can be redeemed (default: 8m)", parseDuration] as const;
+/** The most that the API takes. */
 const MAX_PASTE_CHARS = 4096;
+const MAX_STDIN_CHARS = 1024 * 1024;
 
 export function register(program: Command): void {
   const client = new DaemonClient();
@@ -141,11 +143,18 @@ function timeLeft(expiresAt: string): string {
 
 /** An unquoted code with spaces in it arrives as several words. */
 async function readCode(words: string[]): Promise<string> {
-  if (words.join() !== "-") return words.join(" ");
+  const text = words.join() === "-" ? await readPaste() : words.join(" ");
+  if (text.length <= MAX_PASTE_CHARS) return text;
+  // A whole mail is cut down to the part that starts with the code.
+  const start = Math.max(0, text.search(/mesh1\W+0/i));
+  return text.slice(start, start + MAX_PASTE_CHARS);
+}
+
+async function readPaste(): Promise<string> {
   if (process.stdin.isTTY) say("Paste the code, then press Enter and Ctrl-D.");
   let text = "";
   for await (const chunk of process.stdin.setEncoding("utf8")) {
-    if ((text += chunk as string).length > MAX_PASTE_CHARS) break;
+    if ((text += chunk as string).length > MAX_STDIN_CHARS) break;
   }
-  return text.slice(0, MAX_PASTE_CHARS);
+  return text;
 }

@@ -6,7 +6,7 @@ import type { Parsed, Reply } from "../api/contract.js";
 import { MeshError } from "../api/errors.js";
 import type { LeftJob } from "../api/routes/machines.js";
 import { ignore } from "../async.js";
-import type { Temporary } from "../state/trust-file.js";
+import type { Temporary, TrustState } from "../state/trust-file.js";
 import { accessOf } from "./access.js";
 import type { Named } from "./directory.js";
 import type { Fleet } from "./fleet.js";
@@ -24,26 +24,27 @@ export class Admin {
   }
 
   async rename(machine: Named, typed: string): Promise<Named> {
-    const { trust, directory, audit } = this.fleet;
+    const { trust, naming, audit } = this.fleet;
     const { id } = machine;
     const name = parseName(typed);
     const isInFleet = id === trust.id || trust.fellow(id) !== undefined;
     const holder = [...trust.roster.machines.values()].find((other) => foldName(other.name) === foldName(name));
-    if (isInFleet ? holder && holder.id !== id : directory.temporaryName(id, name) !== name) {
+    if (naming.isOthersId(name, id)) throw new MeshError("name_taken", `${name} is the start of another machine's id.`);
+    if (isInFleet ? holder && holder.id !== id : naming.forTemporary(id, name) !== name) {
       throw new MeshError("name_taken", `The name ${name} is taken${isInFleet ? "" : ", or is not plain ASCII"}.`);
     }
     if (isInFleet) {
       trust.requireMember("rename a machine");
       await this.publish([trust.sign(id, { kind: "rename", name })]);
     } else {
-      this.#changeTemporary(id, { name });
+      trust.commit(this.#withTemporary(id, { name }));
       audit.record(trust, "rename", "ok", { subject: machine.name, subjectId: id, name });
     }
     return { id, name };
   }
 
   async remove(machine: Named, { withAdmitted, dryRun = false }: RemovalOptions): Promise<Removal> {
-    const { trust, peers } = this.fleet;
+    const { trust, peers, sync } = this.fleet;
     if (machine.id === trust.id) {
       throw new MeshError("invalid_argument", `${machine.name} is this machine.`, {
         suggestion: "To take it out of the fleet, run: mesh leave",
@@ -65,7 +66,10 @@ export class Admin {
       const offline = trust.fellows().filter(({ id }) => !ids.includes(id) && !peers.get(id)?.session);
       return { ...plan, notYetTold: offline.map(named), jobsLeftRunning: this.#jobsOf(ids) };
     }
-    const { told, jobsLeftRunning } = await this.publish(ids.map((id) => this.#signRemoval(id)));
+    const records = [...ids.map((id) => this.#signRemoval(id)), ...this.#pinNames(removed)];
+    trust.impose({}, this.#rosterWith(records));
+    const { told, jobsLeftRunning } = await sync.push(records);
+    trust.requireStored();
     jobsLeftRunning.unshift(...this.#jobsOf(ids));
     const notYetTold = trust.fellows().flatMap((other) => (told.includes(other.id) ? [] : named(other)));
     return { ...plan, notYetTold, jobsLeftRunning };
@@ -100,7 +104,6 @@ export class Admin {
     change: Parsed<"PATCH /v1/access/:machine">["body"],
   ): Reply<"PATCH /v1/access/:machine"> {
     const { trust, audit } = this.fleet;
-    const guest = trust.fellow(id)?.role === "member" ? undefined : trust.guest(id);
     const before = accessOf(trust, id);
     if (!before) {
       throw new MeshError(
@@ -114,11 +117,18 @@ export class Admin {
     if (id === trust.id && change.blocked) throw new MeshError("invalid_argument", "A machine cannot block itself.");
     const capabilities = [...new Set(change.capabilities ?? before.capabilities)];
     const access = { capabilities, blocked: change.blocked ?? before.blocked };
-    if (guest)
-      trust.commit({ guests: trust.state.guests.map((other) => (other === guest ? { ...guest, ...access } : other)) });
-    else trust.commit({ access: { ...trust.state.access, [id]: { ...trust.state.access[id], ...change } } });
+    const kept = capabilities.filter((capability) => before.capabilities.includes(capability));
+    // What is taken away goes at once. What is added counts only once it is stored.
+    const isWidened = kept.length < capabilities.length || (before.blocked && !access.blocked);
+    if (isWidened) {
+      if (change.capabilities && kept.length < before.capabilities.length)
+        trust.impose(this.#withAccess(id, { capabilities: kept }));
+      if (change.blocked) trust.impose(this.#withAccess(id, { blocked: true }));
+      trust.commit(this.#withAccess(id, change));
+    } else trust.impose(this.#withAccess(id, change));
     const action = change.blocked === undefined ? "allow" : change.blocked ? "block" : "unblock";
     audit.record(trust, action, "ok", { subject: name, subjectId: id, capabilities });
+    trust.requireStored();
 
     const warnings: string[] = [];
     const isNarrowed = DEFAULT_CAPABILITIES.some((usual) => !capabilities.includes(usual));
@@ -138,16 +148,15 @@ export class Admin {
   /** Stores records that this machine signed, and tells the fleet. */
   async publish(records: SignedRecord[]): Promise<Delivery> {
     const { trust, sync } = this.fleet;
-    const roster = trust.roster.merge(records);
-    if (roster === trust.roster) throw new MeshError("cap_reached", "The fleet's roster is full.");
-    trust.commit({}, roster);
+    trust.commit({}, this.#rosterWith(records));
     return sync.push(records);
   }
 
   /** A guest gives up its access. */
   release(id: MachineId): void {
     const { trust } = this.fleet;
-    trust.commit({
+    if (!trust.guest(id)) return;
+    trust.impose({
       guests: trust.state.guests.map((guest) => (guest.id === id ? { ...guest, ended: "removed" } : guest)),
     });
   }
@@ -155,18 +164,44 @@ export class Admin {
   async #endTemporary(machine: Named): Promise<void> {
     const { trust, peers, audit } = this.fleet;
     const link = trust.host(machine.id) && peers.get(machine.id)?.session?.link;
-    this.#changeTemporary(machine.id, { ended: "removed" });
+    trust.impose(this.#withTemporary(machine.id, { ended: "removed" }));
     audit.record(trust, "remove", "ok", { subject: machine.name, subjectId: machine.id, temporary: true });
     await link
       ?.open()
       .then((stream) => callOn(stream, "POST /peer/release", {}, 1000))
       .catch(ignore);
+    trust.requireStored();
   }
 
-  #changeTemporary(id: MachineId, change: Partial<Temporary>): void {
+  #withTemporary(id: MachineId, change: Partial<Temporary>): Partial<TrustState> {
     const { trust } = this.fleet;
     const apply = <Peer extends Temporary>(peer: Peer): Peer => (peer.id === id ? { ...peer, ...change } : peer);
-    trust.commit({ guests: trust.state.guests.map(apply), hosts: trust.state.hosts.map(apply) });
+    return { guests: trust.state.guests.map(apply), hosts: trust.state.hosts.map(apply) };
+  }
+
+  #withAccess(id: MachineId, change: Parsed<"PATCH /v1/access/:machine">["body"]): Partial<TrustState> {
+    const { trust } = this.fleet;
+    const guest = trust.fellow(id)?.role === "member" ? undefined : trust.guest(id);
+    if (!guest) return { access: { ...trust.state.access, [id]: { ...trust.state.access[id], ...change } } };
+    const { capabilities = guest.capabilities, blocked = guest.blocked } = change;
+    const changed = { ...guest, capabilities: [...new Set(capabilities)], blocked };
+    return { guests: trust.state.guests.map((other) => (other === guest ? changed : other)) };
+  }
+
+  #rosterWith(records: SignedRecord[]): Roster {
+    const { roster } = this.fleet.trust;
+    const merged = roster.merge(records);
+    if (merged === roster) throw new MeshError("cap_reached", "The fleet's roster is full.");
+    return merged;
+  }
+
+  /** A machine that lost a name to one of `removed` keeps the name that it has, and so does not inherit the other. */
+  #pinNames(removed: Named[]): SignedRecord[] {
+    const { trust } = this.fleet;
+    const freed = new Set(removed.map(({ name }) => foldName(name)));
+    return [...trust.roster.machines.values()]
+      .filter(({ wantedName }) => wantedName !== undefined && freed.has(foldName(wantedName)))
+      .map(({ id, name }) => trust.sign(id, { kind: "rename", name }));
   }
 
   #signRemoval(id: MachineId): SignedRecord {

@@ -1,26 +1,17 @@
 import type { MachineId } from "../../certs/identity.js";
-import { foldName, freeName } from "../../certs/roster.js";
-import { MeshError } from "../api/errors.js";
 import type { Guest, Machine } from "../api/routes/machines.js";
 import type { Profile } from "../api/routes/peer.js";
 import type { Network } from "../net/network.js";
 import { pathKind } from "../net/path.js";
 import type { AddressBook } from "../state/address-book.js";
-import type { Temporary } from "../state/trust-file.js";
 import { accessOf } from "./access.js";
 import type { Greeter } from "./greeting.js";
 import { lapsesAt } from "./grants.js";
-import { plainName } from "./names.js";
+import type { Named, Naming } from "./naming.js";
 import type { Peers } from "./peers.js";
 import type { Trust } from "./trust.js";
 
-export interface Named {
-  id: MachineId;
-  name: string;
-}
-
-/** Any shorter, and a mistyped name such as "db" could pick a machine by its id. */
-const MIN_ID_PREFIX = 4;
+export type { Named };
 
 /** Turns what a person types into a machine, and describes machines from what is already known. */
 export class Directory {
@@ -30,67 +21,15 @@ export class Directory {
     private readonly network: Network,
     private readonly greeter: Greeter,
     private readonly book: AddressBook,
+    private readonly naming: Naming,
   ) {}
 
-  /** The fleet always comes before a temporary peer, and a temporary peer's hostname counts for nothing. */
   resolve(typed: string): Named {
-    const wanted = foldName(typed.trim());
-    const self = { id: this.trust.id, name: this.trust.name };
-    if (wanted === "local") return self;
-    const fleet = [self, ...this.trust.fellows()];
-    const temporaries = this.#temporaries();
-    const isNamed = ({ name }: Named): boolean => foldName(name) === wanted;
-    const hasId = ({ id }: Named): boolean => wanted.length >= MIN_ID_PREFIX && id.startsWith(wanted);
-    const hasHostname = ({ id }: Named): boolean => {
-      const hostname = foldName(this.#profileOf(id)?.hostname ?? "");
-      return hostname !== "" && (hostname === wanted || hostname.split(".")[0] === wanted);
-    };
-    const tiers = [
-      [...fleet, ...temporaries].filter(({ id }) => id === wanted),
-      fleet.filter(isNamed),
-      // Hostnames and ids are their machines' own choice, so none wins over another: two that fit are a clash.
-      [
-        ...fleet.filter((machine) => hasId(machine) || hasHostname(machine)),
-        ...temporaries.filter((peer) => hasId(peer) || isNamed(peer)),
-      ],
-    ];
-    const [found, ...others] = tiers.find((tier) => tier.length > 0) ?? [];
-    if (found && others.length === 0) return { id: found.id, name: found.name };
-    if (found) {
-      const choices = [found, ...others].map(({ id, name }) => `${name} (${id.slice(0, 12)})`).join(", ");
-      throw new MeshError("machine_ambiguous", `"${typed}" fits more than one machine: ${choices}.`);
-    }
-    if (!this.trust.self) throw this.trust.removedError();
-    const names = [...fleet, ...temporaries.filter(({ id }) => this.trust.isKnown(id))].map(({ name }) => name);
-    const past = this.#fleetNames(this.trust.id).has(wanted) ? " One was, and has been removed or renamed." : "";
-    throw new MeshError(
-      "machine_unknown",
-      `No machine is known as "${typed}".${past} Known here: ${names.join(", ")}.`,
-      {
-        suggestion: typed.includes("@")
-          ? "Leave out the user: work runs as whoever runs mesh there. For root, see mesh exec --elevated."
-          : "Check the name with mesh ls, or add the machine with mesh invite.",
-      },
-    );
-  }
-
-  /** A name for a temporary peer that no machine of the fleet has or had, as its name, hostname or id. */
-  temporaryName(id: MachineId, claimed: string): string {
-    const taken = this.#fleetNames(id);
-    for (const key of this.trust.roster.machines.keys()) {
-      const hostname = foldName(this.#profileOf(key)?.hostname ?? "");
-      taken.add(hostname).add(hostname.split(".", 1).join());
-    }
-    for (const other of this.#temporaries()) if (other.id !== id) taken.add(foldName(other.name));
-    const name = plainName(claimed);
-    const looksLikeId = [...this.trust.roster.machines.keys()].some((key) => key.startsWith(foldName(name)));
-    const isClash = taken.has(foldName(name)) || (looksLikeId && name.length >= MIN_ID_PREFIX);
-    // The mark goes first, so that completing a member's name never offers this one.
-    return freeName(isClash ? `temp-${name}` : name, taken);
+    return this.naming.resolve(typed);
   }
 
   machines(): Machine[] {
-    const others = [...this.trust.fellows(), ...this.#temporaries().filter(({ id }) => this.trust.host(id))];
+    const others = [...this.trust.fellows(), ...this.naming.temporaries().filter(({ id }) => this.trust.host(id))];
     others.sort((a, b) => a.name.localeCompare(b.name));
     return [{ id: this.trust.id, name: this.trust.name }, ...others].map((machine) => this.describe(machine));
   }
@@ -134,7 +73,7 @@ export class Directory {
       .filter((guest) => !guest.ended)
       .map((guest) => ({
         id: guest.id,
-        name: this.trust.fellow(guest.id)?.name ?? this.#shownName(guest),
+        name: this.trust.fellow(guest.id)?.name ?? this.naming.shownName(guest),
         status: this.peers.get(guest.id)?.session ? "online" : "offline",
         blocked: guest.blocked,
         allowedHere: guest.capabilities,
@@ -168,25 +107,5 @@ export class Directory {
 
   #profileOf(id: MachineId): Profile | undefined {
     return id === this.trust.id ? this.greeter.profile() : this.book.get(id).profile;
-  }
-
-  /** With those whose trust has ended, so that using one gets the right error. */
-  #temporaries(): Named[] {
-    const { hosts, guests } = this.trust.state;
-    const outsiders = [...guests, ...hosts].filter(({ id }) => !this.trust.fellow(id));
-    return [...new Map(outsiders.map((peer) => [peer.id, { id: peer.id, name: this.#shownName(peer) }])).values()];
-  }
-
-  /** A machine of the fleet takes its name from a temporary peer, and the name never falls back. */
-  #shownName({ id, name }: Temporary): string {
-    const isTaken = this.#fleetNames(id).has(foldName(name));
-    return isTaken ? `temp-${name}-${id.slice(0, 6)}` : name;
-  }
-
-  /** Every name that a machine of the fleet has or had, folded. */
-  #fleetNames(except: MachineId): Set<string> {
-    const { records, machines } = this.trust.roster;
-    const claims = records.flatMap((record) => ("name" in record && record.subject !== except ? record.name : []));
-    return new Set([...claims, ...[...machines.values()].map(({ name }) => name)].map(foldName));
   }
 }

@@ -15,6 +15,7 @@ import { Grants } from "./grants.js";
 import { Greeter } from "./greeting.js";
 import { Issuer } from "./issuer.js";
 import { Locator } from "./locator.js";
+import { Naming } from "./naming.js";
 import { Peers } from "./peers.js";
 import { PublicAddress } from "./public-address.js";
 import { Reachability } from "./reachability.js";
@@ -35,6 +36,7 @@ export class Fleet {
   readonly sync: RosterSync;
   readonly locator: Locator;
   readonly grants: Grants;
+  readonly naming: Naming;
   readonly directory: Directory;
   readonly issuer: Issuer;
   readonly redeemer: Redeemer;
@@ -44,7 +46,7 @@ export class Fleet {
   readonly relayHost: RelayHost;
 
   constructor(
-    home: string,
+    readonly home: string,
     readonly settings: Settings,
     readonly trust: Trust,
     readonly audit: Audit,
@@ -63,8 +65,9 @@ export class Fleet {
     this.peers = new Peers(trust, this.network, this.greeter, book, log, settings.relay);
     this.sync = new RosterSync(trust, this.peers, jobsOf, log);
     this.locator = new Locator(trust, this.peers, book);
-    this.grants = new Grants(trust, audit, log, jobsOf);
-    this.directory = new Directory(trust, this.peers, this.network, this.greeter, book);
+    this.grants = new Grants(trust, audit, jobsOf);
+    this.naming = new Naming(trust, book, () => this.greeter.profile().hostname);
+    this.directory = new Directory(trust, this.peers, this.network, this.greeter, book, this.naming);
     this.issuer = new Issuer(this);
     this.redeemer = new Redeemer(this);
     this.admin = new Admin(this);
@@ -121,7 +124,7 @@ export class Fleet {
 
   warnings(): string[] {
     const { directory, book, audit, relayHost, trust } = this;
-    const unsaved = trust.unsaved && `Changes to the fleet are in force, but not stored. ${trust.unsaved.message}`;
+    const unsaved = trust.unsaved && `Changes of trust are in force, but not stored. ${trust.unsaved.message}`;
     return [...directory.warnings(), unsaved, book.warning, audit.warning, relayHost.warning].filter(
       (text) => text !== undefined,
     );

@@ -1,8 +1,7 @@
 import type { MachineId } from "../../certs/identity.js";
-import { messageOf, type MeshError } from "../api/errors.js";
+import type { MeshError } from "../api/errors.js";
 import { GRANT_MAX_SEC } from "../api/routes/pairing.js";
 import type { Audit } from "../state/audit.js";
-import type { Log } from "../state/log.js";
 import type { GuestGrant, Temporary } from "../state/trust-file.js";
 import type { JobsOf } from "./sync.js";
 import type { Trust } from "./trust.js";
@@ -30,7 +29,6 @@ export class Grants {
   constructor(
     private readonly trust: Trust,
     private readonly audit: Audit,
-    private readonly log: Log,
     private readonly jobsOf: JobsOf,
   ) {
     this.#timer = setInterval(() => this.sweep(), CHECK_MS);
@@ -65,13 +63,13 @@ export class Grants {
       const isOver = now >= Math.min(idleUntil, guest.since + guest.maxMs) || now < guest.lastUsedAt - CLOCK_SLACK_MS;
       return !guest.ended && isOver;
     });
-    for (const guest of lapsed) this.audit.record(guest, "lapse", "ok", { jobsLeftRunning: this.jobsOf([guest.id]) });
     // A host that is out of reach cannot tell us, and no grant can be this old.
     const stale = hosts.filter((host) => !host.ended && now - host.since > GRANT_MAX_SEC * 1000 + CLOCK_SLACK_MS);
     for (const peer of [...lapsed, ...stale]) peer.ended = "lapsed";
     for (const id of this.#inUse.keys()) this.#touch(id);
     const isUseDue = this.#hasUnsavedUse && Math.abs(now - this.#savedAt) > SAVE_USE_MS;
     if (lapsed.length > 0 || stale.length > 0 || isUseDue) this.#save();
+    for (const guest of lapsed) this.audit.record(guest, "lapse", "ok", { jobsLeftRunning: this.jobsOf([guest.id]) });
   }
 
   /** A machine that we drove by its code has turned us away. */
@@ -89,17 +87,11 @@ export class Grants {
     this.#hasUnsavedUse = true;
   }
 
-  /** The state is changed in memory first, because trust must end on time even when the disk is full. */
   #save(): void {
     const isRecent = (peer: Temporary): boolean => !peer.ended || Date.now() - peer.since < REMEMBER_MS;
     const { guests, hosts } = this.trust.state;
     this.#savedAt = Date.now();
     this.#hasUnsavedUse = false;
-    try {
-      this.trust.commit({ guests: guests.filter(isRecent), hosts: hosts.filter(isRecent) });
-    } catch (error) {
-      this.log.error(messageOf(error));
-      this.trust.emit("changed", this.trust.roster);
-    }
+    this.trust.impose({ guests: guests.filter(isRecent), hosts: hosts.filter(isRecent) });
   }
 }

@@ -41,7 +41,7 @@ export class Greeter {
       checkProtocol(reply.hello.protocol, this.trust.nameOf(link.peer), this.trust.name);
       return reply.hello;
     }
-    if (this.trust.fellow(link.peer)) this.trust.accept(reply.records);
+    if (this.trust.fellow(link.peer)) this.trust.accept(link.peer, reply.records);
     throw MeshError.fromDetail(reply.refusal);
   }
 
@@ -51,7 +51,7 @@ export class Greeter {
     else checkProtocol(hello.protocol, "the calling machine", "the called machine");
     // A key that is not in the roster may show its own admission, and nothing else: certainly no removal.
     const claimed = trust.fellow(peer) ? trust.roster : trust.roster.merge(onlyAdmissions(hello.admission));
-    if (trust.self && claimed.machines.has(peer)) trust.accept(claimed.admissionOf(peer));
+    if (trust.self && claimed.machines.has(peer)) trust.accept(peer, claimed.admissionOf(peer));
     if (trust.isKnown(peer)) return { hello: this.#helloFor(peer) };
 
     if (!claimed.formerName(peer)) return { refusal: unknownKey(trust, peer).toJSON(), records: [] };

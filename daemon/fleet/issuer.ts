@@ -5,7 +5,7 @@
 import { randomBytes } from "node:crypto";
 import { decodeCode, encodeCode, hashSecret, SECRET_BYTES, type CodeKind } from "../../certs/codes.js";
 import type { MachineId } from "../../certs/identity.js";
-import { foldName, freeName } from "../../certs/roster.js";
+import { isSuccessor } from "../../certs/succession.js";
 import { DEFAULT_CAPABILITIES } from "../api/capabilities.js";
 import type { Parsed, Reply } from "../api/contract.js";
 import { MeshError } from "../api/errors.js";
@@ -59,21 +59,23 @@ export class Issuer {
       });
     }
     const targets = chosen ? [chosen] : trust.state.codes.filter((code) => statusOf(code) === "unused");
-    trust.commit({
+    trust.impose({
       codes: trust.state.codes.map((code) => (targets.includes(code) ? { ...code, cancelled: true } : code)),
     });
     for (const code of targets) audit.record(trust, "code.cancel", "ok", { code: idOf(code) });
+    trust.requireStored();
     return targets.map((code) => summarise({ ...code, cancelled: true }));
   }
 
   admit(caller: MachineId, redemption: Redemption): Reply<"POST /peer/join"> {
-    const { trust, audit, sync, locator } = this.fleet;
+    const { trust, audit, sync, locator, naming } = this.fleet;
     const code = this.#check(caller, redemption, "invite");
     if (!code.usedBy && code.grants.kind === "invite") {
       if (trust.self?.role !== "member")
         throw new MeshError("code_cancelled", "That invite's issuer is no longer a member.");
-      const others = [...trust.roster.machines.values()].filter(({ id }) => id !== caller);
-      const name = freeName(parseName(redemption.name), new Set(others.map((machine) => foldName(machine.name))));
+      const { formerKey } = redemption;
+      const formerId = formerKey && isSuccessor(caller, formerKey) ? formerKey.id : undefined;
+      const name = naming.forNewcomer(caller, parseName(redemption.name), code.grants.role, formerId);
       const admission = trust.sign(caller, { kind: "admit", name, role: code.grants.role });
       const roster = trust.roster.merge([admission]);
       if (!roster.machines.has(caller)) throw new MeshError("cap_reached", "The fleet's roster is full.");
@@ -88,13 +90,13 @@ export class Issuer {
   }
 
   grant(caller: MachineId, redemption: Redemption): Reply<"POST /peer/trust"> {
-    const { trust, audit, directory, grants } = this.fleet;
+    const { trust, audit, naming, grants } = this.fleet;
     grants.sweep();
     const code = this.#check(caller, redemption, "connection");
     if (!code.usedBy && code.grants.kind === "connection") {
       const { capabilities, idleMs, maxMs } = code.grants;
       const earlier = trust.state.guests.find(({ id }) => id === caller);
-      const name = trust.fellow(caller)?.name ?? earlier?.name ?? directory.temporaryName(caller, redemption.name);
+      const name = trust.fellow(caller)?.name ?? earlier?.name ?? naming.forTemporary(caller, redemption.name);
       const now = Date.now();
       const guest = { id: caller, name, capabilities, idleMs, maxMs, since: now, lastUsedAt: now, blocked: false };
       const guests = [...trust.state.guests.filter((other) => other !== earlier), guest];

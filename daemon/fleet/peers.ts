@@ -208,6 +208,9 @@ export class Peers extends EventEmitter<PeersEvents> {
       const waitMs = this.book.get(id).lastSeenAt ? 0 : newcomerWaitMs(this.#peers.size);
       setTimeout(() => peer.session ?? peer.dial(), waitMs);
     }
-    this.book.keepOnly((id) => this.trust.isKnown(id));
+    this.book.keepOnly(
+      (id) => this.trust.isKnown(id),
+      (id) => this.trust.roster.formerName(id) !== undefined,
+    );
   }
 }

@@ -72,7 +72,7 @@ export class Redeemer {
   }
 
   async trust(pasted: string): Promise<Reply<"POST /v1/trust">> {
-    const { trust, directory, audit } = this.fleet;
+    const { trust, directory, naming, audit } = this.fleet;
     const code = this.#read(pasted, "connection");
     const id = code.issuer;
     if (trust.fellow(id) && trust.self?.role === "member") {
@@ -87,7 +87,7 @@ export class Redeemer {
     }
     const reply = await this.#redeem(code, "POST /peer/trust", ({ name: claimed }) => {
       const earlier = trust.state.hosts.find((host) => host.id === id);
-      const host = { id, name: earlier?.name ?? directory.temporaryName(id, claimed), since: Date.now() };
+      const host = { id, name: earlier?.name ?? naming.forTemporary(id, claimed), since: Date.now() };
       trust.commit({ hosts: [...trust.state.hosts.filter((other) => other !== earlier), host] });
     });
     await this.fleet.peers.get(id)?.reach(MEETING_MS);
@@ -122,7 +122,8 @@ export class Redeemer {
   ): Promise<Reply<K>> {
     const { trust, peers, book } = this.fleet;
     await this.fleet.settled();
-    const body = { protocol: PROTOCOL, secret: code.secret.toString("hex"), name: trust.name };
+    const formerKey = code.kind === "invite" ? trust.state.formerKey : undefined;
+    const body = { protocol: PROTOCOL, secret: code.secret.toString("hex"), name: trust.name, formerKey };
     for (let attempt = 1; ; attempt++) {
       const link = await this.#dial(code, attempt > 1);
       try {

@@ -20,6 +20,7 @@ const ECHO_DELAY_MS = 150;
 /** Each that had missed the change pulls it and echoes in turn, so a few are enough. */
 const ECHO_PEERS = 4;
 
+/** Never throws, since it is called while access is being ended. */
 export type JobsOf = (owners: readonly MachineId[]) => Omit<LeftJob, "machine">[];
 
 export interface Delivery {
@@ -66,7 +67,7 @@ export class RosterSync {
 
   answer(caller: MachineId, { records, have }: Parsed<"POST /peer/sync">["body"]): Reply<"POST /peer/sync"> {
     const present = [...this.trust.roster.machines.keys()];
-    this.trust.accept(records);
+    this.trust.accept(caller, records);
     // Their author counts an answer as stored.
     if (records.length > 0 && this.trust.unsaved) throw this.trust.unsaved;
     const gone = present.filter((id) => !this.trust.roster.machines.has(id));
@@ -88,7 +89,7 @@ export class RosterSync {
       const body = { records: [], have: this.trust.roster.records.map((record) => record.id) };
       const { records } = await callOn(await link.open(), "POST /peer/sync", { body }, PULL_DEADLINE_MS);
       // It may have been removed while we waited.
-      if (this.trust.fellow(link.peer)) this.trust.accept(records);
+      if (this.trust.fellow(link.peer)) this.trust.accept(link.peer, records);
       this.#pulled.set(session, digest);
     } catch (error) {
       this.log.warn({ peer: this.trust.nameOf(link.peer) }, `roster sync failed: ${messageOf(error)}`);

@@ -1,8 +1,10 @@
 import { EventEmitter } from "node:events";
 import { Identity, type MachineId } from "../../certs/identity.js";
-import { foundFleet, signRecord, type SignedRecord, type Statement } from "../../certs/records.js";
+import { foundFleet, isIntact, recordId, signRecord, type SignedRecord, type Statement } from "../../certs/records.js";
 import { Roster, type RosterEntry } from "../../certs/roster.js";
+import { proveSuccession } from "../../certs/succession.js";
 import { MeshError } from "../api/errors.js";
+import type { Log } from "../state/log.js";
 import { damaged } from "../state/read.js";
 import { TrustFile, type GuestGrant, type Temporary, type TrustState } from "../state/trust-file.js";
 
@@ -17,12 +19,13 @@ interface TrustEvents {
 
 /** This machine's key, and everything that it believes about other keys. */
 export class Trust extends EventEmitter<TrustEvents> {
-  /** Why records that are in force are not yet on disk, if some are not. */
+  /** Why changes that are in force are not yet on disk, if some are not. */
   unsaved: MeshError | undefined;
   #saveTimer: NodeJS.Timeout | undefined;
 
   private constructor(
     private readonly file: TrustFile,
+    private readonly log: Log,
     public identity: Identity,
     public roster: Roster,
     public state: TrustState,
@@ -31,14 +34,17 @@ export class Trust extends EventEmitter<TrustEvents> {
     this.setMaxListeners(20);
   }
 
-  static open(home: string, firstName: string): Trust {
+  static open(home: string, firstName: string, log: Log): Trust {
     const file = new TrustFile(home);
     const { identity, state } = file.load() ?? createIdentity(file, firstName);
     const roster = Roster.of(state.fleet, state.records);
-    if (roster.records.length !== state.records.length || !roster.formerName(identity.id)) {
+    // A release stores kinds that it does not know unchecked, so a later one may find such a record invalid.
+    const invalid = state.records.filter((signed) => !roster.has(recordId(signed)));
+    if (!invalid.every(isIntact) || !roster.formerName(identity.id)) {
       throw damaged(file.path, "a roster record is missing or does not match its signature");
     }
-    return new Trust(file, identity, roster, state);
+    if (invalid.length > 0) log.warn({ records: invalid.map(recordId) }, "invalid roster records are ignored");
+    return new Trust(file, log, identity, roster, state);
   }
 
   get id(): MachineId {
@@ -103,19 +109,29 @@ export class Trust extends EventEmitter<TrustEvents> {
     return signRecord(this.identity, { fleet, subject, seq: this.roster.nextSeq(), ...statement }).signed;
   }
 
-  /**
-   * The caller has checked that their source may give us records. They hold even when they cannot be stored, or a full
-   * disk would keep this machine open to a key that the fleet has removed.
-   */
-  accept(records: readonly SignedRecord[]): void {
-    const roster = this.roster.merge(records);
-    if (roster === this.roster) return;
-    const state = this.#stateWith({}, roster);
-    this.#trySaving(state);
-    this.#believe(state, roster);
+  /** Takes the records that `source` may give. They hold even when they cannot be stored. */
+  accept(source: MachineId, records: readonly SignedRecord[]): void {
+    const roster = this.roster.mergeFrom(source, records);
+    if (roster !== this.roster) this.impose({}, roster);
   }
 
-  /** Writes first: a change of this machine's own that is not on disk is not believed, and not acknowledged. */
+  /**
+   * For a change that ends access. It holds at once and is stored as soon as that is possible, so that a peer cannot
+   * keep its access by filling the disk. Never throws; see `requireStored`.
+   */
+  impose(change: Partial<TrustState>, roster = this.roster): void {
+    this.#believe(this.#stateWith(change, roster), roster);
+    this.#trySaving();
+  }
+
+  requireStored(): void {
+    if (!this.unsaved) return;
+    throw new MeshError("persist_failed", `The change is in force, but not stored. ${this.unsaved.message}`, {
+      suggestion: "Mend that before the daemon stops, or a restart undoes the change. Storing is retried every second.",
+    });
+  }
+
+  /** Writes first: a grant that is not on disk is not believed, and not acknowledged. */
   commit(change: Partial<TrustState>, roster = this.roster): void {
     const state = this.#stateWith(change, roster);
     this.file.save(state);
@@ -123,14 +139,14 @@ export class Trust extends EventEmitter<TrustEvents> {
     this.#believe(state, roster);
   }
 
-  #trySaving(state: TrustState): void {
+  #trySaving(): void {
     clearTimeout(this.#saveTimer);
     try {
-      this.file.save(state);
+      this.file.save(this.state);
       this.unsaved = undefined;
     } catch (error) {
       this.unsaved = MeshError.from(error);
-      this.#saveTimer = setTimeout(() => this.#trySaving(this.state), SAVE_RETRY_MS).unref();
+      this.#saveTimer = setTimeout(() => this.#trySaving(), SAVE_RETRY_MS).unref();
     }
   }
 
@@ -153,25 +169,32 @@ export class Trust extends EventEmitter<TrustEvents> {
     const before = this.roster;
     this.state = state;
     this.roster = roster;
-    this.emit("changed", before);
+    // Listeners cut streams and close terminals, so one that fails must not stop the others.
+    for (const listener of this.listeners("changed")) {
+      try {
+        listener(before);
+      } catch (error) {
+        this.log.error({ stack: error instanceof Error ? error.stack : String(error) }, "unexpected failure");
+      }
+    }
   }
 
   /** A new key and a fleet of one. All trust in the old key's name ends. */
   renew(): void {
-    const before = this.roster;
-    const { identity, state } = createIdentity(this.file, this.self?.wantedName ?? this.name);
+    const { identity, state } = createIdentity(this.file, this.self?.wantedName ?? this.name, this.identity);
     this.identity = identity;
-    this.state = state;
-    this.roster = Roster.of(state.fleet, state.records);
-    this.emit("changed", before);
+    this.unsaved = undefined;
+    this.#believe(state, Roster.of(state.fleet, state.records));
     this.emit("renewed");
   }
 }
 
-function createIdentity(file: TrustFile, name: string): { identity: Identity; state: TrustState } {
+function createIdentity(file: TrustFile, name: string, former?: Identity): { identity: Identity; state: TrustState } {
   const identity = Identity.generate();
   const records = [foundFleet(identity, name).signed];
-  const state = { self: identity.id, fleet: identity.id, records, codes: [], guests: [], hosts: [], access: {} };
+  const formerKey = former && proveSuccession(former, identity.id);
+  const empty = { codes: [], guests: [], hosts: [], access: {} };
+  const state = { self: identity.id, formerKey, fleet: identity.id, records, ...empty };
   file.saveWithNewKey(identity, state);
   return { identity, state };
 }

@@ -4,13 +4,13 @@ import type { FastifyInstance, FastifyRequest } from "fastify";
 import type { MachineId } from "../../certs/identity.js";
 import type { MachineKey, PeerKey } from "../api/contract.js";
 import { MeshError } from "../api/errors.js";
-import { RateLimit } from "../async.js";
 import type { Fleet } from "../fleet/fleet.js";
 import type { Link } from "../net/link.js";
 import { MeshStream } from "../net/stream.js";
 import { wirePair } from "../net/wire.js";
-import type { Detail } from "../state/audit.js";
+import { requireLock } from "../state/lock.js";
 import { createApp, route, type Handler } from "./app.js";
+import { RequestAudit } from "./request-audit.js";
 import { Visit } from "./visit.js";
 
 /** For a request's head and its JSON body. Node applies its own deadlines only to sockets that it listens for. */
@@ -18,17 +18,14 @@ const REQUEST_MS = 20_000;
 const BODY_LIMIT = 2 * 1024 * 1024;
 /** Requests in progress, for one peer, on routes that take no capability. */
 const MAX_UNPRIVILEGED = 32;
-/** So that a caller with no capability cannot push the rest of the trail out. */
-const REFUSALS_AUDITED = { burst: 60, periodMs: 60_000 };
-/** Housekeeping between daemons, which is worth an entry only when it is refused. */
-const ROUTINE = new Set(["connect", "sync", "locate", "join", "trust", "status"]);
 
 export class Gate {
   readonly app: FastifyInstance;
   readonly #visits = new Map<Duplex, Visit>();
-  readonly #refusalLimits = new Map<string, { limit: RateLimit; unrecorded: number }>();
+  readonly #audit: RequestAudit;
 
   constructor(private readonly fleet: Fleet) {
+    this.#audit = new RequestAudit(fleet.trust, fleet.audit);
     const app = (this.app = createApp(fleet.log, BODY_LIMIT));
     app.addHook("onRoute", ({ method, url, config }) => {
       if (!config?.spec?.needs) throw new Error(`the machine route ${String(method)} ${url} declares no capability`);
@@ -84,7 +81,7 @@ export class Gate {
   #serve(stream: MeshStream, id: MachineId, link: Link | undefined): void {
     // Only a copy of this machine's state folder can call with its key.
     if (link && id === this.fleet.trust.id) return void stream.destroy();
-    const visit = new Visit(id, link, stream, this.fleet.trust, (...entry) => this.#record(...entry));
+    const visit = new Visit(id, link, stream, this.fleet.trust, (...entry) => this.#audit.record(...entry));
     this.#visits.set(stream, visit);
     const deadline = setTimeout(() => visit.isBeingServed || stream.destroy(), REQUEST_MS);
     stream.once("close", () => {
@@ -110,6 +107,7 @@ export class Gate {
     visit.action = action;
     grants.sweep();
     visit.require(needs);
+    requireLock(this.fleet.home);
     // A terminal would gain half a millisecond a key, and would pause for a second whenever its lane died.
     visit.stream.mayUseLane = visit.isWork && needs !== "terminal";
     if (visit.isWork && trust.guest(visit.id)) request.raw.socket.once("close", grants.use(visit.id));
@@ -119,21 +117,5 @@ export class Gate {
     );
     if (unprivileged.length > MAX_UNPRIVILEGED)
       throw new MeshError("rate_limited", "Too many requests are in progress at once.");
-  }
-
-  #record(visit: Visit, outcome: string, detail: Detail, request: string | undefined): void {
-    const { trust, audit } = this.fleet;
-    if (outcome !== "refused" && (visit.action === "request" || ROUTINE.has(visit.action))) return;
-    if (outcome === "refused" || !visit.isWork) {
-      // Keys cost nothing to make, so strangers share one allowance.
-      const key = trust.isKnown(visit.id) ? visit.id : "strangers";
-      const { burst, periodMs } = REFUSALS_AUDITED;
-      const allowance = this.#refusalLimits.get(key) ?? { limit: new RateLimit(burst, periodMs), unrecorded: 0 };
-      this.#refusalLimits.set(key, allowance);
-      if (!allowance.limit.take()) return void allowance.unrecorded++;
-      if (allowance.unrecorded > 0) detail = { ...detail, earlierNotRecorded: allowance.unrecorded };
-      allowance.unrecorded = 0;
-    }
-    audit.record(visit, visit.action, outcome, detail, request);
   }
 }

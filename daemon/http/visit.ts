@@ -10,6 +10,7 @@ import type { Link } from "../net/link.js";
 import type { MeshStream } from "../net/stream.js";
 import { LOCAL_OWNER, type Caller } from "../services/caller.js";
 import type { Detail } from "../state/audit.js";
+import { attempt } from "../state/notes.js";
 
 /** Lets a handler tell its caller why it is being cut off, before the stream goes. */
 const LAST_WORDS_MS = 200;
@@ -24,6 +25,7 @@ export class Visit implements Caller {
   isResting = false;
   response: ServerResponse | undefined;
   readonly needs: Need[] = [];
+  readonly startedAt = performance.now();
   readonly #controller = new AbortController();
   #detail: Detail = {};
   #requestId: string | undefined;
@@ -117,9 +119,10 @@ export class Visit implements Caller {
 
   cut(reason: MeshError): void {
     if (this.signal.aborted) return;
-    this.conclude("cancelled", { error: reason.code });
-    this.#controller.abort(reason);
     setTimeout(() => this.stream.destroy(), LAST_WORDS_MS);
+    // The entry comes before the abort, at which a handler would write a less exact one.
+    attempt(() => this.conclude("cancelled", { error: reason.code }));
+    this.#controller.abort(reason);
   }
 
   onClosed(): void {

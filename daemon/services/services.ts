@@ -1,5 +1,6 @@
 import type { Capability } from "../api/capabilities.js";
-import { messageOf } from "../api/errors.js";
+import { errnoOf, messageOf } from "../api/errors.js";
+import { hasLostLock } from "../state/lock.js";
 import type { Log } from "../state/log.js";
 import { Agents } from "./agents/agents.js";
 import { Drafts } from "./files/drafts.js";
@@ -12,6 +13,7 @@ import { Terminals } from "./terminals/terminals.js";
 import { Partials } from "./transfer/partials.js";
 
 const TIDY_MS = 3_600_000;
+const ENFORCE_RETRY_MS = 1000;
 
 /** The work that this machine offers. */
 export class Services {
@@ -26,9 +28,10 @@ export class Services {
   readonly agents: Agents;
   /** The loopback API's port, which no forward may reach. Set once it is listening. */
   apiPort = 0;
+  #enforceTimer: NodeJS.Timeout | undefined;
 
   constructor(
-    home: string,
+    private readonly home: string,
     private readonly log: Log,
     machineName: () => string,
   ) {
@@ -47,18 +50,48 @@ export class Services {
 
   /** Ends the lasting work of owners who have lost the right to it. Jobs go on, for a person to judge. */
   enforce(mayUse: (owner: string, capability: Capability) => boolean): void {
-    this.terminals.closeUnless((owner) => mayUse(owner, "terminal")).catch((error) => this.log.error(messageOf(error)));
+    void this.#closeTerminals((owner) => mayUse(owner, "terminal"));
     this.agents.closeUnless((owner) => mayUse(owner, "agents"));
   }
 
-  #tidy(): void {
-    this.jobs.forgetOld().catch((error) => this.log.warn(`tidying jobs failed: ${messageOf(error)}`));
+  /** Never throws: access ends whether or not the jobs can be listed. */
+  jobsOf(owners: readonly string[]): ReturnType<Jobs["runningFor"]> {
     try {
-      this.terminals.forgetOld();
-      this.partials.forgetOld();
-      this.agents.forgetOld();
+      return this.jobs.runningFor(owners);
     } catch (error) {
-      this.log.warn(`tidying failed: ${messageOf(error)}`);
+      this.log.warn({ owners }, `the jobs that were left running could not be listed: ${messageOf(error)}`);
+      return [];
+    }
+  }
+
+  /** Goes on until a look finds none to close. Looking and closing both need descriptors, which a peer can use up. */
+  async #closeTerminals(mayKeep: (owner: string) => boolean, isRetry = false): Promise<void> {
+    let isDone = true;
+    try {
+      await this.terminals.closeUnless((owner) => {
+        isDone &&= mayKeep(owner);
+        return mayKeep(owner);
+      });
+    } catch (error) {
+      // A terminal whose folder is gone closes by itself.
+      if (errnoOf(error) === "ENOENT") return;
+      if (!isRetry) this.log.warn(`closing terminals failed, and will be retried: ${messageOf(error)}`);
+      isDone = false;
+    }
+    if (isDone) return;
+    clearTimeout(this.#enforceTimer);
+    this.#enforceTimer = setTimeout(() => void this.#closeTerminals(mayKeep, true), ENFORCE_RETRY_MS).unref();
+  }
+
+  #tidy(): void {
+    if (hasLostLock(this.home)) return;
+    this.jobs.forgetOld().catch((error) => this.log.warn(`tidying jobs failed: ${messageOf(error)}`));
+    for (const store of [this.terminals, this.partials, this.agents]) {
+      try {
+        store.forgetOld();
+      } catch (error) {
+        this.log.warn(`tidying failed: ${messageOf(error)}`);
+      }
     }
   }
 }

@@ -6,6 +6,7 @@ import { messageOf } from "../api/errors.js";
 import { Profile, Whereabouts } from "../api/routes/peer.js";
 import { MachineIdText } from "../api/routes/spec.js";
 import { System } from "../api/routes/system.js";
+import { requireLock } from "./lock.js";
 import type { Log } from "./log.js";
 import { readJson } from "./read.js";
 import { replaceJson } from "./replace.js";
@@ -15,24 +16,30 @@ const Entry = Whereabouts.extend({
   lastSeenAt: z.number().optional(),
   measured: z.object({ system: System, at: z.number() }).optional(),
 });
-const Book = z.object({ port: z.int().min(1).max(65535).optional(), peers: z.record(MachineIdText, Entry) });
+const Book = z.object({
+  port: z.int().min(1).max(65535).optional(),
+  peers: z.record(MachineIdText, Entry),
+  /** Outlasts a machine's removal, so that no worker can take over its hostname. */
+  pastHostnames: z.record(MachineIdText, z.array(z.string())).default({}),
+});
 
 export type BookEntry = z.infer<typeof Entry>;
 
 /** Sightings come with every heartbeat, and are worth a write only now and then. */
 const SIGHTING_SAVE_MS = 60_000;
 const CHANGE_SAVE_MS = 200;
+const MAX_PAST_HOSTNAMES = 8;
 
 /** `peers.json`: this machine's port, and where and when each peer was last seen. Hints only, never proof. */
 export class AddressBook {
   readonly warning: string | undefined;
   readonly #path: string;
-  readonly #book: z.infer<typeof Book> = { peers: {} };
+  readonly #book: z.infer<typeof Book> = { peers: {}, pastHostnames: {} };
   #timer: NodeJS.Timeout | undefined;
   #dueAt = Infinity;
 
   constructor(
-    home: string,
+    private readonly home: string,
     private readonly log: Log,
   ) {
     this.#path = join(home, "peers.json");
@@ -60,6 +67,7 @@ export class AddressBook {
   update(id: MachineId, change: Partial<BookEntry>): void {
     const before = this.get(id);
     const after = { ...before, ...change };
+    if (after.profile?.hostname !== before.profile?.hostname) this.#rememberHostname(id);
     after.addresses = [...new Set(after.addresses)].slice(0, MAX_ADDRESSES);
     this.#book.peers[id] = after;
     if (JSON.stringify(before) !== JSON.stringify(after)) this.#saveWithin(CHANGE_SAVE_MS);
@@ -70,18 +78,35 @@ export class AddressBook {
     this.#saveWithin(SIGHTING_SAVE_MS);
   }
 
-  keepOnly(isWanted: (id: MachineId) => boolean): void {
-    for (const id of Object.keys(this.#book.peers)) if (!isWanted(id)) delete this.#book.peers[id];
+  pastHostnames(id: MachineId): string[] {
+    return this.#book.pastHostnames[id] ?? [];
+  }
+
+  keepOnly(isWanted: (id: MachineId) => boolean, wasInFleet: (id: MachineId) => boolean): void {
+    const { peers, pastHostnames } = this.#book;
+    for (const id of Object.keys(peers).filter((key) => !isWanted(key))) {
+      this.#rememberHostname(id);
+      delete peers[id];
+      this.#saveWithin(CHANGE_SAVE_MS);
+    }
+    for (const id of Object.keys(pastHostnames)) if (!wasInFleet(id)) delete pastHostnames[id];
   }
 
   save(): void {
     clearTimeout(this.#timer);
     this.#dueAt = Infinity;
     try {
+      requireLock(this.home);
       replaceJson(this.#path, this.#book);
     } catch (error) {
       this.log.warn(messageOf(error));
     }
+  }
+
+  #rememberHostname(id: MachineId): void {
+    const hostname = this.get(id).profile?.hostname;
+    if (!hostname) return;
+    this.#book.pastHostnames[id] = [...new Set([...this.pastHostnames(id), hostname])].slice(-MAX_PAST_HOSTNAMES);
   }
 
   #saveWithin(ms: number): void {

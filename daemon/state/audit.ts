@@ -2,12 +2,16 @@ import { EventEmitter } from "node:events";
 import { open, type FileHandle } from "node:fs/promises";
 import { join } from "node:path";
 import { AuditEntry } from "../api/routes/audit.js";
+import { AuditQuota, QUOTAS, type PeerGroup } from "./audit-quota.js";
 import { subfolder } from "./folder.js";
 import { RotatingFile } from "./rotating-file.js";
 
 const FILE_BYTES = 8 * 1024 * 1024;
 const OLDER_FILES = 4;
 const MAX_TEXT = 4096;
+const MAX_OVERFLOW_TEXT = 256;
+/** How often the trail gets a count of what went to the overflow files, and for how many peers by name. */
+const COUNTS = { everyMs: 3_600_000, peers: 24 };
 
 export interface Actor {
   id: string;
@@ -16,52 +20,131 @@ export interface Actor {
 
 export type Detail = Record<string, unknown>;
 
-/** Who did what on this machine, one JSON object a line. */
+/**
+ * Who did what on this machine, one JSON object a line. What a peer does beyond its quota goes to an overflow file,
+ * where it can push out nothing of the trail itself.
+ */
 export class Audit extends EventEmitter<{ entry: [AuditEntry] }> {
   readonly #file: RotatingFile;
+  readonly #overflow: Record<PeerGroup, RotatingFile>;
+  readonly #quota = new AuditQuota();
+  /** Overflow entries that the trail has no count of yet, by peer and action. */
+  readonly #uncounted = new Map<string, { actor: Actor; actions: Record<string, number> }>();
 
-  constructor(home: string) {
+  constructor(
+    home: string,
+    private readonly self: Actor,
+  ) {
     super();
     this.setMaxListeners(0);
-    this.#file = new RotatingFile(join(subfolder(home, "logs"), "audit.jsonl"), FILE_BYTES, OLDER_FILES);
+    const fileOf = (file: string, bytes: number, olderFiles: number): RotatingFile =>
+      new RotatingFile(join(home, "logs", file), bytes, olderFiles, {
+        prepare: () => subfolder(home, "logs"),
+        lossNotice: () => {
+          const entry = makeEntry(self, "audit.lost", "failed", { file, reason: "deleted, moved or emptied" });
+          this.emit("entry", entry);
+          return lineOf(entry);
+        },
+      });
+    const overflowOf = (group: PeerGroup): RotatingFile =>
+      fileOf(`audit-overflow-${group}.jsonl`, QUOTAS[group].overflowFile, 1);
+    this.#file = fileOf("audit.jsonl", FILE_BYTES, OLDER_FILES);
+    this.#overflow = {
+      members: overflowOf("members"),
+      guests: overflowOf("guests"),
+      strangers: overflowOf("strangers"),
+    };
+    setInterval(() => this.recordCounts(), COUNTS.everyMs).unref();
   }
 
   get warning(): string | undefined {
-    return this.#file.failure && `The audit trail ${this.#file.path} is not being written: ${this.#file.failure}.`;
+    const file = this.#files().find(({ failure }) => failure);
+    return file && `The audit trail ${file.path} is not being written: ${file.failure}.`;
   }
 
+  /** For this machine's own requests and for changes of trust, which no quota limits. */
   record(actor: Actor, action: string, outcome: string, detail: Detail = {}, request?: string): void {
-    const cleaned = Object.entries(detail).map(([key, value]) => [
-      key,
-      typeof value === "string" ? clean(value) : value,
-    ]);
-    const entry = {
-      time: new Date().toISOString(),
-      machineId: actor.id,
-      machine: actor.name,
-      action,
-      outcome,
-      request,
-      detail: Object.fromEntries(cleaned) as Detail,
-    };
-    this.#file.write(`${JSON.stringify(entry)}\n`);
+    const entry = makeEntry(actor, action, outcome, detail, request);
+    this.#file.write(lineOf(entry));
     this.emit("entry", entry);
   }
 
-  /** Oldest first. Lines torn by a crash are passed over. */
+  recordPeer(group: PeerGroup, actor: Actor, action: string, outcome: string, detail: Detail, request?: string): void {
+    const entry = makeEntry(actor, action, outcome, detail, request);
+    const line = lineOf(entry);
+    if (this.#quota.take(group, actor.id, Buffer.byteLength(line))) this.#file.write(line);
+    else {
+      entry.detail = { ...mapTexts(entry.detail, (text) => shorten(text, MAX_OVERFLOW_TEXT)), overflow: true };
+      this.#overflow[group].write(lineOf(entry));
+      this.#count(group, actor, action);
+    }
+    this.emit("entry", entry);
+  }
+
+  /** Notes in the trail how much each peer has sent to the overflow files since the last call. */
+  recordCounts(): void {
+    for (const [key, { actor, actions }] of this.#uncounted)
+      this.record(actor, "audit.overflow", "ok", { group: key === actor.id ? undefined : key, ...actions });
+    this.#uncounted.clear();
+  }
+
+  /** Oldest first, the overflow included. */
   async *entries(): AsyncGenerator<AuditEntry> {
-    const opened = await Promise.all(this.#file.paths().map((path) => open(path).catch(() => undefined)));
-    const files = opened.filter((file): file is FileHandle => file !== undefined);
+    const sources = this.#files().map((file) => readEntries(file.paths()));
     try {
-      for (const file of files) {
-        for await (const line of file.readLines({ autoClose: false })) {
-          const entry = parseLine(line);
-          if (entry) yield entry;
-        }
+      const heads = await Promise.all(sources.map(async (source) => ({ source, entry: (await source.next()).value })));
+      for (;;) {
+        const oldest = heads.reduce((a, b) => (b.entry && (!a.entry || b.entry.time < a.entry.time) ? b : a));
+        if (!oldest.entry) return;
+        yield oldest.entry;
+        oldest.entry = (await oldest.source.next()).value;
       }
     } finally {
-      await Promise.all(files.map((file) => file.close()));
+      await Promise.all(sources.map((source) => source.return(undefined)));
     }
+  }
+
+  #files(): RotatingFile[] {
+    return [this.#file, ...Object.values(this.#overflow)];
+  }
+
+  #count(group: PeerGroup, { id, name }: Actor, action: string): void {
+    const isByName = group !== "strangers" && (this.#uncounted.has(id) || this.#uncounted.size < COUNTS.peers);
+    const key = isByName ? id : group;
+    const counts = this.#uncounted.get(key) ?? { actor: isByName ? { id, name } : this.self, actions: {} };
+    counts.actions[action] = (counts.actions[action] ?? 0) + 1;
+    this.#uncounted.set(key, counts);
+  }
+}
+
+function makeEntry(actor: Actor, action: string, outcome: string, detail: Detail, request?: string): AuditEntry {
+  const time = new Date().toISOString();
+  return { time, machineId: actor.id, machine: actor.name, action, outcome, request, detail: mapTexts(detail, clean) };
+}
+
+function mapTexts(detail: Detail, change: (text: string) => string): Detail {
+  return Object.fromEntries(
+    Object.entries(detail).map(([key, value]) => [key, typeof value === "string" ? change(value) : value]),
+  );
+}
+
+function lineOf(entry: AuditEntry): string {
+  return `${JSON.stringify(entry)}\n`;
+}
+
+/** Lines torn by a crash are passed over. */
+async function* readEntries(paths: string[]): AsyncGenerator<AuditEntry, undefined> {
+  const opened = await Promise.all(paths.map((path) => open(path).catch(() => undefined)));
+  const files = opened.filter((file): file is FileHandle => file !== undefined);
+  try {
+    for (const file of files) {
+      for await (const line of file.readLines({ autoClose: false })) {
+        const entry = parseLine(line);
+        if (entry) yield entry;
+      }
+    }
+  } finally {
+    await Promise.all(files.map((file) => file.close()));
   }
 }
 
@@ -89,8 +172,11 @@ const SECRETS = [
 ];
 
 function clean(text: string): string {
-  const half = MAX_TEXT / 2;
   const masked = SECRETS.reduce((result, pattern) => result.replace(pattern, "$1[hidden]"), text);
-  if (masked.length <= MAX_TEXT) return masked;
-  return `${masked.slice(0, half)}[… ${masked.length - MAX_TEXT} characters left out …]${masked.slice(-half)}`;
+  return shorten(masked, MAX_TEXT);
+}
+
+function shorten(text: string, most: number): string {
+  if (text.length <= most) return text;
+  return `${text.slice(0, most / 2)}[… ${text.length - most} characters left out …]${text.slice(-most / 2)}`;
 }

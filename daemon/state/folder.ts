@@ -2,6 +2,7 @@ import { chmodSync, mkdirSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import { MeshError, messageOf } from "../api/errors.js";
+import { requireLock } from "./lock.js";
 import { readJson } from "./read.js";
 import { replaceJson } from "./replace.js";
 import { keepReserve } from "./reserve.js";
@@ -45,6 +46,7 @@ function formatPath(home: string): string {
 }
 
 export function subfolder(home: string, name: string): string {
+  requireLock(home);
   const path = join(home, name);
   mkdirSync(path, { recursive: true, mode: 0o700 });
   return path;

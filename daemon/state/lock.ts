@@ -2,7 +2,19 @@
  * One daemon a folder. Locks are numbered files and only the highest counts. A stale one is never replaced in place:
  * its successor is created, which only one of several starting daemons can do.
  */
-import { existsSync, linkSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  fstatSync,
+  linkSync,
+  mkdirSync,
+  openSync,
+  statSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname, join } from "node:path";
 import { errnoOf, MeshError, messageOf } from "../api/errors.js";
 import { folderIdentity } from "../api/locate.js";
@@ -13,6 +25,9 @@ interface Holder {
   stamp: string;
   folder: string;
 }
+
+/** The locks that this process has taken, by state folder. */
+const held = new Map<string, { path: string; inode: bigint; folder: string }>();
 
 /** Held until the process ends. */
 export function acquireLock(home: string): Holder {
@@ -29,11 +44,32 @@ export function acquireLock(home: string): Holder {
       if (newestLock(folder) !== newest + 1) continue;
       for (const number of lockNumbers(folder))
         if (number <= newest) rmSync(join(folder, String(number)), { force: true });
+      const path = join(folder, String(newest + 1));
+      // The descriptor stays open, so that no later lock can be given the same inode.
+      held.set(home, { path, inode: fstatSync(openSync(path, "r"), { bigint: true }).ino, folder: self.folder });
       return self;
     }
   } finally {
     if (existsSync(draft)) rmSync(draft);
   }
+}
+
+/** Whether the folder that this process locked was deleted, moved or replaced. What is there now may be another's. */
+export function hasLostLock(home: string): boolean {
+  const lock = held.get(home);
+  if (!lock) return false;
+  try {
+    return statSync(lock.path, { bigint: true }).ino !== lock.inode || folderIdentity(home) !== lock.folder;
+  } catch (error) {
+    // Any other failure may pass, and this daemon may be the only way into its machine.
+    return errnoOf(error) === "ENOENT" || errnoOf(error) === "ENOTDIR";
+  }
+}
+
+/** Call before writing in the state folder. */
+export function requireLock(home: string): void {
+  if (hasLostLock(home))
+    throw new MeshError("daemon_stopping", "The mesh daemon is stopping: its state folder was deleted or moved.");
 }
 
 function writeDraft(draft: string, self: Holder): void {

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { pino, type Logger } from "pino";
+import { levels, pino, type Logger } from "pino";
 import { subfolder } from "./folder.js";
 import { RotatingFile } from "./rotating-file.js";
 
@@ -7,6 +7,10 @@ export type Log = Pick<Logger, "info" | "warn" | "error">;
 
 /** The daemon's own events. It is never given a request's headers, body or command, so it holds no secrets. */
 export function openLog(home: string): Log {
-  const file = new RotatingFile(join(subfolder(home, "logs"), "daemon.log"), 2 * 1024 * 1024, 2);
+  const msg = "the log was deleted, moved or emptied, and starts again here";
+  const file = new RotatingFile(join(home, "logs", "daemon.log"), 2 * 1024 * 1024, 2, {
+    prepare: () => subfolder(home, "logs"),
+    lossNotice: () => `${JSON.stringify({ level: levels.values.warn, time: new Date().toISOString(), msg })}\n`,
+  });
   return pino({ base: null, timestamp: pino.stdTimeFunctions.isoTime }, file);
 }

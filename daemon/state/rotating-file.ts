@@ -1,5 +1,13 @@
-import { closeSync, fstatSync, openSync, readSync, renameSync, writeSync } from "node:fs";
+import { closeSync, fstatSync, openSync, readSync, renameSync, statSync, writeSync } from "node:fs";
 import { errnoOf, messageOf } from "../api/errors.js";
+import { attempt } from "./notes.js";
+
+export interface Upkeep {
+  /** Runs before a file is made or moved. It makes the folder, or throws if that may not be done. */
+  prepare?: () => void;
+  /** The line that starts a new file, when the one in use was deleted or moved by someone else. */
+  lossNotice?: () => string;
+}
 
 /** A file of lines that is moved to `PATH.1`, `PATH.2`… as it fills. Writing never throws. */
 export class RotatingFile {
@@ -7,17 +15,22 @@ export class RotatingFile {
   failure: string | undefined;
   #fd: number | undefined;
   #size = 0;
+  #inode: bigint | undefined;
 
   constructor(
     readonly path: string,
     private readonly maxBytes: number,
     private readonly olderFiles: number,
+    private readonly upkeep: Upkeep = {},
   ) {}
 
   write(line: string): void {
     try {
+      const isLost = this.#isLost();
+      if (isLost) this.#close();
       this.#fd ??= this.#open();
-      const bytes = Buffer.from(line);
+      const notice = isLost ? this.upkeep.lossNotice?.() : undefined;
+      const bytes = Buffer.from((notice ?? "") + line);
       if (this.#size > 0 && this.#size + bytes.length > this.maxBytes) this.#fd = this.#rotate();
       for (let at = 0; at < bytes.length;) at += writeSync(this.#fd, bytes, at);
       this.#size += bytes.length;
@@ -33,9 +46,18 @@ export class RotatingFile {
     return Array.from({ length: this.olderFiles + 1 }, (_, age) => (age ? `${this.path}.${age}` : this.path)).reverse();
   }
 
+  #isLost(): boolean {
+    if (this.#inode === undefined) return false;
+    const found = statSync(this.path, { bigint: true, throwIfNoEntry: false });
+    return found?.ino !== this.#inode || found.size < this.#size;
+  }
+
   #open(): number {
+    this.upkeep.prepare?.();
     const fd = (this.#fd = openSync(this.path, "a+", 0o600));
-    this.#size = fstatSync(fd).size;
+    const { ino, size } = fstatSync(fd, { bigint: true });
+    this.#inode = ino;
+    this.#size = Number(size);
     // A line torn by a crash or a full disk must not swallow the next one.
     const last = Buffer.from("\n");
     if (this.#size > 0) readSync(fd, last, 0, 1, this.#size - 1);
@@ -44,7 +66,9 @@ export class RotatingFile {
   }
 
   #rotate(): number {
+    this.upkeep.prepare?.();
     this.#close();
+    this.#inode = undefined;
     this.paths().reduce((older, newer) => {
       try {
         renameSync(newer, older);
@@ -57,7 +81,8 @@ export class RotatingFile {
   }
 
   #close(): void {
-    if (this.#fd !== undefined) closeSync(this.#fd);
+    const fd = this.#fd;
     this.#fd = undefined;
+    if (fd !== undefined) attempt(() => closeSync(fd));
   }
 }

@@ -7,9 +7,11 @@ import { join } from "node:path";
 import { z } from "zod";
 import { Identity } from "../../certs/identity.js";
 import { SignedRecord } from "../../certs/records.js";
+import { FormerKey } from "../../certs/succession.js";
 import { MeshError } from "../api/errors.js";
 import { CapabilityList, MachineIdText } from "../api/routes/spec.js";
 import { shellQuote } from "../api/text.js";
+import { requireLock } from "./lock.js";
 import { damaged, readJson, readText } from "./read.js";
 import { replaceFile, replaceJson, syncFolder } from "./replace.js";
 
@@ -40,6 +42,7 @@ const GuestGrant = Temporary.extend(Terms.shape).extend({ lastUsedAt: z.number()
 
 const TrustState = z.object({
   self: MachineIdText,
+  formerKey: FormerKey.optional(),
   fleet: MachineIdText,
   records: z.array(SignedRecord),
   codes: z.array(IssuedCode),
@@ -90,11 +93,13 @@ export class TrustFile {
   }
 
   save(state: TrustState): void {
+    requireLock(this.home);
     replaceJson(this.path, state);
   }
 
   /** The write of trust.json is the moment at which the key changes. */
   saveWithNewKey(identity: Identity, state: TrustState): void {
+    requireLock(this.home);
     replaceFile(this.#nextKeyPath, identity.toPem());
     this.save(state);
     renameSync(this.#nextKeyPath, this.#keyPath);

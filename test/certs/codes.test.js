@@ -70,6 +70,12 @@ t.test("what chat and mail do to a code is forgiven", async (t) => {
     "full-width letters": text.replace(/[a-z]/g, (char) => String.fromCharCode(char.charCodeAt(0) + 0xfee0)),
     "look-alikes": text.replaceAll("0", "O").replaceAll("1", "l"),
     "the whole command": `mesh trust ${text}`,
+    "words that read like the prefix": `my mesh invite: ${text}`,
+    "a signature": `${text}\n\n-- \nZoë Müller\nSent from my phone`,
+    "a whole mail": `Hi,\n\n> mesh is up. The mesh1- code:\n> \`${wrap("\n> ")}\`\n> Then run mesh ls.\n\nBob`,
+    "a script without spaces": `招待コードは${text}です`,
+    "the code twice": `${text}\n\nOn Monday, Bob wrote:\n> ${wrap("\n> ")}`,
+    "a cut preview before it": `${text.slice(0, 30)}…\n${text}`,
   };
   for (const [name, spelling] of Object.entries(spellings)) t.strictSame(decodeCode(spelling), code, name);
 });
@@ -89,6 +95,10 @@ t.test("every wrong, missing, doubled or swapped character is caught", async (t)
   );
   t.throws(() => decodeCode("hello"), /does not start with mesh1-/);
   t.throws(() => decodeCode(text.replace("mesh1", "mesh2")), /newer mesh/);
+});
+
+t.test("a text with two codes is refused", async (t) => {
+  t.throws(() => decodeCode(`${text}\n${encodeCode({ ...code, kind: "invite" })}`), /more than one code/);
 });
 
 t.test("junk is refused clearly", async (t) => {

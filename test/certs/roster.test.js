@@ -71,6 +71,32 @@ t.test("proofs convince a machine that knows only the founder", async (t) => {
   for (const key of [b, c]) t.notOk(rosterOf(ab, bc).merge(after.expulsionOf(key.id)).machines.has(key.id));
 });
 
+t.test("what a removed key signs later is taken only from a member that it leaves in the fleet", async (t) => {
+  const [worker, puppet] = [keys[4], keys[5]];
+  const [ab, ac, ad] = [admit(a, b), admit(a, c), admit(a, d)];
+  const known = [ab, ac, ad, admit(a, worker, "worker")];
+  const roster = rosterOf(...known, remove(a, b));
+  const after = (source, ...records) => names(roster.mergeFrom(source.id, signedOf(records)));
+  for (const source of [worker, c]) {
+    t.equal(after(source, remove(b, a)), "m0 m2 m3 m4");
+    t.equal(after(source, admit(b, puppet), remove(puppet, a)), "m0 m2 m3 m4", "by way of a key that it admits");
+    t.equal(after(source, admit(b, worker), remove(worker, a)), "m0 m2 m3 m4", "or of a worker that it promotes");
+    t.equal(after(source, remove(b, a), remove(c, d)), "m0 m2 m4", "a member's removal beside it counts");
+  }
+  t.equal(after(worker, remove(b, d)), "m0 m2 m3 m4");
+  t.equal(after(c, remove(b, d)), "m0 m2 m4", "members that go on meeting must agree");
+  t.equal(after(c, remove(c, c)), "m0 m3 m4", "a member can leave");
+  t.equal(after(worker, signRecord(worker, workerLeaving(fleet, worker.id))), "m0 m2 m3", "and so can a worker");
+
+  const founderless = rosterOf(...known, remove(c, a, founding, ...known));
+  t.equal(founderless.mergeFrom(worker.id, [remove(a, a).signed]), founderless, "a removed founder cannot void itself");
+
+  const earlier = remove(b, d);
+  const keep = rosterOf(...known, earlier).standingRecordsBy(b.id);
+  const behind = rosterOf(...known, sign(a, b, { kind: "remove", keep }));
+  t.equal(names(behind.mergeFrom(worker.id, [earlier.signed])), "m0 m2 m4", "what its remover knew of counts");
+});
+
 t.test("a full roster still takes a removal", async (t) => {
   const junk = Array.from({ length: MAX_RECORDS }, (_, seq) => sign(b, b, { kind: "rename", name: "m1", seq }));
   const full = rosterOf(admit(a, b), ...junk);
@@ -143,14 +169,16 @@ function deliver(node, from, records) {
   if (!node.roster.machines.has(node.key.id)) return;
   const claimed = node.roster.merge(from.roster.admissionOf(from.key.id));
   if (claimed.machines.has(from.key.id))
-    node.roster = node.roster.merge(claimed.admissionOf(from.key.id)).merge(signedOf(records));
+    node.roster = node.roster
+      .mergeFrom(from.key.id, claimed.admissionOf(from.key.id))
+      .mergeFrom(from.key.id, signedOf(records));
   for (const { id } of keys) {
     if (node.removed.has(id) && node.roster.machines.has(id)) throw new Error("a removed key returned");
     if (node.roster.removedBy(id)) node.removed.add(id);
   }
 }
 
-t.test("honest machines that can still meet agree, whatever workers and removed machines sign", async (t) => {
+t.test("honest members that can still meet agree, whatever workers and removed machines sign", async (t) => {
   let [removals, comparisons] = [0, 0];
   const step = fc.record({ act, to: fc.array(index, { maxLength: 4 }), isPartial: fc.boolean() });
   const property = fc.property(fc.array(step, { minLength: 10, maxLength: 40 }), fc.gen(), (steps, gen) => {
@@ -189,7 +217,8 @@ t.test("honest machines that can still meet agree, whatever workers and removed 
     }
     removals += honest.filter(({ removed }) => removed.size > 0).length;
     const canMeet = ([x, y]) =>
-      x !== y && [x, y].every(({ roster }) => roster.machines.has(x.key.id) && roster.machines.has(y.key.id));
+      x !== y &&
+      [x, y].every(({ roster }) => [x, y].every(({ key }) => roster.machines.get(key.id)?.role === "member"));
     return pairs.filter(canMeet).every(([x, y]) => ++comparisons && view(x.roster) === view(y.roster));
   });
   t.doesNotThrow(() => fc.assert(property, { seed: 4, numRuns: 100 }));

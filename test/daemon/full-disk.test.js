@@ -1,5 +1,6 @@
 import { existsSync, readdirSync, readFileSync, rmdirSync, rmSync, writeFileSync } from "node:fs";
 import t from "tap";
+import { CAPABILITIES } from "../../dist/daemon/api/capabilities.js";
 import { smallDisk } from "../support/disk.js";
 import { Machine, startFleet } from "../support/machine.js";
 import { needsRoot } from "../support/needs.js";
@@ -39,9 +40,8 @@ t.test("a full disk under the state folder harms only what must be stored there"
       [atlas, "POST", "/v1/invites", {}],
       [atlas, "POST", "/v1/codes", {}],
       [atlas, "POST", "/v1/leave", {}],
-      [atlas, "PATCH", "/v1/access/laptop", { blocked: true }],
+      [atlas, "PATCH", "/v1/access/laptop", { capabilities: CAPABILITIES }],
       [atlas, "PATCH", "/v1/machines/local", { name: "other" }],
-      [atlas, "DELETE", "/v1/machines/laptop"],
     ]) {
       t.match(await machine.error(...request), { code: "persist_failed", message: /no space left/ }, request[1]);
     }
@@ -70,6 +70,17 @@ t.test("a full disk under the state folder harms only what must be stored there"
     );
     t.match(warnings.join(), /in force, but not stored/);
     t.notOk(isStored());
+    for (const [refusal, ...request] of [
+      ["capability_denied", "PATCH", "/v1/access/laptop", { capabilities: ["jobs"] }],
+      ["blocked", "PATCH", "/v1/access/laptop", { blocked: true }],
+      ["removed", "DELETE", "/v1/machines/laptop"],
+    ]) {
+      const error = await atlas.error(...request);
+      t.equal(error.code, "persist_failed");
+      t.match(error.message, /in force, but not stored.*no space left/);
+      const tryCommand = () => laptop.error("POST", `${api}/exec`, { command: "true" });
+      t.ok(await until(refusal, async () => (await tryCommand()).code === refusal), "so does the owner's own change");
+    }
     rmSync(`${disk.outside}/filler`);
     await until("the removal to be stored", isStored);
     t.notMatch((await atlas.call("GET", "/v1/daemon")).warnings.join(), /not stored/);

@@ -69,6 +69,9 @@ t.test("records are not taken from those who may not give them", async (t) => {
     refusal: { code: "removed" },
   });
   t.equal((await vps.call(atlas, "POST", "/peer/sync", { records: [admission(vps), eviction(vps)] })).status, 200);
+  const coup = sign(gone, atlas.id, { kind: "remove", keep: [] });
+  for (const carrier of [vps, rogues.narrow])
+    t.equal((await carrier.call(atlas, "POST", "/peer/sync", { records: [coup] })).status, 200);
   t.strictSame(await atlas.names(), ["atlas", "blocked", "laptop", "narrow", "vps"]);
 });
 

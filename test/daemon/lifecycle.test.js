@@ -15,7 +15,8 @@ import t from "tap";
 import { Identity } from "../../dist/certs/identity.js";
 import { RotatingFile } from "../../dist/daemon/state/rotating-file.js";
 import { Machine, scratch, startFleet } from "../support/machine.js";
-import { isAlive, until } from "../support/wait.js";
+import { identityOf, stateOf } from "../support/rogue.js";
+import { isAlive, until, untilGone } from "../support/wait.js";
 
 t.test("the identity lasts, the folder is private, and a stop is clean", async (t) => {
   const box = await new Machine(t, "box").up();
@@ -129,6 +130,58 @@ t.test("damaged state is named, and never replaced", async (t) => {
   box.write(".mesh/peers.json", "junk");
   renameSync(box.path(".mesh/identity.key"), box.path(".mesh/identity.key.next"));
   t.match(await box.json("up"), { id, warnings: [/peers.json was damaged/] }, "a change of key cut short is finished");
+});
+
+t.test("a stored record that this release finds invalid does not stop the start", async (t) => {
+  const box = await new Machine(t, "box").up();
+  const { id } = box;
+  await box.ok("down");
+  const state = stateOf(box);
+  const sign = (signer, statement) => {
+    const body = JSON.stringify({ fleet: id, signer: signer.id, subject: id, seq: 1, ...statement });
+    return { body, signature: signer.sign(Buffer.from(`mesh roster record 1\0${body}`)).toString("base64url") };
+  };
+  // What a release that did not know these kinds would have stored unchecked.
+  state.records.push(
+    sign(identityOf(box), { kind: "relay", url: 7 }),
+    sign(Identity.generate(), { kind: "rename", name: "other" }),
+    sign(identityOf(box), { kind: "rename", name: "later" }),
+  );
+  box.write(".mesh/trust.json", JSON.stringify(state));
+  t.match(await box.json("up"), { id, name: "later" });
+  t.match(box.read(".mesh/logs/daemon.log"), /invalid roster records are ignored/);
+});
+
+t.test("a daemon whose folder is deleted stops, ends its terminals and makes nothing again", async (t) => {
+  const box = await new Machine(t, "box").up();
+  const { pid } = box.daemon;
+  await box.call("POST", "/v1/machines/local/terminals", { command: "echo $$ >shell; exec sleep 300" });
+  const command = box.exec("local", "echo $$ >command; exec sleep 300").catch(() => {});
+  const work = [await box.pidFrom("shell"), await box.pidFrom("command")];
+  rmSync(box.meshHome, { recursive: true });
+  for (const each of [pid, ...work]) await untilGone(each);
+  await command;
+  t.notOk(existsSync(box.meshHome));
+});
+
+t.test("a daemon whose folder is replaced serves nothing, and leaves the new daemon's files alone", async (t) => {
+  const box = await new Machine(t, "box").up();
+  const old = box.daemon;
+  process.kill(old.pid, "SIGSTOP");
+  renameSync(box.meshHome, box.path("moved"));
+  await box.up().finally(() => process.kill(old.pid, "SIGCONT"));
+  const files = () => ["daemon.json", "trust.json", "peers.json"].map((name) => box.read(`.mesh/${name}`));
+  const before = files();
+  await fetch(`${old.url}/v1/machines/local/exec`, {
+    method: "POST",
+    headers: { authorization: `Bearer ${old.token}` },
+    body: JSON.stringify({ command: "touch ran" }),
+  }).catch(() => {});
+  await untilGone(old.pid);
+  t.strictSame(files(), before);
+  t.notOk(existsSync(box.path("ran")));
+  t.notMatch(box.read(".mesh/logs/daemon.log"), /stopped/);
+  t.equal((await box.exec("local", "echo new")).stdout, "new\n");
 });
 
 t.test("logs hold no secrets", async (t) => {

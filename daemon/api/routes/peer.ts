@@ -3,6 +3,7 @@ import { z } from "zod";
 import { MAX_ADDRESSES, parseSocketAddress } from "../../../certs/addresses.js";
 import { RecordId, RelayUrl, SignedRecord } from "../../../certs/records.js";
 import { MAX_RECORDS } from "../../../certs/roster.js";
+import { FormerKey } from "../../../certs/succession.js";
 import { Gpu } from "./machines.js";
 import { MachineIdText, Ok, type MachineRouteSpec } from "./spec.js";
 
@@ -50,7 +51,12 @@ export type Whereabouts = z.infer<typeof Whereabouts>;
 export type Profile = z.infer<typeof Profile>;
 export type Hello = z.infer<typeof Hello>;
 
-const Redeem = z.object({ protocol: Protocol, secret: z.string().regex(/^[0-9a-f]{32}$/), name: Short });
+const Redeem = z.object({
+  protocol: Protocol,
+  secret: z.string().regex(/^[0-9a-f]{32}$/),
+  name: Short,
+  formerKey: FormerKey.optional(),
+});
 
 export const peerRoutes = {
   "POST /peer/hello": {

@@ -4,6 +4,7 @@ import type { Parsed, Reply } from "../../api/contract.js";
 import type { AuditEntry } from "../../api/routes/audit.js";
 import { onAbort } from "../../async.js";
 import type { Fleet } from "../../fleet/fleet.js";
+import { isIdPrefix } from "../../fleet/naming.js";
 import { callerGone, route } from "../app.js";
 
 type Filter = Parsed<"GET /v1/audit">["query"];
@@ -49,7 +50,7 @@ function matcher(fleet: Fleet, { machine, since, until }: Filter): (entry: Audit
   const [from, to] = [since ? Date.parse(since) : -Infinity, until ? Date.parse(until) : Infinity];
   const wanted = foldName(machine ?? "");
   let isWanted = (entry: AuditEntry): boolean =>
-    foldName(entry.machine) === wanted || entry.machineId.startsWith(wanted);
+    foldName(entry.machine) === wanted || wanted === "" || isIdPrefix(wanted, entry.machineId);
   try {
     const id = machine && fleet.directory.resolve(machine).id;
     if (id) isWanted = (entry) => entry.machineId === id || foldName(entry.machine) === wanted;

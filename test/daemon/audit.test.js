@@ -1,0 +1,89 @@
+import { readdirSync, rmSync, statSync, truncateSync } from "node:fs";
+import { join } from "node:path";
+import t from "tap";
+import { Audit } from "../../dist/daemon/state/audit.js";
+import { scratch, startMachines } from "../support/machine.js";
+import { until } from "../support/wait.js";
+
+const MIB = 1024 * 1024;
+const { host, guest } = await startMachines(t, ["host", "guest"]);
+await guest.call("POST", "/v1/trust", { code: (await host.call("POST", "/v1/codes", {})).code });
+const api = "/v1/machines/host";
+const trail = async () => (await host.call("GET", "/v1/audit?limit=10000")).entries;
+const read = (path) => guest.error("GET", `${api}/files/content?path=${path}`);
+const recorded = (name) => until(name, async () => (await trail()).find(({ detail }) => detail.path?.endsWith(name)));
+
+t.test("following a job or a terminal is one entry", async (t) => {
+  const { jobId } = await guest.call("POST", `${api}/jobs`, {
+    command: "for i in $(seq 20); do echo; sleep .05; done",
+  });
+  await guest.ok("job", "logs", "-f", "host", jobId);
+  const { id } = await guest.call("POST", `${api}/terminals`, { command: "true" });
+  for (let i = 0; i < 5; i++) {
+    await guest.call("GET", `${api}/jobs/${jobId}`);
+    await guest.call("GET", `${api}/terminals/${id}/output`);
+  }
+  await host.call("GET", `/v1/machines/local/jobs/${jobId}/logs`);
+  await read("followed");
+  await recorded("followed");
+  const reads = (await trail()).filter(({ action }) => /^(job.logs|job.status|terminal.read)$/.test(action));
+  t.strictSame(reads.map(({ machine, action }) => `${machine} ${action}`).sort(), [
+    "guest job.logs",
+    "guest job.status",
+    "guest terminal.read",
+    "host job.logs",
+  ]);
+});
+
+t.test("a guest past its quota adds nothing to the trail, and what it does is still shown", async (t) => {
+  const long = "folder/".repeat(560);
+  for (let i = 0; i < 30; i++) await Promise.all(Array.from({ length: 12 }, () => read(`${long}${i}`)));
+  await read(`${long}last`);
+  t.equal((await recorded("last")).detail.overflow, true);
+  t.ok(statSync(host.path(".mesh/logs/audit.jsonl")).size < 1.1 * MIB);
+  const times = (await trail()).map(({ time }) => time);
+  t.strictSame(times, times.toSorted());
+});
+
+t.test("no flood, by however many keys, pushes out the trail or another group's overflow", async (t) => {
+  const home = scratch(t);
+  const audit = new Audit(home, { id: "self", name: "self" });
+  const flood = (group, keys, count) => {
+    const detail = { path: "\0".repeat(4000), cwd: "\0".repeat(4000) };
+    for (let i = 0; i < count; i++) audit.recordPeer(group, { id: `${i % keys}`, name: "x" }, "flood", "ok", detail);
+  };
+  audit.recordPeer("guests", { id: "0", name: "x" }, "first", "ok", {});
+  flood("members", 10, 200);
+  audit.recordPeer("members", { id: "0", name: "x" }, "late", "ok", {
+    path: "\0".repeat(4000),
+    cwd: "\0".repeat(4000),
+  });
+  flood("guests", 100, 3000);
+  flood("strangers", 1000, 1000);
+  audit.recordCounts();
+
+  const others = [];
+  for await (const entry of audit.entries()) if (entry.action !== "flood") others.push(entry);
+  t.match(others.slice(0, 3), [{ action: "first" }, { action: "late", detail: { overflow: true } }, {}]);
+  const counted = others.slice(2).reduce((sum, { detail }) => sum + detail.flood, 0);
+  t.ok(counted > 3900 && counted < 4200 && others.length < 32, `${counted} are counted in ${others.length} entries`);
+  const sizes = readdirSync(join(home, "logs")).map((name) => statSync(join(home, "logs", name)).size);
+  t.ok(sizes.reduce((a, b) => a + b) < 24 * MIB);
+});
+
+t.test("the trail and the log go on after they are deleted or emptied, and say so", async (t) => {
+  for (const harm of [
+    () => rmSync(host.path(".mesh/logs"), { recursive: true }),
+    () => rmSync(host.path(".mesh/logs/audit.jsonl")),
+    () => truncateSync(host.path(".mesh/logs/audit.jsonl")),
+  ]) {
+    harm();
+    await host.call("POST", "/v1/screen/off");
+    t.strictSame(
+      (await trail()).map(({ action }) => action),
+      ["audit.lost", "screen.off"],
+    );
+  }
+  await host.ok("down");
+  t.match(host.read(".mesh/logs/daemon.log"), /was deleted.*"stopped"/s);
+});
