@@ -2,10 +2,15 @@ import type { DaemonClient } from "../daemon/api/client.js";
 import { MeshError } from "../daemon/api/errors.js";
 import { MAX_SOURCES } from "../daemon/api/limits.js";
 import { matcher } from "../daemon/api/patterns.js";
+import type { FileEntry, Listing } from "../daemon/api/routes/files.js";
 
 const WILDCARD = /[*?]|\[.+\]/s;
-/** A source that says it is Windows could have such a name read as a path. */
-const NOT_ONE_NAME = /^\.\.?$|[/\\]/;
+/** These would name the folder itself or something outside it, the backslash if the source says that it is Windows. */
+const NOT_ONE_NAME = /^\.{0,2}$|[/\\\0]/;
+/** What every match starts with. Only ASCII, in which the name just before it is easily made. */
+const FIXED_START = /^(?:(?![*?[\\])[ -~])*/;
+/** Over two million names. */
+const MAX_PAGES = 20_000;
 
 /**
  * The paths on `machine` that a shell would make of `typed`, or `typed` itself when there are none. Names are matched
@@ -45,19 +50,47 @@ async function namesFitting(
 ): Promise<string[]> {
   const fits = matcher([`/${pattern}`]);
   const names: string[] = [];
-  for (let after: string | null | undefined; after !== null && names.length <= MAX_SOURCES;) {
-    const page = await client.call("GET /v1/files", { machine, query: { path: folder, after } }).catch(asNoMatch);
-    for (const { name, type } of page?.entries ?? []) {
-      if (name === pattern) return [name];
-      const isHidden = name.startsWith(".") && !pattern.startsWith(".");
-      const isWrongKind = onlyFolders && type !== "directory" && type !== "symlink";
-      if (isHidden || isWrongKind || !fits(name, false)) continue;
-      if (NOT_ONE_NAME.test(name)) throw unsafeName(folder, name);
-      names.push(name);
-    }
-    after = page?.nextAfter ?? null;
+  for await (const { name, type } of candidates(client, machine, folder, pattern)) {
+    if (name === pattern) return [name];
+    const isHidden = name.startsWith(".") && !pattern.startsWith(".");
+    const isWrongKind = onlyFolders && type !== "directory" && type !== "symlink";
+    if (isHidden || isWrongKind || !fits(name, false)) continue;
+    if (NOT_ONE_NAME.test(name)) throw unsafeName(folder, name);
+    if (names.push(name) > MAX_SOURCES) break;
   }
   return names;
+}
+
+/** The entries of `folder`, less most of those that `pattern` cannot fit. */
+async function* candidates(
+  client: DaemonClient,
+  machine: string,
+  folder: string,
+  pattern: string,
+): AsyncGenerator<FileEntry> {
+  const [start = ""] = FIXED_START.exec(pattern) ?? [];
+  const list = (after: string | undefined, match?: string): Promise<Listing> =>
+    client.call("GET /v1/files", { machine, query: { path: folder, after, match } });
+  let canMatch = true;
+  const listMatches = (after: string): Promise<Listing> =>
+    list(after, pattern).catch((error: unknown) => {
+      // Release 0.3.0 does not know `match`.
+      if (!MeshError.from(error).is("invalid_argument")) throw error;
+      canMatch = false;
+      return list(after);
+    });
+
+  let after = start && `${start.slice(0, -1)}${String.fromCharCode(start.charCodeAt(start.length - 1) - 1)}\uffff`;
+  let page = await list(after || undefined).catch(asNoMatch);
+  for (let pages = 1; page; pages++) {
+    yield* page.entries;
+    const next = page.nextAfter ?? null;
+    if (next === null || (next > start && !next.startsWith(start))) return;
+    if (next <= after || pages === MAX_PAGES)
+      throw new MeshError("bad_reply", `The listing of ${folder} on ${machine} does not come to an end.`);
+    after = next;
+    page = await (canMatch ? listMatches(after) : list(after));
+  }
 }
 
 function asNoMatch(error: unknown): undefined {

@@ -1,5 +1,6 @@
 /** The one entry point for what the CLI must do with no daemon running. It loads the daemon only to run it. */
 import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { createRequire } from "node:module";
 import { parse } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -8,10 +9,11 @@ import { DaemonClient } from "./api/client.js";
 import { MeshError, messageOf, type ErrorDetail } from "./api/errors.js";
 import { locateDaemon } from "./api/locate.js";
 import type { Check } from "./api/routes/network.js";
-import { within } from "./async.js";
+import { ignore, within } from "./async.js";
+import { exitProcess } from "./platform/exit.js";
 import { checkPlatform } from "./platform/support.js";
 import { lockHolder } from "./state/lock.js";
-import { compileEagerly, NODE_FLAGS, tuneMemory } from "./tuning.js";
+import { compileEagerly, NODE_FLAGS, POOL_ENV, startPool, tuneMemory } from "./tuning.js";
 
 export { refuseDebugger } from "./platform/debugger.js";
 export { NODE_FLAGS };
@@ -25,6 +27,9 @@ const POLL_MS = 15;
 /** Runs the daemon in this process, and exits the process when it stops. */
 export async function runDaemon(home: string, name: string | undefined, onReady: () => Promise<void>): Promise<never> {
   checkPlatform(process.platform, process.arch);
+  // On Windows the pool sees only the environment that the process began with.
+  if (process.platform === "win32" && process.env.UV_THREADPOOL_SIZE !== POOL_ENV.UV_THREADPOOL_SIZE) return runAgain();
+  await startPool();
   tuneMemory();
   const { startDaemon } = createRequire(import.meta.url)("./daemon.cjs") as typeof import("./daemon.js");
   const daemon = await startDaemon(home, name);
@@ -37,7 +42,19 @@ export async function runDaemon(home: string, name: string | undefined, onReady:
     return daemon.stopped.then(() => Promise.reject(MeshError.from(error)));
   });
   await daemon.stopped;
-  process.exit(0);
+  return exitProcess(0);
+}
+
+/** Runs this same command with the pool's size set. Windows ends the child if this process is killed. */
+async function runAgain(): Promise<never> {
+  const child = spawn(process.execPath, [...process.execArgv, ...process.argv.slice(1)], {
+    env: { ...process.env, ...POOL_ENV },
+    stdio: "inherit",
+  });
+  // The child shares the console, and gets Ctrl-C itself.
+  process.on("SIGINT", ignore);
+  const [code] = (await once(child, "exit")) as [number | null];
+  process.exit(code ?? 1);
 }
 
 /** Returns when the daemon is ready: true if this call started it. */
@@ -86,7 +103,7 @@ function isReady(home: string): boolean {
 function spawnDaemon(home: string, name: string | undefined): Promise<StartReport> {
   const main = fileURLToPath(new URL("main.cjs", import.meta.url));
   const child = spawn(process.execPath, [...NODE_FLAGS, main, ...(name === undefined ? [] : [name])], {
-    env: { ...process.env, MESH_HOME: home },
+    env: { ...process.env, ...POOL_ENV, MESH_HOME: home },
     // So that it keeps no folder busy.
     cwd: parse(home).root,
     detached: true,

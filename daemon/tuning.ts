@@ -1,4 +1,5 @@
-/** V8's settings for a daemon: a small heap, through which much data passes. */
+/** Node's settings for a daemon: a small heap, through which much data passes, and threads to spare. */
+import { access } from "node:fs/promises";
 import { setFlagsFromString } from "node:v8";
 
 /**
@@ -6,6 +7,16 @@ import { setFlagsFromString } from "node:v8";
  * young generation, and small files take a tenth longer.
  */
 export const NODE_FLAGS = ["--min-semi-space-size=4"];
+
+/** Node's own 4 threads would all be lost to 4 calls on a dead mount. platform/disk.ts shares these out. */
+export const POOL_ENV = { UV_THREADPOOL_SIZE: "64" };
+
+/** The pool takes its size at its first use, so call this before any other asynchronous call on a file. */
+export async function startPool(): Promise<void> {
+  Object.assign(process.env, POOL_ENV);
+  await access(process.execPath).catch(() => undefined);
+  delete process.env.UV_THREADPOOL_SIZE;
+}
 
 /** Call before the daemon's code is loaded. */
 export function tuneMemory(): void {

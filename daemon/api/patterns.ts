@@ -1,45 +1,175 @@
 /**
  * Patterns as in rsync: one with no slash matches a name at any depth, a leading slash anchors it at the source, and a
- * closing slash matches only folders. They are a peer's, so they are matched without backtracking.
+ * closing slash matches only folders. They are a peer's, so all are tried in one pass with no backtracking: each token
+ * is one bit, which is set while the path so far fits the tokens before it.
  */
 export function matcher(patterns: string[]): (relativePath: string, isFolder: boolean) => boolean {
-  const rules = patterns.map((pattern) => ({
-    isForFolders: pattern.endsWith("/"),
-    isAnchored: /^\.?\//.test(pattern),
-    tokens: (pattern.replace(/^\.?\/|\/$/g, "").match(/\*\*\/?|\[[!^]?[^\]]+\]|\\?[^]/gu) ?? []).map(compile),
-  }));
-  return (path, isFolder) =>
-    rules.some((rule) => (isFolder || !rule.isForFolders) && matches(rule.tokens, [...path], rule.isAnchored));
-}
-
-interface Token {
-  repeats: boolean;
-  fits: (char: string) => boolean;
-}
-
-function compile(token: string): Token {
-  if (token.startsWith("**")) return { repeats: true, fits: () => true };
-  if (token === "*" || token === "?") return { repeats: token === "*", fits: (char) => char !== "/" };
-  const [, negated, set] = /^\[([!^]?)(.+)\]$/su.exec(token) ?? [];
-  if (set === undefined) return { repeats: false, fits: (char) => char === token.replace(/^\\(?=[^])/, "") };
-  const ranges = [...set.matchAll(/([^])(?:-([^]))?/gu)];
-  return {
-    repeats: false,
-    fits: (char) => ranges.some(([, low = "", high = low]) => char >= low && char <= high) !== Boolean(negated),
+  const machine = new Machine(patterns.flatMap(spellings).flatMap(tokensOf));
+  /** The folders above the last path, so that a walk pays only for each name. */
+  const above = [{ prefix: "", state: machine.start }];
+  return (path, isFolder) => {
+    const kept = above.findLastIndex(({ prefix }) => path.startsWith(prefix));
+    above.length = kept + 1;
+    let { prefix, state } = above[kept] as (typeof above)[number];
+    for (let end; (end = path.indexOf("/", prefix.length) + 1) > 0;) {
+      state = machine.advance(state, path.slice(prefix.length, end));
+      prefix = path.slice(0, end);
+      above.push({ prefix, state });
+    }
+    return machine.accepts(machine.advance(state, path.slice(prefix.length)), isFolder);
   };
 }
 
-function matches(tokens: Token[], path: string[], isAnchored: boolean): boolean {
-  // Whether the tokens so far can end at each place in the path.
-  let reached = Array.from({ length: path.length + 1 }, (_, at) => at === 0 || (!isAnchored && path[at - 1] === "/"));
-  for (const { repeats, fits } of tokens) {
-    const next = [repeats && reached[0] === true];
-    for (const [at, char] of path.entries()) {
-      next.push(
-        repeats ? reached[at + 1] === true || (next[at] === true && fits(char)) : reached[at] === true && fits(char),
-      );
-    }
-    reached = next;
+/** `star` is `*`, `stars` is `**`, and `folders` is any number of whole folders. */
+type Token =
+  | { kind: "start" | "any" | "star" | "stars" | "folders" | "end" | "folderEnd" }
+  | { kind: "char"; code: number }
+  | { kind: "set"; isNegated: boolean; ranges: number[] };
+
+const SLASH = 0x2f;
+/** The first member may be a `]`. No text fits two of the choices, so a set that is never closed costs little. */
+const SET = String.raw`\[(?:[!^]|(?![!^]))(?:\]|(?!\]))(?:\[:[a-z]+:\]|\[(?!:[a-z]+:\])|\\.|[^[\]\\])*\]`;
+const TOKEN = new RegExp(String.raw`(?<=^|/)(?:\*{2,}/)+|\*+|${SET}|\\?.`, "gsu");
+const SET_MEMBER = /\[:([a-z]+):\]|\\?(.)(?:-\\?(.))?/gsu;
+/** Each is pairs of first and last characters. */
+const CLASSES = new Map(
+  Object.entries({
+    alnum: "09AZaz",
+    alpha: "AZaz",
+    blank: "\t\t  ",
+    cntrl: "\0\x1f\x7f\x7f",
+    digit: "09",
+    graph: "!~",
+    lower: "az",
+    print: " ~",
+    punct: "!/:@[`{~",
+    space: "\t\r  ",
+    upper: "AZ",
+    xdigit: "09AFaf",
+  }),
+);
+/** At most 8 KiB each. */
+const MAX_CACHED_CHARS = 512;
+
+/** `folder/***` also means the folder itself, and with no wildcard a backslash may also be just that. */
+function spellings(pattern: string): string[] {
+  if (/.\/\*{3,}\/?$/s.test(pattern)) return [pattern, pattern.replace(/\*+\/?$/, "")];
+  return pattern.includes("\\") && !/[*?[]/.test(pattern) ? [pattern, pattern.replaceAll("\\", "\\\\")] : [pattern];
+}
+
+function tokensOf(pattern: string): Token[] {
+  const body = pattern.replace(/^\.?\/|\/$/g, "");
+  const whole = /^\.?\//.test(pattern) ? body : `**/${body}`;
+  return [
+    { kind: "start" },
+    ...(whole.match(TOKEN) ?? []).map(tokenOf),
+    { kind: pattern.endsWith("/") ? "folderEnd" : "end" },
+  ];
+}
+
+function tokenOf(text: string): Token {
+  if (text.startsWith("**")) return { kind: text.endsWith("/") ? "folders" : "stars" };
+  if (text === "*") return { kind: "star" };
+  if (text === "?") return { kind: "any" };
+  const [, negation, members] = /^\[([!^]?)(.+)\]$/s.exec(text) ?? [];
+  if (members === undefined) return { kind: "char", code: codeOf(text.replace(/^\\(?=.)/s, "")) };
+  const ranges = [...members.matchAll(SET_MEMBER)].flatMap(([, name, first = "", last = first]) =>
+    (name === undefined ? [first, last] : [...(CLASSES.get(name) ?? "")]).map(codeOf),
+  );
+  return { kind: "set", isNegated: negation !== "", ranges };
+}
+
+function codeOf(char: string): number {
+  return char.codePointAt(0) ?? 0;
+}
+
+/** A bit for each token. */
+type Bits = Int32Array;
+
+class Machine {
+  readonly start: Bits;
+  readonly #repeating: Bits;
+  readonly #stars: Bits;
+  readonly #folders: Bits;
+  readonly #ends: { file: Bits; folder: Bits };
+  /** The wildcards that take a slash, and those that take any other character. */
+  readonly #wildcards: { slash: Bits; other: Bits };
+  readonly #chars = new Map<number, number[]>();
+  readonly #sets: { at: number; isNegated: boolean; ranges: number[] }[] = [];
+  readonly #takers = new Map<number, Bits>();
+
+  constructor(tokens: Token[]) {
+    const bitsOf = (...kinds: Token["kind"][]): Bits => {
+      const bits = new Int32Array(Math.ceil(tokens.length / 32));
+      tokens.forEach(({ kind }, at) => kinds.includes(kind) && setBit(bits, at));
+      return bits;
+    };
+    this.#repeating = bitsOf("star", "stars", "folders");
+    this.#stars = bitsOf("star", "stars");
+    this.#folders = bitsOf("folders");
+    this.#ends = { file: bitsOf("end"), folder: bitsOf("end", "folderEnd") };
+    this.#wildcards = { slash: bitsOf("stars", "folders"), other: bitsOf("any", "star", "stars", "folders") };
+    tokens.forEach((token, at) => {
+      if (token.kind === "set") this.#sets.push({ at, ...token });
+      if (token.kind !== "char") return;
+      const places = this.#chars.get(token.code) ?? [];
+      places.push(at);
+      this.#chars.set(token.code, places);
+    });
+    this.start = bitsOf("start");
+    this.#step(this.start, bitsOf("start"), true);
   }
-  return reached[path.length] === true;
+
+  advance(from: Bits, text: string): Bits {
+    const state = from.slice();
+    for (const char of text) this.#step(state, this.#takersOf(codeOf(char)), char === "/");
+    return state;
+  }
+
+  accepts(state: Bits, isFolder: boolean): boolean {
+    const ends = isFolder ? this.#ends.folder : this.#ends.file;
+    return state.some((word, at) => (word & (ends[at] as number)) !== 0);
+  }
+
+  /** A token that takes the character hands on to the next, or stays if it repeats. Then what may be empty is passed. */
+  #step(state: Bits, takers: Bits, isAtName: boolean): void {
+    const repeating = this.#repeating;
+    const stars = this.#stars;
+    const folders = this.#folders;
+    let carry = 0;
+    for (let at = 0; at < state.length; at++) {
+      const taken = (state[at] as number) & (takers[at] as number);
+      const moving = taken & ~(repeating[at] as number);
+      let word = (taken ^ moving) | (moving << 1) | carry;
+      const pastFolders = isAtName ? word & (folders[at] as number) : 0;
+      word |= pastFolders << 1;
+      const pastStars = word & (stars[at] as number);
+      state[at] = word | (pastStars << 1);
+      carry = (moving | pastFolders | pastStars) >>> 31;
+    }
+  }
+
+  #takersOf(code: number): Bits {
+    const known = this.#takers.get(code);
+    if (known) return known;
+    const bits = (code === SLASH ? this.#wildcards.slash : this.#wildcards.other).slice();
+    for (const at of this.#chars.get(code) ?? []) setBit(bits, at);
+    for (const { at, isNegated, ranges } of code === SLASH ? [] : this.#sets) {
+      if (isInRanges(code, ranges) !== isNegated) setBit(bits, at);
+    }
+    if (this.#takers.size === MAX_CACHED_CHARS) this.#takers.clear();
+    this.#takers.set(code, bits);
+    return bits;
+  }
+}
+
+function isInRanges(code: number, ranges: number[]): boolean {
+  for (let at = 0; at < ranges.length; at += 2) {
+    if (code >= (ranges[at] as number) && code <= (ranges[at + 1] as number)) return true;
+  }
+  return false;
+}
+
+function setBit(bits: Bits, at: number): void {
+  bits[at >> 5] = (bits[at >> 5] as number) | (1 << (at & 31));
 }

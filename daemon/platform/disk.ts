@@ -9,6 +9,8 @@ import { Mounts } from "./mounts.js";
 
 /** Calls at once. The rest of the pool (see tuning.ts) is left for the state folder, DNS and compression. */
 const MAX_CALLS = { all: 48, mount: 8, guests: 24, guest: 12, guestOnMount: 4 };
+/** Past these a mount gets one call at a time, so that it takes many dead mounts to use up the rest. */
+const SCARCE_FROM = { all: 24, guests: 8 };
 const DEADLINE_MS = 20_000;
 /** A call that has taken this long counts as stuck. A younger one is let finish even if its caller has gone. */
 const STUCK_MS = 1000;
@@ -82,24 +84,19 @@ export function onDisk<T>(path: string, work: () => Promise<T>, options: DiskOpt
   });
 }
 
-/** Whether a thread of the pool may never come back. */
-export function hasDiskCalls(): boolean {
-  return running.size > 0;
-}
-
 /** The running calls that fill a share which `call` needs, if one is full. */
 function obstaclesTo({ mount, caller }: Call): Call[] | undefined {
   if (running.size < MAX_CALLS.guestOnMount) return undefined;
   const all = [...running];
   const shares: [Call[], number][] = [
-    [all.filter((other) => other.mount === mount), MAX_CALLS.mount],
+    [all.filter((other) => other.mount === mount), all.length < SCARCE_FROM.all ? MAX_CALLS.mount : 1],
     [all, MAX_CALLS.all],
   ];
   if (caller?.isTemporary) {
     const guests = all.filter((other) => other.caller?.isTemporary);
     const own = guests.filter((other) => other.caller?.owner === caller.owner);
     shares.push(
-      [own.filter((other) => other.mount === mount), MAX_CALLS.guestOnMount],
+      [own.filter((other) => other.mount === mount), guests.length < SCARCE_FROM.guests ? MAX_CALLS.guestOnMount : 1],
       [own, MAX_CALLS.guest],
       [guests, MAX_CALLS.guests],
     );
@@ -136,10 +133,15 @@ function review(): void {
   for (const call of waiting) {
     const obstacles = obstaclesTo(call);
     if (call.caller?.signal.aborted) abandon(call, call.caller.signal.reason);
-    else if (now - call.since > STUCK_MS && obstacles?.every((other) => now - other.since > other.deadlineMs))
+    else if (now - call.since > STUCK_MS && obstacles?.every((other) => isHopeless(call, other, now)))
       abandon(call, crowdedOut(call, obstacles));
   }
   if (waiting.size > 0) mounts.refresh().then(regroup, ignore);
+}
+
+/** Whether `other`, which is in the way of `call`, has run for longer than `call` itself may. */
+function isHopeless(call: Call, other: Call, now: number): boolean {
+  return now - other.since > Math.min(call.deadlineMs, Math.max(other.deadlineMs, DEADLINE_MS));
 }
 
 /** The table of mounts is read only when calls have to wait, so until then they may be counted against the wrong one. */

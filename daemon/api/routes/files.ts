@@ -88,7 +88,11 @@ export const fileRoutes = {
     summary: "A page of a folder's entries, by name",
     needs: "files.read",
     action: "file.list",
-    query: z.strictObject({ path, after: z.string().optional() }),
+    query: z.strictObject({
+      path,
+      after: z.string().optional(),
+      match: z.string().min(1).max(1024).optional().describe("Only the names that this wildcard fits"),
+    }),
     reply: Listing,
   },
   "GET /v1/files/content": {

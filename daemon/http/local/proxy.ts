@@ -12,6 +12,8 @@ import type { Machines } from "./machines.js";
 /** Only these cross, in either direction. Above all, the token never leaves this machine. */
 const PASSED_HEADERS =
   /^(content-(type|length|range)|transfer-encoding|range|accept-ranges|last-modified|mesh-[a-z-]+)$/;
+/** A browser would run a peer's HTML or SVG as a page of this server's own. */
+const API_TYPES = /^application\/(json|x-ndjson|octet-stream)(; ?charset=utf-8)?$/i;
 /** Longer than any wait that a route lets its caller ask for. */
 const ANSWER_DEADLINE_MS = 75_000;
 
@@ -86,7 +88,9 @@ async function relay(
       .finally(release);
   }
   const client = reply.hijack().raw;
-  response.pipe(client.writeHead(status, passed(response.headers)));
+  const headers = passed(response.headers);
+  if (!API_TYPES.test(headers["content-type"] ?? "")) headers["content-type"] = "application/octet-stream";
+  response.pipe(client.writeHead(status, headers));
   if (!response.headers["content-length"]) client.flushHeaders();
   // A reply of a stated length is owed in full. Waiting for a slow client is not the peer's stall.
   const isStalled = (): boolean => Boolean(response.headers["content-length"]) && !client.writableNeedDrain;

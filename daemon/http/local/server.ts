@@ -35,6 +35,9 @@ export class LocalServer {
   constructor(home: string, fleet: Fleet, gate: Gate, services: Services, requestStop: () => void) {
     const app = (this.app = createApp(fleet.log, BODY_LIMIT, suggestMethod));
     lingerOverUnreadBodies(app.server);
+    app.server.prependListener("request", (_request, response) =>
+      response.setHeader("x-content-type-options", "nosniff"),
+    );
     const machines = new Machines(fleet, gate);
     app.addHook("onRequest", (request, _reply, done) => done(checkLocalCaller(request, this.token)));
 

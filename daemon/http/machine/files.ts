@@ -7,7 +7,7 @@ import type { Written } from "../../api/routes/files.js";
 import type { Caller } from "../../services/caller.js";
 import { parseRange } from "../../services/files/byte-range.js";
 import { Editor } from "../../services/files/edit-file.js";
-import { listFolder } from "../../services/files/list-folder.js";
+import { Lister } from "../../services/files/list-folder.js";
 import { fileError } from "../../services/files/paths.js";
 import { readPage } from "../../services/files/read-page.js";
 import { chunksOf, withRegularFile, type OpenFile } from "../../services/files/regular-file.js";
@@ -22,6 +22,7 @@ const MAX_MEASURED_BYTES = 64 * 1024 * 1024;
 
 export function mountFileRoutes(gate: Gate, { paths, drafts }: Services): void {
   const writer = new Writer(drafts);
+  const lister = new Lister();
   const editor = new Editor(writer);
 
   async function at<T>(typed: string, caller: Caller, work: (path: string) => Promise<T>): Promise<T> {
@@ -49,7 +50,7 @@ export function mountFileRoutes(gate: Gate, { paths, drafts }: Services): void {
   }
 
   gate.route("GET /v1/files", ({ query, caller }) =>
-    at(query.path, caller, (path) => listFolder(path, query.after ?? "", caller.signal)),
+    at(query.path, caller, (path) => lister.list(path, query, caller)),
   );
   gate.route("GET /v1/files/read", ({ query, caller }) =>
     at(query.path, caller, (path) => withRegularFile(path, (file) => readPage(file, query, caller.signal))),
