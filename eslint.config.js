@@ -27,6 +27,8 @@ export default tseslint.config(
       message: "Clients use daemon/api/, and daemon/control.js for what must work with no daemon running.",
     }),
   },
+  // It replaces a person's file just as the daemon does, with no daemon running.
+  { files: ["mcp-bridge/registration/user-file.ts"], rules: restrict(engine) },
   {
     files: ["certs/**"],
     rules: restrict(engine, {

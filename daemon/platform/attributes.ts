@@ -62,12 +62,15 @@ function onLinux(library: LibraryHandle): Copy {
 
 /** copyfile would merge an ACL with the inherited one, so a file with either is left to be written in place. */
 function onDarwin(library: LibraryHandle): Copy {
-  const getAcl = promisify(library.func("void *acl_get_link_np(void *path, int type)").async);
+  const getAcl = promisify(library.func("void *acl_get_link_np(void *path, int type)").async) as (
+    path: Buffer,
+    type: number,
+  ) => Promise<unknown>;
   const freeAcl = bind(library, "int acl_free(void *acl)");
   const copyFile = bind(library, "int copyfile(void *from, void *to, void *state, uint32_t flags)");
   return async (from, to) => {
     for (const path of [from, to]) {
-      const acl: unknown = await getAcl(path, DARWIN.ACL_TYPE_EXTENDED);
+      const acl = await getAcl(path, DARWIN.ACL_TYPE_EXTENDED);
       if (!acl) continue;
       await freeAcl(acl);
       throw new Error("The file has an ACL.");

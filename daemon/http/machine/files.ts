@@ -43,7 +43,7 @@ export function mountFileRoutes(gate: Gate, { paths, drafts }: Services): void {
     return at(typed, caller, async (path) => {
       if (typed.endsWith("/") || typed.endsWith(sep))
         throw new MeshError("not_a_file", `${typed} names a folder.`, { suggestion: "Add the file's name." });
-      const written = await writer.write(path, content, { createParents, signal: caller.signal });
+      const written = await writer.write(path, content, { createParents, caller });
       caller.note({ bytes: written.size });
       return written;
     });
@@ -53,10 +53,10 @@ export function mountFileRoutes(gate: Gate, { paths, drafts }: Services): void {
     at(query.path, caller, (path) => lister.list(path, query, caller)),
   );
   gate.route("GET /v1/files/read", ({ query, caller }) =>
-    at(query.path, caller, (path) => withRegularFile(path, (file) => readPage(file, query, caller.signal))),
+    at(query.path, caller, (path) => withRegularFile(path, (file) => readPage(file, query, caller.signal), caller)),
   );
   gate.route("GET /v1/files/content", ({ query, reply, caller }) =>
-    at(query.path, caller, (path) => withRegularFile(path, (file) => download(file, reply, caller))),
+    at(query.path, caller, (path) => withRegularFile(path, (file) => download(file, reply, caller), caller)),
   );
   gate.route("PUT /v1/files/content", ({ query, request, caller }) =>
     // The request must outlast a failed write, or the error could not be sent.
@@ -68,7 +68,7 @@ export function mountFileRoutes(gate: Gate, { paths, drafts }: Services): void {
   gate.route("POST /v1/files/edit", ({ body, caller }) => {
     // Whether a text matches gives away what the file holds.
     caller.require("files.read");
-    return at(body.path, caller, (path) => editor.edit(path, body, caller.signal));
+    return at(body.path, caller, (path) => editor.edit(path, body, caller));
   });
 }
 

@@ -3,6 +3,7 @@ import { isAscii } from "node:buffer";
 import { stat } from "node:fs/promises";
 import { MeshError } from "../../api/errors.js";
 import type { Edited, EditFile } from "../../api/routes/files.js";
+import type { DiskUser } from "../../platform/disk.js";
 import { Encoding } from "./encoding.js";
 import { countLineEnds, search, type LineEnds, type Match } from "./search.js";
 import { chunksOf, readAt, refuseUtf16, withRegularFile, type OpenFile } from "./regular-file.js";
@@ -18,14 +19,15 @@ export class Editor {
 
   constructor(private readonly writer: Writer) {}
 
-  edit(path: string, change: EditFile, signal: AbortSignal): Promise<Edited> {
+  edit(path: string, change: EditFile, caller: DiskUser): Promise<Edited> {
     return this.#turns.take(path, () =>
-      withRegularFile(path, (file) => replaceOnce(file, change, this.writer, signal)),
+      withRegularFile(path, (file) => replaceOnce(file, change, this.writer, caller), caller),
     );
   }
 }
 
-async function replaceOnce(file: OpenFile, change: EditFile, writer: Writer, signal: AbortSignal): Promise<Edited> {
+async function replaceOnce(file: OpenFile, change: EditFile, writer: Writer, caller: DiskUser): Promise<Edited> {
+  const { signal } = caller;
   const { path } = file;
   const encoding = await Encoding.of(file, change.encoding);
   if (!encoding) await refuseUtf16(file);
@@ -45,7 +47,7 @@ async function replaceOnce(file: OpenFile, change: EditFile, writer: Writer, sig
     yield replacement;
     yield* chunksOf(file, signal, match.end);
   }
-  const { size } = await writer.write(path, spliced(), { signal, confirm: () => requireUnchanged(file) });
+  const { size } = await writer.write(path, spliced(), { caller, confirm: () => requireUnchanged(file) });
   return { path, size, line: match.line, warning };
 }
 

@@ -2,6 +2,8 @@
 import { constants, type Stats } from "node:fs";
 import { open, stat, type FileHandle } from "node:fs/promises";
 import { MeshError } from "../../api/errors.js";
+import { ignore } from "../../async.js";
+import { onDisk, type DiskUser } from "../../platform/disk.js";
 
 const CHUNK_BYTES = 256 * 1024;
 const NEWLINE: Buffer = Buffer.from("\n");
@@ -11,6 +13,7 @@ export interface OpenFile {
   path: string;
   handle: FileHandle;
   stats: Stats;
+  caller?: DiskUser;
 }
 
 export function requireRegular(stats: Stats, path: string): void {
@@ -21,25 +24,35 @@ export function requireRegular(stats: Stats, path: string): void {
   throw new MeshError("not_a_file", `${path} is ${kind}, not a regular file.`);
 }
 
-export async function withRegularFile<T>(path: string, use: (file: OpenFile) => Promise<T>): Promise<T> {
-  // Merely opening a device can act on it. O_NONBLOCK covers a FIFO that takes the name in between.
-  requireRegular(await stat(path), path);
-  const handle = await open(path, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
+export async function withRegularFile<T>(
+  path: string,
+  use: (file: OpenFile) => Promise<T>,
+  caller?: DiskUser,
+): Promise<T> {
+  const openRegular = async (): Promise<FileHandle> => {
+    // Merely opening a device can act on it. O_NONBLOCK covers a FIFO that takes the name in between.
+    requireRegular(await stat(path), path);
+    return open(path, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
+  };
+  const handle = await onDisk(path, openRegular, { caller, discard: (late) => late.close() });
   try {
-    const stats = await handle.stat();
+    const stats = await onDisk(path, () => handle.stat(), { caller });
     requireRegular(stats, path);
-    return await use({ path, handle, stats });
+    return await use({ path, handle, stats, caller });
   } finally {
-    await handle.close();
+    // Not waited for, since it waits in turn for a read that has hung.
+    onDisk(path, () => handle.close()).catch(ignore);
   }
 }
 
 /** Shorter than `length` only at the file's end. */
-export async function readAt({ handle }: OpenFile, position: number, length: number): Promise<Buffer> {
+export async function readAt({ path, handle, caller }: OpenFile, position: number, length: number): Promise<Buffer> {
   const buffer = Buffer.allocUnsafe(length);
   let filled = 0;
   while (filled < length) {
-    const { bytesRead } = await handle.read(buffer, filled, length - filled, position + filled);
+    const { bytesRead } = await onDisk(path, () => handle.read(buffer, filled, length - filled, position + filled), {
+      caller,
+    });
     if (bytesRead === 0) break;
     filled += bytesRead;
   }

@@ -1,10 +1,11 @@
 /** Writes a file by way of a draft, so that a write which fails or is cut short leaves the old bytes whole. */
 import { constants, type Stats } from "node:fs";
-import { access, mkdir, open, rm, stat, writeFile } from "node:fs/promises";
+import { access, mkdir, open, rm, stat, type FileHandle } from "node:fs/promises";
 import { dirname } from "node:path";
 import { errnoOf, MeshError } from "../../api/errors.js";
 import type { Written } from "../../api/routes/files.js";
 import { ignore } from "../../async.js";
+import { onDisk, type DiskUser } from "../../platform/disk.js";
 import type { Drafts } from "./drafts.js";
 import { requireRegular } from "./regular-file.js";
 import { replaceContent, syncFolder } from "./replace-content.js";
@@ -14,8 +15,11 @@ export { syncFolder };
 
 type Content = Buffer | AsyncIterable<Buffer>;
 
+/** For a sync or a write in place, which a large file makes slow on a sound disk. */
+const SLOW_CALL_MS = 3_600_000;
+
 export interface WriteOptions {
-  signal: AbortSignal;
+  caller: DiskUser;
   createParents?: boolean;
   /** Runs when the new bytes are on disk, and throws to keep the old ones. */
   confirm?: () => Promise<void>;
@@ -28,25 +32,28 @@ export class Writer {
   constructor(private readonly drafts: Drafts) {}
 
   /** `path` has its links resolved, so a symlink stays and its target changes. */
-  async write(path: string, content: Content, { signal, createParents, confirm }: WriteOptions): Promise<Written> {
-    const old = await replaceable(path);
+  async write(path: string, content: Content, { caller, createParents, confirm }: WriteOptions): Promise<Written> {
+    const { signal } = caller;
+    const old = await onDisk(path, () => replaceable(path), { caller });
     const folder = dirname(path);
-    if (createParents) await makeFolders(folder);
+    if (createParents) await onDisk(path, () => makeFolders(folder), { caller });
     // A file may be writable in a folder that is not, as a bind mount in a container often is.
-    const draft = old && !(await isWritable(folder)) ? this.drafts.nameInStateFolder() : this.drafts.nameIn(folder);
-    try {
-      const size = await fill(draft.path, content, old, signal);
-      await this.#renames.take(path, () =>
-        replaceContent(draft.path, path, async () => {
-          await confirm?.();
-          signal.throwIfAborted();
-        }),
-      );
+    const isShut = old && !(await onDisk(path, () => isWritable(folder), { caller }));
+    const draft = isShut ? this.drafts.nameInStateFolder() : this.drafts.nameIn(folder);
+    const replace = async (): Promise<void> => {
+      await replaceContent(draft.path, path, async () => {
+        await confirm?.();
+        signal.throwIfAborted();
+      });
       // The file is in place, and some systems cannot sync a folder.
       await syncFolder(folder).catch(ignore);
+    };
+    try {
+      const size = await fill(draft.path, content, old ? 0o600 : 0o666, caller);
+      await this.#renames.take(path, () => onDisk(path, replace, { caller, deadlineMs: SLOW_CALL_MS }));
       return { path, size, created: !old };
     } catch (error) {
-      await rm(draft.path, { force: true }).catch(ignore);
+      await onDisk(draft.path, () => rm(draft.path, { force: true })).catch(ignore);
       signal.throwIfAborted();
       throw error;
     } finally {
@@ -56,18 +63,24 @@ export class Writer {
 }
 
 /** Returns the size, once the bytes are on disk. */
-async function fill(draft: string, content: Content, old: Stats | undefined, signal: AbortSignal): Promise<number> {
-  const handle = await open(draft, "wx", old ? 0o600 : 0o666).catch((error: unknown) => {
+async function fill(draft: string, content: Content, mode: number, caller: DiskUser): Promise<number> {
+  const discard = (late: FileHandle): Promise<void> => late.close().then(() => rm(draft));
+  const handle = await onDisk(draft, () => open(draft, "wx", mode), { caller, discard }).catch((error: unknown) => {
     if (errnoOf(error) !== "ENOENT") throw error;
     const suggestion = "Check the path, or ask for missing folders with create_parents (createParents in REST).";
     throw new MeshError("file_not_found", `The folder ${dirname(draft)} does not exist.`, { suggestion });
   });
   try {
-    await writeFile(handle, content, { signal });
-    await handle.sync();
-    return (await handle.stat()).size;
+    let size = 0;
+    for await (const chunk of Buffer.isBuffer(content) ? [content] : content) {
+      caller.signal.throwIfAborted();
+      await onDisk(draft, () => handle.appendFile(chunk), { caller });
+      size += chunk.length;
+    }
+    await onDisk(draft, () => handle.sync(), { caller, deadlineMs: SLOW_CALL_MS });
+    return size;
   } finally {
-    await handle.close();
+    await onDisk(draft, () => handle.close());
   }
 }
 
