@@ -1,4 +1,5 @@
 /** What the loopback server and the machine API have in common: strict schemas, one error shape, and upgrades. */
+import { isUtf8 } from "node:buffer";
 import { maxHeaderSize, ServerResponse, STATUS_CODES, type IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
@@ -50,9 +51,10 @@ export function createApp(
   // Any content type is read as JSON, since `curl -d` says otherwise. The token already keeps web forms out.
   const parseJson = app.getDefaultJsonParser("error", "error");
   app.removeAllContentTypeParsers();
-  app.addContentTypeParser("*", { parseAs: "string" }, (request, text, done) => {
-    if (text === "") done(null, undefined);
-    else void parseJson(request, text as string, done);
+  app.addContentTypeParser("*", { parseAs: "buffer" }, (request, bytes: Buffer, done) => {
+    if (bytes.length === 0) done(null, undefined);
+    else if (isUtf8(bytes)) void parseJson(request, bytes.toString(), done);
+    else done(new MeshError("invalid_argument", "The body is not valid UTF-8."));
   });
 
   // Node keeps upgrades from the router. Sending them through it means that no check can be skipped by asking for one.
@@ -144,6 +146,7 @@ export function route<K extends RouteKey>(app: FastifyInstance, key: K, handler:
       config: { spec },
       bodyLimit: spec.bodyLimit,
       handler: async (request, reply) => {
+        refuseBadEscapes(request.url);
         const [params, query] = [parse(spec.params, request.params), parse(spec.query, request.query)];
         if (!spec.query) refuseExtras(request.query, "query parameter");
         if (!spec.body && !spec.rawBody) refuseExtras(request.body, "field");
@@ -152,6 +155,14 @@ export function route<K extends RouteKey>(app: FastifyInstance, key: K, handler:
     });
   if (spec.rawBody) withRawBodies(app, mount);
   else mount(app);
+}
+
+/** The query's parser would keep such escapes as text, and so name another file. */
+function refuseBadEscapes(url: string): void {
+  for (const [escapes] of url.matchAll(/(%[0-9a-f]{2})+/gi)) {
+    if (!isUtf8(Buffer.from(escapes.replaceAll("%", ""), "hex")))
+      throw new MeshError("invalid_argument", `${escapes.slice(0, 60)} in the URL is not valid UTF-8.`);
+  }
 }
 
 function refuseExtras(given: unknown, what: string): void {
