@@ -118,6 +118,11 @@ t.test("the escape works only at the start of a typed line", async (t) => {
       .join("");
   };
   t.equal(typed("a\r~", "."), "a\r!");
+  t.equal(
+    typed("\x1b[13u\x1b[57441;2u\x1b[96;2u\x1b[96;2:3u\x1b[46u"),
+    "\x1b[13u\x1b[57441;2u\x1b[96;2:3u!",
+    "kitty keys",
+  );
   t.equal(typed("a~.\r~/bin\r~~."), "a~.\r~/bin\r~.");
   t.equal(typed("\x1b[200~\r~.\x1b[201~\r~."), "\x1b[200~\r~.\x1b[201~\r!");
 });

@@ -4,6 +4,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import t from "tap";
+import { TerminalModes } from "../../dist/daemon/api/terminal-modes.js";
 import { plainText } from "../../dist/daemon/services/terminals/plain-text.js";
 import { Screen } from "../../dist/daemon/services/terminals/screen.js";
 import { needs } from "../support/needs.js";
@@ -146,4 +147,20 @@ t.test("no count, string or run of marks is endless", async (t) => {
   await screen.caughtUp();
   t.equal((await screen.text()).output, kept);
   t.equal(plainText("", marks, SIZE.cols), kept);
+});
+
+t.test("what tmux does not report is also switched off, and on again", async (t) => {
+  for (const [on, off] of [
+    ["\x1b[>4;2m", "\x1b[>4m"],
+    ["\x1b[=5u", "\x1b[=0u"],
+    ["\x1b[?1004h\x1b[?2004h", "\x1b[?1004l\x1b[?2004l"],
+    ["\x1b[5 q", "\x1b[0 q"],
+    ["\x1b]12;red\x07\x1b]4;1;blue\x07", "\x1b]112\x07\x1b]104;1\x07"],
+    ["\x1b)0\x0e", "\x1b)B\x0f"],
+  ]) {
+    const modes = new TerminalModes();
+    for (const byte of Buffer.from(on)) modes.feed(Buffer.of(byte));
+    t.equal(modes.off(), off);
+    t.ok((await screenOf(on).redraw()).drawing.includes(on), JSON.stringify(on));
+  }
 });

@@ -18,7 +18,8 @@ export interface TerminalRecord extends Pick<Terminal, "title" | "kind" | "cwd">
   owner: string;
   ownerName: string;
   createdAt: number;
-  host: ProcessId;
+  /** Unknown when the record is damaged. */
+  host?: ProcessId;
   /** A socket in the folder, or on Windows a named pipe. */
   socket: string;
 }

@@ -1,17 +1,16 @@
 import { once } from "node:events";
-import { closeSync, openSync, rmSync } from "node:fs";
+import { closeSync, openSync, rmSync, statSync } from "node:fs";
 import { connect, type Socket } from "node:net";
 import { basename, join } from "node:path";
 import type { Duplex } from "node:stream";
 import { MeshError } from "../../api/errors.js";
 import { FrameDecoder, frameHeader, messageFrame, parseMessage } from "../../api/frames.js";
-import { Attach, type Terminal, type TerminalSize } from "../../api/routes/terminals.js";
+import { Attach, type Terminal, TerminalSize } from "../../api/routes/terminals.js";
 import { TerminalFrame } from "../../api/terminal-stream.js";
 import { parseInput } from "../../api/validate.js";
 import { ignore, onAbort, pollUntil } from "../../async.js";
 import { isRunning, type ProcessId } from "../../platform/process-id.js";
 import { endTree } from "../../platform/process-tree.js";
-import { readNote } from "../../state/notes.js";
 import { replaceJson } from "../../state/replace.js";
 import type { Caller } from "../caller.js";
 import { startKeeper } from "../keeper.js";
@@ -23,6 +22,7 @@ import {
   type TerminalEnd,
   type TerminalRecord,
 } from "./folder.js";
+import { EndNote, ProcessNote, readChecked, RecordNote, throwIfShortage } from "./notes.js";
 
 export const DEFAULT_SIZE: TerminalSize = { cols: 120, rows: 32 };
 
@@ -47,12 +47,13 @@ export class StoredTerminal {
   }
 
   static open(folder: string): StoredTerminal | undefined {
-    const record = readNote<TerminalRecord>(join(folder, TerminalFile.record));
+    const path = join(folder, TerminalFile.record);
+    const record = readChecked(path, RecordNote) ?? damagedRecord(path);
     return record && new StoredTerminal(folder, record);
   }
 
   get end(): TerminalEnd | undefined {
-    return readNote(join(this.folder, TerminalFile.end));
+    return readChecked(join(this.folder, TerminalFile.end), EndNote);
   }
 
   get status(): Terminal["status"] {
@@ -120,23 +121,29 @@ export class StoredTerminal {
   }
 
   async close(): Promise<void> {
-    const leader = readNote<ProcessId>(join(this.folder, TerminalFile.process));
+    const leader = readChecked(join(this.folder, TerminalFile.process), ProcessNote);
     if (this.status !== "exited") await endTree({ leader }, "SIGHUP", CLOSE_GRACE_MS);
     // Its viewers should hear of the exit first.
     await pollUntil(() => this.status !== "running", CLOSE_GRACE_MS);
     const { host } = StoredTerminal.open(this.folder)?.record ?? this.record;
-    if (isRunning(host)) process.kill(host.pid, "SIGKILL");
+    if (host && isRunning(host)) process.kill(host.pid, "SIGKILL");
     await pollUntil(() => !isRunning(host), CLOSE_GRACE_MS);
     rmSync(this.folder, { recursive: true, force: true, maxRetries: 3 });
   }
 
   #size(): TerminalSize {
-    return readNote(join(this.folder, TerminalFile.size)) ?? DEFAULT_SIZE;
+    return readChecked(join(this.folder, TerminalFile.size), TerminalSize) ?? DEFAULT_SIZE;
   }
 
   async #connect(): Promise<Socket> {
+    if (!this.record.host) {
+      throw new MeshError("state_damaged", `The terminal's ${TerminalFile.record} is damaged.`, {
+        suggestion: `Close it: mesh terminal close ${this.id}`,
+      });
+    }
     await reviving.get(this.folder)?.catch(ignore);
-    const socket = isRunning(StoredTerminal.open(this.folder)?.record.host) && (await this.#dial().catch(ignore));
+    const socket =
+      isRunning(StoredTerminal.open(this.folder)?.record.host) && (await this.#dial().catch(throwIfShortage));
     if (socket) return socket;
     if (!this.end) {
       throw new MeshError(
@@ -166,6 +173,16 @@ export class StoredTerminal {
     } finally {
       if (fd !== undefined) closeSync(fd);
     }
+  }
+}
+
+/** Lets a terminal be listed and closed. It has no owner, so no guest sees it. */
+function damagedRecord(path: string): TerminalRecord | undefined {
+  try {
+    const createdAt = statSync(path).mtimeMs;
+    return { title: "(damaged)", kind: "agent", cwd: "", owner: "", ownerName: "", createdAt, socket: "" };
+  } catch {
+    return undefined;
   }
 }
 

@@ -1,8 +1,10 @@
 import { randomBytes, randomUUID } from "node:crypto";
 import { accessSync, constants, mkdirSync, readdirSync, rmSync, statSync } from "node:fs";
 import { basename, delimiter, join, resolve } from "node:path";
-import { MeshError, messageOf } from "../../api/errors.js";
-import type { OpenTerminal, Terminal } from "../../api/routes/terminals.js";
+import { setTimeout as sleep } from "node:timers/promises";
+import { errnoOf, MeshError, messageOf } from "../../api/errors.js";
+import { Terminal, type OpenTerminal } from "../../api/routes/terminals.js";
+import { isShortage } from "../../platform/processes.js";
 import type { Launch } from "../../platform/spawn.js";
 import { subfolder } from "../../state/folder.js";
 import { attempt } from "../../state/notes.js";
@@ -10,11 +12,13 @@ import { replaceJson } from "../../state/replace.js";
 import { canSee, type Caller } from "../caller.js";
 import type { Launcher } from "../launcher.js";
 import { TerminalFile } from "./folder.js";
+import { throwIfShortage } from "./notes.js";
 import { DEFAULT_SIZE, startHost, StoredTerminal } from "./terminal.js";
 
 const MAX_TERMINALS = 64;
 /** Finished terminals are kept this long, and no more than this many. */
 const FINISHED = { keepMs: 86_400_000, most: 64 };
+const CLOSE_RETRY_MS = 1000;
 /** macOS's limit on a socket's path. */
 const MAX_SOCKET_PATH = 103;
 
@@ -60,7 +64,7 @@ export class Terminals {
       socket,
     };
     try {
-      mkdirSync(folder, { mode: 0o700 });
+      mkdirSync(folder, { recursive: true, mode: 0o700 });
       replaceJson(join(folder, TerminalFile.size), { cols, rows }, { durable: false });
       await startHost(folder, { socket, size: { cols, rows }, launch, awaitViewer: kind === "person" }, record);
     } catch (error) {
@@ -85,11 +89,17 @@ export class Terminals {
     });
   }
 
-  /** For when trust has changed. */
+  /** For when trust has changed. It outlasts a lack of descriptors, which the one being cut off may have caused. */
   async closeUnless(mayKeep: (owner: string) => boolean): Promise<void> {
-    await Promise.allSettled(
-      this.#all().flatMap((terminal) => (mayKeep(terminal.record.owner) ? [] : terminal.close())),
-    );
+    for (;;) {
+      try {
+        await Promise.all(this.#all().flatMap((terminal) => (mayKeep(terminal.record.owner) ? [] : terminal.close())));
+        return;
+      } catch (error) {
+        if (!isShortage(error) && MeshError.from(error).code !== "cap_reached") throw error;
+        await sleep(CLOSE_RETRY_MS, undefined, { ref: false });
+      }
+    }
   }
 
   forgetOld(): void {
@@ -103,8 +113,18 @@ export class Terminals {
 
   /** Newest first. */
   #all(): StoredTerminal[] {
-    const terminals = readdirSync(this.#folder).flatMap((name) => StoredTerminal.open(join(this.#folder, name)) ?? []);
+    const terminals = this.#ids().flatMap((name) => StoredTerminal.open(join(this.#folder, name)) ?? []);
     return terminals.sort((a, b) => b.record.createdAt - a.record.createdAt);
+  }
+
+  #ids(): string[] {
+    try {
+      return readdirSync(this.#folder).filter((name) => Terminal.shape.id.safeParse(name).success);
+    } catch (error) {
+      throwIfShortage(error);
+      if (errnoOf(error) === "ENOENT") return [];
+      throw error;
+    }
   }
 }
 
