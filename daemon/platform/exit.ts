@@ -2,7 +2,7 @@ import { createRequire } from "node:module";
 
 /** Node's own exit waits for every call on a file, and one on a dead mount never ends. */
 export function exitProcess(code: number): never {
-  if (process.getActiveResourcesInfo().some((kind) => /^(FSReq|CloseReq)/.test(kind))) {
+  if (process.getActiveResourcesInfo().some((kind) => /^(FSReq|CloseReq|MessagePort)/.test(kind))) {
     try {
       const koffi = createRequire(import.meta.url)("koffi") as typeof import("koffi");
       const library = koffi.load(

@@ -10,7 +10,7 @@ import { Jobs } from "./jobs/jobs.js";
 import { Launcher } from "./launcher.js";
 import { Screen } from "./screen/screen.js";
 import { Terminals } from "./terminals/terminals.js";
-import { Partials } from "./transfer/partials.js";
+import { Transfers } from "./transfer/transfers.js";
 
 const TIDY_MS = 3_600_000;
 const ENFORCE_RETRY_MS = 1000;
@@ -23,7 +23,7 @@ export class Services {
   readonly terminals: Terminals;
   readonly paths: Paths;
   readonly drafts: Drafts;
-  readonly partials: Partials;
+  readonly transfers: Transfers;
   readonly screen: Screen;
   readonly agents: Agents;
   /** The loopback API's port, which no forward may reach. Set once it is listening. */
@@ -41,7 +41,7 @@ export class Services {
     this.terminals = new Terminals(home, this.launcher);
     this.paths = new Paths(home, this.launcher);
     this.drafts = new Drafts(home);
-    this.partials = new Partials(home);
+    this.transfers = new Transfers(home, this.paths);
     this.screen = new Screen(home, this.launcher);
     this.agents = new Agents({ home, log, launcher: this.launcher, paths: this.paths });
     this.#tidy();
@@ -86,7 +86,7 @@ export class Services {
   #tidy(): void {
     if (hasLostLock(this.home)) return;
     this.jobs.forgetOld().catch((error) => this.log.warn(`tidying jobs failed: ${messageOf(error)}`));
-    for (const store of [this.terminals, this.partials, this.agents]) {
+    for (const store of [this.terminals, this.transfers, this.agents]) {
       try {
         store.forgetOld();
       } catch (error) {

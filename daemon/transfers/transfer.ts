@@ -8,13 +8,17 @@ import type { StartTransfer, Transfer } from "../api/routes/transfers.js";
 import { plural } from "../api/text.js";
 import type { Named } from "../fleet/directory.js";
 import type { Machines } from "../http/local/machines.js";
-import { framesOf, read, TransferFrame, type Message } from "../services/transfer/protocol.js";
-import { meansContents } from "../services/transfer/walk.js";
+import { read, type Message } from "../services/transfer/messages.js";
+import { meansContents } from "../services/transfer/names.js";
+import { framesOf, TransferFrame } from "../services/transfer/protocol.js";
+import { watchSources } from "./watch-sources.js";
 
 /** How long a transfer waits for a machine to come back. */
 const PATIENCE_MS = 60_000;
 /** The receiver reports five times a second. */
 const SILENCE_MS = 60_000;
+
+type Storing = Pick<Message<"receiveOrders">, "overwrite" | "durable">;
 
 export class RunningTransfer {
   readonly id = `transfer-${randomBytes(6).toString("hex")}`;
@@ -29,6 +33,8 @@ export class RunningTransfer {
   readonly #moved = new Set<number>();
   #lostAt: number | undefined;
   #furthest = 0;
+  /** The one source is a link, which may by now have the destination's name. */
+  #mayHaveMadeLink = false;
 
   constructor(
     private readonly request: StartTransfer,
@@ -62,6 +68,7 @@ export class RunningTransfer {
       transferId: this.id,
       status: isRunning ? "running" : isCancelled ? "cancelled" : this.#error ? "failed" : "done",
       isReconnecting: isRunning && this.#lostAt !== undefined,
+      destPath: this.#progress?.destPath ?? null,
       files: this.#earlier.files + files,
       unchanged: Math.max(0, unchanged - this.#earlier.files),
       bytesDone,
@@ -75,20 +82,46 @@ export class RunningTransfer {
   }
 
   async #run(): Promise<void> {
-    for (let hasRepassed = false; ;) {
+    const { move = false, overwrite = false } = this.request;
+    let result = await this.#pass({ overwrite, durable: move });
+    if (result.needsAnotherPass) result = await this.#pass({ overwrite, durable: move });
+    if (this.#isDestOld && result.unchanged > 0 && !this.#mayHaveMadeLink) result = await this.#checkSkipped(result);
+    const { failures, failureCount } = result;
+    const [first] = failures;
+    if (failureCount === 0) return;
+    if (first && failureCount === 1) throw this.#blame(first);
+    throw new MeshError(
+      "transfer_failed",
+      `${plural(failureCount, "file")} failed. The first: ${first ? this.#blame(first).message : ""}`,
+    );
+  }
+
+  /** Whether the destination runs version 0.3, or has yet to show that it does not. */
+  get #isDestOld(): boolean {
+    return this.#progress?.destPath === undefined;
+  }
+
+  /**
+   * Version 0.3 skips a file by its size and time, except in a move. So it is told to store as for a move: first
+   * replacing nothing, which makes it compare, and if that finds a difference, replacing everything.
+   */
+  async #checkSkipped(copied: Message<"progress">): Promise<Message<"progress">> {
+    const { files } = this.#earlier;
+    const compared = await this.#pass({ overwrite: false, durable: true });
+    const isSame = compared.failureCount <= copied.failureCount;
+    const result = !isSame && this.request.overwrite ? await this.#pass({ overwrite: true, durable: true }) : compared;
+    this.#earlier.files = files;
+    this.#progress = isSame
+      ? { ...copied, bytesSent: compared.bytesSent }
+      : { ...result, files: result === compared ? copied.files : result.files - files };
+    return this.#progress;
+  }
+
+  /** Goes through all the sources once, starting again after each cut. */
+  async #pass(storing: Storing): Promise<Message<"progress">> {
+    for (;;) {
       try {
-        const { needsAnotherPass, failures, failureCount } = await this.#attempt();
-        const [first] = failures;
-        if (failureCount === 0) return;
-        if (needsAnotherPass && !hasRepassed) {
-          hasRepassed = true;
-          continue;
-        }
-        if (first && failureCount === 1) throw this.#blame(first);
-        throw new MeshError(
-          "transfer_failed",
-          `${plural(failureCount, "file")} failed. The first: ${first ? this.#blame(first).message : ""}`,
-        );
+        return await this.#attempt(storing);
       } catch (error) {
         // A machine that was never reached is simply offline.
         if (
@@ -107,14 +140,19 @@ export class RunningTransfer {
     }
   }
 
-  async #attempt(): Promise<Message<"progress">> {
+  async #attempt(storing: Storing): Promise<Message<"progress">> {
+    // Version 0.3 would follow that link, wherever the source has made it lead.
+    if (this.#mayHaveMadeLink && this.#isDestOld) {
+      throw new MeshError("transfer_failed", "The transfer was cut while a symbolic link was being copied.", {
+        suggestion: `Look at ${this.request.destPath} on ${this.ends.dest.name} before you run it again.`,
+      });
+    }
     const {
       sourcePaths: paths,
       destPath,
       destIsFolder = false,
       move = false,
       recursive = move,
-      overwrite = false,
       exclude = [],
     } = this.request;
     const names = paths.map((path) =>
@@ -128,8 +166,8 @@ export class RunningTransfer {
       path: destPath,
       names,
       isFolder: destIsFolder,
-      overwrite,
-      durable: move,
+      recursive,
+      ...storing,
     };
     const { signal } = this.#controller;
     const [sending, receiving] = await Promise.allSettled([
@@ -153,7 +191,18 @@ export class RunningTransfer {
     try {
       if (sending.status === "rejected") throw sending.reason;
       if (receiving.status === "rejected") throw receiving.reason;
-      const [sender, receiver] = [sending.value, receiving.value];
+      const sender = sending.value;
+      const receiver = receiving.value;
+      watchSources(
+        sender,
+        (kind) => {
+          // Version 0.3 takes whatever is listed.
+          if (kind === "folder" ? !recursive : kind === "link" && !recursive && !move)
+            throw new MeshError("bad_reply", "The sender listed something that was not asked for.");
+          if (kind === "link" && paths.length === 1 && !destIsFolder) this.#mayHaveMadeLink = true;
+        },
+        (error) => receiver.destroy(this.#blame({ ...error.toJSON(), side: "source" })),
+      );
       sender.once("close", () => sender.readableEnded || receiver.destroy()).pipe(receiver);
       let isFirstReport = true;
       for await (const frames of framesOf(receiver)) {

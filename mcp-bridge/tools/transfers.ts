@@ -16,14 +16,17 @@ export function addTransferTools(toolbox: Toolbox): void {
     description:
       "Copy or move a file or a folder of any size between any two machines, without passing it through you. Every " +
       "file is verified, unchanged ones are skipped, and a cut link resumes. dest_dir must exist, and nothing there is " +
-      'replaced without overwrite. If it outlasts the call it answers "running" and goes on: follow it with ' +
+      'replaced without overwrite. destPath in the result is the full path written. If it outlasts the call it answers "running" and goes on: follow it with ' +
       "file_transfer_status. Move or overwrite only when the user asked for that.",
     effect: "destroys",
     input: {
       source_machine_id: MachineArgument,
       source_path: z.string().min(1).describe("~ and relative paths start at that machine's home folder"),
       dest_machine_id: MachineArgument,
-      dest_dir: z.string().min(1),
+      dest_dir: z
+        .string()
+        .min(1)
+        .describe("Starts at the home folder too, on local as well: not at your working folder"),
       move: z.boolean().optional(),
       overwrite: z.boolean().optional(),
       exclude: z.array(z.string()).optional().describe("Globs, such as node_modules or *.log"),

@@ -255,7 +255,7 @@ t.test("interruptions", async (t) => {
   await b.ok("down");
   utimesSync(b.path(partialsIn(b.home)[0]), 1, 1);
   await b.up();
-  t.strictSame(partialsIn(b.home), [], "a stale partial file is cleaned up");
+  await until("a stale partial file to be cleaned up", () => partialsIn(b.home).length === 0);
 
   await t.test("a terminal gets a progress bar", needs("tmux"), async (t) => {
     const seat = await sitDown(t, a);

@@ -1,14 +1,12 @@
-import { mkdirSync, readdirSync, statSync, symlinkSync } from "node:fs";
+import { mkdirSync, readdirSync, symlinkSync } from "node:fs";
 import fc from "fast-check";
 import t from "tap";
 import { frameHeader, messageFrame, parseMessage } from "../../dist/daemon/api/frames.js";
 import { Checksum } from "../../dist/daemon/services/transfer/checksum.js";
 import { matcher } from "../../dist/daemon/api/patterns.js";
-import { LargeFile } from "../../dist/daemon/services/transfer/incoming-file.js";
-import { partialPath } from "../../dist/daemon/services/transfer/partials.js";
 import { foldedName, nameProblem } from "../../dist/daemon/services/transfer/names.js";
 import { framesOf, toBytes, TransferFrame } from "../../dist/daemon/services/transfer/protocol.js";
-import { Machine, scratch } from "../support/machine.js";
+import { Machine } from "../support/machine.js";
 import { timed, until } from "../support/wait.js";
 
 t.test("patterns", async (t) => {
@@ -36,17 +34,6 @@ t.test("names that Windows and macOS cannot hold, or take for one", async (t) =>
     t.ok(nameProblem("win32", name) && !nameProblem("linux", name), name);
   t.ok(nameProblem("darwin", "\xe9"));
   t.equal(foldedName(toBytes("É.TXT")), foldedName(toBytes("e\u0301.txt")));
-});
-
-t.test("on a slow link each chunk is stored as it comes, and can be resumed from", async (t) => {
-  const [path, chunk] = [`${scratch(t)}/big`, Buffer.alloc(1024 * 1024, 1)];
-  let now = 0;
-  t.capture(performance, "now", () => now);
-  const entry = { size: 10 * chunk.length, isSparse: false };
-  const file = await LargeFile.open(path, entry, 0, new Checksum("07".repeat(16)), new AbortController().signal);
-  for (; now < 3000; now += 1000) await file.write(chunk);
-  await file.close();
-  t.equal(statSync(partialPath(path)).size, 3 * chunk.length);
 });
 
 t.test("whatever a sender lists, nothing is written outside the destination", async (t) => {

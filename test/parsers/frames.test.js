@@ -12,7 +12,7 @@ import { readTicket, TICKET_BYTES, writeTicket } from "../../dist/daemon/net/rel
 import { parseClientFrame } from "../../dist/daemon/net/relay/protocol.js";
 import { MeshStream } from "../../dist/daemon/net/stream.js";
 import { decodeOffsets, encodeOffsets, wirePair } from "../../dist/daemon/net/wire.js";
-import { read } from "../../dist/daemon/services/transfer/protocol.js";
+import { read } from "../../dist/daemon/services/transfer/messages.js";
 import { holds } from "../support/seed.js";
 import { altered, anyValue, bytes, frame, orRefusal } from "./inputs.js";
 

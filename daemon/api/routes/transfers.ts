@@ -20,6 +20,10 @@ export const Transfer = z.object({
   transferId: z.string(),
   status: z.enum(["running", "done", "failed", "cancelled"]),
   isReconnecting: z.boolean(),
+  destPath: z
+    .string()
+    .nullable()
+    .describe("The full path written, or the folder that several sources go into; null until the destination says"),
   files: z.int().describe("Files and links that arrived and were verified"),
   unchanged: z.int(),
   bytesDone: z.int(),

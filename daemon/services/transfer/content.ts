@@ -1,6 +1,6 @@
-import { constants } from "node:fs";
-import type { FileHandle } from "node:fs/promises";
+import { constants, readSync } from "node:fs";
 import type { Checksum } from "./checksum.js";
+import { throwIfStopped } from "./shared.js";
 
 /** Files are read in chunks of this size, and resumed at a multiple of it. A file no larger is handled in memory. */
 export const CHUNK_BYTES = 1024 * 1024;
@@ -8,6 +8,7 @@ export const CHUNK_BYTES = 1024 * 1024;
 export const READ_FLAGS = constants.O_RDONLY | (constants.O_NOFOLLOW ?? 0) | (constants.O_NONBLOCK ?? 0);
 const BLOCK_BYTES = 4096;
 const ZEROS = Buffer.alloc(CHUNK_BYTES);
+let scratch: Buffer | undefined;
 
 export interface Run {
   offset: number;
@@ -18,27 +19,20 @@ export interface Run {
  * A file's content between two offsets, added to `hash` as it is read. A sparse file's holes are left out of both,
  * and its hash covers each run's offset instead. It stops early if the file has shrunk.
  */
-export async function* readRuns(
-  file: FileHandle,
+export function* readRuns(
+  fd: number,
   from: number,
   to: number,
   isSparse: boolean,
   hash: Checksum,
-  signal: AbortSignal,
-): AsyncGenerator<Run> {
-  const readAt = (offset: number, buffer: Buffer = Buffer.allocUnsafe(CHUNK_BYTES)): Promise<Buffer> => {
-    const reading = file.read(buffer, 0, Math.max(0, Math.min(buffer.length, to - offset)), offset);
-    const chunk = reading.then(({ bytesRead }) => buffer.subarray(0, bytesRead));
-    // The read ahead may fail after its reader has gone.
-    chunk.catch(() => {});
-    return chunk;
-  };
+  bufferFor: (length: number) => Buffer = (length) => Buffer.allocUnsafeSlow(length),
+): Generator<Run, void> {
   let spare: Buffer | undefined;
-  for (let offset = from, ahead = readAt(offset); offset < to; offset += CHUNK_BYTES) {
-    const chunk = await ahead;
-    signal.throwIfAborted();
-    if (chunk.length < Math.min(CHUNK_BYTES, to - offset)) return;
-    if (offset + CHUNK_BYTES < to) ahead = readAt(offset + CHUNK_BYTES, spare);
+  for (let offset = from; offset < to; offset += CHUNK_BYTES) {
+    throwIfStopped();
+    const length = Math.min(CHUNK_BYTES, to - offset);
+    const chunk = spare?.length === length ? spare : bufferFor(length);
+    if (readSync(fd, chunk, 0, length, offset) < length) return;
     const runs = isSparse ? filledRuns(chunk, offset) : [{ offset, bytes: chunk }];
     spare = runs.length === 0 ? chunk : undefined;
     for (const run of runs) {
@@ -49,9 +43,12 @@ export async function* readRuns(
   }
 }
 
-export async function hashRange(...range: Parameters<typeof readRuns>): Promise<void> {
-  const runs = readRuns(...range);
-  while (!(await runs.next()).done);
+/** Adds a file's first `length` bytes to `hash`. */
+export function hashStart(fd: number, length: number, isSparse: boolean, hash: Checksum): Checksum {
+  const buffer = (scratch ??= Buffer.allocUnsafeSlow(CHUNK_BYTES));
+  const runs = readRuns(fd, 0, length, isSparse, hash, (size) => buffer.subarray(0, size));
+  while (!runs.next().done);
+  return hash;
 }
 
 function filledRuns(chunk: Buffer, offset: number): Run[] {

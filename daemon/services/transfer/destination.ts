@@ -7,8 +7,8 @@ import {
   mkdirSync,
   readlinkSync,
   rmSync,
-  statSync,
   symlinkSync,
+  unlinkSync,
   utimesSync,
   writeFileSync,
   type Stats,
@@ -17,20 +17,23 @@ import { dirname, sep } from "node:path";
 import { MeshError } from "../../api/errors.js";
 import { ignore } from "../../async.js";
 import { attempt } from "../../state/notes.js";
-import { fileError, protectedPath, type Paths } from "../files/paths.js";
-import { alreadyThere, createFresh, place, secondsOf } from "./incoming-file.js";
+import { fileError, protectedPath } from "../files/paths.js";
+import type { Entry, Message } from "./messages.js";
 import { foldedName, nameProblem } from "./names.js";
 import { borrowPartialPath, type Partials } from "./partials.js";
-import { identitiesOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes, type Entry, type Message } from "./protocol.js";
+import { alreadyThere, createFresh, place, secondsOf } from "./placing.js";
+import { bytesOf, identitiesOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes } from "./protocol.js";
+import type { StateGuard } from "./state-guard.js";
+import type { Target } from "./target.js";
 
 type Named = Extract<Entry, { name: string }>;
 
 /**
  * What an entry needs. `inFailedFolder` has already been reported, with its folder.
- * `compare` is for a move that may replace nothing, and finds what looks like its own work from before a cut.
+ * `compare` is for a file of the same size and time as the one in its place, which may or may not be the same.
  */
 export type Plan =
-  | { action: "receive" | "compare"; path: string }
+  | { action: "receive" | "compare"; path: string; isNew: boolean }
   | { action: "made" | "entered"; path: string }
   | { action: "unchanged" | "inFailedFolder" }
   | { action: "close"; path: string; finish: () => void };
@@ -49,31 +52,17 @@ interface OpenFolder {
 /** Turns a listing into paths inside the destination. It only ever descends into real folders, never through a link. */
 export class Destination {
   readonly #stack: OpenFolder[] = [];
-  readonly #path: string;
-  readonly #isFolder: boolean;
   #ignoresCase: boolean | undefined;
   #lastRoot = -1;
   readonly #rootNames = new Map<string, string>();
   readonly #sources = new Set<string>();
-  #isNewTree: boolean;
 
   constructor(
     private readonly orders: Message<"receiveOrders">,
-    /** `orders.path`, resolved. */
-    path: string,
-    private readonly paths: Paths,
+    private readonly target: Target,
+    private readonly guard: StateGuard,
     private readonly partials: Partials,
-  ) {
-    this.#path = toBytes(path);
-    const mustBeFolder = orders.isFolder || orders.names.length > 1;
-    const isResumed = !mustBeFolder && partials.isUnfinishedTree(path, orders.names.join(), orders.transferId);
-    this.#isNewTree = isResumed;
-    this.#isFolder = !isResumed && (statSync(path, { throwIfNoEntry: false })?.isDirectory() ?? false);
-    if (this.#isFolder || (!mustBeFolder && existsSync(dirname(path)))) return;
-    throw new MeshError("file_not_found", `The folder ${mustBeFolder ? path : dirname(path)} does not exist.`, {
-      suggestion: "Make that folder first, or give another.",
-    });
-  }
+  ) {}
 
   get isComplete(): boolean {
     return this.#stack.length === 0;
@@ -82,11 +71,6 @@ export class Destination {
   /** The source that the last entry was the end of, if it was. */
   get finishedRoot(): number | undefined {
     return this.isComplete ? this.#lastRoot : undefined;
-  }
-
-  /** Call when everything has arrived. */
-  markFinished(): void {
-    if (this.#isNewTree) this.partials.noteTree(shown(this.#path), this.orders.names.join(), this.orders.transferId);
   }
 
   /** Throws `bad_reply` for a listing that makes no sense, and anything else for this one entry. */
@@ -115,7 +99,7 @@ export class Destination {
       entered.path = path;
       entered.isFresh = !existing;
       // Several folders' contents can meet here.
-      if (path === this.#path && this.orders.names.length > 1) entered.names = this.#rootNames;
+      if (path === this.target.path && this.orders.names.length > 1) entered.names = this.#rootNames;
       return { action: "entered", path };
     } catch (error) {
       throw fileError(error, shown(path));
@@ -124,15 +108,18 @@ export class Destination {
 
   /** A source's name comes from the caller, so a sender cannot slip in a file that was not asked for. */
   #rootPath({ root, kind }: Named): string {
-    const name = root && root.index > this.#lastRoot ? this.orders.names[root.index] : undefined;
-    if (!root || name === undefined)
+    const { names, recursive = true, durable } = this.orders;
+    const name = root && root.index > this.#lastRoot ? names[root.index] : undefined;
+    // Without -r a copy follows a link that it names, and a move takes the link itself.
+    const isAllowed = kind === "folder" ? recursive : name !== null && (kind === "file" || recursive || durable);
+    if (!root || name === undefined || !isAllowed)
       throw new MeshError("bad_reply", "The sender listed something that was not asked for.");
     this.#lastRoot = root.index;
-    if (!this.#isFolder && kind !== "folder" && /[/\\]$/.test(this.orders.path)) {
-      throw new MeshError("file_not_found", `The folder ${shown(this.#path)} does not exist.`);
-    }
     const path =
-      name === null || !this.#isFolder ? this.#path : this.#childPath(this.#path, toBytes(name), this.#rootNames);
+      name === null || !this.target.isFolder
+        ? this.target.pathFor(kind)
+        : this.#childPath(this.target.path, toBytes(name), this.#rootNames);
+    if (names.length === 1) this.target.written = path;
     for (const identity of root.identities) this.#sources.add(identity);
     for (let at = path, isTop = false; !isTop; isTop = dirname(at) === at, at = dirname(at)) {
       const stat = lstatSync(raw(at), { throwIfNoEntry: false });
@@ -142,8 +129,8 @@ export class Destination {
         identitiesOf(stat, this.orders.durable).some((identity) => root.target?.includes(identity));
       if (isOwnTarget || this.#isSource(stat)) throw ontoItself(at, at === path ? "onto" : "into");
     }
-    this.#isNewTree = kind === "folder" && !this.#isFolder;
-    if (this.#isNewTree) this.partials.noteTree(shown(this.#path), this.orders.names.join());
+    if (kind === "folder") this.target.beginTree();
+    if (kind === "link") this.target.beginLink();
     return path;
   }
 
@@ -183,17 +170,17 @@ export class Destination {
   ): Pick<OpenFolder, "finish" | "isOurs"> {
     if (existing && !existing.isDirectory())
       throw new MeshError("file_exists", `${shown(path)} already exists, and is not a folder.`);
-    if (existing && this.paths.isStateFolder(existing)) throw protectedPath(shown(path));
+    if (existing && this.guard.isStateFolder(path)) throw protectedPath(shown(path));
     // Nobody else may write in it meanwhile.
     if (!existing) mkdirSync(raw(path), 0o700 | (mode & 0o055));
     // One note stands for all that is beneath it.
-    const needsNote = !this.orders.overwrite && !this.#isNewTree && !parent?.isOurs;
+    const needsNote = !this.orders.overwrite && !this.target.isNewTree && !parent?.isOurs;
     if (needsNote && !existing) this.partials.noteFolder(path);
     const isNoted = needsNote && this.partials.isUnfinishedFolder(path);
     const isOurs = isNoted || parent?.isOurs;
     // A folder that only receives another's contents, or that may not be replaced, keeps its own mode.
-    const keepsMode = (root && path === this.#path) || !this.orders.overwrite;
-    if (existing && keepsMode && !isOurs && !this.#isNewTree) return { finish: ignore };
+    const keepsMode = (root && path === this.target.path) || !this.orders.overwrite;
+    if (existing && keepsMode && !isOurs && !this.target.isNewTree) return { finish: ignore };
     if (existing && (mode & 0o700) !== 0o700) attempt(() => chmodSync(raw(path), existing.mode | 0o700));
     const finish = (): void => {
       attempt(() => chmodSync(raw(path), mode & 0o7777));
@@ -206,13 +193,10 @@ export class Destination {
   #planFile(entry: Exclude<Named, { kind: "folder" }>, path: string, existing: Stats | undefined): Plan {
     const { overwrite, durable } = this.orders;
     const looksUnchanged = existing !== undefined && isUnchanged(entry, path, existing);
-    // A move does not go by looks, because it deletes only what has been verified.
-    if (looksUnchanged && durable && !overwrite && entry.kind === "file") return { action: "compare", path };
-    if (looksUnchanged && !durable) {
-      const isModeStale = entry.kind === "file" && overwrite && (existing.mode & 0o1777) !== (entry.mode & 0o1777);
-      if (isModeStale) attempt(() => chmodSync(raw(path), entry.mode & 0o1777));
-      return { action: "unchanged" };
-    }
+    // A move that may replace the file has nothing to gain by reading it.
+    if (looksUnchanged && entry.kind === "file" && !(durable && overwrite))
+      return { action: "compare", path, isNew: false };
+    if (looksUnchanged && !durable) return { action: "unchanged" };
     if (existing && !existing.isFile() && !existing.isSymbolicLink()) {
       throw new MeshError(
         "not_a_file",
@@ -221,13 +205,18 @@ export class Destination {
     }
     const mayReplace = overwrite || looksUnchanged;
     if (existing && !mayReplace) throw alreadyThere(path);
-    if (entry.kind === "file") return { action: "receive", path };
+    if (entry.kind === "file") return { action: "receive", path, isNew: !existing };
     const { partial, giveBack } = borrowPartialPath(path);
-    // Nothing below waits, so nothing else can take the name meanwhile.
-    giveBack();
-    createFresh(partial, () => symlinkSync(raw(entry.target), partial));
-    attempt(() => lutimesSync(partial, Date.now() / 1000, secondsOf(entry.mtimeMs)));
-    place(partial, path, mayReplace);
+    try {
+      createFresh(partial, () => symlinkSync(bytesOf(entry.target), partial));
+      attempt(() => lutimesSync(partial, Date.now() / 1000, secondsOf(entry.mtimeMs)));
+      place(partial, path, mayReplace);
+    } catch (error) {
+      attempt(() => unlinkSync(partial));
+      throw error;
+    } finally {
+      giveBack();
+    }
     return { action: "made", path };
   }
 }

@@ -1,8 +1,9 @@
+import { closeSync, fsyncSync, openSync } from "node:fs";
 import { dirname } from "node:path";
 import { errnoOf } from "../../api/errors.js";
 import { fileError } from "../files/paths.js";
-import { syncFolder } from "../files/write-file.js";
-import { raw, shown, type FileEntry, type Message } from "./protocol.js";
+import type { FileEntry, Message } from "./messages.js";
+import { raw, shown } from "./protocol.js";
 
 /** An entry that has been listed and not yet reported stored. */
 export interface Item {
@@ -11,6 +12,8 @@ export interface Item {
   file?: { entry: FileEntry; offset: number };
   /** The file is already here, and only has to match the sender's hash. */
   isCompared?: boolean;
+  /** Its name was free when it was listed. */
+  isNew?: boolean;
   /** The source that this entry completes. */
   root?: number;
   /** A folder's last touch, once all that is in it has been settled. */
@@ -42,23 +45,31 @@ export class Ledger {
   }
 
   /** What to tell the sender, or undefined when nothing more is settled. */
-  async settle(isDurable: boolean): Promise<Message<"stored"> | undefined> {
-    const [failed, roots, folders, from] = [[] as number[], [] as number[], new Set<string>(), this.#settled];
+  settle(isDurable: boolean): Message<"stored"> | undefined {
+    const failed: number[] = [];
+    const roots: number[] = [];
+    const folders = new Set<string>();
+    const from = this.#settled;
     for (let item; !this.isHeldUp && (item = this.#items.get(this.#settled)); this.#items.delete(this.#settled++)) {
       if (item.state === "failed") failed.push(this.#settled);
       else if (isDurable && item.path) folders.add(dirname(item.path));
       if (item.state === "stored" && item.root !== undefined) roots.push(item.root);
       item.finish?.();
     }
-    for (const folder of process.platform === "win32" ? [] : folders) await secureNames(folder);
+    for (const folder of process.platform === "win32" ? [] : folders) secureNames(folder);
     return this.#settled > from ? { upTo: this.#settled, failed, roots } : undefined;
   }
 }
 
 /** A new name is safe from a power cut only once its folder is synced. */
-async function secureNames(folder: string): Promise<void> {
+function secureNames(folder: string): void {
   try {
-    await syncFolder(raw(folder));
+    const fd = openSync(raw(folder), "r");
+    try {
+      fsyncSync(fd);
+    } finally {
+      closeSync(fd);
+    }
   } catch (error) {
     // EINVAL is a file system that has nothing to sync for a folder.
     if (errnoOf(error) !== "EINVAL") throw fileError(error, shown(folder));

@@ -1,12 +1,15 @@
 import { createHash } from "node:crypto";
-import { existsSync, lstatSync, readdirSync, rmSync, statSync } from "node:fs";
+import { existsSync, lstatSync, rmSync } from "node:fs";
+import { lstat, readdir, rm, stat } from "node:fs/promises";
 import { dirname, join, sep } from "node:path";
-import { MeshError } from "../../api/errors.js";
-import { subfolder } from "../../state/folder.js";
+import { errnoOf } from "../../api/errors.js";
+import { ignore } from "../../async.js";
 import { attempt, readNote } from "../../state/notes.js";
 import { replaceJson } from "../../state/replace.js";
 import { CHUNK_BYTES } from "./content.js";
-import { PARTIAL_PREFIX, raw, shown, type FileEntry } from "./protocol.js";
+import type { FileEntry } from "./messages.js";
+import { PARTIAL_PREFIX, raw } from "./protocol.js";
+import { borrowName } from "./shared.js";
 
 const STALE_MS = 86_400_000;
 
@@ -16,20 +19,29 @@ interface Note {
   mtimeMs: number;
 }
 
+/** What a transfer's destination was found to be. */
+export interface Place {
+  path: string;
+  /** The sources go inside it. */
+  isFolder: boolean;
+  /** Present when `path` is a link: where it leads, or null when that is nowhere. */
+  target?: string | null;
+}
+
 /** Where a file waits, beside its name, until it is whole. */
 export function partialPath(path: string): string {
   return dirname(path) + sep + PARTIAL_PREFIX + keyOf(path.slice(path.lastIndexOf(sep) + 1));
 }
 
-/** Small files wait only for a sync, and are never resumed. */
-const smallPartials = new Set<string>();
-
-/** A partial's name that nothing else in this daemon is using. It repeats where it can, to replace what a crash left. */
+/**
+ * For a small file or a link, which is never resumed: a partial's name that nothing else in this daemon is using.
+ * It repeats where it can, to replace what a crash left.
+ */
 export function borrowPartialPath(path: string): { partial: Buffer; giveBack: () => void } {
-  let name = path.slice(0, path.lastIndexOf(sep) + 1) + PARTIAL_PREFIX + quickKeyOf(path);
-  while (smallPartials.has(name)) name += "-";
-  smallPartials.add(name);
-  return { partial: raw(name), giveBack: () => void smallPartials.delete(name) };
+  const start = path.lastIndexOf(sep) + 1;
+  const [one, two] = quickKeyOf(path.slice(start));
+  const { name, giveBack } = borrowName(one);
+  return { partial: raw(`${path.slice(0, start)}${PARTIAL_PREFIX}${name}-${two}`), giveBack };
 }
 
 function keyOf(path: string): string {
@@ -37,23 +49,19 @@ function keyOf(path: string): string {
 }
 
 /** Two 32-bit multiplicative hashes. Over thousands of small files, SHA-256 would cost as much as their writes do. */
-function quickKeyOf(path: string): string {
-  let [one, two] = [0x811c9dc5, 0];
-  for (let at = path.lastIndexOf(sep) + 1; at < path.length; at++) {
-    one = Math.imul(one ^ path.charCodeAt(at), 0x01000193);
-    two = Math.imul(two + path.charCodeAt(at), 0x9e3779b1) ^ (two >>> 15);
+function quickKeyOf(name: string): [number, number] {
+  let one = 0x811c9dc5;
+  let two = 0;
+  for (let at = 0; at < name.length; at++) {
+    one = Math.imul(one ^ name.charCodeAt(at), 0x01000193);
+    two = Math.imul(two + name.charCodeAt(at), 0x9e3779b1) ^ (two >>> 15);
   }
-  return `${one >>> 0}-${two >>> 0}`;
+  return [one >>> 0, two >>> 0];
 }
 
 /** A note of each large unfinished file, so that it can be resumed, or found and removed when it never is. */
 export class Partials {
-  readonly #folder: string;
-  readonly #writers = new Map<string, { stop: (reason: MeshError) => void; stopped: Promise<void> }>();
-
-  constructor(home: string) {
-    this.#folder = subfolder(home, "partials");
-  }
+  constructor(private readonly folder: string) {}
 
   /** How much of this very version of the file is already here. */
   resumableBytes(path: string, { size, mtimeMs }: FileEntry): number {
@@ -65,23 +73,18 @@ export class Partials {
     return stat?.isFile() ? Math.floor(Math.min(stat.size, size) / CHUNK_BYTES) * CHUNK_BYTES : 0;
   }
 
-  /** The newest writer wins, since the older is usually this same transfer on a link that has died unnoticed. */
-  async claim(path: string, { size, mtimeMs }: FileEntry, stop: (reason: MeshError) => void): Promise<() => void> {
-    for (let earlier; (earlier = this.#writers.get(path)); await earlier.stopped) {
-      earlier.stop(new MeshError("file_changed", `Another transfer began to write ${shown(path)}.`));
-    }
-    let release = (): void => {};
-    const stopped = new Promise<void>((resolve) => (release = resolve));
-    this.#writers.set(path, { stop, stopped });
-    attempt(() =>
-      replaceJson(this.#notePath(path), { partial: partialPath(path), size, mtimeMs } satisfies Note, {
-        durable: false,
-      }),
-    );
-    return () => {
-      this.#writers.delete(path);
-      release();
-    };
+  noteFile(path: string, { size, mtimeMs }: FileEntry): void {
+    const note: Note = { partial: partialPath(path), size, mtimeMs };
+    attempt(() => replaceJson(this.#notePath(path), note, { durable: false }));
+  }
+
+  /** Throws when it cannot be stored. */
+  pin(transfer: string, place: Place): void {
+    replaceJson(this.#notePath(`\0${transfer}`), place, { durable: false });
+  }
+
+  pinned(transfer: string): Place | undefined {
+    return readNote<Place>(this.#notePath(`\0${transfer}`));
   }
 
   /**
@@ -110,23 +113,27 @@ export class Partials {
     attempt(() => rmSync(this.#notePath(`${path}${sep}`)));
   }
 
-  discard(path: string): void {
-    for (const file of [raw(partialPath(path)), this.#notePath(path)]) attempt(() => rmSync(file, { force: true }));
+  forgetFile(path: string): void {
+    attempt(() => rmSync(this.#notePath(path)));
   }
 
-  forgetOld(): void {
-    for (const notePath of readdirSync(this.#folder).map((name) => join(this.#folder, name))) {
-      const partial = readNote<Note>(notePath)?.partial;
-      attempt(() => {
-        const stat = partial === undefined ? undefined : lstatSync(raw(partial), { throwIfNoEntry: false });
-        if (Date.now() - (stat ?? statSync(notePath)).mtimeMs < STALE_MS) return;
-        if (stat && partial) rmSync(raw(partial));
-        rmSync(notePath);
-      });
-    }
+  async forgetOld(): Promise<void> {
+    for (const name of await readdir(this.folder)) await forgetIfOld(join(this.folder, name)).catch(ignore);
   }
 
   #notePath(path: string): string {
-    return join(this.#folder, keyOf(path));
+    return join(this.folder, keyOf(path));
   }
+}
+
+async function forgetIfOld(notePath: string): Promise<void> {
+  const partial = readNote<Partial<Note>>(notePath)?.partial;
+  const found = partial && (await lstat(raw(partial)).catch(unlessMissing));
+  if (Date.now() - (found || (await stat(notePath))).mtimeMs < STALE_MS) return;
+  if (found) await rm(raw(partial));
+  await rm(notePath);
+}
+
+function unlessMissing(error: unknown): undefined {
+  if (errnoOf(error) !== "ENOENT") throw error;
 }

@@ -1,10 +1,16 @@
 import { lstatSync, opendirSync, readlinkSync, statSync, type Stats } from "node:fs";
 import { sep } from "node:path";
-import { MeshError } from "../../api/errors.js";
+import { MeshError, type ErrorDetail } from "../../api/errors.js";
 import { matcher } from "../../api/patterns.js";
-import { fileError, protectedPath, type Paths } from "../files/paths.js";
+import { fileError, protectedPath } from "../files/paths.js";
 import { CHUNK_BYTES } from "./content.js";
-import { identitiesOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes, type Entry, type Message } from "./protocol.js";
+import type { Entry, Message } from "./messages.js";
+import { meansContents, meansFolder } from "./names.js";
+import { identitiesOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes } from "./protocol.js";
+import type { StateGuard } from "./state-guard.js";
+
+/** A source's real path, or why it has none. */
+export type Root = string | ErrorDetail;
 
 export interface Found {
   entry: Entry;
@@ -17,10 +23,11 @@ export interface Found {
 export type Version = Pick<Stats, "ino" | "size" | "mtimeMs" | "ctimeMs" | "nlink">;
 
 /** Lists the sources depth first, holding only the folders that it is inside. It never follows a link that it finds. */
-export async function* walk(
+export function* walk(
   { paths: typed, recursive, move, exclude, moved = [] }: Message<"sendOrders">,
-  paths: Paths,
-): AsyncGenerator<Found, void, void> {
+  roots: Root[],
+  guard: StateGuard,
+): Generator<Found, void, void> {
   const isExcluded = matcher(exclude);
 
   function* visit(
@@ -44,7 +51,7 @@ export async function* walk(
         root:
           index === undefined
             ? undefined
-            : { index, identities: identitiesOf(stat, move), target: targetOf(path, move) },
+            : { index, identities: identitiesOf(stat, move), target: targetOf(path, move), canSendHashAlone: true },
       };
       const { mode, size, ino, mtimeMs, ctimeMs, nlink } = stat;
       const version = { ino, size, mtimeMs, ctimeMs, nlink };
@@ -62,7 +69,7 @@ export async function* walk(
         throw new MeshError("not_a_file", `${shown(path)} is a folder.`, {
           suggestion: "Add -r to copy it with all that is in it.",
         });
-      if (paths.isStateFolder(stat)) throw protectedPath(shown(path));
+      if (guard.isStateFolder(path)) throw protectedPath(shown(path));
       if (depth >= MAX_DEPTH)
         throw new MeshError("too_large", `${shown(path)} is more than ${MAX_DEPTH} folders deep.`);
 
@@ -89,23 +96,23 @@ export async function* walk(
     }
   }
 
-  for (const [index, source] of typed.entries()) {
+  for (const [index, root] of roots.entries()) {
+    const source = typed[index] ?? "";
     try {
-      // As cp does: a link that is named is followed, unless trees are being copied.
-      const followLast = (!recursive && !move) || meansContents(source) || (!move && /[/\\]$/.test(source));
-      const path = toBytes(await paths.resolve(source, { followLast }));
+      if (typeof root !== "string") throw MeshError.fromDetail(root);
+      const path = toBytes(root);
       if (moved.includes(index) && !lstatSync(raw(path), { throwIfNoEntry: false })) continue;
+      guard.requireOutside(path);
+      if (meansFolder(source) && !lstatSync(raw(path)).isDirectory()) {
+        throw new MeshError("file_not_found", `${source} is not a folder.`, {
+          suggestion: "Leave out the slash at its end.",
+        });
+      }
       yield* visit(path, path.slice(path.lastIndexOf(sep) + 1), "", 0, index);
     } catch (error) {
-      yield problem(error, toBytes(source));
+      yield problem(error, toBytes(typeof root === "string" ? root : source));
     }
   }
-}
-
-/** Whether a path has no name of its own, such as `.`, `~` or a root. */
-export function meansContents(path: string, isWindows = process.platform === "win32"): boolean {
-  const plain = isWindows ? path.replaceAll("\\", "/").replace(/^[a-z]:(?=\/*$)/i, "") : path;
-  return /(^|\/)\.{1,2}\/*$|^~?\/*$/.test(plain);
 }
 
 function targetOf(path: string, isMove: boolean): string[] | undefined {

@@ -1,0 +1,195 @@
+// Every step is done twice, on twin trees: by mesh, and by the program whose result is the right one.
+import { execFileSync, spawn, spawnSync } from "node:child_process";
+import { once } from "node:events";
+import * as fs from "node:fs";
+import t from "tap";
+import { startFleet } from "../support/machine.js";
+import { needs, needsLinux, needsRoot } from "../support/needs.js";
+import { dice, setting } from "../support/seed.js";
+
+const { a, b } = await startFleet(t, ["a", "b"]);
+const needsGnu = { ...needsLinux, ...needs("rsync") };
+const sh = (cwd, line) => execFileSync("bash", ["-ec", line], { cwd, encoding: "utf8" });
+
+async function transfer(source, destPath, options) {
+  const ends = { sourceMachine: "b", sourcePaths: [source], destMachine: "local", destPath };
+  const { bytes } = await a.api("POST", "/v1/transfers/run", { ...ends, overwrite: true, ...options });
+  return JSON.parse(String(bytes).trim().split("\n").at(-1));
+}
+
+/** Names, kinds, link targets and contents. */
+function survey(folder, prefix = "") {
+  return fs
+    .readdirSync(folder, { withFileTypes: true })
+    .flatMap((entry) => {
+      const path = `${folder}/${entry.name}`;
+      const name = prefix + entry.name;
+      if (entry.isDirectory()) return [`${name}/`, ...survey(path, `${name}/`)];
+      return entry.isSymbolicLink() ? `${name} -> ${fs.readlinkSync(path)}` : `${name}: ${fs.readFileSync(path)}`;
+    })
+    .sort();
+}
+
+let twins = 0;
+/** `make` fills each of the two folders. */
+function twin(make) {
+  const tops = ["ours", "theirs"].map((name) => a.path(`${name}${twins}`));
+  twins++;
+  for (const top of tops) {
+    fs.mkdirSync(top);
+    make(top);
+  }
+  return tops;
+}
+
+const PROGRAMS = {
+  cp: {},
+  "cp -r": { recursive: true },
+  mv: { move: true },
+  "rsync -a --checksum": { recursive: true },
+};
+
+async function both([ours, theirs], program, source, dest) {
+  const [name, ...flags] = program.split(" ");
+  const { status } = spawnSync(name, [...flags, source.replace(/\/\.$/, name === "rsync" ? "/" : "/."), dest], {
+    cwd: theirs,
+  });
+  const result = await transfer(`${ours}/${source}`, `${ours}/${dest}`, PROGRAMS[program]);
+  return { found: [result.status === "done", survey(ours)], wanted: [status === 0, survey(theirs)] };
+}
+
+t.test("links, .. and repeats give what cp and mv give", needsGnu, async (t) => {
+  const setUp = `mkdir -p {s,d}/releases/v2 s/dir; for side in s d; do (cd $side; ln -s releases/v2 cur; ln -s v2.txt now
+    ln -s loop loop; ln -s none broken; for f in v2.txt config releases/config releases/v2/f; do echo $side/$f >$f; done); done`;
+  for (const [program, source, dest] of [
+    ["cp -r", "s/now", "d/current"],
+    ["cp -r", "s/loop", "d/loop"],
+    ["cp -r", "s/broken", "d/broken"],
+    ["cp", "s/config", "d/cur/../config"],
+    ["cp", "s/cur/../config", "d/new"],
+    ["mv", "s/cur/../config", "d/cur/../config"],
+    ["cp", "s/config", "d/now"],
+    ["mv", "s/config", "d/now"],
+    ["mv", "s/now", "d/now"],
+    ["cp", "s/config", "d/broken"],
+    ["cp", "s/config", "d/missing/../new"],
+    ["cp", "s/config", "d/missing/."],
+    ["cp", "s/config/", "d/new"],
+    ["cp", "s/config", "d/config/"],
+    ["cp -r", "s/cur/", "d/new"],
+    ["cp -r", "s/cur/..", "d/new"],
+    ["cp -r", "s/dir", "d/broken"],
+    ["cp -r", "s/releases", "d/new"],
+    ["cp -r", "s/dir", "d/broken/"],
+    ["mv", "s/cur/", "d/new"],
+  ]) {
+    const tops = twin((top) => sh(top, setUp));
+    for (const run of ["", ", again"]) {
+      const { found, wanted } = await both(tops, program, source, dest);
+      t.strictSame(found, wanted, `${program} ${source} ${dest}${run}`);
+    }
+  }
+});
+
+/** Every file has one size and one time, so only content tells them apart. */
+function grow(folder, { pick, below }, { depth, label }) {
+  fs.mkdirSync(folder);
+  // A name has one kind, since cp, mv and rsync each treat a clash of kinds in a way of their own.
+  for (const name of ["f", "g", "d", "e", "l", "m"].filter(() => below(4) > 0)) {
+    const path = `${folder}/${name}`;
+    if ("fg".includes(name)) {
+      fs.writeFileSync(path, label + below(10));
+      fs.utimesSync(path, 1e9, 1e9);
+    } else if ("de".includes(name)) {
+      if (depth > 0) grow(path, { pick, below }, { depth: depth - 1, label });
+    } else {
+      fs.symlinkSync(pick(["f", "d", "d/e", "e/f", "e/d", "none", "l"]), path);
+    }
+  }
+}
+
+t.test("generated trees and paths give what cp, mv and rsync give", needsGnu, async (t) => {
+  let done = 0;
+  for (let round = 0; round < setting("MESH_SOAK_INPUTS", 300) / 10; round++) {
+    const { pick, below } = dice(`steps ${round}`);
+    const tops = twin((top) => {
+      for (const label of ["s", "t"]) grow(`${top}/${label}`, dice(`${label} ${round}`), { depth: 2, label });
+    });
+    // Never more steps up than down, so a path stays on its side.
+    const way = () => pick(["", "", "d/", "e/", "l/", "m/", "l/../", "m/../", "d/../", "./"]);
+    const steps = [];
+    while (steps.length < 4) {
+      const program = pick(["cp", "cp -r", "cp -r", "mv"]);
+      const name = pick(["f", "g", "d", "e", "l", "m"]);
+      // A move to a name of its own, since mesh merges folders where mv refuses.
+      const last = program === "mv" && "de".includes(name) ? `new${steps.length}` : pick([name, "", `new-${name}`]);
+      const step = [program, `s/${way()}${name}`, `t/${way()}${last}`];
+      steps.push(...(below(2) ? [step] : [step, step]));
+    }
+    steps.unshift(["rsync -a --checksum", "s/.", pick(["t", "t", "mirror"])]);
+    if (below(2)) steps.push(steps.shift());
+    for (const step of steps.filter((step, at) => at === 0 || !step[0].startsWith("rsync") || step[2] === "mirror")) {
+      const { found, wanted } = await both(tops, ...step);
+      done += Number(wanted[0]);
+      if (JSON.stringify(found) !== JSON.stringify(wanted)) return t.strictSame(found, wanted, `${round}: ${step}`);
+    }
+  }
+  t.ok(done > 30, `all agree, and ${done} steps succeeded`);
+});
+
+t.test("a copy skips only what it has compared by content", needsLinux, async (t) => {
+  const stamp = "touch -d 2020-01-01 *";
+  fs.mkdirSync(b.path("same"));
+  sh(b.path("same"), `echo 1.0.1 >VERSION; seq 500000 >big; truncate -s 5M holes; : >empty; ${stamp}`);
+  const copy = async (options) => {
+    const { files, unchanged, bytesSent, failures, destPath } = await transfer("same", ".", {
+      recursive: true,
+      ...options,
+    });
+    t.equal(destPath, a.path("same"));
+    return { files, unchanged, isCheap: bytesSent === 0, codes: failures.map(({ code }) => code) };
+  };
+  await copy();
+  t.strictSame(await copy(), { files: 0, unchanged: 4, isCheap: true, codes: [] });
+  sh(b.path("same"), `for f in VERSION big holes; do printf 9 | dd of=$f conv=notrunc status=none; done; ${stamp}`);
+  const codes = Array(3).fill("file_exists");
+  t.strictSame(await copy({ overwrite: false }), { files: 0, unchanged: 1, isCheap: true, codes });
+  t.strictSame(await copy(), { files: 3, unchanged: 1, isCheap: false, codes: [] });
+  t.equal(sh(a.home, `diff -r same ${b.path("same")}`), "");
+});
+
+t.test("a copy over a file keeps its ACL, its group and its other names", needsRoot("setfacl", "mount"), async (t) => {
+  const [ours, theirs] = twin((top) =>
+    sh(
+      top,
+      `mkdir s d; for f in acl linked group bound inherits; do echo new $f >s/$f; echo old >d/$f; done; echo old >under
+       chmod 600 d/{acl,linked} under; setfacl -m u:1234:rw d/acl; ln d/linked other; chgrp 1234 d/group; chmod 640 d/group
+       setfacl -d -m u:4321:rw d`,
+    ),
+  );
+  // The daemons and this process share their mounts.
+  for (const top of [ours, theirs]) {
+    sh(top, "mount --bind under d/bound");
+    t.teardown(() => sh(top, "umount -l d/bound"));
+  }
+  const { found, wanted } = await both([ours, theirs], "cp -r", "s/.", "d");
+  t.strictSame(found, wanted);
+  t.equal(sh(ours, "getfacl -n d/* other"), sh(theirs, "getfacl -n d/* other"));
+  t.equal((await transfer(`${ours}/s/.`, `${ours}/d`, { recursive: true })).unchanged, 5);
+  t.equal(sh(ours, "getfacl -n d/* other"), sh(theirs, "getfacl -n d/* other"), "and so does a second copy");
+});
+
+t.test("a file that is being written through a memory map is not moved away", needs("python3"), async (t) => {
+  b.write("mapped", Buffer.alloc(20_000_000));
+  const script = `import mmap
+file = open("mapped", "r+b")
+view = mmap.mmap(file.fileno(), 0)
+view[0] = 1
+print(flush=True)
+for count in range(2 ** 62): view[:8] = count.to_bytes(8, "big")`;
+  const writer = spawn("python3", ["-c", script], { cwd: b.home });
+  t.teardown(() => writer.kill());
+  await once(writer.stdout, "data");
+  t.equal((await transfer("mapped", "mapped", { move: true })).error?.code, "file_changed");
+  t.ok(fs.existsSync(b.path("mapped")));
+});
