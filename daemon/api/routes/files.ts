@@ -1,12 +1,10 @@
 import { z } from "zod";
-import { QueryCount, QueryFlag, SystemText, type MachineRouteSpec } from "./spec.js";
+import { QueryCount, QueryFlag, SystemText, WholeText, type MachineRouteSpec } from "./spec.js";
 
 export const FILE_PAGE_BYTES = 16 * 1024;
 /** A JSON body is held in memory. The streamed PUT has no limit. */
 const JSON_WRITE_BYTES = 16 * 1024 * 1024;
 
-/** Half a surrogate pair would be written as U+FFFD. */
-const WholeText = z.string().refine((text) => !/\p{Surrogate}/u.test(text), "holds half of a Unicode character");
 const path = SystemText.min(1).max(32_768).describe("On the target, where ~ and relative paths start at home");
 const encoding = z
   .string()
