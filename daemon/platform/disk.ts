@@ -11,7 +11,7 @@ import { Mounts } from "./mounts.js";
 const MAX_CALLS = { all: 48, mount: 8, guests: 24, guest: 12, guestOnMount: 4 };
 /** Past these a mount gets one call at a time, so that it takes many dead mounts to use up the rest. */
 const SCARCE_FROM = { all: 24, guests: 8 };
-const DEADLINE_MS = 20_000;
+const CALL_DEADLINE_MS = 20_000;
 /** A call that has taken this long counts as stuck. A younger one is let finish even if its caller has gone. */
 const STUCK_MS = 1000;
 const REVIEW_MS = 200;
@@ -71,7 +71,7 @@ export function onDisk<T>(path: string, work: () => Promise<T>, options: DiskOpt
       path,
       mount: mounts.pointOf(path),
       caller: options.caller,
-      deadlineMs: options.deadlineMs ?? DEADLINE_MS,
+      deadlineMs: options.deadlineMs ?? CALL_DEADLINE_MS,
       since: performance.now(),
       isAbandoned: false,
       start: () => void run().catch(reject),
@@ -82,6 +82,12 @@ export function onDisk<T>(path: string, work: () => Promise<T>, options: DiskOpt
     if (obstaclesTo(call)) waiting.add(call);
     else call.start();
   });
+}
+
+/** For a look that is taken again and again: calls share the one in progress, so it never holds more than one thread. */
+export function singleFlight<T>(look: () => Promise<T>): () => Promise<T> {
+  let current: Promise<T> | undefined;
+  return () => (current ??= look().finally(() => (current = undefined)));
 }
 
 /** The running calls that fill a share which `call` needs, if one is full. */
@@ -141,7 +147,7 @@ function review(): void {
 
 /** Whether `other`, which is in the way of `call`, has run for longer than `call` itself may. */
 function isHopeless(call: Call, other: Call, now: number): boolean {
-  return now - other.since > Math.min(call.deadlineMs, Math.max(other.deadlineMs, DEADLINE_MS));
+  return now - other.since > Math.min(call.deadlineMs, Math.max(other.deadlineMs, CALL_DEADLINE_MS));
 }
 
 /** The table of mounts is read only when calls have to wait, so until then they may be counted against the wrong one. */

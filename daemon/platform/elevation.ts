@@ -1,6 +1,7 @@
 /** Running as root by the system's own means, and only where those ask for nothing. */
 import { execFile, spawn } from "node:child_process";
 import { MeshError } from "../api/errors.js";
+import { findProgram } from "./find-program.js";
 import type { Launch } from "./spawn.js";
 
 const CHECK_MS = 10_000;
@@ -29,8 +30,14 @@ export async function elevate(launch: Launch, variables: string[]): Promise<Laun
       },
     );
   }
+  // Node would search the caller's PATH on this thread.
+  const sudo = await findProgram("sudo", launch.env);
+  if (!sudo) throw new MeshError("elevation_unavailable", "There is no sudo on the PATH there.");
   // Tried first, so that sudo's refusal is never taken for the command's own exit.
-  const failure = await failureOf(withSudo({ ...launch, args: ["-c", "exit 0"] }, variables));
+  const failure = await failureOf({
+    ...withSudo({ ...launch, args: ["-c", "exit 0"] }, variables),
+    program: sudo.program,
+  });
   if (failure === undefined) return withSudo(launch, variables);
   throw new MeshError("elevation_unavailable", `sudo cannot be used there without a password: ${failure}`, {
     suggestion:

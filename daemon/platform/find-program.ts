@@ -1,23 +1,56 @@
 /** Finding an installed program, to run it with no shell in between. */
-import { accessSync, constants, readFileSync, statSync } from "node:fs";
+import { accessSync, constants, statSync } from "node:fs";
+import { access, readFile, stat } from "node:fs/promises";
 import { delimiter, isAbsolute, join, win32 } from "node:path";
+import { MeshError } from "../api/errors.js";
+import type { DiskUser } from "./disk.js";
 import type { Env } from "./login-env.js";
+import { onPath } from "./real-path.js";
 import type { Invocation } from "./shell.js";
 
-/** `command` is a bare name or an absolute path. Relative folders on the PATH are skipped: they would be the workspace. */
-export function findProgram(command: string, env: Env): Invocation | undefined {
+/** `command` is a bare name or an absolute path. Rejects only when a file system does not answer. */
+export async function findProgram(command: string, env: Env, caller?: DiskUser): Promise<Invocation | undefined> {
+  for (const path of placesFor(command, env)) {
+    if (!(await isProgram(path, caller))) continue;
+    if (process.platform !== "win32" || !/\.cmd$/i.test(path)) return { program: path, args: [] };
+    return behindNpmShim(path, await onPath(path, (real) => readFile(real, "utf8"), caller));
+  }
+  return undefined;
+}
+
+/** Blocks while it looks, so it is only for a PATH that no caller has chosen. */
+export function hasProgram(command: string, env: Env): boolean {
+  return placesFor(command, env).some((path) => {
+    try {
+      accessSync(path, constants.X_OK);
+      return statSync(path).isFile();
+    } catch {
+      return false;
+    }
+  });
+}
+
+export function isProgram(path: string, caller?: DiskUser): Promise<boolean> {
+  const check = async (real: string): Promise<boolean> => {
+    await access(real, constants.X_OK);
+    return (await stat(real)).isFile();
+  };
+  return onPath(path, check, caller).catch((error: unknown) => {
+    if (error instanceof MeshError) throw error;
+    return false;
+  });
+}
+
+/** Relative folders on the PATH are skipped: they would be the workspace. */
+function placesFor(command: string, env: Env): string[] {
   const isWindows = process.platform === "win32";
   const [, searched = ""] =
     Object.entries(env).find(([name]) => (isWindows ? name.toUpperCase() : name) === "PATH") ?? [];
   const folders = searched.split(delimiter).filter((folder) => isAbsolute(folder));
   const endings = isWindows && !/\.(exe|cmd)$/i.test(command) ? [".exe", ".cmd"] : [""];
-  const found = (isAbsolute(command) ? [command] : folders.map((folder) => join(folder, command)))
-    .flatMap((path) => endings.map((ending) => path + ending))
-    .find(isProgram);
-  if (found === undefined) return undefined;
-  return isWindows && /\.cmd$/i.test(found)
-    ? behindNpmShim(found, readFileSync(found, "utf8"))
-    : { program: found, args: [] };
+  return (isAbsolute(command) ? [command] : folders.map((folder) => join(folder, command))).flatMap((path) =>
+    endings.map((ending) => path + ending),
+  );
 }
 
 /** Only cmd.exe runs a batch file, and no quoting is safe from it. So what npm's shim would run is run directly. */
@@ -26,13 +59,4 @@ export function behindNpmShim(path: string, text: string): Invocation | undefine
   if (relative === undefined) return undefined;
   const target = win32.join(win32.dirname(path), relative);
   return /\.exe$/i.test(target) ? { program: target, args: [] } : { program: process.execPath, args: [target] };
-}
-
-function isProgram(path: string): boolean {
-  try {
-    accessSync(path, constants.X_OK);
-    return statSync(path).isFile();
-  } catch {
-    return false;
-  }
 }

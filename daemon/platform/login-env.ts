@@ -1,9 +1,11 @@
 /** The environment that the user would have after logging in. It is read once, and again when a profile changes. */
-import { statSync } from "node:fs";
+import { stat } from "node:fs/promises";
 import { homedir, userInfo } from "node:os";
 import { basename, join } from "node:path";
 import { errnoOf, messageOf } from "../api/errors.js";
+import { within } from "../async.js";
 import type { Log } from "../state/log.js";
+import { singleFlight } from "./disk.js";
 import { DUMP_DEADLINE_SEC, dumpEnvironment, type Dump } from "./env-dump.js";
 import { missingLocales, withUtf8 } from "./locale.js";
 import { defaultShell, shellInvocation } from "./shell.js";
@@ -27,6 +29,9 @@ const PROFILE_FILES = [
   ".config/fish/config.fish",
 ];
 
+/** A home folder on a dead mount holds a command up no longer than this. */
+const HOME_PATIENCE_MS = 2000;
+
 /** Something that keeps commands from getting what the user has set up. */
 export interface LoginProblem {
   detail: string;
@@ -47,6 +52,12 @@ export class LoginEnvironment {
   readonly user: string;
   readonly shell: string;
   readonly #profiles = ["/etc/profile", ...PROFILE_FILES.map((name) => join(this.home, name))];
+  readonly #lookAtHome = singleFlight(async () => {
+    const times = [];
+    for (const path of this.#profiles) times.push(await changedAt(path));
+    return { times: times.join(), hasHome: (await changedAt(this.home)) !== undefined };
+  });
+  #hasHome = false;
   #login: Promise<Login> | undefined;
   #profileTimes = "";
 
@@ -80,8 +91,10 @@ export class LoginEnvironment {
       : { ...env, PATH: `${process.env.PATH}:${env.PATH}` };
   }
 
-  #current(): Promise<Login> {
-    const times = this.#profiles.map(changedAt).join();
+  async #current(): Promise<Login> {
+    const found = await within(HOME_PATIENCE_MS, this.#lookAtHome());
+    this.#hasHome = found?.hasHome ?? false;
+    const times = found?.times ?? this.#profileTimes;
     if (!this.#login || times !== this.#profileTimes) this.#login = this.#read();
     this.#profileTimes = times;
     return this.#login;
@@ -146,7 +159,7 @@ export class LoginEnvironment {
   }
 
   #startFolder(): string {
-    return changedAt(this.home) ? this.home : "/";
+    return this.#hasHome ? this.home : "/";
   }
 }
 
@@ -175,9 +188,9 @@ export function baseEnvironment(
   return withUtf8(platform, { ...inherited, HOME: home, USER: user, LOGNAME: user, SHELL: shell, PATH });
 }
 
-function changedAt(path: string): number | undefined {
+async function changedAt(path: string): Promise<number | undefined> {
   try {
-    return statSync(path, { throwIfNoEntry: false })?.mtimeMs;
+    return (await stat(path)).mtimeMs;
   } catch {
     return undefined;
   }

@@ -19,10 +19,11 @@ const ARGS = ["--query-gpu=index,name,memory.total,memory.used,utilization.gpu",
 const DEADLINE_MS = 10_000;
 const MAX_OUTPUT_CHARS = 64 * 1024;
 
-export function probeNvidia(env: Env): Promise<Probe> {
+export async function probeNvidia(env: Env): Promise<Probe> {
   // Looking first spares most machines a fork for every question about their status.
-  const found = findProgram("nvidia-smi", env);
-  if (!found) return Promise.resolve({ status: "none", cards: [] });
+  const found = await findProgram("nvidia-smi", env).catch(messageOf);
+  if (typeof found === "string") return failed(`nvidia-smi could not be looked for: ${found.slice(0, 300)}`);
+  if (!found) return { status: "none", cards: [] };
   return new Promise((resolve) => {
     const child = spawn(found.program, [...found.args, ...ARGS], {
       env,

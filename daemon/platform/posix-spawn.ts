@@ -8,7 +8,6 @@ import { closeSync } from "node:fs";
 import { Socket } from "node:net";
 import { constants } from "node:os";
 import { errnoOf } from "../api/errors.js";
-import { findProgram } from "./find-program.js";
 import type { Libc, Pipe } from "./libc.js";
 import type { Ending, Launch, Launched } from "./spawn.js";
 
@@ -23,13 +22,14 @@ export class PosixSpawner {
     process.on("SIGCHLD", () => this.#reap());
   }
 
-  spawn(launch: Launch, mergeOutput: boolean): Launched {
+  /** `path` is where the launch's program was found. */
+  spawn(path: string, launch: Launch, mergeOutput: boolean): Launched {
     const pipes: Pipe[] = [];
     let pid: number;
     try {
       while (pipes.length < (mergeOutput ? 2 : 3)) pipes.push(this.libc.pipe());
       const [input, output, errors = output] = pipes as [Pipe, Pipe, Pipe?];
-      pid = this.#start(launch, [input.read, output.write, errors.write]);
+      pid = this.#start(path, launch, [input.read, output.write, errors.write]);
     } catch (error) {
       for (const fd of pipes.flatMap(({ read, write }) => [read, write])) closeSync(fd);
       throw error;
@@ -47,9 +47,7 @@ export class PosixSpawner {
     };
   }
 
-  #start({ program, args, cwd, env }: Launch, streams: number[]): number {
-    const path = program.includes("/") ? program : findProgram(program, env)?.program;
-    if (path === undefined) throw new Error("ENOENT");
+  #start(path: string, { program, args, cwd, env }: Launch, streams: number[]): number {
     const variables = Object.entries(env).map(([name, value]) => `${name}=${value}`);
     try {
       return this.libc.spawn(path, [program, ...args], variables, cwd, streams);

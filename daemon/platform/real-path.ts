@@ -64,6 +64,12 @@ export async function followPath(
   return { path: await spelled(path, caller), trail, exists: true };
 }
 
+/** `onDisk` for an absolute path that may have links in it. */
+export async function onPath<T>(absolute: string, work: (real: string) => Promise<T>, caller?: DiskUser): Promise<T> {
+  const { path } = await followPath(absolute, { caller });
+  return onDisk(path, () => work(path), { caller });
+}
+
 /** Last name first. */
 function namesOf(path: string): string[] {
   return path.slice(parse(path).root.length).split(sep).filter(Boolean).reverse();

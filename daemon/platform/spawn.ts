@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { constants } from "node:os";
 import type { Readable, Writable } from "node:stream";
 import { errnoOf, MeshError, messageOf } from "../api/errors.js";
+import { findProgram } from "./find-program.js";
 import { Libc, loadLibc } from "./libc.js";
 import type { Env } from "./login-env.js";
 import { PosixSpawner } from "./posix-spawn.js";
@@ -39,10 +40,17 @@ let posix: PosixSpawner | undefined;
 export async function spawnCommand(launch: Launch, mergeOutput: boolean): Promise<Launched> {
   const library = process.platform === "linux" && loadLibc();
   try {
+    if (process.platform === "win32") return await spawnByNode(launch, mergeOutput);
+    // The system's own search of the PATH would block this thread.
+    const path = launch.program.includes("/")
+      ? launch.program
+      : (await findProgram(launch.program, launch.env))?.program;
+    if (path === undefined) throw new Error("ENOENT");
     return library instanceof Libc
-      ? (posix ??= new PosixSpawner(library)).spawn(launch, mergeOutput)
-      : await spawnByNode(launch, mergeOutput);
+      ? (posix ??= new PosixSpawner(library)).spawn(path, launch, mergeOutput)
+      : await spawnByNode({ ...launch, program: path }, mergeOutput);
   } catch (error) {
+    if (error instanceof MeshError) throw error;
     throw new MeshError("spawn_failed", `Could not start ${launch.program}: ${errnoOf(error) ?? messageOf(error)}.`);
   }
 }

@@ -13,6 +13,7 @@ import {
 } from "node:os";
 import type { System } from "../api/routes/system.js";
 import { within } from "../async.js";
+import { onPath } from "../platform/real-path.js";
 import { canSee, type Caller } from "./caller.js";
 import type { Services } from "./services.js";
 
@@ -29,7 +30,7 @@ export async function describeSystem(
     gpus.recent(PATIENCE_MS),
     within(
       PATIENCE_MS,
-      statfs(home).catch(() => undefined),
+      onPath(home, (real) => statfs(real)).catch(() => undefined),
     ),
     within(
       PATIENCE_MS,

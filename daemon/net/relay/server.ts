@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { readFileSync, statSync } from "node:fs";
+import { constants, readFile, stat } from "node:fs/promises";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import { createServer as createTlsServer, Server as TlsServer } from "node:https";
 import type { Socket } from "node:net";
@@ -8,6 +8,8 @@ import { WebSocketServer } from "ws";
 import type { MachineId } from "../../../certs/identity.js";
 import { MeshError, messageOf } from "../../api/errors.js";
 import { ignore } from "../../async.js";
+import { singleFlight } from "../../platform/disk.js";
+import { onPath } from "../../platform/real-path.js";
 import { Junction } from "./junction.js";
 import { LANE_PROTOCOL } from "./lane-protocol.js";
 import { MAX_FRAME_BYTES, RELAY_SUBPROTOCOL } from "./protocol.js";
@@ -18,6 +20,11 @@ export interface RelayListener {
   host?: string;
   port: number;
   tls?: { certFile: string; keyFile: string };
+}
+
+interface Certificate {
+  pair: { cert: Buffer; key: Buffer };
+  changedAt: number;
 }
 
 /** Connections that have not yet proved a key. The oldest makes room, so idle ones cannot keep a member out. */
@@ -31,13 +38,16 @@ export class RelayServer {
   readonly #server: Server;
   /** By remote address and port, which a TLS socket shares with the one beneath it. */
   readonly #unproven = new Map<string, { socket: Socket; deadline: NodeJS.Timeout }>();
-  #certificateTime = 0;
+  readonly #renew = singleFlight(() => this.#takeRenewedCertificate());
+  #certificateTime: number | undefined;
 
   private constructor(
     private readonly listener: RelayListener,
+    certificate: Certificate | undefined,
     isMember: (key: MachineId) => boolean,
   ) {
-    this.#server = listener.tls ? createTlsServer(this.#readCertificate(listener.tls), answer) : createServer(answer);
+    this.#certificateTime = certificate?.changedAt;
+    this.#server = certificate ? createTlsServer(certificate.pair, answer) : createServer(answer);
     this.switchboard = new Switchboard(isMember);
     this.#junction = new Junction(isMember);
     const sockets = new WebSocketServer({
@@ -58,7 +68,7 @@ export class RelayServer {
   }
 
   static async start(listener: RelayListener, isMember: (key: MachineId) => boolean): Promise<RelayServer> {
-    const relay = new RelayServer(listener, isMember);
+    const relay = new RelayServer(listener, listener.tls && (await readCertificate(listener.tls)), isMember);
     try {
       await once(relay.#server.listen(listener.port, listener.host), "listening");
     } catch (error) {
@@ -88,7 +98,7 @@ export class RelayServer {
     }
     this.#unproven.set(name, { socket, deadline: setTimeout(() => socket.destroy(), PROOF_DEADLINE_MS) });
     socket.once("close", () => this.#unproven.get(name)?.socket === socket && this.#forget(name));
-    this.#takeRenewedCertificate();
+    void this.#renew();
   }
 
   #forget(name: string): void {
@@ -96,33 +106,39 @@ export class RelayServer {
     this.#unproven.delete(name);
   }
 
-  #takeRenewedCertificate(): void {
+  /** No connection waits for this, since the files may be on a dead mount. */
+  async #takeRenewedCertificate(): Promise<void> {
     const { tls } = this.listener;
+    if (!tls || !(this.#server instanceof TlsServer)) return;
     try {
-      if (!tls || !(this.#server instanceof TlsServer) || statSync(tls.certFile).mtimeMs === this.#certificateTime)
-        return;
-      this.#server.setSecureContext(this.#readCertificate(tls));
+      if ((await timeOf(tls.certFile)) === this.#certificateTime) return;
+      const { pair, changedAt } = await readCertificate(tls);
+      this.#server.setSecureContext(pair);
+      this.#certificateTime = changedAt;
     } catch {
       // Halfway through a renewal; the old certificate serves until both files are there.
     }
   }
+}
 
-  #readCertificate({ certFile, keyFile }: { certFile: string; keyFile: string }): { cert: Buffer; key: Buffer } {
-    try {
-      const changedAt = statSync(certFile).mtimeMs;
-      const pair = { cert: readFileSync(certFile), key: readFileSync(keyFile) };
-      createSecureContext(pair);
-      this.#certificateTime = changedAt;
-      return pair;
-    } catch (error) {
-      throw new MeshError(
-        "invalid_argument",
-        `Cannot serve TLS from ${certFile} and ${keyFile}: ${messageOf(error)}.`,
-        {
-          suggestion: "Give a PEM certificate chain and its private key, both readable by this user.",
-        },
-      );
-    }
+async function timeOf(path: string): Promise<number> {
+  return (await onPath(path, (real) => stat(real))).mtimeMs;
+}
+
+async function readCertificate({ certFile, keyFile }: { certFile: string; keyFile: string }): Promise<Certificate> {
+  // Opening a FIFO would wait for ever.
+  const read = (path: string): Promise<Buffer> =>
+    onPath(path, (real) => readFile(real, { flag: constants.O_RDONLY | constants.O_NONBLOCK }));
+  try {
+    const changedAt = await timeOf(certFile);
+    const pair = { cert: await read(certFile), key: await read(keyFile) };
+    createSecureContext(pair);
+    return { pair, changedAt };
+  } catch (error) {
+    if (error instanceof MeshError) throw error;
+    throw new MeshError("invalid_argument", `Cannot serve TLS from ${certFile} and ${keyFile}: ${messageOf(error)}.`, {
+      suggestion: "Give a PEM certificate chain and its private key, both readable by this user.",
+    });
   }
 }
 

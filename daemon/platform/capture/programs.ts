@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { basename } from "node:path";
-import { findProgram } from "../find-program.js";
+import { hasProgram } from "../find-program.js";
 import { unavailable, type Programs } from "./camera.js";
 
 const DEADLINE_MS = 10_000;
@@ -8,7 +8,7 @@ const MAX_OUTPUT_CHARS = 256 * 1024;
 
 export function systemPrograms(env: NodeJS.ProcessEnv, deadlineMs = DEADLINE_MS, signal?: AbortSignal): Programs {
   return {
-    has: (program) => findProgram(program, { PATH: env.PATH ?? "" }) !== undefined,
+    has: (program) => hasProgram(program, { PATH: env.PATH ?? "" }),
     run: (program, args) =>
       new Promise((resolve, reject) => {
         const fail = (why: string): void => reject(unavailable(`${basename(program)} ${why}.`));

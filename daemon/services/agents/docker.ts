@@ -56,7 +56,7 @@ function mount(source: string, target: string): string {
 export async function requireDocker(image: string | undefined, env: Env): Promise<{ program: string; image: string }> {
   if (image === undefined)
     throw new MeshError("nested_unavailable", "The machine's owner has named no image for nested mode.");
-  const program = findProgram("docker", env)?.program;
+  const program = (await findProgram("docker", env))?.program;
   if (program === undefined) throw new MeshError("nested_unavailable", "Docker is not installed on that machine.");
   const problem = await docker(program, ["image", "inspect", "--format={{.Id}}", image], env);
   if (problem !== undefined) throw new MeshError("nested_unavailable", `Docker cannot run ${image} there: ${problem}`);
@@ -65,7 +65,9 @@ export async function requireDocker(image: string | undefined, env: Env): Promis
 
 /** Ending Docker's client does not end the container. Returns whether it is gone. */
 export async function removeContainer(container: string, env: Env): Promise<boolean> {
-  const problem = await docker(findProgram("docker", env)?.program ?? "docker", ["rm", "--force", container], env);
+  const found = await findProgram("docker", env).catch(() => undefined);
+  if (!found) return false;
+  const problem = await docker(found.program, ["rm", "--force", container], env);
   return problem === undefined || /no such container|already in progress/i.test(problem);
 }
 

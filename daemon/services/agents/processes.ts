@@ -51,7 +51,7 @@ export class Processes {
     return { ...(await this.surroundings.launcher.login.forTools()), ...provider?.env };
   }
 
-  locate({ command }: Provider, env: Env): Invocation | undefined {
+  locate({ command }: Provider, env: Env): Promise<Invocation | undefined> {
     const isPath = !isAbsolute(command) && /[/\\]/.test(command);
     return findProgram(isPath ? this.surroundings.launcher.absolutePath(command) : command, env);
   }
@@ -73,7 +73,7 @@ export class Processes {
     const args = [...provider.args, ...(policy?.flags.map((flag) => `${flag}=${policyPath}`) ?? [])];
 
     if (mode === "host") {
-      const found = this.locate(provider, env);
+      const found = await this.locate(provider, env);
       if (!found) throw notInstalled(provider);
       const launch = { program: found.program, args: [...found.args, ...args], cwd: workspace, env };
       return { note: { run }, launch, cwd: workspace };

@@ -1,9 +1,10 @@
 /** What this machine offers. A provider's abilities come from a handshake, in which no session is opened. */
-import { statSync } from "node:fs";
+import { stat } from "node:fs/promises";
 import { AGENT_LIMITS } from "../../api/agent-limits.js";
 import { MeshError, messageOf } from "../../api/errors.js";
 import type { AgentCapabilities, AskCapabilities, ProviderFacts } from "../../api/routes/agents.js";
 import { within } from "../../async.js";
+import { onPath } from "../../platform/real-path.js";
 import type { AgentSettings } from "../../state/agent-settings.js";
 import { Connection } from "./connection.js";
 import { requireDocker } from "./docker.js";
@@ -58,12 +59,13 @@ export class Survey {
     mayProbe: boolean,
     refresh: boolean,
   ): Promise<ProviderFacts> {
-    const found = this.processes.locate(provider, await this.processes.environment(provider));
+    const found = await this.processes.locate(provider, await this.processes.environment(provider));
     if (!found) {
       const { message, suggestion } = notInstalled(provider);
       return { ...unprobed(provider), installed: false, problem: `${message} ${suggestion}` };
     }
-    const key = JSON.stringify([provider, found, statSync(found.program, { throwIfNoEntry: false })?.ctimeMs]);
+    const stats = await onPath(found.program, (real) => stat(real)).catch(() => undefined);
+    const key = JSON.stringify([provider, found, stats?.ctimeMs]);
     const earlier = this.#probes.get(provider.name);
     // One in progress is always shared, so that refreshing cannot pile up processes.
     const isFresh = earlier?.endedAt === undefined || (!refresh && performance.now() - earlier.endedAt < FRESH_MS);

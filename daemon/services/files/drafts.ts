@@ -4,6 +4,7 @@ import { readdirSync, rmSync, writeFileSync } from "node:fs";
 import { readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { ignore } from "../../async.js";
+import { onPath } from "../../platform/real-path.js";
 import { subfolder } from "../../state/folder.js";
 import { attempt } from "../../state/notes.js";
 
@@ -40,7 +41,7 @@ export class Drafts {
   /** Not waited for, since the folder may be on a network disk that has hung. */
   async #removeLeftover(id: string): Promise<void> {
     const note = join(this.#notes(), id);
-    await rm(join(await readFile(note, "utf8"), PREFIX + id), { force: true });
+    await onPath(await readFile(note, "utf8"), (folder) => rm(join(folder, PREFIX + id), { force: true }));
     await rm(note);
   }
 

@@ -1,13 +1,13 @@
 import { randomBytes, randomUUID } from "node:crypto";
-import { accessSync, constants, mkdirSync, readdirSync, rmSync, statSync } from "node:fs";
-import { basename, delimiter, join, resolve } from "node:path";
+import { mkdirSync, readdirSync, rmSync, statSync } from "node:fs";
+import { basename, delimiter, isAbsolute, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { errnoOf, MeshError, messageOf } from "../../api/errors.js";
 import { Terminal, type OpenTerminal } from "../../api/routes/terminals.js";
+import { isProgram } from "../../platform/find-program.js";
 import { isShortage } from "../../platform/processes.js";
 import type { Launch } from "../../platform/spawn.js";
 import { subfolder } from "../../state/folder.js";
-import { attempt } from "../../state/notes.js";
 import { replaceJson } from "../../state/replace.js";
 import { canSee, type Caller } from "../caller.js";
 import type { Launcher } from "../launcher.js";
@@ -38,7 +38,7 @@ export class Terminals {
     const id = `${machineId.slice(0, 12)}-${randomBytes(5).toString("hex")}`;
     caller.note({ terminal: id, command, shell: request.shell, cwd: request.cwd, elevated: request.elevated });
     const launch = await this.launcher.prepare({ ...request, env: { TERM: "xterm-256color", ...request.env } }, caller);
-    requireProgram(launch);
+    await requireProgram(launch, caller);
     this.forgetOld();
     if (this.#all().filter(({ status }) => status === "running").length >= MAX_TERMINALS) {
       throw new MeshError("cap_reached", `${MAX_TERMINALS} terminals are already open on that machine.`, {
@@ -129,13 +129,13 @@ export class Terminals {
 }
 
 /** On Unix a missing program would otherwise give a terminal that opens and at once exits 1. */
-function requireProgram({ program, cwd, env }: Launch): void {
+async function requireProgram({ program, cwd, env }: Launch, caller: Caller): Promise<void> {
+  if (process.platform === "win32") return;
   const folders = program.includes("/") ? [cwd] : (env.PATH ?? "").split(delimiter);
-  if (
-    process.platform === "win32" ||
-    folders.some((folder) => attempt(() => accessSync(resolve(folder, program), constants.X_OK)))
-  )
-    return;
+  for (const folder of folders) {
+    const path = isAbsolute(program) ? program : `${resolve(cwd, folder)}/${program}`;
+    if (await isProgram(path, caller)) return;
+  }
   throw new MeshError("invalid_argument", `There is no program ${program} on that machine.`, {
     suggestion: "Give a shell's name or path, with no arguments, or leave it out for the user's own.",
   });
