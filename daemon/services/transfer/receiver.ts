@@ -5,7 +5,7 @@ import { messageFrame } from "../../api/frames.js";
 import { onAbort } from "../../async.js";
 import type { Caller } from "../caller.js";
 import { read } from "./messages.js";
-import { framesOf, joined, noProgress, TransferFrame } from "./protocol.js";
+import { framesOf, noProgress, TransferFrame } from "./protocol.js";
 import { SourceError } from "./serve.js";
 import type { Step } from "./store.js";
 import type { Resolved } from "./target.js";
@@ -24,6 +24,7 @@ export class Receiver {
   readonly #events = new EventEmitter();
   readonly #steps: Step[] = [];
   readonly #data: Buffer[] = [];
+  #stage = Buffer.from(new SharedArrayBuffer(0));
   #batchBytes = 0;
   #storing: Promise<void> | undefined;
   #progress = noProgress();
@@ -136,14 +137,24 @@ export class Receiver {
 
   async #storeBatch(thread: Thread): Promise<void> {
     const { stream } = this;
-    const data = joined(this.#data.splice(0));
-    const taking = thread.call("take", [this.#steps.splice(0), data], [data.buffer]);
+    const taking = thread.call("take", [this.#steps.splice(0), this.#stageData()]);
     this.#batchBytes = 0;
     this.#events.emit("taken");
     const { wanted, stored, progress } = await taking;
     this.#progress = progress;
     if (wanted.length > 0 && stream.writable) stream.write(messageFrame(TransferFrame.want, wanted));
     if (stored && stream.writable) stream.write(messageFrame(TransferFrame.stored, stored));
+  }
+
+  /** One batch is with the thread at a time, so each goes in the same memory. Fresh memory costs more than the copy. */
+  #stageData(): Buffer {
+    const pieces = this.#data.splice(0);
+    const length = pieces.reduce((sum, piece) => sum + piece.length, 0);
+    if (length > this.#stage.length) this.#stage = Buffer.from(new SharedArrayBuffer(2 * length));
+    let at = 0;
+    // Into shared memory, `fill` is a plain copy, where `set` goes a word or a byte at a time.
+    for (const piece of pieces) this.#stage.fill(piece, at, (at += piece.length));
+    return this.#stage;
   }
 
   #report(): void {

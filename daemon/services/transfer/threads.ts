@@ -12,7 +12,7 @@ import type { Answer, Calls } from "./thread.js";
 const MAX_THREADS = 128;
 const MAX_THREADS_A_CALLER = 64;
 /** Starting one takes longer than a small copy does, so two are kept for a while. */
-const SPARE = { threads: 2, ms: 3000 };
+const SPARE = { threads: 2, ms: 10_000 };
 
 export class Thread {
   readonly #stop = counters();
