@@ -1,8 +1,8 @@
 /** Turning what people type into values. */
 import { InvalidArgumentError, type Command } from "commander";
-import { CAPABILITIES, DEFAULT_CAPABILITIES, type Capability } from "../daemon/api/capabilities.js";
-import { exactTime } from "../daemon/api/limit-text.js";
-import { MAX_TIMEOUT_SEC } from "../daemon/api/limits.js";
+import { CAPABILITIES, DEFAULT_CAPABILITIES, type Capability } from "../daemon/base/capabilities.js";
+import { exactTime } from "../daemon/base/limit-text.js";
+import { MAX_TIMEOUT_SEC } from "../daemon/base/limits.js";
 import { joinCommand, startsWithOption } from "./remote-command.js";
 
 /** Adds a command, with the example that its help and its usage errors end on. */

@@ -1,4 +1,4 @@
-import { MeshError } from "../daemon/api/errors.js";
+import { MeshError } from "../daemon/base/errors.js";
 
 /** For a command that waits out a lost link: says which end is missing, once, and again if that changes. */
 export class Outage {

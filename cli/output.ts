@@ -1,6 +1,6 @@
 /** Data goes to stdout and talk to stderr. All text is escaped on its way out, since much of it is a peer's. */
-import { errnoOf, MeshError } from "../daemon/api/errors.js";
-import { escapeCharacter, printable } from "../daemon/api/text.js";
+import { errnoOf, MeshError } from "../daemon/base/errors.js";
+import { escapeCharacter, printable } from "../daemon/base/text.js";
 
 let isJsonMode = false;
 

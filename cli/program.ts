@@ -1,5 +1,5 @@
 import { Command } from "commander";
-import { VERSION } from "../daemon/api/version.js";
+import { VERSION } from "../daemon/base/version.js";
 import { OVERVIEW } from "./help.js";
 import { setJsonMode, write } from "./output.js";
 import { requireUtf8Folder } from "./utf8-input.js";

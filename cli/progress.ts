@@ -1,5 +1,5 @@
-import type { Transfer } from "../daemon/api/routes/transfers.js";
-import { formatBytes, formatDuration } from "../daemon/api/text.js";
+import { formatBytes, formatDuration } from "../daemon/base/text.js";
+import type { Transfer } from "../daemon/features/transfers/api.js";
 import { write } from "./output.js";
 
 const BAR_WIDTH = 20;

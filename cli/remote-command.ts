@@ -1,8 +1,8 @@
-import { DaemonClient } from "../daemon/api/client.js";
-import { MeshError } from "../daemon/api/errors.js";
-import { ExecFrame, feedStdin, followExec, lostContact } from "../daemon/api/exec-stream.js";
-import { messageFrame } from "../daemon/api/frames.js";
-import type { ExecStart } from "../daemon/api/routes/exec.js";
+import { MeshError } from "../daemon/base/errors.js";
+import { messageFrame } from "../daemon/base/frames.js";
+import { DaemonClient } from "../daemon/client/client.js";
+import type { ExecStart } from "../daemon/features/exec/api.js";
+import { ExecFrame, feedStdin, followExec, lostContact } from "../daemon/features/exec/frames.js";
 import { say, write } from "./output.js";
 
 /** As timeout(1) has it. */

@@ -1,7 +1,7 @@
 /** Node turns bytes that are not UTF-8 into U+FFFD, which would name another file or run another command. */
 import { isUtf8 } from "node:buffer";
 import { readFileSync, realpathSync } from "node:fs";
-import { MeshError } from "../daemon/api/errors.js";
+import { MeshError } from "../daemon/base/errors.js";
 
 export const REPLACEMENT = "\ufffd";
 

@@ -1,8 +1,8 @@
-import type { DaemonClient } from "../daemon/api/client.js";
-import { MeshError } from "../daemon/api/errors.js";
-import { MAX_SOURCES } from "../daemon/api/limits.js";
-import { matcher } from "../daemon/api/patterns.js";
-import type { FileEntry, Listing } from "../daemon/api/routes/files.js";
+import { MeshError } from "../daemon/base/errors.js";
+import { MAX_SOURCES } from "../daemon/base/limits.js";
+import { matcher } from "../daemon/base/patterns.js";
+import type { DaemonClient } from "../daemon/client/client.js";
+import type { FileEntry, Listing } from "../daemon/features/files/api.js";
 
 const WILDCARD = /[*?]|\[.+\]/s;
 /** These would name the folder itself or something outside it, the backslash if the source says that it is Windows. */

@@ -5,13 +5,13 @@ import { createRequire } from "node:module";
 import { parse } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { DaemonClient } from "./api/client.js";
-import { MeshError, messageOf, type ErrorDetail } from "./api/errors.js";
-import { locateDaemon } from "./api/locate.js";
-import type { Check } from "./api/routes/network.js";
-import { ignore, within } from "./async.js";
+import { ignore, within } from "./base/async.js";
+import { MeshError, messageOf, type ErrorDetail } from "./base/errors.js";
+import { DaemonClient } from "./client/client.js";
+import type { Check } from "./features/relay/api.js";
 import { exitProcess } from "./platform/exit.js";
 import { checkPlatform } from "./platform/support.js";
+import { locateDaemon } from "./state/daemon-address.js";
 import { lockHolder } from "./state/lock.js";
 import { compileEagerly, NODE_FLAGS, POOL_ENV, startPool, tuneMemory } from "./tuning.js";
 

@@ -1,7 +1,7 @@
 /** The background daemon's process. It tells the CLI that started it how the start went. */
-import { MeshError } from "./api/errors.js";
-import { meshHome } from "./api/locate.js";
+import { MeshError } from "./base/errors.js";
 import { refuseDebugger, runDaemon, type StartReport } from "./control.js";
+import { meshHome } from "./state/daemon-address.js";
 
 function report(message: StartReport): Promise<void> {
   return new Promise((resolve) => (process.send ? process.send(message, () => resolve()) : resolve()));

@@ -1,5 +1,5 @@
-import { AGENT_LIMITS as LIMITS } from "../daemon/api/agent-limits.js";
-import { formatBytes } from "../daemon/api/text.js";
+import { formatBytes } from "../daemon/base/text.js";
+import { AGENT_LIMITS as LIMITS } from "../daemon/features/agents/limits.js";
 
 export const AGENT_MANUAL = `# Helper agents
 

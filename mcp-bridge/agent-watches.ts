@@ -1,8 +1,8 @@
 /** The helpers that this bridge follows for its agent. */
-import { followHelper } from "../daemon/api/agent-follow.js";
-import { isLiveState, WATCHED_KINDS } from "../daemon/api/agent-limits.js";
-import { MeshError, type ErrorDetail } from "../daemon/api/errors.js";
-import type { HelperEvent } from "../daemon/api/routes/agents.js";
+import { MeshError, type ErrorDetail } from "../daemon/base/errors.js";
+import { followHelper } from "../daemon/client/follow-helper.js";
+import type { HelperEvent } from "../daemon/features/agents/api.js";
+import { isLiveState, WATCHED_KINDS } from "../daemon/features/agents/limits.js";
 import type { Toolbox } from "./toolbox.js";
 
 const MAX_WATCHES = 64;

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from "node:http";
-import { DaemonClient } from "../daemon/api/client.js";
-import type { LocalKey, MachineKey, Reply } from "../daemon/api/contract.js";
-import { MeshError } from "../daemon/api/errors.js";
+import { MeshError } from "../daemon/base/errors.js";
+import { DaemonClient } from "../daemon/client/client.js";
+import type { LocalKey, MachineKey, Reply } from "../daemon/operations.js";
 
 type Call<K extends LocalKey | MachineKey> = Parameters<typeof DaemonClient.prototype.call<K>>[1];
 type Fields = Record<string, unknown>;

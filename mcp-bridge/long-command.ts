@@ -1,9 +1,9 @@
-import type { DaemonClient } from "../daemon/api/client.js";
-import { messageOf } from "../daemon/api/errors.js";
-import { MAX_WAIT_SEC } from "../daemon/api/limits.js";
-import { PAGE_BYTES, type LogPage, type StartJob } from "../daemon/api/routes/jobs.js";
-import { startJob } from "../daemon/api/start-job.js";
-import { joinEnds } from "../daemon/api/text.js";
+import { messageOf } from "../daemon/base/errors.js";
+import { MAX_WAIT_SEC } from "../daemon/base/limits.js";
+import { joinEnds } from "../daemon/base/text.js";
+import type { DaemonClient } from "../daemon/client/client.js";
+import { startJob } from "../daemon/client/start-job.js";
+import { PAGE_BYTES, type LogPage, type StartJob } from "../daemon/features/jobs/api.js";
 
 /** A command that may outlast the call runs as a job, and is answered in the shape of any other command. */
 export async function runAsJob(

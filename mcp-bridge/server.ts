@@ -1,9 +1,9 @@
 import { setFlagsFromString } from "node:v8";
 import { McpServer } from "@modelcontextprotocol/server";
 import { serveStdio } from "@modelcontextprotocol/server/stdio";
-import { DaemonClient } from "../daemon/api/client.js";
-import { MeshError } from "../daemon/api/errors.js";
-import { VERSION } from "../daemon/api/version.js";
+import { MeshError } from "../daemon/base/errors.js";
+import { VERSION } from "../daemon/base/version.js";
+import { DaemonClient } from "../daemon/client/client.js";
 import { ConfinedClient } from "./confined-client.js";
 import { Toolbox } from "./toolbox.js";
 import { addAgentTools } from "./tools/agents.js";

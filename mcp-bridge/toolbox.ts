@@ -1,11 +1,11 @@
 import { setMaxListeners } from "node:events";
 import type { CallToolResult, McpServer, ToolAnnotations } from "@modelcontextprotocol/server";
 import { z } from "zod";
-import type { DaemonClient } from "../daemon/api/client.js";
-import { MeshError } from "../daemon/api/errors.js";
-import { renameFields } from "../daemon/api/field-names.js";
-import { printable } from "../daemon/api/text.js";
-import { parseInput } from "../daemon/api/validate.js";
+import { MeshError } from "../daemon/base/errors.js";
+import { renameFields } from "../daemon/base/field-names.js";
+import { printable } from "../daemon/base/text.js";
+import { parseInput } from "../daemon/base/validate.js";
+import type { DaemonClient } from "../daemon/client/client.js";
 
 /** Under the 60 s after which several clients give up. */
 const CALL_DEADLINE_MS = 49_500;

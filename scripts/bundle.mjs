@@ -14,7 +14,7 @@ const BUNDLES = {
   // Most commands check no reply, and should not have to parse this.
   "dist/cli/zod.cjs": { entry: "./node_modules/zod/index.js" },
   "dist/daemon/main.cjs": { entry: "./dist/daemon/main.js", apart: /\/(state\/health|contract)\.js$/ },
-  "dist/daemon/services/transfer/thread.cjs": { entry: "./dist/daemon/services/transfer/thread.js" },
+  "dist/daemon/services/transfer/thread.cjs": { entry: "./dist/daemon/features/transfers/server/thread.js" },
   // The default build of jsonc-parser finds its parts in a way that a bundler cannot follow.
   "dist/daemon/daemon.cjs": {
     entry: "./dist/daemon/daemon.js",

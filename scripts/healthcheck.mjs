@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 // For monitors: exits 0 if this user's daemon answers and every machine named as an argument is online, else 1.
 try {
-  const { DaemonClient } = await import("../dist/daemon/api/client.js");
+  const { DaemonClient } = await import("../dist/daemon/client/client.js");
   const client = new DaemonClient();
   const signal = AbortSignal.timeout(5000);
   const { name, role } = await client.call("GET /v1/daemon", { signal });

@@ -2,7 +2,7 @@
 import { Argument, Command, Option } from "commander";
 import t from "tap";
 import { z } from "zod";
-import { QueryCount } from "../dist/daemon/api/routes/spec.js";
+import { QueryCount } from "../dist/daemon/base/schemas.js";
 import { breaksOf } from "./support/contract-breaks.js";
 import { commandSections, errorSections, fieldsOf, formatContract, routeSections } from "./support/contract.js";
 

@@ -3,8 +3,8 @@ import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import t from "tap";
 import { buildProgram } from "../dist/cli/program.js";
-import { ERRORS } from "../dist/daemon/api/errors.js";
-import { openApiDocument } from "../dist/daemon/api/openapi.js";
+import { ERRORS } from "../dist/daemon/base/errors.js";
+import { openApiDocument } from "../dist/daemon/rpc/openapi.js";
 import { Machine } from "./support/machine.js";
 import { startBridge } from "./support/mcp.js";
 

@@ -1,9 +1,9 @@
 import { chmodSync, cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import t from "tap";
 import { buildProgram } from "../dist/cli/program.js";
-import { LOCAL_ROUTES, MACHINE_ROUTES } from "../dist/daemon/api/contract.js";
-import { ERRORS } from "../dist/daemon/api/errors.js";
-import { openApiDocument } from "../dist/daemon/api/openapi.js";
+import { ERRORS } from "../dist/daemon/base/errors.js";
+import { LOCAL_ROUTES, MACHINE_ROUTES } from "../dist/daemon/operations.js";
+import { openApiDocument } from "../dist/daemon/rpc/openapi.js";
 import { breaksOf } from "./support/contract-breaks.js";
 import { commandSections, errorSections, formatContract, routeSections, toolSections } from "./support/contract.js";
 import { Machine } from "./support/machine.js";

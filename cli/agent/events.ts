@@ -1,10 +1,10 @@
 /** Printing a helper's events, stored or as they come. */
 import { once } from "node:events";
-import type { Following } from "../../daemon/api/agent-follow.js";
-import type { DaemonClient } from "../../daemon/api/client.js";
-import { MeshError } from "../../daemon/api/errors.js";
-import type { FollowEvents, HelperEvent, Turn } from "../../daemon/api/routes/agents.js";
-import { plural, printable } from "../../daemon/api/text.js";
+import { MeshError } from "../../daemon/base/errors.js";
+import { plural, printable } from "../../daemon/base/text.js";
+import type { DaemonClient } from "../../daemon/client/client.js";
+import type { Following } from "../../daemon/client/follow-helper.js";
+import type { FollowEvents, HelperEvent, Turn } from "../../daemon/features/agents/api.js";
 import { Outage } from "../outage.js";
 import { print, printJson, say, write } from "../output.js";
 
@@ -85,7 +85,7 @@ export async function readEvents(
 }
 
 async function follow(client: DaemonClient, following: Following): Promise<AsyncGenerator<HelperEvent>> {
-  const { followHelper } = await import("../../daemon/api/agent-follow.js");
+  const { followHelper } = await import("../../daemon/client/follow-helper.js");
   const outage = new Outage(following.machine, (cause) => say(`mesh: ${cause}. Still trying.`));
   return followHelper(client, { ...following, outage });
 }

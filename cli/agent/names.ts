@@ -1,6 +1,6 @@
-import { HELPER_ID, isLiveState } from "../../daemon/api/agent-limits.js";
-import type { DaemonClient } from "../../daemon/api/client.js";
-import { MeshError } from "../../daemon/api/errors.js";
+import { MeshError } from "../../daemon/base/errors.js";
+import type { DaemonClient } from "../../daemon/client/client.js";
+import { HELPER_ID, isLiveState } from "../../daemon/features/agents/limits.js";
 
 /**
  * The id of the one helper called `typed`; a live one comes before any that have stopped. An id, or a name that none has,

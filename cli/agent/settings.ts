@@ -1,10 +1,10 @@
 /** The owner's commands. Each acts on this machine alone. */
 import { resolve } from "node:path";
 import { Argument, type Command } from "commander";
-import type { DaemonClient } from "../../daemon/api/client.js";
-import type { Input } from "../../daemon/api/contract.js";
-import type { AgentSettingsView } from "../../daemon/api/routes/agent-settings.js";
-import { shellQuote } from "../../daemon/api/text.js";
+import { shellQuote } from "../../daemon/base/text.js";
+import type { DaemonClient } from "../../daemon/client/client.js";
+import type { AgentSettingsView } from "../../daemon/features/agents/settings-api.js";
+import type { Input } from "../../daemon/operations.js";
 import { define, defineReport } from "../arguments.js";
 import { print, report, say } from "../output.js";
 import { field } from "./views.js";

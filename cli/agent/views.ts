@@ -1,6 +1,6 @@
 /** Helpers and providers, put into words. */
-import type { AgentCapabilities, Helper, HelperSummary, Turn } from "../../daemon/api/routes/agents.js";
-import { formatAgo, formatDuration, plural } from "../../daemon/api/text.js";
+import { formatAgo, formatDuration, plural } from "../../daemon/base/text.js";
+import type { AgentCapabilities, Helper, HelperSummary, Turn } from "../../daemon/features/agents/api.js";
 import { print, printTable, say } from "../output.js";
 
 const yesOrNo = (known: boolean | null): string => (known === null ? "-" : known ? "yes" : "no");

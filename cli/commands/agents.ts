@@ -1,9 +1,9 @@
 import { text as readAll } from "node:stream/consumers";
 import { InvalidArgumentError, Option, type Command } from "commander";
-import { AGENT_LIMITS, EVENT_KINDS, HELPER_STATES } from "../../daemon/api/agent-limits.js";
-import { DaemonClient } from "../../daemon/api/client.js";
-import type { Input } from "../../daemon/api/contract.js";
-import type { Helper, HelperSummary, OpenHelper } from "../../daemon/api/routes/agents.js";
+import { DaemonClient } from "../../daemon/client/client.js";
+import type { Helper, HelperSummary, OpenHelper } from "../../daemon/features/agents/api.js";
+import { AGENT_LIMITS, EVENT_KINDS, HELPER_STATES } from "../../daemon/features/agents/limits.js";
+import type { Input } from "../../daemon/operations.js";
 import { followTurn, readEvents, type ReadOptions } from "../agent/events.js";
 import { helperId } from "../agent/names.js";
 import { registerSettings } from "../agent/settings.js";
@@ -30,8 +30,8 @@ type ListOptions = Pick<Input<"GET /v1/agents">["query"], "provider" | "state" |
 
 // Loaded late, so that help and completion do not wait for the schemas.
 const schemas = async () => ({
-  ...(await import("../../daemon/api/routes/agents.js")),
-  ...(await import("../../daemon/api/validate.js")),
+  ...(await import("../../daemon/features/agents/api.js")),
+  ...(await import("../../daemon/base/validate.js")),
 });
 
 export function register(program: Command): void {

@@ -1,8 +1,8 @@
 import { createInterface } from "node:readline";
 import { InvalidArgumentError, type Command } from "commander";
-import { DaemonClient } from "../../daemon/api/client.js";
-import { MeshError } from "../../daemon/api/errors.js";
-import type { AuditEntry } from "../../daemon/api/routes/audit.js";
+import { MeshError } from "../../daemon/base/errors.js";
+import { DaemonClient } from "../../daemon/client/client.js";
+import type { AuditEntry } from "../../daemon/features/audit/api.js";
 import { defineReport, parseCount, parseDuration } from "../arguments.js";
 import { print, printJson, report, say } from "../output.js";
 

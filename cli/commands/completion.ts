@@ -1,5 +1,5 @@
 import { Argument, type Command } from "commander";
-import { DaemonClient } from "../../daemon/api/client.js";
+import { DaemonClient } from "../../daemon/client/client.js";
 import { define } from "../arguments.js";
 import { print, write } from "../output.js";
 

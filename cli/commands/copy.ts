@@ -1,9 +1,9 @@
 import { createInterface } from "node:readline";
 import type { Command } from "commander";
-import { DaemonClient } from "../../daemon/api/client.js";
-import { MeshError } from "../../daemon/api/errors.js";
-import type { StartTransfer, Transfer } from "../../daemon/api/routes/transfers.js";
-import { formatBytes, plural } from "../../daemon/api/text.js";
+import { MeshError } from "../../daemon/base/errors.js";
+import { formatBytes, plural } from "../../daemon/base/text.js";
+import { DaemonClient } from "../../daemon/client/client.js";
+import type { StartTransfer, Transfer } from "../../daemon/features/transfers/api.js";
 import { defineReport } from "../arguments.js";
 import { parseLocation } from "../locations.js";
 import { report, say, warn } from "../output.js";

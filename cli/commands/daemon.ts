@@ -1,8 +1,8 @@
 import type { Command } from "commander";
-import { DaemonClient } from "../../daemon/api/client.js";
-import type { DaemonStatus } from "../../daemon/api/routes/machines.js";
-import { plural } from "../../daemon/api/text.js";
+import { plural } from "../../daemon/base/text.js";
+import { DaemonClient } from "../../daemon/client/client.js";
 import { ensureDaemon, runDaemon, stopDaemon } from "../../daemon/control.js";
+import type { DaemonStatus } from "../../daemon/features/machines/api.js";
 import { define, defineReport } from "../arguments.js";
 import { report, reportFailure, say, warn } from "../output.js";
 

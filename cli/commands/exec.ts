@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import { DaemonClient } from "../../daemon/api/client.js";
-import type { ExecStart } from "../../daemon/api/routes/exec.js";
+import { DaemonClient } from "../../daemon/client/client.js";
+import type { ExecStart } from "../../daemon/features/exec/api.js";
 import { collectVariable, commandLine, define, parseTimeout } from "../arguments.js";
 import { printJson } from "../output.js";
 import { localExitCode, runStreamed, TIMED_OUT } from "../remote-command.js";

@@ -1,9 +1,9 @@
 import type { Command } from "commander";
-import type { Capability } from "../../daemon/api/capabilities.js";
-import { DaemonClient } from "../../daemon/api/client.js";
-import type { Input, Reply } from "../../daemon/api/contract.js";
-import type { LeftJob } from "../../daemon/api/routes/machines.js";
-import { plural } from "../../daemon/api/text.js";
+import type { Capability } from "../../daemon/base/capabilities.js";
+import { plural } from "../../daemon/base/text.js";
+import { DaemonClient } from "../../daemon/client/client.js";
+import type { LeftJob } from "../../daemon/features/machines/api.js";
+import type { Input, Reply } from "../../daemon/operations.js";
 import { defineReport, parseCapabilities } from "../arguments.js";
 import { report, say, warn } from "../output.js";
 

@@ -1,9 +1,9 @@
 import type { Duplex } from "node:stream";
 import type { Command } from "commander";
-import { DaemonClient } from "../../daemon/api/client.js";
-import { MeshError } from "../../daemon/api/errors.js";
-import { FrameDecoder, parseMessage } from "../../daemon/api/frames.js";
-import type { Forward, OpenForward } from "../../daemon/api/routes/forwards.js";
+import { MeshError } from "../../daemon/base/errors.js";
+import { FrameDecoder, parseMessage } from "../../daemon/base/frames.js";
+import { DaemonClient } from "../../daemon/client/client.js";
+import type { Forward, OpenForward } from "../../daemon/features/forwards/api.js";
 import { define, defineReport } from "../arguments.js";
 import { exitOnClosedPipe, print, printTable, report, say } from "../output.js";
 import { parseBind, parseDestination, parsePorts, type Ports } from "../ports.js";

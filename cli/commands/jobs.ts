@@ -1,11 +1,11 @@
 import { once } from "node:events";
 import type { Command } from "commander";
-import { DaemonClient } from "../../daemon/api/client.js";
-import { MeshError } from "../../daemon/api/errors.js";
-import { isPassing, pause } from "../../daemon/api/retry.js";
-import type { Job, LogPage } from "../../daemon/api/routes/jobs.js";
-import { startJob } from "../../daemon/api/start-job.js";
-import { formatAgo, formatBytes, formatDuration } from "../../daemon/api/text.js";
+import { MeshError } from "../../daemon/base/errors.js";
+import { isPassing, pause } from "../../daemon/base/retry.js";
+import { formatAgo, formatBytes, formatDuration } from "../../daemon/base/text.js";
+import { DaemonClient } from "../../daemon/client/client.js";
+import { startJob } from "../../daemon/client/start-job.js";
+import type { Job, LogPage } from "../../daemon/features/jobs/api.js";
 import { collectVariable, commandLine, define, defineReport, parseCount, parseDuration } from "../arguments.js";
 import { Outage } from "../outage.js";
 import { print, printJson, printTable, report, say, write } from "../output.js";

@@ -1,8 +1,8 @@
 import type { Command } from "commander";
-import { DaemonClient } from "../../daemon/api/client.js";
-import type { Guest, Machine } from "../../daemon/api/routes/machines.js";
-import type { MachineStatus } from "../../daemon/api/routes/system.js";
-import { formatAgo, formatBytes, formatDuration } from "../../daemon/api/text.js";
+import { formatAgo, formatBytes, formatDuration } from "../../daemon/base/text.js";
+import { DaemonClient } from "../../daemon/client/client.js";
+import type { Guest, Machine } from "../../daemon/features/machines/api.js";
+import type { MachineStatus } from "../../daemon/features/system/api.js";
 import { defineReport } from "../arguments.js";
 import { print, printTable, report, warn } from "../output.js";
 

@@ -1,11 +1,11 @@
 import { resolve } from "node:path";
 import type { Command } from "commander";
-import { DaemonClient } from "../../daemon/api/client.js";
-import type { Reply } from "../../daemon/api/contract.js";
-import { errnoOf, MeshError } from "../../daemon/api/errors.js";
-import type { RelayStatus } from "../../daemon/api/routes/network.js";
-import { plural } from "../../daemon/api/text.js";
+import { errnoOf, MeshError } from "../../daemon/base/errors.js";
+import { plural } from "../../daemon/base/text.js";
+import { DaemonClient } from "../../daemon/client/client.js";
 import { checkStateOffline } from "../../daemon/control.js";
+import type { RelayStatus } from "../../daemon/features/relay/api.js";
+import type { Reply } from "../../daemon/operations.js";
 import { define, defineReport } from "../arguments.js";
 import { print, report, warn } from "../output.js";
 

@@ -1,8 +1,8 @@
 import { Option, type Command } from "commander";
-import { WHOLE_ACCOUNT, type Capability } from "../../daemon/api/capabilities.js";
-import { DaemonClient } from "../../daemon/api/client.js";
-import type { Reply } from "../../daemon/api/contract.js";
-import { formatAgo, formatDuration, plural } from "../../daemon/api/text.js";
+import { WHOLE_ACCOUNT, type Capability } from "../../daemon/base/capabilities.js";
+import { formatAgo, formatDuration, plural } from "../../daemon/base/text.js";
+import { DaemonClient } from "../../daemon/client/client.js";
+import type { Reply } from "../../daemon/operations.js";
 import { defineReport, parseCapabilities, parseDuration } from "../arguments.js";
 import { print, printTable, report, say } from "../output.js";
 import { upIfNeeded } from "./daemon.js";

@@ -1,9 +1,9 @@
 import { writeFileSync } from "node:fs";
 import { resolve } from "node:path";
 import type { Command } from "commander";
-import { DaemonClient } from "../../daemon/api/client.js";
-import { MeshError, messageOf } from "../../daemon/api/errors.js";
-import type { Desktop } from "../../daemon/api/routes/screen.js";
+import { MeshError, messageOf } from "../../daemon/base/errors.js";
+import { DaemonClient } from "../../daemon/client/client.js";
+import type { Desktop } from "../../daemon/features/screen/api.js";
 import { define, defineReport, parseCount } from "../arguments.js";
 import { print, report, say, warn } from "../output.js";
 

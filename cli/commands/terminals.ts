@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import { DaemonClient } from "../../daemon/api/client.js";
-import { machineOfTerminal } from "../../daemon/api/terminal-stream.js";
-import { formatAgo } from "../../daemon/api/text.js";
+import { formatAgo } from "../../daemon/base/text.js";
+import { DaemonClient } from "../../daemon/client/client.js";
+import { machineOfTerminal } from "../../daemon/features/terminals/frames.js";
 import { define, defineReport } from "../arguments.js";
 import { printTable, report, say } from "../output.js";
 import { attachTo, openAndAttach } from "../terminal/session.js";

@@ -1,6 +1,6 @@
 /** What each system's service manager has in common. */
 import { spawnSync } from "node:child_process";
-import { MeshError } from "../../daemon/api/errors.js";
+import { MeshError } from "../../daemon/base/errors.js";
 
 /** How the daemon is to be started. */
 export interface Launch {

@@ -1,10 +1,10 @@
 import { randomUUID } from "node:crypto";
 import type { Duplex } from "node:stream";
-import type { DaemonClient } from "../../daemon/api/client.js";
-import { MeshError } from "../../daemon/api/errors.js";
-import { FrameDecoder, messageFrame, parseMessage, writeBytes } from "../../daemon/api/frames.js";
-import { isPassing, pause } from "../../daemon/api/retry.js";
-import { countIn, TerminalFrame } from "../../daemon/api/terminal-stream.js";
+import { MeshError } from "../../daemon/base/errors.js";
+import { FrameDecoder, messageFrame, parseMessage, writeBytes } from "../../daemon/base/frames.js";
+import { isPassing, pause } from "../../daemon/base/retry.js";
+import type { DaemonClient } from "../../daemon/client/client.js";
+import { countIn, TerminalFrame } from "../../daemon/features/terminals/frames.js";
 import { Outage } from "../outage.js";
 import type { Console } from "./console.js";
 import { EscapeKeys } from "./escape-keys.js";

@@ -1,9 +1,9 @@
 import { spawnSync } from "node:child_process";
 import { writeSync } from "node:fs";
 import { constants } from "node:os";
-import type { TerminalSize } from "../../daemon/api/routes/terminals.js";
-import { TerminalModes } from "../../daemon/api/terminal-modes.js";
-import { printable } from "../../daemon/api/text.js";
+import { printable } from "../../daemon/base/text.js";
+import type { TerminalSize } from "../../daemon/features/terminals/api.js";
+import { TerminalModes } from "../../daemon/features/terminals/modes.js";
 import { write } from "../output.js";
 
 /** Ends any open sequence. */

@@ -1,6 +1,6 @@
-import { DaemonClient } from "../../daemon/api/client.js";
-import type { OpenTerminal } from "../../daemon/api/routes/terminals.js";
-import { machineOfTerminal } from "../../daemon/api/terminal-stream.js";
+import { DaemonClient } from "../../daemon/client/client.js";
+import type { OpenTerminal } from "../../daemon/features/terminals/api.js";
+import { machineOfTerminal } from "../../daemon/features/terminals/frames.js";
 import { say } from "../output.js";
 import { localExitCode, TIMED_OUT } from "../remote-command.js";
 import { Attachment } from "./attachment.js";

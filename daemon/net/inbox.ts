@@ -1,4 +1,4 @@
-import { MeshError } from "../api/errors.js";
+import { MeshError } from "../base/errors.js";
 
 /** The window bounds bytes; this bounds the overhead of a peer that sends them one by one. */
 const MAX_PIECES = 4096;

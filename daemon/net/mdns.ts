@@ -4,8 +4,8 @@ import { isIPv4 } from "node:net";
 import { networkInterfaces } from "node:os";
 import type { Bonjour, Browser, Service } from "bonjour-service";
 import type { MachineId } from "../../certs/identity.js";
-import { messageOf } from "../api/errors.js";
-import { ignore } from "../async.js";
+import { ignore } from "../base/async.js";
+import { messageOf } from "../base/errors.js";
 
 const SERVICE = { type: "mesh", protocol: "udp" } as const;
 const MAX_INTERFACES = 8;

@@ -1,7 +1,7 @@
 /** Small steps on TCP sockets that lanes and relays share. */
 import { request as httpRequest, type IncomingMessage, type OutgoingHttpHeaders } from "node:http";
 import type { Socket } from "node:net";
-import { ignore, onAbort } from "../async.js";
+import { ignore, onAbort } from "../base/async.js";
 
 /** The next `count` bytes, leaving the rest unread. Throws when the socket ends first or `signal` aborts. */
 export function readExactly(socket: Socket, count: number, signal: AbortSignal): Promise<Buffer> {

@@ -9,13 +9,13 @@
  * receiver drops what it already has. So nothing is lost when a lane dies, and no change needs agreeing on.
  */
 import { Duplex } from "node:stream";
-import { MeshError } from "../api/errors.js";
-import { FrameDecoder, frameHeader, messageFrame, parseMessage } from "../api/frames.js";
+import { MeshError } from "../base/errors.js";
+import { FrameDecoder, frameHeader, messageFrame, parseMessage } from "../base/frames.js";
+import { Lane } from "./bulk/lane.js";
+import { LaneSeeker, LARGE_BYTES, type LaneBroker } from "./bulk/seeker.js";
+import { PACK_BYTES, Packer, unpack } from "./compression.js";
 import { Inbox } from "./inbox.js";
-import { Lane } from "./lane/lane.js";
-import { LaneSeeker, LARGE_BYTES, type LaneBroker } from "./lane/seeker.js";
 import { Outbox } from "./outbox.js";
-import { PACK_BYTES, Packer, unpack } from "./packing.js";
 import { decodeOffsets, encodeOffsets, type Wire } from "./wire.js";
 
 /** `end` has the total; `credit` the limit and the bytes received; `position` where the wire's data goes on from. */

@@ -1,5 +1,5 @@
 import { createRequire } from "node:module";
-import { ignore } from "../async.js";
+import { ignore } from "../base/async.js";
 
 /**
  * At SIGUSR1 Node opens its debugger on a loopback port, where any user of the machine may run code as this one. rsync

@@ -3,8 +3,8 @@
  * one of Node's pool of threads. So each file system and each guest gets only a share of the pool, and the calls past
  * that share wait here, where they hold no thread.
  */
-import { MeshError } from "../api/errors.js";
-import { ignore } from "../async.js";
+import { ignore } from "../base/async.js";
+import { MeshError } from "../base/errors.js";
 import { Mounts } from "./mounts.js";
 
 /** Calls at once. The rest of the pool (see tuning.ts) is left for the state folder, DNS and compression. */

@@ -1,6 +1,6 @@
 /** Running as root by the system's own means, and only where those ask for nothing. */
 import { execFile, spawn } from "node:child_process";
-import { MeshError } from "../api/errors.js";
+import { MeshError } from "../base/errors.js";
 import { findProgram } from "./find-program.js";
 import type { Launch } from "./spawn.js";
 

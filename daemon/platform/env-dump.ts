@@ -2,8 +2,8 @@
 import { isUtf8 } from "node:buffer";
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { shellQuote } from "../api/text.js";
-import { ignore } from "../async.js";
+import { ignore } from "../base/async.js";
+import { shellQuote } from "../base/text.js";
 import type { Env } from "./login-env.js";
 import { signalGroup } from "./processes.js";
 import type { Launch } from "./spawn.js";

@@ -2,7 +2,7 @@
 import { accessSync, constants, statSync } from "node:fs";
 import { access, readFile, stat } from "node:fs/promises";
 import { delimiter, isAbsolute, join, win32 } from "node:path";
-import { MeshError } from "../api/errors.js";
+import { MeshError } from "../base/errors.js";
 import type { DiskUser } from "./disk.js";
 import type { Env } from "./login-env.js";
 import { onPath } from "./real-path.js";

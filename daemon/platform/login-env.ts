@@ -2,8 +2,8 @@
 import { stat } from "node:fs/promises";
 import { homedir, userInfo } from "node:os";
 import { basename, join } from "node:path";
-import { errnoOf, messageOf } from "../api/errors.js";
-import { within } from "../async.js";
+import { within } from "../base/async.js";
+import { errnoOf, messageOf } from "../base/errors.js";
 import type { Log } from "../state/log.js";
 import { singleFlight } from "./disk.js";
 import { DUMP_DEADLINE_SEC, dumpEnvironment, type Dump } from "./env-dump.js";

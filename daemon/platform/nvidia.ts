@@ -1,5 +1,5 @@
 import { spawn } from "node:child_process";
-import { messageOf } from "../api/errors.js";
+import { messageOf } from "../base/errors.js";
 import { findProgram } from "./find-program.js";
 import type { Env } from "./login-env.js";
 

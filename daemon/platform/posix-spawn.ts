@@ -7,7 +7,7 @@
 import { closeSync } from "node:fs";
 import { Socket } from "node:net";
 import { constants } from "node:os";
-import { errnoOf } from "../api/errors.js";
+import { errnoOf } from "../base/errors.js";
 import type { Libc, Pipe } from "./libc.js";
 import type { Ending, Launch, Launched } from "./spawn.js";
 

@@ -1,7 +1,7 @@
 /** Telling one process from a later one with the same pid, and ending a process with all that it started. */
 import { execFileSync, spawn } from "node:child_process";
 import { readFileSync, statSync } from "node:fs";
-import { errnoOf } from "../api/errors.js";
+import { errnoOf } from "../base/errors.js";
 
 let boot: string | undefined;
 

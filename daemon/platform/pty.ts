@@ -2,7 +2,7 @@
 import { readSync, writeSync } from "node:fs";
 import type { Socket } from "node:net";
 import { spawn, type IPty } from "@lydell/node-pty";
-import { errnoOf } from "../api/errors.js";
+import { errnoOf } from "../base/errors.js";
 import type { Launch } from "./spawn.js";
 
 const INPUT_RETRY_MS = 10;

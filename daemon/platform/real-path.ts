@@ -2,7 +2,7 @@
 import type { BigIntStats } from "node:fs";
 import { lstat, readlink, realpath } from "node:fs/promises";
 import { dirname, isAbsolute, join, parse, resolve, sep } from "node:path";
-import { errnoOf } from "../api/errors.js";
+import { errnoOf } from "../base/errors.js";
 import { onDisk, type DiskUser } from "./disk.js";
 
 const MAX_LINKS = 40;

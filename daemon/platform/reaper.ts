@@ -5,7 +5,7 @@
  */
 import { spawn } from "node:child_process";
 import type { Writable } from "node:stream";
-import { ignore } from "../async.js";
+import { ignore } from "../base/async.js";
 
 /** A group is a variable named for its id, whose value says whether signalling it takes sudo. */
 const SCRIPT = `

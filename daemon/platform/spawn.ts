@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { constants } from "node:os";
 import type { Readable, Writable } from "node:stream";
-import { errnoOf, MeshError, messageOf } from "../api/errors.js";
+import { errnoOf, MeshError, messageOf } from "../base/errors.js";
 import { findProgram } from "./find-program.js";
 import { Libc, loadLibc } from "./libc.js";
 import type { Env } from "./login-env.js";

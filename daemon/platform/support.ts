@@ -1,4 +1,4 @@
-import { MeshError } from "../api/errors.js";
+import { MeshError } from "../base/errors.js";
 
 /** Where the QUIC engine has a prebuilt binary. */
 const SUPPORTED: Partial<Record<NodeJS.Platform, string[]>> = {

@@ -1,16 +1,16 @@
-import type { Capability } from "../api/capabilities.js";
-import { errnoOf, messageOf } from "../api/errors.js";
+import type { Capability } from "../base/capabilities.js";
+import { errnoOf, messageOf } from "../base/errors.js";
+import { Agents } from "../features/agents/server/agents.js";
+import { Drafts } from "../features/files/server/drafts.js";
+import { Jobs } from "../features/jobs/server/jobs.js";
+import { Screen } from "../features/screen/server/screen.js";
+import { Terminals } from "../features/terminals/server/terminals.js";
+import { Transfers } from "../features/transfers/server/transfers.js";
+import { Gpus } from "../platform/gpus.js";
+import { Launcher } from "../platform/launcher.js";
+import { Paths } from "../platform/paths.js";
 import { hasLostLock } from "../state/lock.js";
 import type { Log } from "../state/log.js";
-import { Agents } from "./agents/agents.js";
-import { Drafts } from "./files/drafts.js";
-import { Paths } from "./files/paths.js";
-import { Gpus } from "./gpus.js";
-import { Jobs } from "./jobs/jobs.js";
-import { Launcher } from "./launcher.js";
-import { Screen } from "./screen/screen.js";
-import { Terminals } from "./terminals/terminals.js";
-import { Transfers } from "./transfer/transfers.js";
 
 const TIDY_MS = 3_600_000;
 const ENFORCE_RETRY_MS = 1000;

@@ -2,11 +2,11 @@
 import { existsSync, realpathSync } from "node:fs";
 import { applyEdits, modify, parse } from "jsonc-parser";
 import { z } from "zod";
-import { MeshError, messageOf } from "../api/errors.js";
-import { ImageName, ProviderName } from "../api/routes/agent-settings.js";
-import { Environment, SystemText } from "../api/routes/spec.js";
-import { describeIssues, PLAIN_WORDS } from "../api/validate.js";
-import { writeSettingsFile } from "../services/files/settings-file.js";
+import { MeshError, messageOf } from "../base/errors.js";
+import { Environment, SystemText } from "../base/schemas.js";
+import { describeIssues, PLAIN_WORDS } from "../base/validate.js";
+import { ImageName, ProviderName } from "../features/agents/settings-api.js";
+import { writeSettingsFile } from "../platform/settings-file.js";
 import { configPath, invalid, readConfig, readConfigText } from "./config.js";
 
 const Words = z.array(SystemText).max(100);

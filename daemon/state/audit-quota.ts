@@ -1,5 +1,5 @@
 /** How much of the audit trail peers may fill. It keeps 32 MiB or more, and they can add at most 26 MiB in a week. */
-import { RateLimit } from "../async.js";
+import { RateLimit } from "../base/async.js";
 
 /** Each group has its own quota and overflow file, so that a flood from one costs the others nothing. */
 export type PeerGroup = "members" | "guests" | "strangers";

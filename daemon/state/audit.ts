@@ -1,7 +1,7 @@
 import { EventEmitter } from "node:events";
 import { open, type FileHandle } from "node:fs/promises";
 import { join } from "node:path";
-import { AuditEntry } from "../api/routes/audit.js";
+import { AuditEntry } from "../features/audit/api.js";
 import { AuditQuota, QUOTAS, type PeerGroup } from "./audit-quota.js";
 import { subfolder } from "./folder.js";
 import { RotatingFile } from "./rotating-file.js";

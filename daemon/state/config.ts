@@ -2,9 +2,9 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { parse, type ParseError } from "jsonc-parser";
-import { errnoOf, MeshError } from "../api/errors.js";
-import { exactSize } from "../api/limit-text.js";
-import { describeOddCharacter } from "../api/odd-characters.js";
+import { errnoOf, MeshError } from "../base/errors.js";
+import { exactSize } from "../base/limit-text.js";
+import { describeOddCharacter } from "../base/odd-characters.js";
 
 const MAX_CONFIG_BYTES = 1024 * 1024;
 

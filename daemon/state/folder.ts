@@ -1,7 +1,7 @@
 import { chmodSync, mkdirSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
-import { MeshError, messageOf } from "../api/errors.js";
+import { MeshError, messageOf } from "../base/errors.js";
 import { requireLock } from "./lock.js";
 import { readJson } from "./read.js";
 import { replaceJson } from "./replace.js";

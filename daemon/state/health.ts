@@ -1,6 +1,6 @@
 import { existsSync, statfsSync } from "node:fs";
-import { MeshError } from "../api/errors.js";
-import type { Check } from "../api/routes/network.js";
+import { MeshError } from "../base/errors.js";
+import type { Check } from "../features/relay/api.js";
 import { STATE_FORMAT } from "./folder.js";
 import { loadSettings } from "./settings.js";
 import { TrustFile } from "./trust-file.js";

@@ -16,9 +16,9 @@ import {
   writeFileSync,
 } from "node:fs";
 import { dirname, join } from "node:path";
-import { errnoOf, MeshError, messageOf } from "../api/errors.js";
-import { folderIdentity } from "../api/locate.js";
+import { errnoOf, MeshError, messageOf } from "../base/errors.js";
 import { processStamp } from "../platform/processes.js";
+import { folderIdentity } from "./daemon-address.js";
 
 interface Holder {
   pid: number;

@@ -2,8 +2,8 @@
 import { readFileSync } from "node:fs";
 import { dirname } from "node:path";
 import type { z } from "zod";
-import { errnoOf, MeshError } from "../api/errors.js";
-import { describeIssues } from "../api/validate.js";
+import { errnoOf, MeshError } from "../base/errors.js";
+import { describeIssues } from "../base/validate.js";
 
 /** Undefined when the file is missing. */
 export function readText(path: string): string | undefined {

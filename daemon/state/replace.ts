@@ -1,6 +1,6 @@
 import { closeSync, fsyncSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { MeshError, messageOf } from "../api/errors.js";
+import { MeshError, messageOf } from "../base/errors.js";
 
 /**
  * After a crash the file holds either the old text or the new. `durable: false` skips the syncs, for a file that

@@ -1,5 +1,5 @@
 import { closeSync, fstatSync, openSync, readSync, renameSync, statSync, writeSync } from "node:fs";
-import { errnoOf, messageOf } from "../api/errors.js";
+import { errnoOf, messageOf } from "../base/errors.js";
 import { attempt } from "./notes.js";
 
 export interface Upkeep {

@@ -2,7 +2,7 @@
 import { existsSync, readdirSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, join, posix, win32 } from "node:path";
-import { MeshError } from "../../daemon/api/errors.js";
+import { MeshError } from "../../daemon/base/errors.js";
 
 export interface Host {
   platform: NodeJS.Platform;

@@ -1,6 +1,6 @@
 /** Registering the bridge and its skill with the agent clients on this machine. */
 import { rm } from "node:fs/promises";
-import { errnoOf, MeshError, messageOf, type ErrorDetail } from "../../daemon/api/errors.js";
+import { errnoOf, MeshError, messageOf, type ErrorDetail } from "../../daemon/base/errors.js";
 import { entryState, withEntry, withoutEntry, type EntryState } from "./client-file.js";
 import { isPresent, knownClients, pickClient, thisHost, type Client } from "./clients.js";
 import { diff } from "./diff.js";

@@ -2,8 +2,8 @@
 import { createHash } from "node:crypto";
 import { lstatSync, readdirSync, readFileSync, rmdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { readText, writeText } from "./user-file.js";
 import type { EntryState } from "./client-file.js";
+import { readText, writeText } from "./user-file.js";
 
 const SOURCE = new URL("../../../mcp-bridge/skill/SKILL.md", import.meta.url);
 const RECEIPT = ".installed-by-mesh";

@@ -1,7 +1,7 @@
 /** TOML. toml-patch only locates things here, because its own edits drop comments and even out spaces and line ends. */
 import { isDeepStrictEqual } from "node:util";
 import { parse, TomlDocument } from "@decimalturn/toml-patch";
-import { messageOf } from "../../daemon/api/errors.js";
+import { messageOf } from "../../daemon/base/errors.js";
 import { isTable, lineEnding, SERVER_NAME, splice, type Format, type Table } from "./format.js";
 
 /** The package does not export the types of its syntax tree. */

@@ -2,8 +2,8 @@
 import { isUtf8 } from "node:buffer";
 import * as fs from "node:fs";
 import { dirname, resolve } from "node:path";
-import { errnoOf, MeshError } from "../../daemon/api/errors.js";
-import { writeSettingsFile } from "../../daemon/services/files/settings-file.js";
+import { errnoOf, MeshError } from "../../daemon/base/errors.js";
+import { writeSettingsFile } from "../../daemon/platform/settings-file.js";
 import { lineAt } from "./format.js";
 
 /** With its byte-order mark, if it has one. Undefined for a missing file. */

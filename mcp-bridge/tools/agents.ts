@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { AGENT_LIMITS as LIMITS, EVENT_KINDS, HELPER_STATES, WATCHED_KINDS } from "../../daemon/api/agent-limits.js";
-import { AgentCapabilities, Helper, HelperSummary, Mode, NativeTools, Tags } from "../../daemon/api/routes/agents.js";
+import { AgentCapabilities, Helper, HelperSummary, Mode, NativeTools, Tags } from "../../daemon/features/agents/api.js";
+import { AGENT_LIMITS as LIMITS, EVENT_KINDS, HELPER_STATES, WATCHED_KINDS } from "../../daemon/features/agents/limits.js";
 import { AGENT_MANUAL } from "../agent-manual.js";
 import { Watches } from "../agent-watches.js";
 import { MachineArgument, type Toolbox } from "../toolbox.js";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { MAX_WAIT_SEC } from "../../daemon/api/limits.js";
+import { MAX_WAIT_SEC } from "../../daemon/base/limits.js";
 import { runAsJob } from "../long-command.js";
 import { MachineArgument, type Toolbox } from "../toolbox.js";
 

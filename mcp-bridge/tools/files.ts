@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { FILE_PAGE_BYTES, type FilePage } from "../../daemon/api/routes/files.js";
+import { FILE_PAGE_BYTES, type FilePage } from "../../daemon/features/files/api.js";
 import { MachineArgument, type Toolbox } from "../toolbox.js";
 
 const target = {

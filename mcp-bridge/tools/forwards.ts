@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { MeshError } from "../../daemon/api/errors.js";
+import { MeshError } from "../../daemon/base/errors.js";
 import { MachineArgument, type Toolbox } from "../toolbox.js";
 
 const Port = z.int().min(0).max(65_535);

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { MAX_WAIT_SEC } from "../../daemon/api/limits.js";
-import { startJob } from "../../daemon/api/start-job.js";
+import { MAX_WAIT_SEC } from "../../daemon/base/limits.js";
+import { startJob } from "../../daemon/client/start-job.js";
 import { MachineArgument, type Toolbox } from "../toolbox.js";
 
 /** About 16 KB of them. */

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { printable } from "../../daemon/api/text.js";
+import { printable } from "../../daemon/base/text.js";
 import { Content, MachineArgument, type Toolbox } from "../toolbox.js";
 
 export function addScreenTools(toolbox: Toolbox): void {

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { MAX_WAIT_MS } from "../../daemon/api/routes/terminals.js";
-import { machineOfTerminal } from "../../daemon/api/terminal-stream.js";
+import { MAX_WAIT_MS } from "../../daemon/features/terminals/api.js";
+import { machineOfTerminal } from "../../daemon/features/terminals/frames.js";
 import { MachineArgument, type Toolbox } from "../toolbox.js";
 
 const session_id = z.string().describe("The id from terminal_open or terminal_list");

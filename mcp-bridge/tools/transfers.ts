@@ -1,8 +1,8 @@
 import { z } from "zod";
-import type { DaemonClient } from "../../daemon/api/client.js";
-import { MeshError } from "../../daemon/api/errors.js";
-import { MAX_WAIT_SEC } from "../../daemon/api/limits.js";
-import type { Transfer } from "../../daemon/api/routes/transfers.js";
+import { MeshError } from "../../daemon/base/errors.js";
+import { MAX_WAIT_SEC } from "../../daemon/base/limits.js";
+import type { DaemonClient } from "../../daemon/client/client.js";
+import type { Transfer } from "../../daemon/features/transfers/api.js";
 import { MachineArgument, type Toolbox, type ToolCall } from "../toolbox.js";
 
 /** Leaves a second for starting the transfer. */

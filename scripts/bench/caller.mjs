@@ -1,7 +1,7 @@
 // Runs on a lab host. For each line `WAY RUNS PAUSE_MS` that it reads, it runs `true` on b and prints the times.
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
-import { DaemonClient } from "../../dist/daemon/api/client.js";
+import { DaemonClient } from "../../dist/daemon/client/client.js";
 import { CLI } from "../../test/support/machine.js";
 import { GENERATIONS } from "../../test/support/mcp.js";
 import { timed } from "../../test/support/wait.js";

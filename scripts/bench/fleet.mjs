@@ -3,7 +3,7 @@ import { readFileSync, statSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { DaemonClient } from "../../dist/daemon/api/client.js";
+import { DaemonClient } from "../../dist/daemon/client/client.js";
 import { Machine } from "../../test/support/machine.js";
 import { memoryOf, until } from "../../test/support/wait.js";
 import { print, processorMs } from "./measure.mjs";

@@ -1,9 +1,9 @@
 import { chmodSync, mkdirSync, readdirSync, symlinkSync } from "node:fs";
 import t from "tap";
-import { behindNpmShim } from "../../dist/daemon/platform/find-program.js";
+import { hostRefusal } from "../../dist/daemon/features/agents/server/policy.js";
+import { holdsWithoutTools, listProviders } from "../../dist/daemon/features/agents/server/providers.js";
 import { isInContainer } from "../../dist/daemon/platform/container.js";
-import { hostRefusal } from "../../dist/daemon/services/agents/policy.js";
-import { holdsWithoutTools, listProviders } from "../../dist/daemon/services/agents/providers.js";
+import { behindNpmShim } from "../../dist/daemon/platform/find-program.js";
 import { AGENT, configure, helpersOn, NO_RATES, startPair } from "../support/agents.js";
 import { scratch } from "../support/machine.js";
 import { processesIn, timed } from "../support/wait.js";

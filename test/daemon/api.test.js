@@ -1,5 +1,5 @@
 import t from "tap";
-import { LOCAL_ROUTES, MACHINE_ROUTES } from "../../dist/daemon/api/contract.js";
+import { LOCAL_ROUTES, MACHINE_ROUTES } from "../../dist/daemon/operations.js";
 import { startFleet } from "../support/machine.js";
 
 const { laptop } = await startFleet(t, ["laptop", "atlas"]);

@@ -1,6 +1,6 @@
 import t from "tap";
-import { Peer } from "../../dist/daemon/fleet/peer.js";
-import { newcomerWaitMs } from "../../dist/daemon/fleet/peers.js";
+import { Peer } from "../../dist/daemon/fleet/presence/peer.js";
+import { newcomerWaitMs } from "../../dist/daemon/fleet/presence/peers.js";
 
 t.test("a newcomer gets longer to say hello in a large fleet, within a bound", async (t) => {
   t.strictSame([1, 10, 11, 100, 1000].map(newcomerWaitMs), [100, 100, 150, 4600, 5000]);

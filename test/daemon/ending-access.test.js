@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { rmSync, writeFileSync } from "node:fs";
 import t from "tap";
-import { Trust } from "../../dist/daemon/fleet/trust.js";
+import { Trust } from "../../dist/daemon/fleet/membership/trust.js";
 import { scratch, startMachines } from "../support/machine.js";
 import { needs } from "../support/needs.js";
 import { until, untilGone } from "../support/wait.js";

@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, readFileSync, rmdirSync, rmSync, writeFileSync } from "node:fs";
 import t from "tap";
-import { CAPABILITIES } from "../../dist/daemon/api/capabilities.js";
+import { CAPABILITIES } from "../../dist/daemon/base/capabilities.js";
 import { smallDisk } from "../support/disk.js";
 import { Machine, startFleet } from "../support/machine.js";
 import { needsRoot } from "../support/needs.js";

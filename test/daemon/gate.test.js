@@ -1,8 +1,8 @@
 import t from "tap";
 import { signRecord } from "../../dist/certs/records.js";
-import { CAPABILITIES } from "../../dist/daemon/api/capabilities.js";
-import { LOCAL_ROUTES, ROUTES } from "../../dist/daemon/api/contract.js";
-import { Gate } from "../../dist/daemon/http/gate.js";
+import { CAPABILITIES } from "../../dist/daemon/base/capabilities.js";
+import { LOCAL_ROUTES, ROUTES } from "../../dist/daemon/operations.js";
+import { Gate } from "../../dist/daemon/rpc/gate.js";
 import { Machine, startFleet } from "../support/machine.js";
 import { identityOf, PROTOCOL, startRogue, stateOf } from "../support/rogue.js";
 import { memoryOf, until, untilGone } from "../support/wait.js";

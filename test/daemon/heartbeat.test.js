@@ -1,7 +1,7 @@
 import { EventEmitter } from "node:events";
 import { mock } from "node:test";
 import t from "tap";
-import { Heartbeat, pingIntervalMs, retryGapMs } from "../../dist/daemon/fleet/heartbeat.js";
+import { Heartbeat, pingIntervalMs, retryGapMs } from "../../dist/daemon/fleet/presence/heartbeat.js";
 
 t.test("past 30 peers an idle link is pinged less often, and a busy one is not", async (t) => {
   const intervals = (isBusy) => [1, 30, 31, 60, 90, 1000].map((peers) => pingIntervalMs(peers, isBusy));

@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import fc from "fast-check";
 import t from "tap";
-import { JsonCaller, ReplyReader } from "../../dist/daemon/api/json-caller.js";
+import { JsonCaller, ReplyReader } from "../../dist/daemon/client/json-caller.js";
 import { until } from "../support/wait.js";
 
 const replies = {

@@ -1,7 +1,7 @@
 import t from "tap";
-import { ExecFrame, followExec } from "../../dist/daemon/api/exec-stream.js";
-import { frameHeader, messageFrame } from "../../dist/daemon/api/frames.js";
-import { upgradeOn } from "../../dist/daemon/fleet/peer-call.js";
+import { frameHeader, messageFrame } from "../../dist/daemon/base/frames.js";
+import { ExecFrame, followExec } from "../../dist/daemon/features/exec/frames.js";
+import { upgradeOn } from "../../dist/daemon/rpc/call.js";
 import { Machine, startFleet } from "../support/machine.js";
 import { needsRoot } from "../support/needs.js";
 import { identityOf, PROTOCOL, startLiar, startRogue, SWITCH } from "../support/rogue.js";

@@ -1,7 +1,7 @@
 import t from "tap";
-import { signRecord } from "../../dist/certs/records.js";
 import { decodeCode } from "../../dist/certs/codes.js";
 import { Identity } from "../../dist/certs/identity.js";
+import { signRecord } from "../../dist/certs/records.js";
 import { proveSuccession } from "../../dist/certs/succession.js";
 import { Machine } from "../support/machine.js";
 import { identityOf, PROTOCOL, startRogue } from "../support/rogue.js";

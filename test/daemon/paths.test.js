@@ -1,7 +1,7 @@
 import { linkSync, mkdirSync, symlinkSync } from "node:fs";
 import t from "tap";
 import { expandWildcards } from "../../dist/cli/wildcards.js";
-import { DaemonClient } from "../../dist/daemon/api/client.js";
+import { DaemonClient } from "../../dist/daemon/client/client.js";
 import { linuxMounts, macMounts } from "../../dist/daemon/platform/mounts.js";
 import { windowsPathProblem, withoutNamespace } from "../../dist/daemon/platform/windows-path.js";
 import { startFleet } from "../support/machine.js";

@@ -6,12 +6,12 @@ import t from "tap";
 import { WebSocket } from "ws";
 import { decodeCode, encodeCode } from "../../dist/certs/codes.js";
 import { Identity } from "../../dist/certs/identity.js";
-import { planRelay } from "../../dist/daemon/fleet/relay-host.js";
-import { PUBLIC_RELAYS } from "../../dist/daemon/net/network.js";
+import { planRelay } from "../../dist/daemon/features/relay/server/relay-host.js";
+import { PUBLIC_RELAYS } from "../../dist/daemon/net/quic/network.js";
 import { chooseRelays, isPublicRelay, relaysToTry } from "../../dist/daemon/net/relay/choice.js";
+import { RELAY_LIMITS } from "../../dist/daemon/net/relay/packet-router.js";
 import { challengeMessage, parseClientFrame, relayFrame } from "../../dist/daemon/net/relay/protocol.js";
 import { RelayServer } from "../../dist/daemon/net/relay/server.js";
-import { RELAY_LIMITS } from "../../dist/daemon/net/relay/switchboard.js";
 import { freePort, Machine, startFleet } from "../support/machine.js";
 import { timed, until } from "../support/wait.js";
 

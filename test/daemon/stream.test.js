@@ -3,11 +3,11 @@ import { Duplex } from "node:stream";
 import { setImmediate as turn } from "node:timers/promises";
 import fc from "fast-check";
 import t from "tap";
-import { FrameDecoder, frameHeader } from "../../dist/daemon/api/frames.js";
+import { FrameDecoder, frameHeader } from "../../dist/daemon/base/frames.js";
+import { EndsOfText } from "../../dist/daemon/features/exec/ends.js";
 import { Inbox } from "../../dist/daemon/net/inbox.js";
 import { MeshStream } from "../../dist/daemon/net/stream.js";
 import { encodeOffsets, wirePair } from "../../dist/daemon/net/wire.js";
-import { EndsOfText } from "../../dist/daemon/services/exec/ends.js";
 
 const closed = (stream) => new Promise((resolve) => stream.once("close", resolve));
 

@@ -37,7 +37,7 @@ t.test("a damaged record is listed, explained and can be closed", async (t) => {
 t.test("with no descriptors left a terminal is neither gone nor tidied away", needs("prlimit"), async (t) => {
   const id = await run("sleep 300");
 
-  const module = new URL("../../dist/daemon/services/terminals/terminals.js", import.meta.url);
+  const module = new URL("../../dist/daemon/features/terminals/server/terminals.js", import.meta.url);
   const script = `
     import { openSync } from "node:fs";
     import { Terminals } from "${module}";

@@ -4,9 +4,9 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import t from "tap";
-import { TerminalModes } from "../../dist/daemon/api/terminal-modes.js";
-import { plainText } from "../../dist/daemon/services/terminals/plain-text.js";
-import { Screen } from "../../dist/daemon/services/terminals/screen.js";
+import { TerminalModes } from "../../dist/daemon/features/terminals/modes.js";
+import { plainText } from "../../dist/daemon/features/terminals/server/plain-text.js";
+import { Screen } from "../../dist/daemon/features/terminals/server/screen.js";
 import { needs } from "../support/needs.js";
 import { until } from "../support/wait.js";
 

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import t from "tap";
-import { History } from "../../dist/daemon/services/terminals/history.js";
-import { plainText } from "../../dist/daemon/services/terminals/plain-text.js";
+import { History } from "../../dist/daemon/features/terminals/server/history.js";
+import { plainText } from "../../dist/daemon/features/terminals/server/plain-text.js";
 import { Machine, startFleet } from "../support/machine.js";
 import { startBridge } from "../support/mcp.js";
 import { descriptorsOf, isAlive, processesIn, timed, until, untilGone } from "../support/wait.js";

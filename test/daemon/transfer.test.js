@@ -1,11 +1,11 @@
 import { mkdirSync, readdirSync, symlinkSync } from "node:fs";
 import fc from "fast-check";
 import t from "tap";
-import { frameHeader, messageFrame, parseMessage } from "../../dist/daemon/api/frames.js";
-import { Checksum } from "../../dist/daemon/services/transfer/checksum.js";
-import { matcher } from "../../dist/daemon/api/patterns.js";
-import { foldedName, nameProblem } from "../../dist/daemon/services/transfer/names.js";
-import { framesOf, toBytes, TransferFrame } from "../../dist/daemon/services/transfer/protocol.js";
+import { frameHeader, messageFrame, parseMessage } from "../../dist/daemon/base/frames.js";
+import { matcher } from "../../dist/daemon/base/patterns.js";
+import { framesOf, toBytes, TransferFrame } from "../../dist/daemon/features/transfers/protocol.js";
+import { Checksum } from "../../dist/daemon/features/transfers/server/checksum.js";
+import { foldedName, nameProblem } from "../../dist/daemon/features/transfers/server/names.js";
 import { Machine } from "../support/machine.js";
 import { timed, until } from "../support/wait.js";
 

@@ -1,8 +1,8 @@
 // A rogue plays the other release, over real QUIC. Its refusals are worded as the first release words them.
 import t from "tap";
 import { decodeCode } from "../../dist/certs/codes.js";
-import { MeshError } from "../../dist/daemon/api/errors.js";
-import { messageFrame } from "../../dist/daemon/api/frames.js";
+import { MeshError } from "../../dist/daemon/base/errors.js";
+import { messageFrame } from "../../dist/daemon/base/frames.js";
 import { Machine } from "../support/machine.js";
 import { answerAsDaemon, json, PROTOCOL, startRogue, SWITCH } from "../support/rogue.js";
 import { until } from "../support/wait.js";

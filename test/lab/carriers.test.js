@@ -5,7 +5,7 @@ import { connect } from "node:tls";
 import t from "tap";
 import { Identity } from "../../dist/certs/identity.js";
 import { selfSignedCertificate } from "../../dist/certs/x509.js";
-import { secure } from "../../dist/daemon/net/lane/secure.js";
+import { secure } from "../../dist/daemon/net/bulk/secure.js";
 import { freePort, startFleet } from "../support/machine.js";
 import { until, untilGone } from "../support/wait.js";
 import { needsLab, startSites } from "./lab.js";

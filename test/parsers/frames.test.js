@@ -5,14 +5,14 @@ import { deflateRawSync } from "node:zlib";
 import fc from "fast-check";
 import t from "tap";
 import { Identity } from "../../dist/certs/identity.js";
-import { ExecFrame, followExec } from "../../dist/daemon/api/exec-stream.js";
-import { FrameDecoder, frameHeader, messageFrame } from "../../dist/daemon/api/frames.js";
-import { decodeCloseReason } from "../../dist/daemon/net/engine.js";
+import { FrameDecoder, frameHeader, messageFrame } from "../../dist/daemon/base/frames.js";
+import { ExecFrame, followExec } from "../../dist/daemon/features/exec/frames.js";
+import { read } from "../../dist/daemon/features/transfers/server/messages.js";
+import { decodeCloseReason } from "../../dist/daemon/net/quic/engine.js";
 import { readTicket, TICKET_BYTES, writeTicket } from "../../dist/daemon/net/relay/lane-protocol.js";
 import { parseClientFrame } from "../../dist/daemon/net/relay/protocol.js";
 import { MeshStream } from "../../dist/daemon/net/stream.js";
 import { decodeOffsets, encodeOffsets, wirePair } from "../../dist/daemon/net/wire.js";
-import { read } from "../../dist/daemon/services/transfer/messages.js";
 import { holds } from "../support/seed.js";
 import { altered, anyValue, bytes, frame, orRefusal } from "./inputs.js";
 

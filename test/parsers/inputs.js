@@ -1,7 +1,7 @@
 // Inputs that get past a parser's first check: valid ones with something changed.
 import assert from "node:assert/strict";
 import fc from "fast-check";
-import { frameHeader } from "../../dist/daemon/api/frames.js";
+import { frameHeader } from "../../dist/daemon/base/frames.js";
 
 export const bytes = (maxLength, minLength = 0) =>
   fc.uint8Array({ minLength, maxLength, size: "max" }).map(Buffer.from);

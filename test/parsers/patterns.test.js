@@ -3,7 +3,7 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import t from "tap";
-import { matcher } from "../../dist/daemon/api/patterns.js";
+import { matcher } from "../../dist/daemon/base/patterns.js";
 import { scratch } from "../support/machine.js";
 import { needs } from "../support/needs.js";
 import { SEED, setting } from "../support/seed.js";

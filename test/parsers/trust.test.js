@@ -8,8 +8,8 @@ import { CodeError, decodeCode } from "../../dist/certs/codes.js";
 import { Identity } from "../../dist/certs/identity.js";
 import { foundFleet, NAME_PATTERN, signRecord } from "../../dist/certs/records.js";
 import { Roster } from "../../dist/certs/roster.js";
-import { Whereabouts } from "../../dist/daemon/api/routes/peer.js";
-import { parseName, plainName } from "../../dist/daemon/fleet/names.js";
+import { parseName, plainName } from "../../dist/daemon/fleet/directory/names.js";
+import { Whereabouts } from "../../dist/daemon/fleet/presence/api.js";
 import { holds } from "../support/seed.js";
 import { altered, bytes, orRefusal, textOf } from "./inputs.js";
 

@@ -3,10 +3,10 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { encodeCode } from "../../dist/certs/codes.js";
 import { Identity } from "../../dist/certs/identity.js";
-import { MeshError } from "../../dist/daemon/api/errors.js";
-import { readBody, send } from "../../dist/daemon/api/exchange.js";
-import { over } from "../../dist/daemon/fleet/peer-call.js";
-import { Network } from "../../dist/daemon/net/network.js";
+import { MeshError } from "../../dist/daemon/base/errors.js";
+import { Network } from "../../dist/daemon/net/quic/network.js";
+import { over } from "../../dist/daemon/rpc/call.js";
+import { readBody, send } from "../../dist/daemon/rpc/http.js";
 import { until } from "./wait.js";
 
 export const PROTOCOL = { oldest: 1, newest: 1 };

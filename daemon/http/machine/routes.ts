@@ -1,16 +1,16 @@
+import { mountAgentRoutes } from "../../features/agents/server/index.js";
+import { mountExecRoutes } from "../../features/exec/server/index.js";
+import { mountFileRoutes } from "../../features/files/server/index.js";
+import { mountForwardRoutes } from "../../features/forwards/server/index.js";
+import { mountJobRoutes } from "../../features/jobs/server/index.js";
+import { mountScreenRoutes } from "../../features/screen/server/index.js";
+import { mountSystemRoutes } from "../../features/system/server/index.js";
+import { mountTerminalRoutes } from "../../features/terminals/server/index.js";
+import { mountTransferRoutes } from "../../features/transfers/server/index.js";
 import type { Fleet } from "../../fleet/fleet.js";
+import { mountPeerRoutes } from "../../fleet/presence/index.js";
+import type { Gate } from "../../rpc/gate.js";
 import type { Services } from "../../services/services.js";
-import type { Gate } from "../gate.js";
-import { mountAgentRoutes } from "./agents.js";
-import { mountExecRoutes } from "./exec.js";
-import { mountFileRoutes } from "./files.js";
-import { mountForwardRoutes } from "./forwards.js";
-import { mountJobRoutes } from "./jobs.js";
-import { mountPeerRoutes } from "./peer.js";
-import { mountScreenRoutes } from "./screen.js";
-import { mountSystemRoutes } from "./system.js";
-import { mountTerminalRoutes } from "./terminals.js";
-import { mountTransferRoutes } from "./transfers.js";
 
 /** All that a peer can reach. */
 export function mountMachineApi(gate: Gate, fleet: Fleet, services: Services): void {

@@ -1,5 +1,5 @@
 import { get as httpGet } from "node:http";
-import { messageOf } from "../../api/errors.js";
+import { messageOf } from "../../base/errors.js";
 
 /** Why the relay at `url` does not answer; undefined when it does. */
 export async function probeRelay(url: string, deadlineMs: number): Promise<string | undefined> {

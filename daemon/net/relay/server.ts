@@ -6,14 +6,14 @@ import type { Socket } from "node:net";
 import { createSecureContext } from "node:tls";
 import { WebSocketServer } from "ws";
 import type { MachineId } from "../../../certs/identity.js";
-import { MeshError, messageOf } from "../../api/errors.js";
-import { ignore } from "../../async.js";
+import { ignore } from "../../base/async.js";
+import { MeshError, messageOf } from "../../base/errors.js";
 import { singleFlight } from "../../platform/disk.js";
 import { onPath } from "../../platform/real-path.js";
-import { Junction } from "./junction.js";
 import { LANE_PROTOCOL } from "./lane-protocol.js";
+import { Switchboard } from "./packet-router.js";
 import { MAX_FRAME_BYTES, RELAY_SUBPROTOCOL } from "./protocol.js";
-import { Switchboard } from "./switchboard.js";
+import { Junction } from "./tcp-relay.js";
 
 export interface RelayListener {
   /** Every address when absent. */

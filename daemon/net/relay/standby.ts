@@ -1,7 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
 import { WebSocketServer } from "ws";
-import { ignore } from "../../async.js";
+import { ignore } from "../../base/async.js";
 import { MAX_FRAME_BYTES, parseClientFrame, relayFrame, RelayFrame } from "./protocol.js";
 
 const sockets = new WebSocketServer({ noServer: true, clientTracking: false, maxPayload: MAX_FRAME_BYTES });

@@ -1,5 +1,5 @@
 /** What each system's way of capturing has in common. */
-import { MeshError } from "../../api/errors.js";
+import { MeshError } from "../../base/errors.js";
 
 export interface Area {
   x: number;

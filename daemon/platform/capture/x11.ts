@@ -1,4 +1,4 @@
-import { messageOf } from "../../api/errors.js";
+import { messageOf } from "../../base/errors.js";
 import { firstThatWorks, unavailable, type Area, type Camera, type Programs } from "./camera.js";
 
 const captures = (file: string): Record<string, string[]> => ({

@@ -1,7 +1,7 @@
 import { readdirSync } from "node:fs";
 import { text } from "node:stream/consumers";
 import t from "tap";
-import { DaemonClient } from "../../../dist/daemon/api/client.js";
+import { DaemonClient } from "../../../dist/daemon/client/client.js";
 import { spawnCommand } from "../../../dist/daemon/platform/spawn.js";
 import { Machine, must } from "../../support/machine.js";
 import { needs, needsLinux } from "../../support/needs.js";

@@ -1,0 +1,169 @@
+/** Runs one command for the caller at the other end of a framed stream. */
+import type { Duplex } from "node:stream";
+import { ignore } from "../../../base/async.js";
+import { MeshError } from "../../../base/errors.js";
+import { messageFrame, parseMessage } from "../../../base/frames.js";
+import { parseInput } from "../../../base/validate.js";
+import type { Launcher } from "../../../platform/launcher.js";
+import { endGroup } from "../../../platform/process-tree.js";
+import { spawnCommand, type Launched } from "../../../platform/spawn.js";
+import type { Caller } from "../../../rpc/caller.js";
+import { ExecStart } from "../api.js";
+import { ExecFrame, type ExecExit } from "../frames.js";
+import { Output } from "./output.js";
+
+/** Between the polite signal and the forceful one. */
+const KILL_GRACE_MS = 1000;
+const START_DEADLINE_MS = 30_000;
+const PROBE_MS = 300;
+/** With more than this still to send, the request is not over, whatever the command is. */
+const UNSENT_BYTES = 16 * 1024;
+const [STARTED, KEEP] = [messageFrame(ExecFrame.started), messageFrame(ExecFrame.keep)];
+
+/** Groups that are being ended, which a stopping daemon waits for. */
+export const endingGroups = new Set<Promise<void>>();
+
+export class ExecSession {
+  #isOver = false;
+  #hasStarted = false;
+  #isAskedToKeep = false;
+  #hasAllInput = false;
+  #command: Launched | undefined;
+  #ending: Promise<void> | undefined;
+  #outputs: Output[] = [];
+  /** Input that came before the process existed; null is its end. */
+  #earlyInput: (Buffer | null)[] = [];
+  #deadline: NodeJS.Timeout | undefined;
+  #probe: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly stream: Duplex,
+    private readonly caller: Caller,
+    private readonly launcher: Launcher,
+
+    /** The command has ended, and the stream stays open for another. */
+    private readonly onKept: () => void,
+  ) {
+    this.#deadline = setTimeout(
+      () => this.fail(new MeshError("invalid_argument", "No command came.")),
+      START_DEADLINE_MS,
+    );
+  }
+
+  onFrame(type: number, payload: Buffer): void {
+    if (type === ExecFrame.keep) this.#isAskedToKeep = true;
+    if (type === ExecFrame.stdin) this.#input(payload);
+    if (type === ExecFrame.stdinEnd) this.#input(null);
+    if (type !== ExecFrame.start || this.#hasStarted) return;
+    this.#hasStarted = true;
+    clearTimeout(this.#deadline);
+    this.#run(parseInput(ExecStart, parseMessage(payload))).catch((error) => this.fail(MeshError.from(error)));
+  }
+
+  fail(error: MeshError): void {
+    if (this.#isOver) return;
+    this.caller.conclude(error.status === 403 ? "refused" : "failed", { error: error.code });
+    this.#finish(messageFrame(ExecFrame.error, error), true);
+  }
+
+  #input(bytes: Buffer | null): void {
+    const stdin = this.#command?.stdin;
+    if (!this.#hasStarted) throw new MeshError("invalid_argument", "Input came before the command.");
+    this.#hasAllInput ||= !bytes;
+    if (!stdin) {
+      this.#earlyInput.push(bytes);
+      this.stream.pause();
+    } else if (stdin.writable && !bytes) {
+      stdin.end();
+    } else if (stdin.writable && !stdin.write(bytes)) {
+      this.#holdInput();
+    }
+  }
+
+  #holdInput(): void {
+    this.stream.pause();
+    this.#probe ??= setInterval(
+      () => this.stream.writableNeedDrain || this.stream.write(messageFrame(ExecFrame.probe)),
+      PROBE_MS,
+    );
+  }
+
+  #resumeInput(): void {
+    clearInterval(this.#probe);
+    this.#probe = undefined;
+    this.stream.resume();
+  }
+
+  async #run(start: ExecStart): Promise<void> {
+    const { stream, caller, launcher } = this;
+    caller.note({ command: start.command, cwd: start.cwd, elevated: start.elevated });
+    const launch = await launcher.prepare(start, caller);
+    if (this.#isOver) return;
+    const command = (this.#command = await spawnCommand(launch, start.mergeOutput ?? false));
+    const unwatch = launcher.reaper.watch(command.pid, command.isSudo);
+    void command.ended.then(() => this.#ending).then(() => setImmediate(unwatch));
+    const startedAt = performance.now();
+    const errors =
+      command.stderr &&
+      new Output(start.mergeOutput ? "stdout" : "stderr", command.stderr, stream, start.maxOutputBytes);
+    this.#outputs = [new Output("stdout", command.stdout, stream, start.maxOutputBytes), ...(errors ? [errors] : [])];
+    command.stdin.on("error", ignore);
+    if (this.#isOver) return this.#release(true);
+
+    stream.write(STARTED);
+    caller.begin({});
+    command.stdin.on("drain", () => this.#resumeInput()).on("close", () => this.#resumeInput());
+    stream.resume();
+    for (const bytes of this.#earlyInput.splice(0)) this.#input(bytes);
+
+    let ending: Promise<void> | undefined;
+    if (start.timeoutSec)
+      this.#deadline = setTimeout(() => void (ending = this.#ending = end(command)), start.timeoutSec * 1000);
+    const { exitCode, signal } = await command.ended;
+    clearTimeout(this.#deadline);
+    await ending;
+    await Promise.all(this.#outputs.map((output) => output.drain()));
+    const exit: ExecExit = ending
+      ? { status: "timed_out", exitCode: null, signal }
+      : { status: "exited", exitCode, signal };
+    const durationMs = Math.round(performance.now() - startedAt);
+    caller.conclude(exit.status, { exitCode: exit.exitCode, signal: signal ?? undefined, durationMs });
+    this.#exit(messageFrame(ExecFrame.exit, exit));
+  }
+
+  get #mayKeep(): boolean {
+    // Late input must not reach the next command. A guest's open stream would put off the end of its trust.
+    return (
+      this.#isAskedToKeep && this.#hasAllInput && !this.caller.isTemporary && this.stream.writableLength < UNSENT_BYTES
+    );
+  }
+
+  #exit(report: Buffer): void {
+    if (this.#isOver || !this.#mayKeep) return this.#finish(report, false);
+    this.stream.write(Buffer.concat([KEEP, report]));
+    this.#isOver = true;
+    this.#release(false);
+    this.onKept();
+  }
+
+  #finish(lastFrame: Buffer, shouldKill: boolean): void {
+    if (this.#isOver) return;
+    this.#isOver = true;
+    this.#release(shouldKill);
+    this.stream.end(lastFrame, () => this.stream.destroy());
+  }
+
+  #release(shouldKill: boolean): void {
+    clearTimeout(this.#deadline);
+    this.#resumeInput();
+    for (const output of this.#outputs) output.detach();
+    this.#command?.stdin.destroy();
+    if (shouldKill && this.#command) this.#ending = end(this.#command);
+  }
+}
+
+function end({ pid, isSudo }: Launched): Promise<void> {
+  const ending = endGroup(pid, KILL_GRACE_MS, isSudo).finally(() => endingGroups.delete(ending));
+  endingGroups.add(ending);
+  return ending;
+}

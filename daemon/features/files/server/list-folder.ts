@@ -1,0 +1,137 @@
+/** A folder's entries in order of name, a page at a time. */
+import type { Dir, Dirent } from "node:fs";
+import { lstat, opendir, readlink, stat } from "node:fs/promises";
+import { join } from "node:path";
+import { ignore } from "../../../base/async.js";
+import { MeshError } from "../../../base/errors.js";
+import { matcher } from "../../../base/patterns.js";
+import { onDisk, type DiskUser } from "../../../platform/disk.js";
+import { FILE_PAGE_BYTES, type FileEntry, type Listing } from "../api.js";
+
+/** More than fit in a page. */
+const PAGE_NAMES = 256;
+/** A folder is read in no order, so a large one is read once and its sorted names are kept for the pages to come. */
+const KEPT = { fromEntries: 4096, names: 200_000, folders: 4, ms: 10_000 };
+const BATCH = 1024;
+const MOUNT_POINT_MS = 2000;
+
+interface Query {
+  after?: string;
+  match?: string;
+}
+
+interface Scan {
+  /** In order, from the first that has not been sent. */
+  ahead: Dirent[];
+  /** Counts also those that there was no room for. */
+  remaining: number;
+  total: number;
+}
+
+export class Lister {
+  readonly #kept = new Map<string, { scan: Scan; expiry: NodeJS.Timeout }>();
+  #wideScans = 0;
+
+  async list(path: string, { after = "", match }: Query, caller: DiskUser): Promise<Listing> {
+    if (!(await onDisk(path, () => stat(path), { caller })).isDirectory())
+      throw new MeshError("invalid_argument", `${path} is not a folder.`, {
+        suggestion: "Read it, or list its folder.",
+      });
+    const keyOf = (last: string): string => JSON.stringify([caller.owner, path, match, last]);
+    const scan = this.#take(keyOf(after)) ?? (await this.#scan(path, { after, match }, caller));
+    const entries = await describePage(path, scan.ahead.slice(0, PAGE_NAMES), caller);
+    scan.ahead.splice(0, entries.length);
+    scan.remaining -= entries.length;
+    const nextAfter = scan.remaining > 0 ? (entries.at(-1)?.name ?? null) : null;
+    if (nextAfter !== null && scan.total >= KEPT.fromEntries && scan.ahead.length > 0)
+      this.#keep(keyOf(nextAfter), scan);
+    return { path, entries, total: scan.total, truncated: nextAfter !== null, nextAfter };
+  }
+
+  async #scan(path: string, query: Query, caller: DiskUser): Promise<Scan> {
+    // Most listings end at their first page.
+    if (!query.after || this.#wideScans >= KEPT.folders) return scanFolder(path, query, PAGE_NAMES, caller);
+    this.#wideScans++;
+    return scanFolder(path, query, KEPT.names, caller).finally(() => this.#wideScans--);
+  }
+
+  #take(key: string): Scan | undefined {
+    const kept = this.#kept.get(key);
+    clearTimeout(kept?.expiry);
+    this.#kept.delete(key);
+    return kept?.scan;
+  }
+
+  #keep(key: string, scan: Scan): void {
+    this.#take(key);
+    const [oldest] = this.#kept.keys();
+    if (oldest !== undefined && this.#kept.size >= KEPT.folders) this.#take(oldest);
+    this.#kept.set(key, { scan, expiry: setTimeout(() => this.#take(key), KEPT.ms).unref() });
+  }
+}
+
+/** Holds the first `room` names after `after`. */
+async function scanFolder(path: string, { after = "", match }: Query, room: number, caller: DiskUser): Promise<Scan> {
+  const fits = match === undefined ? () => true : matcher([`/${match}`]);
+  const earliest = (entries: Dirent[]): Dirent[] => entries.sort((a, b) => (a.name < b.name ? -1 : 1)).slice(0, room);
+  const scan: Scan = { ahead: [], remaining: 0, total: 0 };
+  const folder = await onDisk(path, () => opendir(path, { bufferSize: BATCH }), {
+    caller,
+    discard: (late) => late.close(),
+  });
+  try {
+    for (let batch; (batch = await onDisk(path, () => readBatch(folder), { caller })).length > 0;) {
+      caller.signal.throwIfAborted();
+      scan.total += batch.length;
+      const wanted = batch.filter(({ name }) => name > after && (name === match || fits(name, false)));
+      scan.remaining += wanted.length;
+      if (scan.ahead.push(...wanted) >= 2 * room) scan.ahead = earliest(scan.ahead);
+    }
+  } finally {
+    // Not waited for, since it follows a read that may never end.
+    folder.close().catch(ignore);
+  }
+  return { ...scan, ahead: earliest(scan.ahead) };
+}
+
+async function readBatch(folder: Dir): Promise<Dirent[]> {
+  const batch: Dirent[] = [];
+  for (let entry; batch.length < BATCH && (entry = await folder.read());) batch.push(entry);
+  return batch;
+}
+
+async function describePage(folder: string, candidates: Dirent[], caller: DiskUser): Promise<FileEntry[]> {
+  const entries: FileEntry[] = [];
+  let bytes = 0;
+  for (const candidate of candidates) {
+    caller.signal.throwIfAborted();
+    const entry = await describe(folder, candidate, caller);
+    bytes += Buffer.byteLength(JSON.stringify(entry)) + 1;
+    if (bytes > FILE_PAGE_BYTES && entries.length > 0) break;
+    entries.push(entry);
+  }
+  return entries;
+}
+
+async function describe(folder: string, entry: Dirent, caller: DiskUser): Promise<FileEntry> {
+  const { name } = entry;
+  const path = join(folder, name);
+  const type = entry.isFile()
+    ? "file"
+    : entry.isDirectory()
+      ? "directory"
+      : entry.isSymbolicLink()
+        ? "symlink"
+        : "other";
+  // A folder may be where a dead share is mounted.
+  const options = { caller, deadlineMs: type === "directory" ? MOUNT_POINT_MS : undefined };
+  try {
+    const { size, mode, mtime } = await onDisk(path, () => lstat(path), options);
+    const link = type === "symlink" && { target: await onDisk(path, () => readlink(path), options) };
+    return { name, type, size, mode: (mode & 0o7777).toString(8), modifiedAt: mtime.toISOString(), ...link };
+  } catch (error) {
+    if (error instanceof MeshError && type !== "directory") throw error;
+    // One entry that has vanished or is out of reach must not hide the rest.
+    return { name, type, size: null, mode: null, modifiedAt: null };
+  }
+}

@@ -1,0 +1,129 @@
+/** Writes a file by way of a draft, so that a write which fails or is cut short leaves the old bytes whole. */
+import { constants, type Stats } from "node:fs";
+import { access, mkdir, open, rm, stat, type FileHandle } from "node:fs/promises";
+import { dirname } from "node:path";
+import { ignore } from "../../../base/async.js";
+import { errnoOf, MeshError } from "../../../base/errors.js";
+import { Turns } from "../../../base/keyed-mutex.js";
+import { onDisk, type DiskUser } from "../../../platform/disk.js";
+import { replaceContent, syncFolder } from "../../../platform/replace-content.js";
+import type { Written } from "../api.js";
+import type { Drafts } from "./drafts.js";
+import { requireRegular } from "./regular-file.js";
+
+export { syncFolder };
+
+type Content = Buffer | AsyncIterable<Buffer>;
+
+/** For a sync or a write in place, which a large file makes slow on a sound disk. */
+const SLOW_CALL_MS = 3_600_000;
+
+export interface WriteOptions {
+  caller: DiskUser;
+  createParents?: boolean;
+  /** Runs when the new bytes are on disk, and throws to keep the old ones. */
+  confirm?: () => Promise<void>;
+}
+
+export class Writer {
+  /** So that no write of ours lands between an edit's last look and its rename, and is lost. */
+  readonly #renames = new Turns();
+
+  constructor(private readonly drafts: Drafts) {}
+
+  /** `path` has its links resolved, so a symlink stays and its target changes. */
+  async write(path: string, content: Content, { caller, createParents, confirm }: WriteOptions): Promise<Written> {
+    const { signal } = caller;
+    const old = await onDisk(path, () => replaceable(path), { caller });
+    const folder = dirname(path);
+    if (createParents) await onDisk(path, () => makeFolders(folder), { caller });
+    // A file may be writable in a folder that is not, as a bind mount in a container often is.
+    const isShut = old && !(await onDisk(path, () => isWritable(folder), { caller }));
+    const draft = isShut ? this.drafts.nameInStateFolder() : this.drafts.nameIn(folder);
+    const replace = async (): Promise<void> => {
+      await replaceContent(draft.path, path, async () => {
+        await confirm?.();
+        signal.throwIfAborted();
+      });
+      // The file is in place, and some systems cannot sync a folder.
+      await syncFolder(folder).catch(ignore);
+    };
+    try {
+      const size = await fill(draft.path, content, old ? 0o600 : 0o666, caller);
+      await this.#renames.take(path, () => onDisk(path, replace, { caller, deadlineMs: SLOW_CALL_MS }));
+      return { path, size, created: !old };
+    } catch (error) {
+      await onDisk(draft.path, () => rm(draft.path, { force: true })).catch(ignore);
+      signal.throwIfAborted();
+      throw error;
+    } finally {
+      draft.forget();
+    }
+  }
+}
+
+/** Returns the size, once the bytes are on disk. */
+async function fill(draft: string, content: Content, mode: number, caller: DiskUser): Promise<number> {
+  const discard = (late: FileHandle): Promise<void> => late.close().then(() => rm(draft));
+  const handle = await onDisk(draft, () => open(draft, "wx", mode), { caller, discard }).catch((error: unknown) => {
+    if (errnoOf(error) !== "ENOENT") throw error;
+    const suggestion = "Check the path, or ask for missing folders with create_parents (createParents in REST).";
+    throw new MeshError("file_not_found", `The folder ${dirname(draft)} does not exist.`, { suggestion });
+  });
+  try {
+    let size = 0;
+    for await (const chunk of Buffer.isBuffer(content) ? [content] : content) {
+      caller.signal.throwIfAborted();
+      await onDisk(draft, () => handle.appendFile(chunk), { caller });
+      size += chunk.length;
+    }
+    await onDisk(draft, () => handle.sync(), { caller, deadlineMs: SLOW_CALL_MS });
+    return size;
+  } finally {
+    await onDisk(draft, () => handle.close());
+  }
+}
+
+/** Node's recursive mkdir reports a read-only or full disk as a missing folder. */
+async function makeFolders(folder: string): Promise<void> {
+  const make = (): Promise<void> =>
+    mkdir(folder).catch((error: unknown) => {
+      if (errnoOf(error) !== "EEXIST") throw error;
+    });
+  if (dirname(folder) === folder) return;
+  await make().catch(async (error: unknown) => {
+    if (errnoOf(error) !== "ENOENT") throw error;
+    await makeFolders(dirname(folder));
+    await make();
+  });
+}
+
+function isWritable(folder: string): Promise<boolean> {
+  return access(folder, constants.W_OK).then(
+    () => true,
+    () => false,
+  );
+}
+
+async function replaceable(path: string): Promise<Stats | undefined> {
+  try {
+    const stats = await stat(path);
+    requireRegular(stats, path);
+    // A rename would get past a read-only mode.
+    await access(path, constants.W_OK);
+    return stats;
+  } catch (error) {
+    if (errnoOf(error) === "ENOENT") return undefined;
+    throw error;
+  }
+}
+
+/** Node's own decoder skips what it does not understand, which would write wrong bytes. */
+export function decodeBase64(text: string): Buffer {
+  const compact = text.replace(/\s+/g, "");
+  const bytes = Buffer.from(compact, "base64");
+  const canonical = bytes.toString("base64");
+  if (compact === canonical || compact === canonical.replace(/={1,2}$/, "")) return bytes;
+  const suggestion = "Use the standard alphabet (A-Z, a-z, 0-9, + and /), or leave base64 out to write text.";
+  throw new MeshError("invalid_argument", "The content is not valid base64.", { suggestion });
+}

@@ -1,0 +1,174 @@
+/** One forward, on the machine that asked for it. This side opens every stream and alone knows the destination. */
+import { randomBytes } from "node:crypto";
+import { EventEmitter, setMaxListeners } from "node:events";
+import type { Socket } from "node:net";
+import type { Duplex } from "node:stream";
+import { onAbort, within } from "../../../base/async.js";
+import { MeshError } from "../../../base/errors.js";
+import { isPassing, pause } from "../../../base/retry.js";
+import { Arrival, ForwardFrame, MAX_CONNECTIONS, Ready, type Forward } from "../api.js";
+import { readControl, tell } from "../control.js";
+import { join, reset } from "../join.js";
+import { dial, formatAddress, listen, portOf } from "../sockets.js";
+import { HERE, type Remote, type Route } from "./route.js";
+
+const READY_MS = 10_000;
+const RETRY_MS = { first: 100, longest: 2000 };
+
+export class Forwarder extends EventEmitter<{ changed: [Forward] }> {
+  readonly id = `fwd-${randomBytes(4).toString("hex")}`;
+  readonly #key = randomBytes(16).toString("hex");
+  readonly #createdAt = new Date().toISOString();
+  readonly #controller = new AbortController();
+  readonly signal = this.#controller.signal;
+  #listenPort: number;
+  #isConnected = false;
+  #connections = 0;
+  #lastError: MeshError | undefined;
+
+  constructor(
+    private readonly remote: Remote,
+    private readonly route: Route,
+  ) {
+    super();
+    this.#listenPort = route.listenPort;
+    setMaxListeners(0, this.signal);
+  }
+
+  async start(): Promise<void> {
+    const { closed } = await this.#connect();
+    if (!this.route.reverse) await this.#listen();
+    this.signal.throwIfAborted();
+    void this.#stayConnected(closed);
+  }
+
+  close(reason?: MeshError): void {
+    if (this.signal.aborted) return;
+    this.#controller.abort(new MeshError("link_lost", "The forward was closed."));
+    this.#report(reason);
+  }
+
+  describe(): Forward {
+    const { reverse, bind, host, destinationPort } = this.route;
+    return {
+      id: this.id,
+      machineId: this.remote.id,
+      machine: this.remote.name,
+      reverse,
+      host,
+      port: reverse ? this.#listenPort : destinationPort,
+      localPort: reverse ? destinationPort : this.#listenPort,
+      bind,
+      listen: formatAddress(bind, this.#listenPort),
+      destination: formatAddress(host, destinationPort),
+      status: this.signal.aborted ? "closed" : this.#isConnected ? "open" : "reconnecting",
+      connections: this.#connections,
+      lastError: this.#lastError?.toJSON() ?? null,
+      createdAt: this.#createdAt,
+    };
+  }
+
+  #report(error: MeshError | undefined): void {
+    this.#lastError = error;
+    this.emit("changed", this.describe());
+  }
+
+  async #listen(): Promise<void> {
+    const { bind, listenPort, mayMove } = this.route;
+    const server = await listen(bind, listenPort, HERE).catch((error: MeshError) => {
+      if (mayMove && error.is("port_in_use")) return listen(bind, 0, HERE);
+      throw error;
+    });
+    this.#listenPort = portOf(server);
+    onAbort(this.signal, () => server.close());
+    server.on("connection", (socket) => void this.#carryOut(socket));
+  }
+
+  /** Opens the control stream, whose end says that the link or the right to forward has gone. */
+  async #connect(): Promise<{ closed: Promise<unknown> }> {
+    const { remote, route, signal } = this;
+    const { reverse, bind, host, destinationPort } = route;
+    const control = await (reverse
+      ? remote.stream("GET /v1/ports/listen", { query: { bind, port: this.#listenPort, key: this.#key } }, signal)
+      : remote.stream("GET /v1/ports/hold", { query: { host, port: destinationPort } }, signal));
+    const closed = new Promise((resolve) => control.once("close", resolve));
+    const ready = new Promise<number | undefined>((resolve) => {
+      control.once("close", () => resolve(undefined));
+      readControl(control, (type, message) => {
+        if (type === ForwardFrame.ready) resolve(Ready.parse(message).port);
+        if (type === ForwardFrame.arrived && reverse) void this.#carryIn(control, Arrival.parse(message).connection);
+      });
+    });
+    const port = await within(READY_MS, ready);
+    if (port === undefined || control.destroyed) {
+      control.destroy();
+      throw new MeshError("link_lost", `Lost contact with ${remote.name} before the forward was ready.`, {
+        suggestion: "Try again.",
+      });
+    }
+    if (reverse) this.#listenPort ||= port;
+    this.#isConnected = true;
+    return { closed };
+  }
+
+  async #stayConnected(closed: Promise<unknown>): Promise<void> {
+    for (let waitMs = RETRY_MS.first; ;) {
+      await closed;
+      this.#isConnected = false;
+      await pause(waitMs);
+      if (this.signal.aborted) return;
+      try {
+        ({ closed } = await this.#connect());
+        waitMs = RETRY_MS.first;
+        this.#report(undefined);
+      } catch (error) {
+        const failure = MeshError.from(error);
+        if (!isPassing(failure) && !failure.is("port_in_use", "cap_reached", "rate_limited"))
+          return this.close(failure);
+        if (!this.signal.aborted && failure.code !== this.#lastError?.code) this.#report(failure);
+        waitMs = Math.min(waitMs * 2, RETRY_MS.longest);
+      }
+    }
+  }
+
+  /** A connection to the listener here. */
+  async #carryOut(socket: Socket): Promise<void> {
+    if (this.#connections >= MAX_CONNECTIONS) return reset(socket);
+    const query = { host: this.route.host, port: this.route.destinationPort };
+    this.#connections++;
+    socket.once("close", () => this.#connections--);
+    try {
+      this.#join(socket, await this.remote.stream("GET /v1/ports/connect", { query }, this.signal));
+    } catch (error) {
+      reset(socket);
+      this.#failed(error);
+    }
+  }
+
+  /** A connection to the listener there. */
+  async #carryIn(control: Duplex, connection: string): Promise<void> {
+    if (this.#connections >= MAX_CONNECTIONS) return void tell(control, ForwardFrame.declined, { connection });
+    let socket: Socket | undefined;
+    this.#connections++;
+    try {
+      socket = await dial(this.route.host, this.route.destinationPort, HERE, this.signal);
+      socket.once("close", () => this.#connections--);
+      const params = { connection };
+      this.#join(socket, await this.remote.stream("GET /v1/ports/accept/:connection", { params }, this.signal));
+    } catch (error) {
+      if (socket) reset(socket);
+      else this.#connections--;
+      tell(control, ForwardFrame.declined, { connection });
+      this.#failed(error);
+    }
+  }
+
+  #join(socket: Socket, stream: Duplex): void {
+    join(socket, stream);
+    if (this.#lastError && this.#isConnected) this.#report(undefined);
+  }
+
+  #failed(error: unknown): void {
+    if (!this.signal.aborted) this.#report(MeshError.from(error));
+  }
+}

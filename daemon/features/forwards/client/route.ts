@@ -1,0 +1,46 @@
+import type { Duplex } from "node:stream";
+import { MeshError } from "../../../base/errors.js";
+import type { Input, MachineKey } from "../../../operations.js";
+import type { OpenForward } from "../api.js";
+import { refuseApiPort } from "../sockets.js";
+
+export const HERE = "this machine";
+
+/** The machine at a forward's other end. Aborting `signal` cuts the stream. */
+export interface Remote {
+  id: string;
+  name: string;
+  isLocal: boolean;
+  stream<K extends MachineKey>(key: K, input: Input<K>, signal: AbortSignal): Promise<Duplex>;
+}
+
+/** Where a forward listens and where it leads. */
+export interface Route {
+  reverse: boolean;
+  bind: string;
+  listenPort: number;
+  /** The listener's port was not asked for, so any other will do when it is busy. */
+  mayMove: boolean;
+  host: string;
+  destinationPort: number;
+}
+
+export function planRoute(request: OpenForward, remote: Remote, apiPort: number): Route {
+  const { port, localPort = port, host = "localhost", bind = "127.0.0.1", reverse = false } = request;
+  const [listenPort, destinationPort] = reverse ? [port, localPort] : [localPort, port];
+  const mayMove = !reverse && request.localPort === undefined;
+  if (destinationPort === 0) {
+    throw new MeshError("invalid_argument", "The destination's port cannot be 0.", {
+      suggestion: "Give the port that the server listens on.",
+    });
+  }
+  refuseApiPort(destinationPort, apiPort, HERE);
+  if (!reverse) refuseApiPort(listenPort, apiPort, HERE);
+  const route = { reverse, bind, listenPort, mayMove, host, destinationPort };
+  const isLoop = remote.isLocal && listenPort === destinationPort && ["localhost", bind].includes(host);
+  if (!isLoop) return route;
+  if (mayMove) return { ...route, listenPort: 0 };
+  throw new MeshError("invalid_argument", `Port ${port} would be forwarded to itself.`, {
+    suggestion: "Listen on another port.",
+  });
+}

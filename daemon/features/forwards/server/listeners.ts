@@ -1,0 +1,96 @@
+/** The target's half of reverse forwards. It listens and announces; it never learns where a connection goes. */
+import { randomBytes } from "node:crypto";
+import type { Socket } from "node:net";
+import type { Duplex } from "node:stream";
+import { onAbort } from "../../../base/async.js";
+import { MeshError } from "../../../base/errors.js";
+import type { Caller } from "../../../rpc/caller.js";
+import { Arrival, ForwardFrame, MAX_CONNECTIONS } from "../api.js";
+import { readControl, tell } from "../control.js";
+import { reset } from "../join.js";
+import { listen, portOf } from "../sockets.js";
+
+/** For one caller. */
+const MAX_LISTENERS = 64;
+/** Longer than the caller may take to reach its destination. */
+const CLAIM_MS = 25_000;
+
+interface Listener {
+  owner: string;
+  key: string;
+  /** Connections that are announced and not yet claimed. */
+  waiting: Map<string, { socket: Socket; deadline: NodeJS.Timeout }>;
+  controller: AbortController;
+}
+
+export class Listeners {
+  readonly #all = new Set<Listener>();
+
+  /** Listens for as long as the caller keeps its control stream and its right. */
+  async serve(
+    caller: Caller,
+    wanted: { bind: string; port: number; key: string },
+    accept: () => Duplex,
+  ): Promise<void> {
+    const { bind, key } = wanted;
+    // A caller may be back before this machine has noticed that it went.
+    for (const old of this.#ownedBy(caller)) if (old.key === key) old.controller.abort();
+    if (this.#ownedBy(caller).length >= MAX_LISTENERS) {
+      throw new MeshError("cap_reached", `${caller.name} already has ${MAX_LISTENERS} listeners on that machine.`);
+    }
+    const listener: Listener = { owner: caller.owner, key, waiting: new Map(), controller: new AbortController() };
+    const { controller, waiting } = listener;
+    const { signal } = controller;
+    this.#all.add(listener);
+    onAbort(signal, () => {
+      this.#all.delete(listener);
+      for (const connection of waiting.keys()) turnAway(listener, connection);
+    });
+    onAbort(caller.signal, () => controller.abort());
+    try {
+      const server = await listen(bind, wanted.port, "the other machine");
+      const port = portOf(server);
+      onAbort(signal, () => server.close());
+      const control = accept();
+      onAbort(signal, () => control.destroy());
+      caller.begin({ bind, port });
+      tell(control, ForwardFrame.ready, { port });
+      readControl(control, (type, message) => {
+        if (type === ForwardFrame.declined) turnAway(listener, Arrival.parse(message).connection);
+      });
+      server.on("connection", (socket) => {
+        if (waiting.size >= MAX_CONNECTIONS) return reset(socket);
+        const connection = randomBytes(16).toString("hex");
+        waiting.set(connection, { socket, deadline: setTimeout(() => turnAway(listener, connection), CLAIM_MS) });
+        if (!tell(control, ForwardFrame.arrived, { connection })) turnAway(listener, connection);
+      });
+    } catch (error) {
+      controller.abort();
+      throw error;
+    }
+  }
+
+  claim(caller: Caller, connection: string): Socket {
+    for (const listener of this.#ownedBy(caller)) {
+      const socket = take(listener, connection);
+      if (socket) return socket;
+    }
+    throw new MeshError("not_found", "That connection is no longer waiting.", { suggestion: "Connect again." });
+  }
+
+  #ownedBy(caller: Caller): Listener[] {
+    return [...this.#all].filter(({ owner }) => owner === caller.owner);
+  }
+}
+
+function take({ waiting }: Listener, connection: string): Socket | undefined {
+  const found = waiting.get(connection);
+  waiting.delete(connection);
+  clearTimeout(found?.deadline);
+  return found?.socket;
+}
+
+function turnAway(listener: Listener, connection: string): void {
+  const socket = take(listener, connection);
+  if (socket) reset(socket);
+}

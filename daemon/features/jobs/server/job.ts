@@ -1,0 +1,192 @@
+import { isUtf8 } from "node:buffer";
+import { existsSync, statSync, writeFileSync } from "node:fs";
+import { basename, join } from "node:path";
+import { pollUntil } from "../../../base/async.js";
+import { MeshError } from "../../../base/errors.js";
+import { fromWholeCharacter, toWholeCharacter } from "../../../base/utf8.js";
+import { isRunning, type ProcessId } from "../../../platform/process-id.js";
+import { endTree } from "../../../platform/process-tree.js";
+import { PAGE_BYTES, type Job, type LogPage, type ReadLog } from "../api.js";
+import { CANCEL_GRACE_MS, JOB_VARIABLE, JobFile, type JobEnd, type JobRecord } from "./folder.js";
+import { listSegments, readLog, type Segment } from "./log.js";
+import { readJobFile } from "./read.js";
+import { StoredEnd, StoredProcess, StoredRecord } from "./schemas.js";
+
+/** How long a cancel waits for the supervisor to record the end. */
+const RECORD_WAIT_MS = 3000;
+
+/** Stands in for a damaged record, so that the job's end, log and processes stay in reach. No guest owns it. */
+const LOST_RECORD = { name: null, command: "", cwd: "", owner: "", ownerName: "", gpuIndex: null };
+
+/** One job, as its folder shows it. */
+export class StoredJob {
+  readonly id: string;
+
+  private constructor(
+    readonly folder: string,
+    readonly record: Omit<JobRecord, "supervisor"> & Partial<JobRecord>,
+  ) {
+    this.id = basename(folder);
+  }
+
+  static open(folder: string): StoredJob | undefined {
+    const record = readJobFile(join(folder, JobFile.record), StoredRecord);
+    if (typeof record !== "string") return new StoredJob(folder, record);
+    if (record === "absent" && !existsSync(join(folder, JobFile.process))) return undefined;
+    return new StoredJob(folder, { ...LOST_RECORD, startedAt: changedAt(folder) });
+  }
+
+  get isDamaged(): boolean {
+    return this.record.supervisor === undefined;
+  }
+
+  /** What its supervisor recorded. */
+  get end(): JobEnd | undefined {
+    const end = readJobFile(join(this.folder, JobFile.end), StoredEnd);
+    return typeof end === "string" ? undefined : end;
+  }
+
+  /** Undefined while it runs, and an estimate if it vanished. */
+  get endedAt(): number | undefined {
+    return this.#endedAt(this.#state());
+  }
+
+  get isRunning(): boolean {
+    return this.#state() === "running";
+  }
+
+  /** Its supervisor is up, and has not yet started the command. */
+  get isStarting(): boolean {
+    return this.#leader() === undefined && this.isRunning;
+  }
+
+  /** Also true of a command that has outlived its supervisor. */
+  get holdsCard(): boolean {
+    return this.record.gpuIndex !== null && (this.isRunning || isRunning(this.#leader()));
+  }
+
+  describe(includeCommand: boolean): Job {
+    const { name, command, cwd, gpuIndex, startedAt, ownerName } = this.record;
+    const state = this.#state();
+    const end = typeof state === "string" ? undefined : state;
+    const segments = listSegments(this.folder);
+    const logBytes = Math.max(segments.at(-1)?.end ?? 0, end?.logBytes ?? 0);
+    const endedAt = this.#endedAt(state);
+    return {
+      jobId: this.id,
+      name,
+      command: includeCommand ? command : undefined,
+      cwd,
+      status: typeof state === "string" ? state : state.status,
+      exitCode: end?.exitCode ?? null,
+      signal: end?.signal ?? null,
+      timedOut: end?.timedOut ?? false,
+      startedAt: new Date(startedAt).toISOString(),
+      endedAt: endedAt === undefined ? null : new Date(endedAt).toISOString(),
+      endedAtEstimated: state === "unknown",
+      startedBy: ownerName,
+      gpuIndex,
+      logBytes,
+      truncated: segments.reduce((kept, segment) => kept + segment.end - segment.start, 0) < logBytes,
+      damaged: this.isDamaged || undefined,
+    };
+  }
+
+  async waitForEnd(ms: number, signal?: AbortSignal): Promise<void> {
+    await pollUntil(() => !this.isRunning, ms, signal);
+  }
+
+  async page(query: ReadLog, signal: AbortSignal): Promise<LogPage> {
+    let page = this.#page(query);
+    const hasNews = (): boolean => (page = this.#page(query)).content !== "" || page.status !== "running";
+    if (query.waitSec && page.content === "") await pollUntil(hasNews, query.waitSec * 1000, signal);
+    return page;
+  }
+
+  /** Returns whether every process was seen to end. */
+  async cancel(): Promise<boolean> {
+    const state = this.#state();
+    if (typeof state !== "string") return true;
+    try {
+      if (state === "running") writeFileSync(join(this.folder, JobFile.cancel), "", { mode: 0o600 });
+    } catch {
+      // On a full disk the job is still ended, and shows as killed by the signal.
+    }
+    const hasEnded = await endTree(
+      { leader: this.#leader(), mark: `${JOB_VARIABLE}=${this.id}` },
+      "SIGTERM",
+      CANCEL_GRACE_MS,
+    );
+    await this.waitForEnd(RECORD_WAIT_MS);
+    return hasEnded && !this.isRunning;
+  }
+
+  #leader(): ProcessId | undefined {
+    const leader = readJobFile(join(this.folder, JobFile.process), StoredProcess);
+    return typeof leader === "string" ? undefined : leader;
+  }
+
+  #state(): JobEnd | "running" | "unknown" {
+    // It may record the end and go between our two looks.
+    return this.end ?? (isRunning(this.record.supervisor ?? this.#leader()) ? "running" : (this.end ?? "unknown"));
+  }
+
+  #endedAt(state: JobEnd | "running" | "unknown"): number | undefined {
+    if (state === "running") return undefined;
+    if (state !== "unknown") return state.endedAt;
+    const lastSign = changedAt(join(this.folder, JobFile.process));
+    return Math.max(this.record.startedAt, lastSign, listSegments(this.folder).at(-1)?.changedAt ?? 0);
+  }
+
+  #page({ offsetBytes, maxBytes = PAGE_BYTES, encoding = "utf8" }: ReadLog): LogPage {
+    if (!existsSync(this.folder)) {
+      throw new MeshError("not_found", `The folder of ${this.id} was deleted on that machine, and its log with it.`, {
+        suggestion: "The command itself may still be running there.",
+      });
+    }
+    const { status, exitCode, logBytes, truncated } = this.describe(false);
+    const segments = listSegments(this.folder);
+    const kept = segments.at(-1)?.end ?? 0;
+    const lastRun = segments.findLast((segment, index) => segment.start !== segments[index - 1]?.end)?.start ?? 0;
+    const wanted = Math.min(offsetBytes ?? Math.max(kept - maxBytes, lastRun), Math.max(kept, logBytes));
+    const { start, bytes } = readLog(segments, wanted, maxBytes);
+
+    const isText = encoding === "utf8";
+    const fromWhole = isText && mayCutCharacter(segments, start) ? fromWholeCharacter(bytes) : bytes;
+    // Half a character waits for its rest, unless the rest will never come.
+    const end = start + bytes.length;
+    const isFinal = end < kept ? bytes.length < maxBytes : status !== "running";
+    const content = isText && !isFinal ? toWholeCharacter(fromWhole) : fromWhole;
+    const offset = end - fromWhole.length;
+    return {
+      jobId: this.id,
+      status,
+      exitCode,
+      content: content.toString(encoding),
+      invalidUtf8: (isText && !isUtf8(content)) || undefined,
+      offsetBytes: offset,
+      nextOffsetBytes: offset + content.length,
+      logBytes: Math.max(kept, logBytes),
+      hasMore: end < kept,
+      truncated,
+      skippedBytes: start - wanted,
+    };
+  }
+}
+
+/** Whether the bytes before `offset` are gone, or end in the middle of a character. */
+function mayCutCharacter(segments: Segment[], offset: number): boolean {
+  const count = Math.min(offset, 3);
+  if (count === 0) return false;
+  const { start, bytes } = readLog(segments, offset - count, count);
+  return start + bytes.length !== offset || toWholeCharacter(bytes).length < bytes.length;
+}
+
+/** 0 for what cannot be looked at. */
+function changedAt(path: string): number {
+  try {
+    return statSync(path).mtimeMs;
+  } catch {
+    return 0;
+  }
+}

@@ -1,0 +1,88 @@
+/** The process that runs one job, writes its log and records its end. It runs in the job's folder. */
+import { randomBytes } from "node:crypto";
+import { existsSync, rmSync, utimesSync, writeFileSync } from "node:fs";
+import { finished } from "node:stream/promises";
+import { setTimeout as sleep } from "node:timers/promises";
+import { ignore, within } from "../../../base/async.js";
+import { MeshError, messageOf } from "../../../base/errors.js";
+import { identify } from "../../../platform/process-id.js";
+import { endTree } from "../../../platform/process-tree.js";
+import { spawnCommand, type Launched } from "../../../platform/spawn.js";
+import { runKeeper } from "../../../platform/supervisor.js";
+import { attempt, readNote } from "../../../state/notes.js";
+import { replaceJson } from "../../../state/replace.js";
+import { CANCEL_GRACE_MS, JOB_VARIABLE, JobFile, type JobEnd, type JobOrders, type JobRecord } from "./folder.js";
+import { HELD_BYTES, LogWriter } from "./log.js";
+
+const ALIVE_MS = 10_000;
+/** How long the end waits for something in the background that still holds the output. */
+const LINGER_MS = 200;
+const FULL_DISK_RETRY_MS = 2000;
+
+await runKeeper<JobOrders>(async (orders) => {
+  if (!orders) {
+    // Nothing ran, so a retried start may make this job anew, unless it already has.
+    const holder = readNote<JobRecord>(JobFile.record)?.supervisor.pid ?? process.pid;
+    if (holder === process.pid) rmSync(process.cwd(), { recursive: true, force: true });
+    process.exit(0);
+  }
+  try {
+    // Random, since a file system that compresses would reserve nothing for zeros.
+    writeFileSync(JobFile.reserve, randomBytes(2 * HELD_BYTES), { mode: 0o600 });
+  } catch (error) {
+    throw new MeshError(
+      "persist_failed",
+      `The job was not started, as its log cannot be written: ${messageOf(error)}.`,
+    );
+  }
+  void supervise(orders, await spawnCommand(orders.launch, true));
+});
+
+async function supervise({ jobId, stdin, timeoutSec }: JobOrders, command: Launched): Promise<void> {
+  const leader = { ...identify(command.pid), isSudo: command.isSudo };
+  attempt(() => replaceJson(JobFile.process, leader, { durable: false }));
+  const log = new LogWriter(".");
+  const outputs = [command.stdout, ...(command.stderr ? [command.stderr] : [])];
+  const drained = Promise.allSettled(
+    outputs.map((output) => finished(output.on("data", (bytes: Buffer) => log.write(bytes)))),
+  );
+  command.stdin.on("error", ignore).end(stdin);
+
+  const alive = setInterval(() => {
+    log.flush();
+    attempt(() => utimesSync(JobFile.process, new Date(), new Date()));
+  }, ALIVE_MS);
+  let timingOut: Promise<boolean> | undefined;
+  const timeOut = (): void =>
+    void (timingOut = endTree({ leader, mark: `${JOB_VARIABLE}=${jobId}` }, "SIGTERM", CANCEL_GRACE_MS));
+  const deadline = timeoutSec && setTimeout(timeOut, timeoutSec * 1000);
+  // At a shutdown the job gets its own signal, and its end is still worth recording.
+  process.on("SIGTERM", ignore).on("SIGINT", ignore);
+
+  const { exitCode, signal } = await command.ended;
+  const [endedAt, isCancelled] = [Date.now(), timingOut !== undefined || existsSync(JobFile.cancel)];
+  clearTimeout(deadline);
+  await timingOut;
+  await within(LINGER_MS, drained);
+  const status = isCancelled ? "cancelled" : "exited";
+  const end: JobEnd = {
+    status,
+    exitCode: isCancelled ? null : exitCode,
+    signal,
+    timedOut: timingOut !== undefined,
+    endedAt,
+    logBytes: log.total,
+  };
+  const record = (): void => {
+    rmSync(JobFile.reserve, { force: true });
+    log.flush();
+    replaceJson(JobFile.end, end);
+  };
+  while (!attempt(record) && existsSync(JobFile.record)) await sleep(FULL_DISK_RETRY_MS);
+  clearInterval(alive);
+
+  // What it left in the background would die of a closed pipe.
+  process.off("SIGTERM", ignore);
+  await drained;
+  process.exit(0);
+}

@@ -1,0 +1,235 @@
+import type { MachineId } from "../../../../certs/identity.js";
+import { signRecord, workerLeaving, type SignedRecord } from "../../../../certs/records.js";
+import { foldName, type Roster } from "../../../../certs/roster.js";
+import { ignore } from "../../../base/async.js";
+import { DEFAULT_CAPABILITIES, WHOLE_ACCOUNT } from "../../../base/capabilities.js";
+import { MeshError } from "../../../base/errors.js";
+import type { Named } from "../../../fleet/directory/directory.js";
+import { parseName } from "../../../fleet/directory/names.js";
+import type { Fleet } from "../../../fleet/fleet.js";
+import { accessOf } from "../../../fleet/membership/access.js";
+import type { Delivery } from "../../../fleet/presence/roster-sync.js";
+import type { Parsed, Reply } from "../../../operations.js";
+import { callOn } from "../../../rpc/call.js";
+import type { Temporary, TrustState } from "../../../state/trust-file.js";
+import type { LeftJob } from "../api.js";
+
+type Removal = Reply<"DELETE /v1/machines/:machine">;
+type RemovalOptions = Parsed<"DELETE /v1/machines/:machine">["query"];
+
+/** The owner's changes to who is trusted, and how far. */
+export class Admin {
+  constructor(private readonly fleet: Fleet) {
+    fleet.trust.on("changed", (before) => this.#auditRecords(before));
+  }
+
+  async rename(machine: Named, typed: string): Promise<Named> {
+    const { trust, naming, audit } = this.fleet;
+    const { id } = machine;
+    const name = parseName(typed);
+    const isInFleet = id === trust.id || trust.fellow(id) !== undefined;
+    const holder = [...trust.roster.machines.values()].find((other) => foldName(other.name) === foldName(name));
+    if (naming.isOthersId(name, id)) throw new MeshError("name_taken", `${name} is the start of another machine's id.`);
+    if (isInFleet ? holder && holder.id !== id : naming.forTemporary(id, name) !== name) {
+      throw new MeshError("name_taken", `The name ${name} is taken${isInFleet ? "" : ", or is not plain ASCII"}.`);
+    }
+    if (isInFleet) {
+      trust.requireMember("rename a machine");
+      await this.publish([trust.sign(id, { kind: "rename", name })]);
+    } else {
+      trust.commit(this.#withTemporary(id, { name }));
+      audit.record(trust, "rename", "ok", { subject: machine.name, subjectId: id, name });
+    }
+    return { id, name };
+  }
+
+  async remove(machine: Named, { withAdmitted, dryRun = false }: RemovalOptions): Promise<Removal> {
+    const { trust, peers, sync } = this.fleet;
+    if (machine.id === trust.id) {
+      throw new MeshError("invalid_argument", `${machine.name} is this machine.`, {
+        suggestion: "To take it out of the fleet, run: mesh leave",
+      });
+    }
+    const isOnlyGuest = trust.self?.role !== "member" && (trust.guest(machine.id) ?? trust.host(machine.id));
+    if (!trust.fellow(machine.id) || isOnlyGuest) {
+      if (!dryRun) await this.#endTemporary(machine);
+      const jobsLeftRunning = this.#jobsOf([machine.id]);
+      return { dryRun, removed: [machine], temporary: true, admitted: [], notYetTold: [], jobsLeftRunning };
+    }
+    trust.requireMember("remove a machine");
+
+    const dependants = trust.roster.admittedThrough(machine.id, trust.id).map(named);
+    const [removed, admitted] = withAdmitted ? [[machine, ...dependants], []] : [[machine], dependants];
+    const ids = removed.map(({ id }) => id);
+    const plan = { dryRun, removed, temporary: false, admitted };
+    if (dryRun) {
+      const offline = trust.fellows().filter(({ id }) => !ids.includes(id) && !peers.get(id)?.session);
+      return { ...plan, notYetTold: offline.map(named), jobsLeftRunning: this.#jobsOf(ids) };
+    }
+    const records = [...ids.map((id) => this.#signRemoval(id)), ...this.#pinNames(removed)];
+    trust.impose({}, this.#rosterWith(records));
+    const { told, jobsLeftRunning } = await sync.push(records);
+    trust.requireStored();
+    jobsLeftRunning.unshift(...this.#jobsOf(ids));
+    const notYetTold = trust.fellows().flatMap((other) => (told.includes(other.id) ? [] : named(other)));
+    return { ...plan, notYetTold, jobsLeftRunning };
+  }
+
+  async leave(isCopy: boolean): Promise<Reply<"POST /v1/leave">> {
+    const { trust, sync, audit, peers } = this.fleet;
+    if (!isCopy && peers.hasTwin(trust.id)) {
+      throw new MeshError("invalid_argument", "Another running machine has this key, and would be removed too.", {
+        suggestion: "To give only this one a new identity, run: mesh leave --copy",
+      });
+    }
+    // Telling the fleet cannot be undone, so first see that the disk will take the new key.
+    trust.commit({});
+    const formerName = trust.name;
+    const fellows = isCopy ? [] : trust.fellows().map(named);
+    const { told } = await sync.push(trust.self ? [this.#signRemoval(trust.id)] : [], isCopy ? [] : undefined);
+    audit.record({ id: trust.id, name: formerName }, "leave", "ok");
+    trust.renew();
+    await this.fleet.settled();
+    const wasTold = ({ id }: Named): boolean => told.includes(id);
+    return {
+      ...named(trust),
+      formerName,
+      told: fellows.filter(wasTold),
+      notYetTold: fellows.filter((m) => !wasTold(m)),
+    };
+  }
+
+  setAccess(
+    { id, name }: Named,
+    change: Parsed<"PATCH /v1/access/:machine">["body"],
+  ): Reply<"PATCH /v1/access/:machine"> {
+    const { trust, audit } = this.fleet;
+    const before = accessOf(trust, id);
+    if (!before) {
+      throw new MeshError(
+        "invalid_argument",
+        `${name} cannot drive this machine, so there is nothing to allow or block.`,
+        {
+          suggestion: "These commands are run on the machine that does the work, and name the machine that asks.",
+        },
+      );
+    }
+    if (id === trust.id && change.blocked) throw new MeshError("invalid_argument", "A machine cannot block itself.");
+    const capabilities = [...new Set(change.capabilities ?? before.capabilities)];
+    const access = { capabilities, blocked: change.blocked ?? before.blocked };
+    const kept = capabilities.filter((capability) => before.capabilities.includes(capability));
+    // What is taken away goes at once. What is added counts only once it is stored.
+    const isWidened = kept.length < capabilities.length || (before.blocked && !access.blocked);
+    if (isWidened) {
+      if (change.capabilities && kept.length < before.capabilities.length)
+        trust.impose(this.#withAccess(id, { capabilities: kept }));
+      if (change.blocked) trust.impose(this.#withAccess(id, { blocked: true }));
+      trust.commit(this.#withAccess(id, change));
+    } else trust.impose(this.#withAccess(id, change));
+    const action = change.blocked === undefined ? "allow" : change.blocked ? "block" : "unblock";
+    audit.record(trust, action, "ok", { subject: name, subjectId: id, capabilities });
+    trust.requireStored();
+
+    const warnings: string[] = [];
+    const isNarrowed = DEFAULT_CAPABILITIES.some((usual) => !capabilities.includes(usual));
+    if (trust.fellow(id)?.role === "member" && (access.blocked || isNarrowed)) {
+      warnings.push(
+        `${name} is a member, so it could get round this by way of another machine, or one that it invites. ` +
+          "A machine that must not drive yours should join as a worker: mesh invite --role worker",
+      );
+    }
+    const wide = capabilities.filter((capability) => WHOLE_ACCOUNT.includes(capability));
+    if (isNarrowed && !access.blocked && wide.length > 0) {
+      warnings.push(`With ${wide.join(" or ")} it still has this user's whole account.`);
+    }
+    return { id, name, ...access, warnings, jobsLeftRunning: access.blocked ? this.#jobsOf([id]) : [] };
+  }
+
+  /** Stores records that this machine signed, and tells the fleet. */
+  async publish(records: SignedRecord[]): Promise<Delivery> {
+    const { trust, sync } = this.fleet;
+    trust.commit({}, this.#rosterWith(records));
+    return sync.push(records);
+  }
+
+  /** A guest gives up its access. */
+  release(id: MachineId): void {
+    const { trust } = this.fleet;
+    if (!trust.guest(id)) return;
+    trust.impose({
+      guests: trust.state.guests.map((guest) => (guest.id === id ? { ...guest, ended: "removed" } : guest)),
+    });
+  }
+
+  async #endTemporary(machine: Named): Promise<void> {
+    const { trust, peers, audit } = this.fleet;
+    const link = trust.host(machine.id) && peers.get(machine.id)?.session?.link;
+    trust.impose(this.#withTemporary(machine.id, { ended: "removed" }));
+    audit.record(trust, "remove", "ok", { subject: machine.name, subjectId: machine.id, temporary: true });
+    await link
+      ?.open()
+      .then((stream) => callOn(stream, "POST /peer/release", {}, 1000))
+      .catch(ignore);
+    trust.requireStored();
+  }
+
+  #withTemporary(id: MachineId, change: Partial<Temporary>): Partial<TrustState> {
+    const { trust } = this.fleet;
+    const apply = <Peer extends Temporary>(peer: Peer): Peer => (peer.id === id ? { ...peer, ...change } : peer);
+    return { guests: trust.state.guests.map(apply), hosts: trust.state.hosts.map(apply) };
+  }
+
+  #withAccess(id: MachineId, change: Parsed<"PATCH /v1/access/:machine">["body"]): Partial<TrustState> {
+    const { trust } = this.fleet;
+    const guest = trust.fellow(id)?.role === "member" ? undefined : trust.guest(id);
+    if (!guest) return { access: { ...trust.state.access, [id]: { ...trust.state.access[id], ...change } } };
+    const { capabilities = guest.capabilities, blocked = guest.blocked } = change;
+    const changed = { ...guest, capabilities: [...new Set(capabilities)], blocked };
+    return { guests: trust.state.guests.map((other) => (other === guest ? changed : other)) };
+  }
+
+  #rosterWith(records: SignedRecord[]): Roster {
+    const { roster } = this.fleet.trust;
+    const merged = roster.merge(records);
+    if (merged === roster) throw new MeshError("cap_reached", "The fleet's roster is full.");
+    return merged;
+  }
+
+  /** A machine that lost a name to one of `removed` keeps the name that it has, and so does not inherit the other. */
+  #pinNames(removed: Named[]): SignedRecord[] {
+    const { trust } = this.fleet;
+    const freed = new Set(removed.map(({ name }) => foldName(name)));
+    return [...trust.roster.machines.values()]
+      .filter(({ wantedName }) => wantedName !== undefined && freed.has(foldName(wantedName)))
+      .map(({ id, name }) => trust.sign(id, { kind: "rename", name }));
+  }
+
+  #signRemoval(id: MachineId): SignedRecord {
+    const { trust } = this.fleet;
+    if (trust.self?.role === "worker") return signRecord(trust.identity, workerLeaving(trust.roster.fleet, id)).signed;
+    const removal = trust.sign(id, { kind: "remove", keep: trust.roster.standingRecordsBy(id) });
+    // A roster that someone has filled takes only a bare removal, which also voids all that they signed.
+    return trust.roster.merge([removal]) === trust.roster ? trust.sign(id, { kind: "remove", keep: [] }) : removal;
+  }
+
+  #jobsOf(owners: MachineId[]): LeftJob[] {
+    return this.fleet.jobsOf(owners).map((job) => ({ machine: this.fleet.trust.name, ...job }));
+  }
+
+  /** Every change of the roster goes into each machine's own trail, in the name of its signer. */
+  #auditRecords(before: Roster): void {
+    const { trust, audit } = this.fleet;
+    if (before === trust.roster || before.fleet !== trust.roster.fleet) return;
+    for (const record of trust.roster.records) {
+      if (before.has(record.id)) continue;
+      const subject = before.machines.get(record.subject)?.name ?? trust.nameOf(record.subject);
+      const { name, role, url } = record as { name?: string; role?: string; url?: string };
+      const detail = { subject, subjectId: record.subject, name, role, url };
+      audit.record({ id: record.signer, name: trust.nameOf(record.signer) }, record.kind, "ok", detail);
+    }
+  }
+}
+
+function named({ id, name }: Named): Named {
+  return { id, name };
+}

@@ -1,0 +1,189 @@
+import { rmSync } from "node:fs";
+import { isAbsolute, join } from "node:path";
+import { z } from "zod";
+import type { MachineId } from "../../../../certs/identity.js";
+import { within } from "../../../base/async.js";
+import { MeshError, messageOf } from "../../../base/errors.js";
+import type { Named } from "../../../fleet/directory/directory.js";
+import type { Fleet } from "../../../fleet/fleet.js";
+import type { RelayServer } from "../../../net/relay/server.js";
+import type { Parsed } from "../../../operations.js";
+import { readJson } from "../../../state/read.js";
+import { replaceJson } from "../../../state/replace.js";
+import type { RelayStatus } from "../api.js";
+
+const RelayConfig = z.object({
+  url: z.url(),
+  host: z.string().optional(),
+  port: z.int().min(1).max(65535),
+  tls: z.object({ certFile: z.string(), keyFile: z.string() }).optional(),
+});
+type RelayConfig = z.infer<typeof RelayConfig>;
+
+const USUAL_PORT = 8782;
+/** A port that is busy at boot is often free soon after. */
+const RETRY_MS = 5000;
+
+/** Serves a relay from this machine, across restarts, and keeps the roster's word on relays true. */
+export class RelayHost {
+  readonly #path: string;
+  #config: RelayConfig | undefined;
+  #server: RelayServer | undefined;
+  #problem: string | undefined;
+  #retry: NodeJS.Timeout | undefined;
+
+  constructor(
+    home: string,
+    private readonly fleet: Fleet,
+  ) {
+    this.#path = join(home, "relay.json");
+    this.#config = readJson(this.#path, RelayConfig);
+  }
+
+  get warning(): string | undefined {
+    return this.#problem && `This machine's relay is not running. ${this.#problem}`;
+  }
+
+  /** A relay that cannot start must not keep the daemon down: it may be the only way in. */
+  async start(): Promise<void> {
+    try {
+      await this.#serve(this.#config);
+    } catch (error) {
+      this.#problem = messageOf(error);
+      this.#retry = setTimeout(() => void this.start(), RETRY_MS);
+    }
+  }
+
+  stop(): void {
+    clearTimeout(this.#retry);
+    this.#server?.close();
+    this.#server = this.#problem = undefined;
+  }
+
+  async enable(request: Parsed<"POST /v1/relay/enable">["body"]): Promise<RelayStatus> {
+    const { trust } = this.fleet;
+    const config = planRelay(request);
+    try {
+      await this.#serve(config);
+      replaceJson(this.#path, config);
+    } catch (error) {
+      await this.start();
+      throw error;
+    }
+    this.#config = config;
+    await within(1000, this.fleet.peers.announce());
+    if (trust.self?.role === "member") await this.#record(trust.id, config.url);
+    return this.status();
+  }
+
+  async disable(machine: Named): Promise<RelayStatus> {
+    const { trust } = this.fleet;
+    // The others hear first, since this relay may be how they hear.
+    if (machine.id !== trust.id || trust.self?.role === "member") await this.#record(machine.id, null);
+    if (machine.id === trust.id) {
+      rmSync(this.#path, { force: true });
+      await this.#serve((this.#config = undefined));
+      void this.fleet.peers.announce();
+    }
+    return this.status();
+  }
+
+  async use({ id, name }: Named): Promise<RelayStatus> {
+    const { trust, book } = this.fleet;
+    trust.requireMember("choose the fleet's relays");
+    const url = id === trust.id ? this.#config?.url : trust.fellow(id) && book.get(id).profile?.relayOffer;
+    if (!url) {
+      throw new MeshError("invalid_argument", `${name} does not offer this fleet a relay, as far as is known here.`, {
+        suggestion: `On ${name}, run: mesh relay enable --url http://HOST:${USUAL_PORT}`,
+      });
+    }
+    await this.#record(id, url);
+    return this.status();
+  }
+
+  status(): RelayStatus {
+    const { trust, settings, network } = this.fleet;
+    const config = this.#config;
+    const relays = [...trust.roster.machines.values()].flatMap(({ name, relayUrl }) =>
+      relayUrl ? { machine: name, url: relayUrl } : [],
+    );
+    const warnings: string[] = [];
+    if (config && trust.self?.relayUrl !== config.url) {
+      warnings.push(`The fleet will use this relay once a member runs: mesh relay use ${trust.name}`);
+    } else if (!config && trust.self?.relayUrl) {
+      warnings.push(`The fleet still looks for a relay here, until a member runs: mesh relay disable ${trust.name}`);
+    }
+    if (relays.length > 0 && relays.every(({ url }) => !network.relays.urls.includes(url))) {
+      warnings.push(`This machine does not use the fleet's relays, because MESH_RELAY is ${settings.relay}.`);
+    }
+    const serving = config && {
+      url: config.url,
+      listen: `${config.host ?? "*"}:${config.port}`,
+      tls: config.tls !== undefined,
+      clients: this.#server?.switchboard.clientCount ?? 0,
+      problem: this.#problem ?? null,
+    };
+    return {
+      setting: settings.relay,
+      usesPublicRelays: network.relays.usePublic,
+      serving: serving ?? null,
+      relays,
+      warnings,
+    };
+  }
+
+  async #serve(config: RelayConfig | undefined): Promise<void> {
+    const { trust, greeter, network, publicAddress } = this.fleet;
+    this.stop();
+    if (config) {
+      const { RelayServer } = await import("../../../net/relay/server.js");
+      this.#server = await RelayServer.start(config, (key) => key === trust.id || trust.fellow(key) !== undefined);
+    }
+    greeter.relayOffer = config?.url;
+    if (network.port) void publicAddress.declare(config?.url);
+  }
+
+  async #record(id: MachineId, url: string | null): Promise<void> {
+    const { trust, admin } = this.fleet;
+    trust.requireMember("choose the fleet's relays");
+    if ((trust.roster.machines.get(id)?.relayUrl ?? null) !== url)
+      await admin.publish([trust.sign(id, { kind: "relay", url })]);
+    await this.fleet.settled();
+  }
+}
+
+export function planRelay({
+  url: typed,
+  listen,
+  certFile,
+  keyFile,
+}: Parsed<"POST /v1/relay/enable">["body"]): RelayConfig {
+  const refuse = (message: string): never => {
+    throw new MeshError("invalid_argument", message, {
+      suggestion: `For example: mesh relay enable --url http://HOST:${USUAL_PORT}`,
+    });
+  };
+  const url =
+    /^\s*https?:\/\//i.test(typed) && URL.canParse(typed)
+      ? new URL(typed)
+      : refuse(`${typed} is not an http(s):// URL.`);
+  if (url.href !== `${url.origin}/`)
+    refuse("A relay's URL is only a scheme, a host and a port: the engine asks for /relay there.");
+  if (["0.0.0.0", "[::]"].includes(url.hostname) || url.port === "0")
+    refuse("The URL must be the address at which other machines reach this one.");
+  const isHttps = url.protocol === "https:";
+  const tls = certFile !== undefined && keyFile !== undefined ? { certFile, keyFile } : undefined;
+  if (!tls && (certFile ?? keyFile) !== undefined) refuse("A certificate and its key must be given together.");
+  if (tls && !isHttps) refuse("A certificate needs an https:// URL.");
+  if (tls && !(isAbsolute(tls.certFile) && isAbsolute(tls.keyFile)))
+    refuse("The certificate and key must be given as absolute paths.");
+
+  if (listen === undefined) {
+    // https with no certificate means that a reverse proxy on this machine holds it.
+    if (isHttps && !tls) return { url: url.href, host: "127.0.0.1", port: USUAL_PORT };
+    return { url: url.href, port: Number(url.port || (isHttps ? 443 : 80)), tls };
+  }
+  const [, host, port = "0"] = /^(?:\[?([^[\]]*)\]?:)?(\d{1,5})$/.exec(listen.trim()) ?? [];
+  if (Number(port) < 1 || Number(port) > 65535) refuse(`${listen} is not HOST:PORT.`);
+  return { url: url.href, host: host || undefined, port: Number(port), tls };
+}

@@ -1,0 +1,79 @@
+import { readFileSync } from "node:fs";
+import { statfs } from "node:fs/promises";
+import {
+  availableParallelism,
+  freemem,
+  loadavg,
+  networkInterfaces,
+  release,
+  totalmem,
+  type,
+  uptime,
+  version,
+} from "node:os";
+import { within } from "../../../base/async.js";
+import { onPath } from "../../../platform/real-path.js";
+import { canSee, type Caller } from "../../../rpc/caller.js";
+import type { Services } from "../../../services/services.js";
+import type { System } from "../api.js";
+
+/** A wedged driver or a dead network disk holds the answer up no longer than this. */
+const PATIENCE_MS = 700;
+
+export async function describeSystem(
+  { launcher, gpus, jobs, screen }: Services,
+  caller: Caller,
+  capabilities: readonly string[],
+): Promise<System> {
+  const { user, shell, home } = launcher.login;
+  const [probe, disk, screenState] = await Promise.all([
+    gpus.recent(PATIENCE_MS),
+    within(
+      PATIENCE_MS,
+      onPath(home, (real) => statfs(real)).catch(() => undefined),
+    ),
+    within(
+      PATIENCE_MS,
+      screen.problem().then((problem) => ({ problem })),
+    ),
+  ]);
+  const screenProblem = !capabilities.includes("screen")
+    ? "The screen capability is not granted."
+    : (screenState ?? { problem: "The display did not answer." }).problem;
+  const addresses = Object.values(networkInterfaces()).flatMap((list) =>
+    (list ?? []).flatMap(({ internal, address }) => (internal ? [] : address)),
+  );
+  return {
+    os: systemName(),
+    kernel: `${type()} ${release()}`,
+    user,
+    shell,
+    home,
+    uptimeSec: Math.round(uptime()),
+    cpus: availableParallelism(),
+    load: process.platform === "win32" ? null : loadavg(),
+    memory: { totalBytes: totalmem(), freeBytes: freemem() },
+    disk: disk ? { totalBytes: disk.blocks * disk.bsize, freeBytes: disk.bavail * disk.bsize } : null,
+    localAddresses: addresses.slice(0, 64),
+    capabilities: [...capabilities],
+    screenshot: { available: screenProblem === undefined, problem: screenProblem?.slice(0, 1000) ?? null },
+    gpuProbe: { status: probe.status, problem: probe.status === "failed" ? probe.problem : null },
+    gpus: probe.cards.map((card) => {
+      const job = jobs.holderOf(card.index);
+      const isVisible = job !== undefined && canSee(caller, job.record.owner);
+      return {
+        ...card,
+        reservedBy: job ? { jobId: isVisible ? job.id : null, name: isVisible ? job.record.name : null } : null,
+      };
+    }),
+  };
+}
+
+function systemName(): string {
+  if (process.platform !== "linux") return process.platform === "darwin" ? "macOS" : version();
+  try {
+    return /^PRETTY_NAME="?([^"\n]{1,200})/m.exec(readFileSync("/etc/os-release", "utf8"))?.[1] ?? "Linux";
+  } catch {
+    return "Linux";
+  }
+}

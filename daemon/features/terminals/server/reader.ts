@@ -1,0 +1,132 @@
+/** Reads a terminal for an agent. A read changes nothing, so the same one gives the same answer. */
+import { runInNewContext } from "node:vm";
+import { MeshError } from "../../../base/errors.js";
+import type { Reading, ReadTerminal } from "../api.js";
+import { plainText } from "./plain-text.js";
+import type { Session } from "./session.js";
+
+const PAGE_BYTES = 16 * 1024;
+/** The most output that one page of text may be made from, and that a pattern is tried on. */
+const WINDOW_BYTES = 256 * 1024;
+const LINE_CONTEXT_BYTES = 4096;
+const DEFAULT_TIMEOUT_MS = 1500;
+const QUIET_MS = 300;
+const CHECK_MS = 20;
+const PATTERN_MS = 250;
+
+/** `to` is the sequence number that it reaches. */
+type Page = Pick<Reading, "output" | "cursor"> & { to: number };
+
+export async function readTerminal(
+  session: Session,
+  query: ReadTerminal,
+  isCancelled: () => boolean,
+): Promise<Reading> {
+  const { after = 0, view = "text" } = query;
+  const { history } = session;
+  // The exit takes one sequence number, after the last byte.
+  const newest = (): number => history.settled + (session.exitCode === undefined ? 0 : 1);
+  if (after > Math.max(newest(), history.end)) {
+    throw new MeshError("invalid_argument", `after is ${after}, but this terminal has only reached ${newest()}.`, {
+      suggestion: "Pass the lastSequence of the previous read, or leave it out.",
+    });
+  }
+  const returnedBecause = await wait(session, query, isCancelled);
+
+  const { exitCode } = session;
+  const from = view === "screen" ? after : Math.max(after, history.start);
+  const settled = Math.max(history.settled, from);
+  const { to, ...content } =
+    view === "screen" ? await screenPage(session, from) : page(session, from, view, PAGE_BYTES);
+  const events: Reading["events"] = [];
+  if (from > after) events.push({ sequence: from, type: "gap", bytes: from - after });
+  if (to > from) events.push({ sequence: to, type: "output", bytes: to - from });
+  if (exitCode !== undefined && to === history.end) events.push({ sequence: to + 1, type: "exit", exitCode });
+  return {
+    ...content,
+    events,
+    lastSequence: events.at(-1)?.sequence ?? after,
+    hasMore: to < settled,
+    returnedBecause,
+    status: exitCode === undefined ? "running" : "exited",
+    exitCode: exitCode ?? null,
+  };
+}
+
+async function wait(
+  session: Session,
+  query: ReadTerminal,
+  isCancelled: () => boolean,
+): Promise<Reading["returnedBecause"]> {
+  const { after = 0, timeoutMs = DEFAULT_TIMEOUT_MS, waitFor, view = "text" } = query;
+  const { history } = session;
+  const deadline = performance.now() + timeoutMs;
+  let overlap = 0;
+  for (let checked = -1; ;) {
+    const started = performance.now();
+    const hasExited = session.exitCode !== undefined;
+    let restMs = 0;
+    if (waitFor !== undefined && checked < history.settled) {
+      const from = Math.max(after, history.start, history.cutBefore(checked - overlap));
+      const { output, to } = view === "screen" ? await screenPage(session, 0) : page(session, from, view, Infinity);
+      // Each look overlaps the last, for a match that spans them.
+      overlap = to < history.settled ? Math.floor((to - from) / 4) : WINDOW_BYTES / 4;
+      checked = to;
+      const triedAt = performance.now();
+      if (matches(waitFor, output)) return "matched";
+      // A slow pattern leaves most of the time to the terminal and its other readers.
+      restMs = (performance.now() - triedAt) * 3;
+    }
+    const isBehind = waitFor !== undefined && checked < history.settled;
+    if (hasExited && !isBehind) return "exited";
+    // Whoever waits for a pattern expects silences on the way to it.
+    if (waitFor === undefined && history.settled > after) {
+      if (started - session.outputAt >= QUIET_MS) return "quiet";
+      if (view !== "screen" && history.settled - after > (view === "raw" ? PAGE_BYTES : WINDOW_BYTES))
+        return "page_full";
+    }
+    if (performance.now() >= deadline || isCancelled()) return "timeout";
+    await new Promise((resolve) => setTimeout(resolve, Math.max(restMs, isBehind ? 0 : CHECK_MS)));
+  }
+}
+
+async function screenPage({ history, screen }: Session, from: number): Promise<Page> {
+  const { settled } = history;
+  const { behind, ...content } = await screen.text();
+  return { ...content, to: Math.max(settled - behind, from) };
+}
+
+function page(session: Session, from: number, view: "text" | "raw", mostBytes: number): Page {
+  // Colours and redrawn lines make text far shorter than its bytes, so a page may take in many more of them.
+  for (let span = view === "raw" ? Math.min(mostBytes, WINDOW_BYTES) : WINDOW_BYTES; ; span = Math.floor(span / 2)) {
+    const cut = session.history.cutBefore(from + span);
+    const to = cut > from ? cut : Math.max(from, Math.min(from + span, session.history.settled));
+    const output = render(session, from, to, view);
+    if (output === undefined) continue;
+    if (view === "raw" || Buffer.byteLength(output) <= mostBytes || span < 256) return { output, to };
+  }
+}
+
+function render({ history, screen }: Session, from: number, to: number, view: "text" | "raw"): string | undefined {
+  const output = history.slice(from, to).toString();
+  if (view === "raw" || output === "") return output;
+  const before = history.slice(history.cutBefore(from - LINE_CONTEXT_BYTES), from);
+  return plainText(before.subarray(before.lastIndexOf("\n") + 1).toString(), output, screen.size.cols);
+}
+
+/** As literal text, or else as a regular expression, which is given only so long. */
+function matches(pattern: string, text: string): boolean {
+  if (text.includes(pattern)) return true;
+  try {
+    return runInNewContext(
+      'new RegExp(pattern, "m").test(text)',
+      { pattern, text },
+      { timeout: PATTERN_MS },
+    ) as boolean;
+  } catch (error) {
+    if ((error as { code?: string }).code !== "ERR_SCRIPT_EXECUTION_TIMEOUT") return false;
+    throw new MeshError("invalid_argument", "The pattern to wait for takes too long to try.", {
+      suggestion: "Use a simpler one.",
+    });
+  }
+}

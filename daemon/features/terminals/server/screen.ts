@@ -1,0 +1,89 @@
+import type { Terminal } from "@xterm/headless";
+import type { TerminalSize } from "../api.js";
+import { TerminalModes } from "../modes.js";
+import { draw } from "./drawing.js";
+import { createEmulator, SCROLLBACK_LINES } from "./emulator.js";
+
+/** The emulator gives way to other work only between pieces, and each escape sequence may cost a screenful. */
+const PIECE_BYTES = 256;
+/** How long a look waits for the emulator to catch up, before it takes the screen as it is. */
+const CATCH_UP_MS = 1000;
+const ESC = 0x1b;
+
+/** `behind` counts the bytes that had been written, and that the result does not yet show. */
+type Look<Result> = Promise<Result & { behind: number }>;
+
+/** What a person would see now. */
+export class Screen {
+  readonly #emulator: Terminal;
+  readonly #modes = new TerminalModes();
+  #written = 0;
+  #interpreted = 0;
+
+  /** `onAnswer` gets the terminal's answers to a program's questions, such as where the cursor is. */
+  constructor(size: TerminalSize, onAnswer: (answer: string) => void) {
+    this.#emulator = createEmulator(size);
+    this.#emulator.onData(onAnswer);
+  }
+
+  get size(): TerminalSize {
+    return { cols: this.#emulator.cols, rows: this.#emulator.rows };
+  }
+
+  /** Bytes written and not yet interpreted. */
+  get backlog(): number {
+    return this.#written - this.#interpreted;
+  }
+
+  write(bytes: Buffer, onDone: () => void): void {
+    this.#written += bytes.length;
+    for (let at = 0; at < bytes.length;) {
+      const next = bytes.indexOf(ESC, at + PIECE_BYTES);
+      const piece = bytes.subarray(at, next < 0 ? bytes.length : next);
+      at += piece.length;
+      this.#emulator.write(piece, () => {
+        this.#interpreted += piece.length;
+        this.#modes.feed(piece);
+        if (next < 0) onDone();
+      });
+    }
+  }
+
+  resize({ cols, rows }: TerminalSize): void {
+    this.#emulator.resize(cols, rows);
+  }
+
+  text(): Look<{ output: string; cursor: { row: number; column: number } }> {
+    return this.#look(() => {
+      const { active } = this.#emulator.buffer;
+      const lines = Array.from({ length: this.#emulator.rows }, (_, row) =>
+        active.getLine(active.baseY + row)?.translateToString(true),
+      );
+      return { output: lines.join("\n").replace(/\n+$/, ""), cursor: { row: active.cursorY, column: active.cursorX } };
+    });
+  }
+
+  /** Output that draws it on any terminal, whatever that was showing. */
+  redraw(scrollback = SCROLLBACK_LINES): Look<{ drawing: string }> {
+    return this.#look(() => ({ drawing: draw(this.#emulator, this.#modes, scrollback) }));
+  }
+
+  caughtUp(): Promise<void> {
+    return new Promise((resolve) => this.#emulator.write("", resolve));
+  }
+
+  /** Never looks past what has been written so far. */
+  #look<Result>(look: () => Result): Look<Result> {
+    const written = this.#written;
+    return new Promise((resolve) => {
+      let hasLooked = false;
+      const finish = (): void => {
+        if (!hasLooked) resolve({ ...look(), behind: written - this.#interpreted });
+        hasLooked = true;
+        clearTimeout(timer);
+      };
+      const timer = setTimeout(finish, CATCH_UP_MS);
+      this.#emulator.write("", finish);
+    });
+  }
+}

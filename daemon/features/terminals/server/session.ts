@@ -1,0 +1,86 @@
+import { EventEmitter } from "node:events";
+import { MeshError } from "../../../base/errors.js";
+import { MAX_INPUT_BYTES } from "../../../base/limits.js";
+import type { Pty } from "../../../platform/pty.js";
+import type { TerminalSize } from "../api.js";
+import { History } from "./history.js";
+import { Screen } from "./screen.js";
+
+/** Keeps the screen within a moment of the program. */
+const MAX_SCREEN_BACKLOG = 128 * 1024;
+
+/** Someone watching live. */
+export interface Watcher {
+  /** Whether the program should wait for it to catch up. */
+  readonly isHoldingBack: boolean;
+}
+
+/** One terminal: its program, its output so far and its screen. */
+export class Session extends EventEmitter<{ output: []; exit: []; resize: [] }> {
+  readonly screen: Screen;
+  readonly watchers = new Set<Watcher>();
+  /** Absent when a finished terminal is being read again. */
+  pty: Pty | undefined;
+  exitCode: number | undefined;
+  outputAt = -Infinity;
+  /** A viewer is on its way, and must miss nothing. */
+  isAwaitingViewer = false;
+
+  constructor(
+    size: TerminalSize,
+    readonly history = new History(),
+  ) {
+    super();
+    this.setMaxListeners(0);
+    // A viewer's own terminal answers for itself.
+    const answer = (text: string): unknown =>
+      this.watchers.size > 0 || this.isAwaitingViewer || (this.#hasRoom(0) && this.pty?.write(Buffer.from(text)));
+    this.screen = new Screen(size, answer);
+  }
+
+  onOutput(bytes: Buffer): void {
+    const { history } = this;
+    const from = history.settled;
+    history.append(bytes);
+    this.outputAt = performance.now();
+    this.emit("output");
+    this.screen.write(Buffer.from(history.slice(from, history.settled)), () => this.regulate());
+    this.regulate();
+  }
+
+  onExit(exitCode: number): void {
+    this.exitCode = exitCode;
+    this.history.settled = this.history.end;
+    this.emit("exit");
+  }
+
+  type(bytes: Buffer): void {
+    if (this.exitCode !== undefined)
+      throw new MeshError("terminal_ended", `The terminal's program has exited with ${this.exitCode}.`);
+    if (!this.#hasRoom(bytes.length)) {
+      throw new MeshError(
+        "too_large",
+        `The terminal holds at most ${MAX_INPUT_BYTES} bytes of unread input. None of this was sent.`,
+      );
+    }
+    this.pty?.write(bytes);
+  }
+
+  resize(size: TerminalSize): void {
+    if (this.exitCode !== undefined) return;
+    this.pty?.resize(size.cols, size.rows);
+    this.screen.resize(size);
+    this.emit("resize");
+  }
+
+  /** The program goes at the pace of its fastest viewer, as over ssh, and at its own when it has none. */
+  regulate(): void {
+    const isHeld =
+      this.watchers.size > 0 ? [...this.watchers].every((watcher) => watcher.isHoldingBack) : this.isAwaitingViewer;
+    this.pty?.setPaused(isHeld || this.screen.backlog > MAX_SCREEN_BACKLOG);
+  }
+
+  #hasRoom(bytes: number): boolean {
+    return (this.pty?.backlog.length ?? 0) + bytes <= MAX_INPUT_BYTES;
+  }
+}

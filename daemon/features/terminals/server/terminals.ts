@@ -1,0 +1,142 @@
+import { randomBytes, randomUUID } from "node:crypto";
+import { mkdirSync, readdirSync, rmSync, statSync } from "node:fs";
+import { basename, delimiter, isAbsolute, join, resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { errnoOf, MeshError, messageOf } from "../../../base/errors.js";
+import { isProgram } from "../../../platform/find-program.js";
+import type { Launcher } from "../../../platform/launcher.js";
+import { isShortage } from "../../../platform/processes.js";
+import type { Launch } from "../../../platform/spawn.js";
+import { canSee, type Caller } from "../../../rpc/caller.js";
+import { subfolder } from "../../../state/folder.js";
+import { replaceJson } from "../../../state/replace.js";
+import { Terminal, type OpenTerminal } from "../api.js";
+import { TerminalFile } from "./folder.js";
+import { throwIfShortage } from "./notes.js";
+import { DEFAULT_SIZE, startHost, StoredTerminal } from "./terminal.js";
+
+const MAX_TERMINALS = 64;
+/** Finished terminals are kept this long, and no more than this many. */
+const FINISHED = { keepMs: 86_400_000, most: 64 };
+const CLOSE_RETRY_MS = 1000;
+/** macOS's limit on a socket's path. */
+const MAX_SOCKET_PATH = 103;
+
+export class Terminals {
+  readonly #folder: string;
+
+  constructor(
+    home: string,
+    private readonly launcher: Launcher,
+  ) {
+    this.#folder = subfolder(home, "terminals");
+  }
+
+  /** `machineId` goes into the terminal's id. */
+  async open(request: OpenTerminal, caller: Caller, machineId: string): Promise<Terminal> {
+    const { command, kind = "agent", cols = DEFAULT_SIZE.cols, rows = DEFAULT_SIZE.rows } = request;
+    const id = `${machineId.slice(0, 12)}-${randomBytes(5).toString("hex")}`;
+    caller.note({ terminal: id, command, shell: request.shell, cwd: request.cwd, elevated: request.elevated });
+    const launch = await this.launcher.prepare({ ...request, env: { TERM: "xterm-256color", ...request.env } }, caller);
+    await requireProgram(launch, caller);
+    this.forgetOld();
+    if (this.#all().filter(({ status }) => status === "running").length >= MAX_TERMINALS) {
+      throw new MeshError("cap_reached", `${MAX_TERMINALS} terminals are already open on that machine.`, {
+        suggestion: "Close some: mesh terminal ls and mesh terminal close ID, or terminal_close.",
+      });
+    }
+
+    const folder = join(this.#folder, id);
+    const socket = process.platform === "win32" ? `\\\\.\\pipe\\mesh-${randomUUID()}` : "socket";
+    if (process.platform === "darwin" && Buffer.byteLength(join(folder, socket)) > MAX_SOCKET_PATH) {
+      throw new MeshError("spawn_failed", "The state folder's path is too long for a socket.", {
+        suggestion: "Use a shorter MESH_HOME.",
+      });
+    }
+    const title = request.title ?? basename(request.shell ?? this.launcher.login.shell);
+    const record = {
+      title,
+      kind,
+      cwd: launch.cwd,
+      owner: caller.owner,
+      ownerName: caller.name,
+      createdAt: Date.now(),
+      socket,
+    };
+    try {
+      mkdirSync(folder, { recursive: true, mode: 0o700 });
+      replaceJson(join(folder, TerminalFile.size), { cols, rows }, { durable: false });
+      await startHost(folder, { socket, size: { cols, rows }, launch, awaitViewer: kind === "person" }, record);
+    } catch (error) {
+      rmSync(folder, { recursive: true, force: true });
+      throw error instanceof MeshError
+        ? error
+        : new MeshError("persist_failed", `The terminal was not opened: ${messageOf(error)}.`);
+    }
+    return this.find(id, caller).describe(caller);
+  }
+
+  list(caller: Caller): Terminal[] {
+    return this.#all().flatMap((terminal) => (canSee(caller, terminal.record.owner) ? terminal.describe(caller) : []));
+  }
+
+  find(id: string, caller: Caller): StoredTerminal {
+    caller.note({ terminal: id });
+    const terminal = StoredTerminal.open(join(this.#folder, id));
+    if (terminal && canSee(caller, terminal.record.owner)) return terminal;
+    throw new MeshError("not_found", `There is no terminal ${id}: it was closed, or ended over a day ago.`, {
+      suggestion: "List the terminals with mesh terminal ls, or terminal_list.",
+    });
+  }
+
+  /** For when trust has changed. It outlasts a lack of descriptors, which the one being cut off may have caused. */
+  async closeUnless(mayKeep: (owner: string) => boolean): Promise<void> {
+    for (;;) {
+      try {
+        await Promise.all(this.#all().flatMap((terminal) => (mayKeep(terminal.record.owner) ? [] : terminal.close())));
+        return;
+      } catch (error) {
+        if (!isShortage(error) && MeshError.from(error).code !== "cap_reached") throw error;
+        await sleep(CLOSE_RETRY_MS, undefined, { ref: false });
+      }
+    }
+  }
+
+  forgetOld(): void {
+    const finished = this.#all().filter(({ status }) => status !== "running");
+    for (const [age, terminal] of finished.entries()) {
+      const endedAt = terminal.end?.endedAt ?? statSync(terminal.folder).mtimeMs;
+      if (age >= FINISHED.most || Date.now() - endedAt > FINISHED.keepMs)
+        rmSync(terminal.folder, { recursive: true, force: true });
+    }
+  }
+
+  /** Newest first. */
+  #all(): StoredTerminal[] {
+    const terminals = this.#ids().flatMap((name) => StoredTerminal.open(join(this.#folder, name)) ?? []);
+    return terminals.sort((a, b) => b.record.createdAt - a.record.createdAt);
+  }
+
+  #ids(): string[] {
+    try {
+      return readdirSync(this.#folder).filter((name) => Terminal.shape.id.safeParse(name).success);
+    } catch (error) {
+      throwIfShortage(error);
+      if (errnoOf(error) === "ENOENT") return [];
+      throw error;
+    }
+  }
+}
+
+/** On Unix a missing program would otherwise give a terminal that opens and at once exits 1. */
+async function requireProgram({ program, cwd, env }: Launch, caller: Caller): Promise<void> {
+  if (process.platform === "win32") return;
+  const folders = program.includes("/") ? [cwd] : (env.PATH ?? "").split(delimiter);
+  for (const folder of folders) {
+    const path = isAbsolute(program) ? program : `${resolve(cwd, folder)}/${program}`;
+    if (await isProgram(path, caller)) return;
+  }
+  throw new MeshError("invalid_argument", `There is no program ${program} on that machine.`, {
+    suggestion: "Give a shell's name or path, with no arguments, or leave it out for the user's own.",
+  });
+}

@@ -1,0 +1,83 @@
+/**
+ * What the two ends of a transfer say to each other. The calling daemon gives each its `orders` and then joins them.
+ *
+ * The sender lists entries, well ahead. The receiver answers with the files that it wants, and later with how far it
+ * has stored. So no file costs a round trip, and neither end remembers more than a window of the listing.
+ * An entry has one name and no path: a folder is entered by listing it and left by a `leave`. A sender therefore has
+ * no way to speak of anything outside the destination.
+ */
+import type { Stats } from "node:fs";
+import { hostname } from "node:os";
+import { toNamespacedPath } from "node:path";
+import type { Duplex } from "node:stream";
+import { FrameDecoder } from "../../base/frames.js";
+import { bootId } from "../../platform/processes.js";
+import type { Message } from "./server/messages.js";
+
+export const TransferFrame = {
+  data: 0,
+  /** From the receiver, which also repeats the sender's. */
+  error: 16,
+  orders: 17,
+  entries: 18,
+  total: 19,
+  begin: 20,
+  seek: 21,
+  finish: 22,
+  done: 23,
+  want: 24,
+  stored: 25,
+  progress: 26,
+} as const;
+
+/** Entries listed and not yet stored. */
+export const LISTING_WINDOW = 4096;
+export const MAX_DEPTH = 256;
+export const PARTIAL_PREFIX = ".mesh-partial-";
+
+export function noProgress(): Message<"progress"> {
+  return {
+    ...{ files: 0, unchanged: 0, bytesDone: 0, bytesTotal: null, bytesSent: 0 },
+    ...{ failures: [], failureCount: 0, needsAnotherPass: false, isFinal: false },
+  };
+}
+
+/** A stream's frames, a chunk's worth at a time. It is read only as fast as they are used. */
+export async function* framesOf(stream: Duplex): AsyncGenerator<[number, Buffer][]> {
+  let frames: [number, Buffer][] = [];
+  const decoder = new FrameDecoder((...frame) => frames.push(frame));
+  for await (const chunk of stream.iterator({ destroyOnReturn: false })) {
+    decoder.push(chunk as Buffer);
+    yield frames;
+    frames = [];
+  }
+}
+
+const HOST = process.platform === "linux" ? bootId() : hostname();
+
+/**
+ * One of these is equal for one file however it is reached: the first by two daemons on one computer, the second by
+ * two computers that share a disk. Clones of one disk also agree on the second, so only a move goes by it.
+ */
+export function identitiesOf({ dev, ino, ctimeMs }: Stats, isMove: boolean): string[] {
+  return [`${HOST} ${dev} ${ino}`, ...(isMove ? [`${ino} ${ctimeMs}`] : [])];
+}
+
+/** Paths are kept as bytes, one a character. These convert from text, to a buffer, and for people. */
+export const toBytes = (text: string): string => Buffer.from(text).toString("latin1");
+export const bytesOf = (path: string): Buffer => Buffer.from(path, "latin1");
+export const shown = (path: string): string => bytesOf(path).toString();
+
+/** A path for the system. Node 20 makes only a string literal on Windows, which would read `.mesh.` as `.mesh`. */
+export const raw = (path: string): Buffer => bytesOf(toNamespacedPath(path));
+
+/** Unlike `Buffer.concat` it never uses Node's pool, so the result can be handed to another thread. */
+export function joined(pieces: Buffer[]): Buffer<ArrayBuffer> {
+  const whole = Buffer.allocUnsafeSlow(pieces.reduce((sum, piece) => sum + piece.length, 0));
+  let at = 0;
+  for (const piece of pieces) {
+    whole.set(piece, at);
+    at += piece.length;
+  }
+  return whole;
+}

@@ -1,0 +1,241 @@
+import { randomBytes } from "node:crypto";
+import {
+  chmodSync,
+  existsSync,
+  lstatSync,
+  lutimesSync,
+  mkdirSync,
+  readlinkSync,
+  rmSync,
+  symlinkSync,
+  unlinkSync,
+  utimesSync,
+  writeFileSync,
+  type Stats,
+} from "node:fs";
+import { dirname, sep } from "node:path";
+import { ignore } from "../../../base/async.js";
+import { MeshError } from "../../../base/errors.js";
+import { fileError, protectedPath } from "../../../platform/paths.js";
+import { attempt } from "../../../state/notes.js";
+import { bytesOf, identitiesOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes } from "../protocol.js";
+import type { Entry, Message } from "./messages.js";
+import { foldedName, nameProblem } from "./names.js";
+import { borrowPartialPath, type Partials } from "./partials.js";
+import { alreadyThere, createFresh, place, secondsOf } from "./placing.js";
+import type { StateGuard } from "./state-guard.js";
+import type { Target } from "./target.js";
+
+type Named = Extract<Entry, { name: string }>;
+
+/**
+ * What an entry needs. `inFailedFolder` has already been reported, with its folder.
+ * `compare` is for a file of the same size and time as the one in its place, which may or may not be the same.
+ */
+export type Plan =
+  | { action: "receive" | "compare"; path: string; isNew: boolean }
+  | { action: "made" | "entered"; path: string }
+  | { action: "unchanged" | "inFailedFolder" }
+  | { action: "close"; path: string; finish: () => void };
+
+interface OpenFolder {
+  /** Absent when it could not be made. */
+  path?: string;
+  finish?: () => void;
+  names?: Map<string, string>;
+  /** This transfer made it, so there is nothing in it to compare with. */
+  isFresh?: boolean;
+  /** This transfer made it, or an earlier try of it did. Tracked only when nothing may be replaced. */
+  isOurs?: boolean;
+}
+
+/** Turns a listing into paths inside the destination. It only ever descends into real folders, never through a link. */
+export class Destination {
+  readonly #stack: OpenFolder[] = [];
+  #ignoresCase: boolean | undefined;
+  #lastRoot = -1;
+  readonly #rootNames = new Map<string, string>();
+  readonly #sources = new Set<string>();
+
+  constructor(
+    private readonly orders: Message<"receiveOrders">,
+    private readonly target: Target,
+    private readonly guard: StateGuard,
+    private readonly partials: Partials,
+  ) {}
+
+  get isComplete(): boolean {
+    return this.#stack.length === 0;
+  }
+
+  /** The source that the last entry was the end of, if it was. */
+  get finishedRoot(): number | undefined {
+    return this.isComplete ? this.#lastRoot : undefined;
+  }
+
+  /** Throws `bad_reply` for a listing that makes no sense, and anything else for this one entry. */
+  plan(entry: Exclude<Entry, { kind: "problem" }>): Plan {
+    const parent = this.#stack.at(-1);
+    if (entry.kind === "leave") {
+      if (!this.#stack.pop()) throw new MeshError("bad_reply", "The sender left a folder that it had not entered.");
+      return parent?.path && parent.finish
+        ? { action: "close", path: parent.path, finish: parent.finish }
+        : { action: "inFailedFolder" };
+    }
+    const entered: OpenFolder = {};
+    if (entry.kind === "folder" && this.#stack.push(entered) > MAX_DEPTH)
+      throw new MeshError("bad_reply", "The listing is too deep.");
+    if (parent && parent.path === undefined) return { action: "inFailedFolder" };
+    const path =
+      parent?.path === undefined
+        ? this.#rootPath(entry)
+        : this.#childPath(parent.path, entry.name, (parent.names ??= new Map<string, string>()));
+    try {
+      const existing =
+        parent?.isFresh && entry.kind === "file" ? undefined : lstatSync(raw(path), { throwIfNoEntry: false });
+      if (this.#isSource(existing)) throw ontoItself(path, "into");
+      if (entry.kind !== "folder") return this.#planFile(entry, path, existing);
+      Object.assign(entered, this.#enter(entry, path, existing, parent));
+      entered.path = path;
+      entered.isFresh = !existing;
+      // Several folders' contents can meet here.
+      if (path === this.target.path && this.orders.names.length > 1) entered.names = this.#rootNames;
+      return { action: "entered", path };
+    } catch (error) {
+      throw fileError(error, shown(path));
+    }
+  }
+
+  /** A source's name comes from the caller, so a sender cannot slip in a file that was not asked for. */
+  #rootPath({ root, kind }: Named): string {
+    const { names, recursive = true, durable } = this.orders;
+    const name = root && root.index > this.#lastRoot ? names[root.index] : undefined;
+    // Without -r a copy follows a link that it names, and a move takes the link itself.
+    const isAllowed = kind === "folder" ? recursive : name !== null && (kind === "file" || recursive || durable);
+    if (!root || name === undefined || !isAllowed)
+      throw new MeshError("bad_reply", "The sender listed something that was not asked for.");
+    this.#lastRoot = root.index;
+    const path =
+      name === null || !this.target.isFolder
+        ? this.target.pathFor(kind)
+        : this.#childPath(this.target.path, toBytes(name), this.#rootNames);
+    if (names.length === 1) this.target.written = path;
+    for (const identity of root.identities) this.#sources.add(identity);
+    for (let at = path, isTop = false; !isTop; isTop = dirname(at) === at, at = dirname(at)) {
+      const stat = lstatSync(raw(at), { throwIfNoEntry: false });
+      const isOwnTarget =
+        at === path &&
+        stat &&
+        identitiesOf(stat, this.orders.durable).some((identity) => root.target?.includes(identity));
+      if (isOwnTarget || this.#isSource(stat)) throw ontoItself(at, at === path ? "onto" : "into");
+    }
+    if (kind === "folder") this.target.beginTree();
+    if (kind === "link") this.target.beginLink();
+    return path;
+  }
+
+  #isSource(stat: Stats | undefined): boolean {
+    return (
+      stat !== undefined && identitiesOf(stat, this.orders.durable).some((identity) => this.#sources.has(identity))
+    );
+  }
+
+  #childPath(folder: string, name: string, siblings: Map<string, string>): string {
+    const path = folder + (folder.endsWith(sep) ? "" : sep) + name;
+    const problem = nameProblem(process.platform, name);
+    if (problem)
+      throw new MeshError("invalid_argument", `"${shown(name)}", in ${shown(folder)}, ${problem}.`, {
+        suggestion: "Rename it, or exclude it.",
+      });
+    const ignoresCase = (this.#ignoresCase ??= probeCase(folder));
+    if (!ignoresCase && siblings !== this.#rootNames) return path;
+    const key = ignoresCase ? foldedName(name) : name;
+    const other = siblings.get(key);
+    if (other !== undefined) {
+      throw new MeshError(
+        "file_exists",
+        `"${shown(name)}" and "${shown(other)}" would be one name in ${shown(folder)}.`,
+        { suggestion: "Rename one of them." },
+      );
+    }
+    siblings.set(key, name);
+    return path;
+  }
+
+  #enter(
+    { mode, mtimeMs, root }: Extract<Entry, { kind: "folder" }>,
+    path: string,
+    existing: Stats | undefined,
+    parent: OpenFolder | undefined,
+  ): Pick<OpenFolder, "finish" | "isOurs"> {
+    if (existing && !existing.isDirectory())
+      throw new MeshError("file_exists", `${shown(path)} already exists, and is not a folder.`);
+    if (existing && this.guard.isStateFolder(path)) throw protectedPath(shown(path));
+    // Nobody else may write in it meanwhile.
+    if (!existing) mkdirSync(raw(path), 0o700 | (mode & 0o055));
+    // One note stands for all that is beneath it.
+    const needsNote = !this.orders.overwrite && !this.target.isNewTree && !parent?.isOurs;
+    if (needsNote && !existing) this.partials.noteFolder(path);
+    const isNoted = needsNote && this.partials.isUnfinishedFolder(path);
+    const isOurs = isNoted || parent?.isOurs;
+    // A folder that only receives another's contents, or that may not be replaced, keeps its own mode.
+    const keepsMode = (root && path === this.target.path) || !this.orders.overwrite;
+    if (existing && keepsMode && !isOurs && !this.target.isNewTree) return { finish: ignore };
+    if (existing && (mode & 0o700) !== 0o700) attempt(() => chmodSync(raw(path), existing.mode | 0o700));
+    const finish = (): void => {
+      attempt(() => chmodSync(raw(path), mode & 0o7777));
+      attempt(() => utimesSync(raw(path), Date.now() / 1000, secondsOf(mtimeMs)));
+      if (isNoted) this.partials.finishFolder(path);
+    };
+    return { finish, isOurs };
+  }
+
+  #planFile(entry: Exclude<Named, { kind: "folder" }>, path: string, existing: Stats | undefined): Plan {
+    const { overwrite, durable } = this.orders;
+    const looksUnchanged = existing !== undefined && isUnchanged(entry, path, existing);
+    // A move that may replace the file has nothing to gain by reading it.
+    if (looksUnchanged && entry.kind === "file" && !(durable && overwrite))
+      return { action: "compare", path, isNew: false };
+    if (looksUnchanged && !durable) return { action: "unchanged" };
+    if (existing && !existing.isFile() && !existing.isSymbolicLink()) {
+      throw new MeshError(
+        "not_a_file",
+        `${shown(path)} is ${existing.isDirectory() ? "a folder" : "a pipe, socket or device"}, and was not replaced.`,
+      );
+    }
+    const mayReplace = overwrite || looksUnchanged;
+    if (existing && !mayReplace) throw alreadyThere(path);
+    if (entry.kind === "file") return { action: "receive", path, isNew: !existing };
+    const { partial, giveBack } = borrowPartialPath(path);
+    try {
+      createFresh(partial, () => symlinkSync(bytesOf(entry.target), partial));
+      attempt(() => lutimesSync(partial, Date.now() / 1000, secondsOf(entry.mtimeMs)));
+      place(partial, path, mayReplace);
+    } catch (error) {
+      attempt(() => unlinkSync(partial));
+      throw error;
+    } finally {
+      giveBack();
+    }
+    return { action: "made", path };
+  }
+}
+
+function ontoItself(path: string, how: "onto" | "into"): MeshError {
+  return new MeshError("invalid_argument", `${shown(path)} cannot be copied or moved ${how} itself.`);
+}
+
+function isUnchanged(entry: Exclude<Named, { kind: "folder" }>, path: string, existing: Stats): boolean {
+  if (entry.kind === "link") return existing.isSymbolicLink() && readlinkSync(raw(path), "latin1") === entry.target;
+  // Times are set to the microsecond.
+  return existing.isFile() && existing.size === entry.size && Math.abs(existing.mtimeMs - entry.mtimeMs) < 0.01;
+}
+
+/** Whether the file system under `folder` ignores letter case. */
+function probeCase(folder: string): boolean {
+  const stem = folder + sep + PARTIAL_PREFIX + randomBytes(8).toString("hex");
+  if (!attempt(() => writeFileSync(raw(`${stem}-a`), "", { flag: "wx" }))) return process.platform !== "linux";
+  const ignoresCase = existsSync(raw(`${stem}-A`));
+  rmSync(raw(`${stem}-a`));
+  return ignoresCase;
+}

@@ -1,0 +1,99 @@
+/** The messages of a transfer. Unknown fields are dropped, so an end may add one without asking. */
+import { z } from "zod";
+import { parseMessage } from "../../../base/frames.js";
+import { SystemText } from "../../../base/schemas.js";
+import { parseReply } from "../../../base/validate.js";
+import { LISTING_WINDOW } from "../protocol.js";
+
+const Count = z.int().min(0);
+/** Bytes, one a character, so that a name need not be UTF-8. */
+const Bytes = z
+  .string()
+  .max(4096)
+  .regex(/^[^\0\u0100-\uffff]*$/);
+const hashKey = z.string().regex(/^[0-9a-f]{32}$/);
+const Problem = z.object({ code: z.string().max(64), message: z.string().max(8192), suggestion: z.string().max(1000) });
+const Identities = z.array(z.string().max(400)).max(2);
+const common = {
+  name: Bytes,
+  mtimeMs: z.number().min(-8e15).max(8e15),
+  /** Only on a source's own entry: which source it is, and what tells it, or a link's target, from a copy. */
+  root: z
+    .object({
+      index: Count,
+      identities: Identities,
+      target: Identities.optional(),
+      /** A file that is wanted from its very end is answered with its hash alone. Version 0.3 cannot do that. */
+      canSendHashAlone: z.boolean().optional(),
+    })
+    .optional(),
+};
+
+export const Entry = z.discriminatedUnion("kind", [
+  z.object({ kind: z.literal("file"), ...common, mode: Count, size: Count, isSparse: z.boolean() }),
+  z.object({ kind: z.literal("folder"), ...common, mode: Count }),
+  z.object({ kind: z.literal("link"), ...common, target: Bytes }),
+  z.object({ kind: z.literal("leave") }),
+  z.object({ kind: z.literal("problem"), problem: Problem }),
+]);
+
+const Messages = {
+  sendOrders: z.object({
+    hashKey,
+    paths: z.array(SystemText),
+    recursive: z.boolean(),
+    move: z.boolean(),
+    exclude: z.array(z.string().max(256)).max(256),
+    /** Sources that an earlier attempt at this move stored whole, and so may have deleted. */
+    moved: z.array(Count).optional(),
+  }),
+  /** `names` are the sources' names as the caller gave them; null is a folder's contents. */
+  receiveOrders: z.object({
+    transferId: z.string().max(64),
+    hashKey,
+    path: SystemText,
+    names: z.array(z.string().nullable()),
+    isFolder: z.boolean(),
+    overwrite: z.boolean(),
+    durable: z.boolean(),
+    /** A caller of version 0.3 does not say. */
+    recursive: z.boolean().optional(),
+  }),
+  entries: z.array(Entry).max(LISTING_WINDOW),
+  count: Count,
+  finish: z.union([z.object({ hash: z.string().max(64) }), z.object({ problem: Problem })]),
+  /** Pairs of an entry's number and the offset to send it from. */
+  want: z.array(z.tuple([Count, Count])).max(LISTING_WINDOW),
+  /** Every entry before `upTo` is settled, and all but `failed` are safely there. `roots` are the sources that this completes. */
+  stored: z.object({
+    upTo: Count,
+    failed: z.array(Count).max(2 * LISTING_WINDOW),
+    roots: z
+      .array(Count)
+      .max(2 * LISTING_WINDOW)
+      .optional(),
+  }),
+  progress: z.object({
+    files: Count,
+    unchanged: Count,
+    bytesDone: Count,
+    bytesTotal: Count.nullable(),
+    bytesSent: Count,
+    failures: z.array(Problem.extend({ side: z.enum(["source", "dest"]) })).max(20),
+    failureCount: Count,
+    /** A resumed file did not match its source, and has to be sent afresh. */
+    needsAnotherPass: z.boolean(),
+    isFinal: z.boolean(),
+    /** Where the source goes, or the folder that several go into. Version 0.3 does not say. */
+    destPath: z.string().max(8192).optional(),
+  }),
+  error: Problem.extend({ side: z.enum(["source", "dest"]).optional() }),
+};
+
+export type Entry = z.infer<typeof Entry>;
+export type FileEntry = Extract<Entry, { kind: "file" }>;
+export type Message<Name extends keyof typeof Messages> = z.infer<(typeof Messages)[Name]>;
+
+export function read<Name extends keyof typeof Messages>(name: Name, payload: Buffer): Message<Name> {
+  return parseReply(Messages[name], parseMessage(payload)) as Message<Name>;
+}

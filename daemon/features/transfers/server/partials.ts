@@ -1,0 +1,139 @@
+import { createHash } from "node:crypto";
+import { existsSync, lstatSync, rmSync } from "node:fs";
+import { lstat, readdir, rm, stat } from "node:fs/promises";
+import { dirname, join, sep } from "node:path";
+import { ignore } from "../../../base/async.js";
+import { errnoOf } from "../../../base/errors.js";
+import { attempt, readNote } from "../../../state/notes.js";
+import { replaceJson } from "../../../state/replace.js";
+import { PARTIAL_PREFIX, raw } from "../protocol.js";
+import { CHUNK_BYTES } from "./content.js";
+import type { FileEntry } from "./messages.js";
+import { borrowName } from "./shared.js";
+
+const STALE_MS = 86_400_000;
+
+interface Note {
+  partial: string;
+  size: number;
+  mtimeMs: number;
+}
+
+/** What a transfer's destination was found to be. */
+export interface Place {
+  path: string;
+  /** The sources go inside it. */
+  isFolder: boolean;
+  /** Present when `path` is a link: where it leads, or null when that is nowhere. */
+  target?: string | null;
+}
+
+/** Where a file waits, beside its name, until it is whole. */
+export function partialPath(path: string): string {
+  return dirname(path) + sep + PARTIAL_PREFIX + keyOf(path.slice(path.lastIndexOf(sep) + 1));
+}
+
+/**
+ * For a small file or a link, which is never resumed: a partial's name that nothing else in this daemon is using.
+ * It repeats where it can, to replace what a crash left.
+ */
+export function borrowPartialPath(path: string): { partial: Buffer; giveBack: () => void } {
+  const start = path.lastIndexOf(sep) + 1;
+  const [one, two] = quickKeyOf(path.slice(start));
+  const { name, giveBack } = borrowName(one);
+  return { partial: raw(`${path.slice(0, start)}${PARTIAL_PREFIX}${name}-${two}`), giveBack };
+}
+
+function keyOf(path: string): string {
+  return createHash("sha256").update(path).digest("hex").slice(0, 24);
+}
+
+/** Two 32-bit multiplicative hashes. Over thousands of small files, SHA-256 would cost as much as their writes do. */
+function quickKeyOf(name: string): [number, number] {
+  let one = 0x811c9dc5;
+  let two = 0;
+  for (let at = 0; at < name.length; at++) {
+    one = Math.imul(one ^ name.charCodeAt(at), 0x01000193);
+    two = Math.imul(two + name.charCodeAt(at), 0x9e3779b1) ^ (two >>> 15);
+  }
+  return [one >>> 0, two >>> 0];
+}
+
+/** A note of each large unfinished file, so that it can be resumed, or found and removed when it never is. */
+export class Partials {
+  constructor(private readonly folder: string) {}
+
+  /** How much of this very version of the file is already here. */
+  resumableBytes(path: string, { size, mtimeMs }: FileEntry): number {
+    const note = readNote<Note>(this.#notePath(path));
+    const stat =
+      note?.size === size && note.mtimeMs === mtimeMs
+        ? lstatSync(raw(note.partial), { throwIfNoEntry: false })
+        : undefined;
+    return stat?.isFile() ? Math.floor(Math.min(stat.size, size) / CHUNK_BYTES) * CHUNK_BYTES : 0;
+  }
+
+  noteFile(path: string, { size, mtimeMs }: FileEntry): void {
+    const note: Note = { partial: partialPath(path), size, mtimeMs };
+    attempt(() => replaceJson(this.#notePath(path), note, { durable: false }));
+  }
+
+  /** Throws when it cannot be stored. */
+  pin(transfer: string, place: Place): void {
+    replaceJson(this.#notePath(`\0${transfer}`), place, { durable: false });
+  }
+
+  pinned(transfer: string): Place | undefined {
+    return readNote<Place>(this.#notePath(`\0${transfer}`));
+  }
+
+  /**
+   * A tree that is copied to a new name makes that folder, and a second try would then put the tree inside it. So the
+   * folder is noted until the tree is complete, and after that for a retry by the same transfer.
+   */
+  noteTree(path: string, source: string, finishedBy?: string): void {
+    attempt(() => replaceJson(this.#notePath(`${path}\0${source}`), { finishedBy }, { durable: false }));
+  }
+
+  isUnfinishedTree(path: string, source: string, transferId: string): boolean {
+    const note = readNote<{ finishedBy?: string }>(this.#notePath(`${path}\0${source}`));
+    return note !== undefined && (note.finishedBy ?? transferId) === transferId;
+  }
+
+  /** A folder is noted until it has its own mode, which a second try that may replace nothing would not give it. */
+  noteFolder(path: string): void {
+    attempt(() => replaceJson(this.#notePath(`${path}${sep}`), {}, { durable: false }));
+  }
+
+  isUnfinishedFolder(path: string): boolean {
+    return existsSync(this.#notePath(`${path}${sep}`));
+  }
+
+  finishFolder(path: string): void {
+    attempt(() => rmSync(this.#notePath(`${path}${sep}`)));
+  }
+
+  forgetFile(path: string): void {
+    attempt(() => rmSync(this.#notePath(path)));
+  }
+
+  async forgetOld(): Promise<void> {
+    for (const name of await readdir(this.folder)) await forgetIfOld(join(this.folder, name)).catch(ignore);
+  }
+
+  #notePath(path: string): string {
+    return join(this.folder, keyOf(path));
+  }
+}
+
+async function forgetIfOld(notePath: string): Promise<void> {
+  const partial = readNote<Partial<Note>>(notePath)?.partial;
+  const found = partial && (await lstat(raw(partial)).catch(unlessMissing));
+  if (Date.now() - (found || (await stat(notePath))).mtimeMs < STALE_MS) return;
+  if (found) await rm(raw(partial));
+  await rm(notePath);
+}
+
+function unlessMissing(error: unknown): undefined {
+  if (errnoOf(error) !== "ENOENT") throw error;
+}

@@ -1,0 +1,93 @@
+/** How a finished partial file takes its name. */
+import {
+  chmodSync,
+  linkSync,
+  lstatSync,
+  lutimesSync,
+  renameSync,
+  unlinkSync,
+  writeFileSync,
+  type Stats,
+} from "node:fs";
+import { errnoOf, MeshError } from "../../../base/errors.js";
+import { mayHaveAttributes } from "../../../platform/has-attributes.js";
+import { replaceContent } from "../../../platform/replace-content.js";
+import { attempt } from "../../../state/notes.js";
+import { raw, shown } from "../protocol.js";
+import type { FileEntry } from "./messages.js";
+import { borrowPartialPath } from "./partials.js";
+
+/** Set-user and set-group bits are dropped: they would lend this user's rights to a peer's program. */
+export const KEPT_MODE_BITS = 0o1777;
+
+/** Makes `partial` with `create`, which must refuse to follow or replace anything there. */
+export function createFresh<T>(partial: Buffer, create: () => T): T {
+  try {
+    return create();
+  } catch (error) {
+    if (errnoOf(error) !== "EEXIST") throw error;
+    unlinkSync(partial);
+    return create();
+  }
+}
+
+export function alreadyThere(path: string): MeshError {
+  return new MeshError("file_exists", `${shown(path)} already exists.`);
+}
+
+/** Node reads a negative number as "now", but takes a date. */
+export function secondsOf(mtimeMs: number): number | Date {
+  return mtimeMs < 0 ? new Date(mtimeMs) : mtimeMs / 1000;
+}
+
+export function place(partial: Buffer, path: string, overwrite: boolean): void {
+  if (overwrite) return renameSync(partial, raw(path));
+  // Unlike a rename, a link fails if the name has been taken meanwhile.
+  if (!lstatSync(partial).isSymbolicLink() && attempt(() => linkSync(partial, raw(path)))) return unlinkSync(partial);
+  if (lstatSync(raw(path), { throwIfNoEntry: false })) throw alreadyThere(path);
+  renameSync(partial, raw(path));
+}
+
+/**
+ * Whether a rename would lose something that cp, which writes in place, keeps of the file at `path`: its owner, its
+ * ACL, its attributes or its other names. `made` is the file that would take its place.
+ */
+export function isMoreThanContent(path: string, partial: Buffer, made: Stats): boolean {
+  const old = lstatSync(raw(path), { throwIfNoEntry: false });
+  if (!old?.isFile()) return false;
+  if (old.uid !== made.uid || old.gid !== made.gid || old.nlink > 1) return true;
+  // A new file inherits its folder's default ACL.
+  return mayHaveAttributes(raw(path)) || mayHaveAttributes(partial);
+}
+
+/** Gives the file at `path` the partial's content and the source's time. Who may use it stays as it is. */
+export async function placeContent(partial: Buffer, path: string, { mtimeMs }: FileEntry): Promise<void> {
+  chmodSync(partial, 0o600);
+  await replaceContent(partial, raw(path));
+  // Only its owner may set a file's time.
+  attempt(() => lutimesSync(raw(path), Date.now() / 1000, secondsOf(mtimeMs)));
+}
+
+/** For a file whose content is already the source's. Its mode changes only where a new copy would have changed it. */
+export function refreshMode(path: string, stat: Stats, { mode }: FileEntry): void {
+  if ((stat.mode & KEPT_MODE_BITS) === (mode & KEPT_MODE_BITS)) return;
+  const { partial, giveBack } = borrowPartialPath(path);
+  attempt(() => {
+    createFresh(partial, () => writeFileSync(partial, "", { flag: "wx" }));
+    if (isMoreThanContent(path, partial, lstatSync(partial))) return;
+    unlinkSync(partial);
+    if (!isMountPoint(path, partial)) chmodSync(raw(path), mode & KEPT_MODE_BITS);
+  });
+  attempt(() => unlinkSync(partial));
+  giveBack();
+}
+
+/** A bind mount may be of this very device, but no link can be made across it. `spare` is a free name beside it. */
+function isMountPoint(path: string, spare: Buffer): boolean {
+  try {
+    linkSync(raw(path), spare);
+    return false;
+  } catch (error) {
+    return errnoOf(error) === "EXDEV";
+  }
+}

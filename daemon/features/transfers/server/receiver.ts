@@ -1,0 +1,182 @@
+import { EventEmitter, once } from "node:events";
+import type { Duplex } from "node:stream";
+import { onAbort } from "../../../base/async.js";
+import { MeshError, type ErrorCode } from "../../../base/errors.js";
+import { messageFrame } from "../../../base/frames.js";
+import type { Caller } from "../../../rpc/caller.js";
+import { framesOf, noProgress, TransferFrame } from "../protocol.js";
+import { read } from "./messages.js";
+import { SourceError } from "./serve.js";
+import type { Step } from "./store.js";
+import type { Resolved } from "./target.js";
+import type { Thread } from "./threads.js";
+import type { Transfers } from "./transfers.js";
+
+const PROGRESS_MS = 200;
+/** How much gathers while the thread is busy. A frame counts for more than its bytes, since it may have none. */
+const BATCH = { bytes: 2 * 1024 * 1024, bytesAFrame: 256 };
+
+type Frames = AsyncGenerator<[number, Buffer][]>;
+
+/** The destination's end of a transfer. It checks the sender's frames, and passes them to a `Store` in batches. */
+export class Receiver {
+  readonly #stopper = new AbortController();
+  readonly #events = new EventEmitter();
+  readonly #steps: Step[] = [];
+  readonly #data: Buffer[] = [];
+  #stage = Buffer.from(new SharedArrayBuffer(0));
+  #batchBytes = 0;
+  #storing: Promise<void> | undefined;
+  #progress = noProgress();
+
+  constructor(
+    private readonly stream: Duplex,
+    private readonly caller: Caller,
+    private readonly transfers: Transfers,
+  ) {}
+
+  async run(onOrders: () => void): Promise<void> {
+    const { caller } = this;
+    const { threads, writers, state, partialsFolder } = this.transfers;
+    const signal = AbortSignal.any([caller.signal, this.#stopper.signal]);
+    const frames = framesOf(this.stream);
+    const [[, payload], ...rest] = await nextFrames(frames);
+    const orders = read("receiveOrders", payload);
+    onOrders();
+    caller.begin({ path: orders.path, names: orders.names.slice(0, 20).join(", ") });
+    const reporter = setInterval(() => this.#report(), PROGRESS_MS);
+    this.stream.once("close", () => clearInterval(reporter));
+    try {
+      const resolved = await this.#resolve(orders.path);
+      this.#progress.destPath = resolved.own;
+      this.#report();
+      const { port: claims, close } = writers.serve((reason) => this.#stopper.abort(reason));
+      const work = async (thread: Thread): Promise<void> => {
+        await thread.call(
+          "openStore",
+          [{ orders, callerId: caller.id, resolved, state, partialsFolder, claims }],
+          [claims],
+        );
+        await new Promise<void>((resolve, reject) => {
+          onAbort(signal, () => reject(MeshError.from(signal.reason)));
+          this.#receive(thread, rest, frames, signal).then(resolve, reject);
+        }).finally(() => this.#stopper.abort());
+      };
+      await threads.use({ id: caller.id, signal }, work, close);
+    } finally {
+      clearInterval(reporter);
+    }
+  }
+
+  async #resolve(typed: string): Promise<Resolved> {
+    const { caller } = this;
+    const { paths } = this.transfers;
+    const own = await paths.resolve(typed, { caller, followLast: false });
+    try {
+      return { own, followed: await paths.resolve(typed, { caller }) };
+    } catch (error) {
+      // A link that leads nowhere can still be replaced.
+      if (MeshError.from(error).is("file_not_found", "invalid_argument")) return { own };
+      throw error;
+    }
+  }
+
+  async #receive(thread: Thread, first: [number, Buffer][], frames: Frames, signal: AbortSignal): Promise<void> {
+    for (let next = first; ; next = await nextFrames(frames).catch((error: unknown) => this.#failAfterStoring(error))) {
+      signal.throwIfAborted();
+      for (const [type, payload] of next) {
+        if (type !== TransferFrame.done && type !== TransferFrame.error) {
+          this.#gather(type, payload);
+          continue;
+        }
+        await this.#store(thread, signal);
+        signal.throwIfAborted();
+        if (type === TransferFrame.done) return this.#conclude(thread);
+        const { code, message, suggestion } = read("error", payload);
+        throw new SourceError(code as ErrorCode, message, { suggestion });
+      }
+      void this.#store(thread, signal);
+      while (this.#batchBytes >= BATCH.bytes) await once(this.#events, "taken", { signal });
+    }
+  }
+
+  /** What arrived before a cut need not be sent again. */
+  async #failAfterStoring(error: unknown): Promise<never> {
+    await this.#storing;
+    throw error;
+  }
+
+  #gather(type: number, payload: Buffer): void {
+    const steps = this.#steps;
+    const last = steps.at(-1);
+    this.#batchBytes += payload.length + BATCH.bytesAFrame;
+    if (type === TransferFrame.data) {
+      this.#data.push(payload);
+      if (last?.type === "data") last.value += payload.length;
+      else steps.push({ type: "data", value: payload.length });
+    } else if (type === TransferFrame.entries) steps.push({ type: "entries", value: read("entries", payload) });
+    else if (type === TransferFrame.begin) steps.push({ type: "begin", value: read("count", payload) });
+    else if (type === TransferFrame.seek) steps.push({ type: "seek", value: read("count", payload) });
+    else if (type === TransferFrame.total) steps.push({ type: "total", value: read("count", payload) });
+    else if (type === TransferFrame.finish) steps.push({ type: "finish", value: read("finish", payload) });
+  }
+
+  /** Resolves when all that has been gathered is stored. A failure stops the transfer. */
+  #store(thread: Thread, signal: AbortSignal): Promise<void> | undefined {
+    const storeAll = async (): Promise<void> => {
+      try {
+        while (this.#batchBytes > 0 && !signal.aborted) await this.#storeBatch(thread);
+      } catch (error) {
+        this.#stopper.abort(error);
+      }
+      this.#storing = undefined;
+    };
+    if (this.#batchBytes > 0) this.#storing ??= storeAll();
+    return this.#storing;
+  }
+
+  async #storeBatch(thread: Thread): Promise<void> {
+    const { stream } = this;
+    const taking = thread.call("take", [this.#steps.splice(0), this.#stageData()]);
+    this.#batchBytes = 0;
+    this.#events.emit("taken");
+    const { wanted, stored, progress } = await taking;
+    this.#progress = progress;
+    if (wanted.length > 0 && stream.writable) stream.write(messageFrame(TransferFrame.want, wanted));
+    if (stored && stream.writable) stream.write(messageFrame(TransferFrame.stored, stored));
+  }
+
+  /** One batch is with the thread at a time, so each goes in the same memory. Fresh memory costs more than the copy. */
+  #stageData(): Buffer {
+    const pieces = this.#data.splice(0);
+    const length = pieces.reduce((sum, piece) => sum + piece.length, 0);
+    if (length > this.#stage.length) this.#stage = Buffer.from(new SharedArrayBuffer(2 * length));
+    let at = 0;
+    // Into shared memory, `fill` is a plain copy, where `set` goes a word or a byte at a time.
+    for (const piece of pieces) this.#stage.fill(piece, at, (at += piece.length));
+    return this.#stage;
+  }
+
+  #report(): void {
+    const { stream } = this;
+    if (stream.writable && !stream.writableNeedDrain)
+      stream.write(messageFrame(TransferFrame.progress, this.#progress));
+  }
+
+  async #conclude(thread: Thread): Promise<void> {
+    await thread.call("concludeStore", []);
+    const { files, unchanged, bytesSent, failureCount } = this.#progress;
+    const detail = { files, unchanged, bytes: bytesSent, failures: failureCount };
+    this.caller.conclude(failureCount > 0 ? "failed" : "ok", detail);
+    this.stream.write(messageFrame(TransferFrame.progress, { ...this.#progress, isFinal: true }));
+  }
+}
+
+/** The next frames, of which there is at least one. */
+async function nextFrames(frames: Frames): Promise<[[number, Buffer], ...[number, Buffer][]]> {
+  for (let next; !(next = await frames.next()).done;) {
+    const [first, ...rest] = next.value;
+    if (first) return [first, ...rest];
+  }
+  throw new MeshError("link_lost", "The sender has gone.");
+}

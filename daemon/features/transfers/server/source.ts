@@ -1,0 +1,260 @@
+import { closeSync, fstatSync, lstatSync, openSync, readSync, rmdirSync, unlinkSync, type Stats } from "node:fs";
+import { errnoOf, MeshError } from "../../../base/errors.js";
+import { frameHeader, messageFrame } from "../../../base/frames.js";
+import { fileError } from "../../../platform/paths.js";
+import { joined, LISTING_WINDOW, raw, shown, TransferFrame } from "../protocol.js";
+import { Checksum } from "./checksum.js";
+import { CHUNK_BYTES, hashStart, READ_FLAGS, readRuns } from "./content.js";
+import type { FileEntry, Message } from "./messages.js";
+import { throwIfStopped } from "./shared.js";
+import { StateGuard, type FolderId } from "./state-guard.js";
+import { walk, type Found, type Root, type Version } from "./walk.js";
+
+const BATCH = { entries: 256, chars: 128 * 1024 };
+/** A turn ends with this much to send, or after this long. */
+const TURN = { bytes: 256 * 1024, ms: 10 };
+
+export interface SourceSetup {
+  orders: Message<"sendOrders">;
+  roots: Root[];
+  state: FolderId;
+}
+
+/** What the receiver has said since the last turn. */
+export interface News {
+  wanted: Message<"want">;
+  stored: Message<"stored">;
+}
+
+export interface Tally {
+  files: number;
+  failures: number;
+  error?: string;
+}
+
+export interface Turn {
+  /** Frames to send. */
+  output: Uint8Array[];
+  state: "busy" | "waiting" | "done";
+}
+
+interface Listed extends Found {
+  /** Of the content that was sent. */
+  hash?: string;
+}
+
+/** The sender's work on the disk, in a thread of its own. */
+export class Source {
+  readonly #listed = new Map<number, Listed>();
+  readonly #wanted: Message<"want"> = [];
+  readonly #tally: Tally = { files: 0, failures: 0 };
+  readonly #orders: Message<"sendOrders">;
+  readonly #listing: Generator<Found, void, void>;
+  readonly #measuring: Generator<Found, void, void>;
+  readonly #gathered: Buffer[] = [];
+  readonly #output: Buffer[] = [];
+  #outputBytes = 0;
+  #sending: Generator<void, void> | undefined;
+  #count = 0;
+  #settled = 0;
+  #totalBytes = 0;
+  #isListed = false;
+  #undeleted: MeshError | undefined;
+
+  constructor({ orders, roots, state }: SourceSetup) {
+    const guard = new StateGuard(state);
+    this.#orders = orders;
+    this.#listing = walk(orders, roots, guard);
+    this.#measuring = walk(orders, roots, guard);
+  }
+
+  turn({ wanted, stored }: News): Turn {
+    if (this.#wanted.push(...wanted) > LISTING_WINDOW)
+      throw new MeshError("bad_reply", "The receiver wants more than was listed.");
+    this.#onStored(stored);
+    const state = this.#work();
+    this.#flush();
+    this.#outputBytes = 0;
+    return { output: this.#output.splice(0), state };
+  }
+
+  /** A little more of a second walk, which is only for the progress bar. Returns the total once it is known. */
+  measure(): number | undefined {
+    for (const end = performance.now() + TURN.ms; performance.now() < end;) {
+      const next = this.#measuring.next();
+      if (next.done) return this.#totalBytes;
+      if (next.value.entry.kind === "file") this.#totalBytes += next.value.entry.size;
+    }
+    return undefined;
+  }
+
+  conclude(): Tally {
+    if (this.#undeleted) throw this.#undeleted;
+    return this.#tally;
+  }
+
+  close(): void {
+    for (const generator of [this.#sending, this.#listing, this.#measuring]) generator?.return();
+  }
+
+  #work(): Turn["state"] {
+    for (const end = performance.now() + TURN.ms; this.#outputBytes < TURN.bytes && performance.now() < end;) {
+      if (this.#sending) {
+        if (!this.#sending.next().done) return "busy";
+        this.#sending = undefined;
+        continue;
+      }
+      // The window opens by degrees, or the receiver would sit idle until all of it had been listed.
+      const window = Math.min(LISTING_WINDOW, 2 * BATCH.entries + 8 * this.#settled);
+      const canList = !this.#isListed && this.#count - this.#settled <= window - BATCH.entries;
+      if (canList && this.#wanted.length < BATCH.entries) {
+        this.#list();
+        return "busy";
+      }
+      const wanted = this.#wanted.shift();
+      if (!wanted) return this.#isListed && this.#settled === this.#count ? "done" : "waiting";
+      this.#sending = this.#sendFile(...wanted);
+    }
+    return "busy";
+  }
+
+  #list(): void {
+    const entries = [];
+    for (let chars = 0; entries.length < BATCH.entries && chars < BATCH.chars;) {
+      const next = this.#listing.next();
+      this.#isListed = next.done === true;
+      if (next.done) break;
+      const { entry, path } = next.value;
+      this.#listed.set(this.#count++, next.value);
+      entries.push(entry);
+      if (entry.kind === "problem") this.#countFailure(entry.problem.code);
+      chars += path.length + (entry.kind === "link" ? entry.target.length : 0);
+    }
+    this.#gather(messageFrame(TransferFrame.entries, entries));
+  }
+
+  /** Yields where what it has so far should be sent. */
+  *#sendFile(number: number, offset: number): Generator<void, void> {
+    const found = this.#listed.get(number);
+    const entry = found?.entry;
+    if (!found?.stat || entry?.kind !== "file" || !isStart(offset, entry))
+      throw new MeshError("bad_reply", "The receiver wants something that was not listed.");
+    const { path, stat } = found;
+    const isFirstTime = found.hash === undefined;
+    found.hash = undefined;
+    this.#gather(messageFrame(TransferFrame.begin, number));
+    let finish: Message<"finish">;
+    let fd: number | undefined;
+    try {
+      fd = openSync(raw(path), READ_FLAGS);
+      const hash = new Checksum(this.#orders.hashKey);
+      if (entry.size > CHUNK_BYTES) yield* this.#sendLarge(fd, entry, offset, hash);
+      else this.#sendSmall(fd, path, entry, offset, hash);
+      if (!isSame(stat, fstatSync(fd))) throw changed(path, "so it was not copied");
+      found.hash = hash.digest();
+      finish = { hash: found.hash };
+      if (isFirstTime) this.#tally.files++;
+    } catch (error) {
+      throwIfStopped();
+      const problem = fileError(error, shown(path));
+      this.#countFailure(problem.code);
+      finish = { problem: problem.toJSON() };
+    } finally {
+      if (fd !== undefined) closeSync(fd);
+    }
+    this.#gather(messageFrame(TransferFrame.finish, finish));
+  }
+
+  #sendSmall(fd: number, path: string, { size }: FileEntry, from: number, hash: Checksum): void {
+    const buffer = Buffer.allocUnsafe(size + 1);
+    // Files in /proc and the like claim a size that is not theirs.
+    if (readSync(fd, buffer, 0, size + 1, 0) !== size) throw changed(path, "or is not the size that it claims");
+    const bytes = buffer.subarray(0, size);
+    hash.update(bytes);
+    if (from === size) return;
+    this.#gather(frameHeader(TransferFrame.data, size));
+    this.#gather(bytes);
+  }
+
+  *#sendLarge(fd: number, { size, isSparse }: FileEntry, from: number, hash: Checksum): Generator<void, void> {
+    // The receiver can then read its part while this end reads the same.
+    if (from > 0) yield;
+    // The hash covers the part that the receiver already has, which is how a source that changed is noticed.
+    hashStart(fd, from, isSparse, hash);
+    for (const { offset, bytes } of readRuns(fd, from, size, isSparse, hash)) {
+      if (isSparse) this.#gather(messageFrame(TransferFrame.seek, offset));
+      this.#gather(frameHeader(TransferFrame.data, bytes.length));
+      if (bytes.length < CHUNK_BYTES) this.#gather(bytes);
+      else this.#flush(bytes);
+      if (this.#outputBytes >= TURN.bytes) yield;
+    }
+  }
+
+  #countFailure(code: string): void {
+    this.#tally.failures++;
+    this.#tally.error ??= code;
+  }
+
+  /** Small pieces go out together, as a write costs more than a small file does. */
+  #gather(piece: Buffer): void {
+    this.#gathered.push(piece);
+    this.#outputBytes += piece.length;
+  }
+
+  /** A whole chunk follows what was gathered without being copied. */
+  #flush(chunk?: Buffer): void {
+    if (this.#gathered.length > 0) this.#output.push(joined(this.#gathered.splice(0)));
+    if (!chunk) return;
+    this.#output.push(chunk);
+    this.#outputBytes += chunk.length;
+  }
+
+  #onStored({ upTo, failed }: Message<"stored">): void {
+    for (const kept = new Set(failed); this.#settled < Math.min(upTo, this.#count); this.#settled++) {
+      const found = this.#listed.get(this.#settled);
+      this.#listed.delete(this.#settled);
+      if (!this.#orders.move || !found || kept.has(this.#settled)) continue;
+      throwIfStopped();
+      try {
+        this.#delete(found);
+      } catch (error) {
+        // A folder stays when something in it was excluded or failed.
+        if (errnoOf(error) !== "ENOTEMPTY") this.#undeleted ??= fileError(error, shown(found.path));
+      }
+    }
+  }
+
+  #delete({ entry, path, stat, hash }: Listed): void {
+    if (!stat || (entry.kind === "file" && hash === undefined)) return;
+    if (entry.kind === "leave") return rmdirSync(raw(path));
+    // A write through a memory map changes no time, so only the content shows it.
+    const isContentSame = entry.kind !== "file" || this.#hashNow(path, entry) === hash;
+    if (!isContentSame || !isSame(stat, lstatSync(raw(path))))
+      throw changed(path, "so it was not deleted, and its copy is not up to date");
+    unlinkSync(raw(path));
+  }
+
+  #hashNow(path: string, { size, isSparse }: FileEntry): string {
+    const fd = openSync(raw(path), READ_FLAGS);
+    try {
+      return hashStart(fd, size, isSparse, new Checksum(this.#orders.hashKey)).digest();
+    } finally {
+      closeSync(fd);
+    }
+  }
+}
+
+/** A file is sent from a chunk's start, or from its end when only its hash is wanted. */
+function isStart(offset: number, { size }: FileEntry): boolean {
+  return offset === size || (offset < size && offset % CHUNK_BYTES === 0);
+}
+
+function isSame(before: Version, after: Stats): boolean {
+  // Deleting one name of a hard-linked file changes the others' ctime.
+  const isUntouched = before.ctimeMs === after.ctimeMs || before.nlink !== after.nlink;
+  return before.ino === after.ino && before.size === after.size && before.mtimeMs === after.mtimeMs && isUntouched;
+}
+
+function changed(path: string, consequence: string): MeshError {
+  return new MeshError("file_changed", `${shown(path)} changed during the transfer, ${consequence}.`);
+}

@@ -1,0 +1,293 @@
+import { MeshError, type ErrorDetail } from "../../../base/errors.js";
+import { fileError } from "../../../platform/paths.js";
+import { LISTING_WINDOW, noProgress, shown } from "../protocol.js";
+import { Ledger, type Item } from "./ack-window.js";
+import { CHUNK_BYTES } from "./content.js";
+import { Destination } from "./destination.js";
+import { hashPresent, IncomingFile, type Present } from "./incoming-file.js";
+import type { Entry, FileEntry, Message } from "./messages.js";
+import { Partials } from "./partials.js";
+import { alreadyThere, refreshMode } from "./placing.js";
+import { throwIfStopped } from "./shared.js";
+import { StateGuard, type FolderId } from "./state-guard.js";
+import { Target, type Resolved } from "./target.js";
+import { Claim, type ClaimPort } from "./writers.js";
+
+const MAX_SYNCING = 16;
+const MAX_FAILURES_NAMED = 20;
+
+export interface StoreSetup {
+  orders: Message<"receiveOrders">;
+  callerId: string;
+  resolved: Resolved;
+  state: FolderId;
+  partialsFolder: string;
+  claims: ClaimPort;
+}
+
+/** A frame from the sender, checked. The bytes of `data` travel beside it. */
+export type Step =
+  | { type: "data" | "begin" | "seek" | "total"; value: number }
+  | { type: "entries"; value: Entry[] }
+  | { type: "finish"; value: Message<"finish"> };
+
+export interface Outcome {
+  wanted: Message<"want">;
+  stored: Message<"stored"> | undefined;
+  progress: Message<"progress">;
+}
+
+interface Arriving {
+  number: number;
+  item: Item;
+  path: string;
+  entry: FileEntry;
+  position: number;
+  isResumed: boolean;
+  file?: IncomingFile;
+  present?: Present;
+}
+
+/** The receiver's work on the disk, in a thread of its own. */
+export class Store {
+  readonly #ledger = new Ledger();
+  readonly #syncing = new Set<Promise<void>>();
+  readonly #progress = noProgress();
+  readonly #wanted: Message<"want"> = [];
+  readonly #orders: Message<"receiveOrders">;
+  readonly #partials: Partials;
+  readonly #target: Target;
+  readonly #destination: Destination;
+  readonly #claim: Claim;
+  #canAskForHash = false;
+  #arriving: Arriving | undefined;
+
+  constructor({ orders, callerId, resolved, state, partialsFolder, claims }: StoreSetup) {
+    const guard = new StateGuard(state);
+    this.#orders = orders;
+    this.#claim = new Claim(claims);
+    this.#partials = new Partials(partialsFolder);
+    try {
+      this.#target = new Target(orders, callerId, resolved, guard, this.#partials);
+    } catch (error) {
+      throw fileError(error, resolved.own);
+    }
+    this.#destination = new Destination(orders, this.#target, guard, this.#partials);
+  }
+
+  async take(steps: Step[], data: Uint8Array): Promise<Outcome> {
+    let at = data.byteOffset;
+    for (const step of steps) {
+      throwIfStopped();
+      let waiting: Promise<void> | undefined;
+      if (step.type === "entries") this.#onEntries(step.value);
+      else if (step.type === "finish") waiting = this.#onFinish(step.value);
+      else if (step.type === "begin") waiting = this.#onBegin(step.value);
+      else if (step.type === "seek") this.#onSeek(step.value);
+      else if (step.type === "total") this.#progress.bytesTotal = step.value;
+      else this.#onData(Buffer.from(data.buffer, at, step.value));
+      if (step.type === "data") at += step.value;
+      if (waiting) await waiting;
+    }
+    await Promise.all(this.#syncing);
+    this.#progress.destPath = shown(this.#target.written);
+    const stored = this.#ledger.settle(this.#orders.durable);
+    return { wanted: this.#wanted.splice(0), stored, progress: this.#progress };
+  }
+
+  /** For the sender's last word, once it has heard that all is stored and has deleted what was moved. */
+  conclude(): void {
+    if (this.#ledger.size > 0 || !this.#destination.isComplete) throw senseless("ended early");
+    if (this.#progress.failureCount === 0) this.#target.markFinished();
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.#syncing);
+    // A large file's beginning stays, to be resumed.
+    this.#arriving?.file?.release({ keepPartial: isLarge(this.#arriving.entry) });
+    this.#target.renewPin();
+  }
+
+  #onEntries(entries: Entry[]): void {
+    if (this.#ledger.size + entries.length > LISTING_WINDOW) throw senseless("listed too far ahead");
+    for (const entry of entries) {
+      throwIfStopped();
+      const item: Item = { state: "failed" };
+      try {
+        if (entry.kind === "problem") this.#note("source", entry.problem);
+        else this.#plan(item, entry);
+      } catch (error) {
+        if (MeshError.from(error).is("bad_reply")) throw error;
+        this.#fail(item, error);
+      }
+      const number = this.#ledger.add(item);
+      if (item.file) this.#wanted.push([number, item.file.offset]);
+    }
+  }
+
+  #plan(item: Item, entry: Exclude<Entry, { kind: "problem" }>): void {
+    if (entry.kind !== "leave" && entry.root?.canSendHashAlone) this.#canAskForHash = true;
+    const plan = this.#destination.plan(entry);
+    item.root = this.#destination.finishedRoot;
+    if ("path" in plan) item.path = plan.path;
+    if (plan.action === "close") item.finish = plan.finish;
+    if (plan.action === "made") this.#progress.files++;
+    if (plan.action === "unchanged") this.#progress.unchanged++;
+    if (plan.action === "compare" && entry.kind === "file") {
+      const lastChunk = isLarge(entry) ? entry.size - (entry.size % CHUNK_BYTES) : 0;
+      item.isCompared = true;
+      item.file = { entry, offset: this.#canAskForHash ? entry.size : lastChunk };
+    }
+    if (plan.action === "receive" && entry.kind === "file") {
+      item.isNew = plan.isNew;
+      item.file = { entry, offset: this.#resumableBytes(plan.path, entry) };
+    }
+    item.state = item.file ? "waiting" : plan.action === "inFailedFolder" ? "failed" : "stored";
+  }
+
+  #resumableBytes(path: string, entry: FileEntry): number {
+    return isLarge(entry) ? this.#partials.resumableBytes(path, entry) : 0;
+  }
+
+  #onBegin(number: number): Promise<void> | undefined {
+    const item = this.#ledger.get(number);
+    if (this.#arriving || !item?.file || !item.path) throw senseless("sent a file that was not wanted");
+    const { path } = item;
+    const { entry, offset } = item.file;
+    const arriving: Arriving = { number, item, path, entry, position: offset, isResumed: offset > 0 };
+    item.file = undefined;
+    this.#arriving = arriving;
+    this.#progress.bytesDone += offset;
+    // The sender is reading its own meanwhile.
+    if (item.isCompared) arriving.present = hashPresent(path, entry, this.#orders);
+    else if (isLarge(entry)) return this.#claim.take(path).then(() => this.#open(arriving));
+    else this.#open(arriving);
+    return undefined;
+  }
+
+  #open(arriving: Arriving): void {
+    const { path, entry, item } = arriving;
+    try {
+      if (isLarge(entry)) this.#partials.noteFile(path, entry);
+      arriving.file = new IncomingFile(path, entry, this.#orders, {
+        isLarge: isLarge(entry),
+        isNew: item.isNew ?? false,
+      });
+      arriving.file.open(arriving.position);
+    } catch (error) {
+      this.#abandon(arriving, error);
+    }
+  }
+
+  #onData(bytes: Buffer): void {
+    const arriving = this.#advance(bytes.length);
+    this.#progress.bytesSent += bytes.length;
+    try {
+      arriving.file?.write(bytes, arriving.position - bytes.length);
+    } catch (error) {
+      this.#abandon(arriving, error);
+    }
+  }
+
+  #onSeek(offset: number): void {
+    const arriving = this.#advance(offset - (this.#arriving?.position ?? 0));
+    if (!arriving.entry.isSparse) throw senseless("skipped part of a file");
+  }
+
+  #advance(count: number): Arriving {
+    const arriving = this.#arriving;
+    if (!arriving || count < 0 || arriving.position + count > arriving.entry.size)
+      throw senseless("sent more than it listed");
+    arriving.position += count;
+    this.#progress.bytesDone += count;
+    return arriving;
+  }
+
+  #onFinish(finish: Message<"finish">): Promise<void> | undefined {
+    const length = this.#arriving?.position ?? 0;
+    const arriving = this.#advance((this.#arriving?.entry.size ?? 0) - length);
+    const { item, entry, file } = arriving;
+    this.#arriving = undefined;
+    if (item.state === "failed") return undefined;
+    let placing: Promise<void> | undefined;
+    try {
+      if ("problem" in finish) {
+        this.#note("source", finish.problem);
+        this.#release(arriving, "failed");
+      } else if (!file) this.#compare(arriving, finish.hash);
+      else if (!(placing = file.finish(finish.hash, length))) this.#release(arriving, "stored");
+    } catch (error) {
+      this.#abandon(arriving, error);
+    }
+    if (!placing) return undefined;
+    const mayOverlap = this.#orders.durable && !isLarge(entry);
+    const placed: Promise<void> = placing.then(
+      () => this.#release(arriving, "stored"),
+      (error: unknown) => this.#abandon(arriving, error, { mayStop: !mayOverlap }),
+    );
+    if (!mayOverlap) return placed;
+    const syncing: Promise<void> = placed.finally(() => this.#syncing.delete(syncing));
+    return this.#syncing.add(syncing).size >= MAX_SYNCING ? Promise.race(this.#syncing) : undefined;
+  }
+
+  /** A file that only looked the same is asked for again. */
+  #compare({ number, item, path, entry, present }: Arriving, hash: string): void {
+    const { overwrite, durable } = this.#orders;
+    if (present?.hash === hash) {
+      if (overwrite) refreshMode(path, present.stat, entry);
+      item.state = "stored";
+      this.#progress[durable ? "files" : "unchanged"]++;
+      return;
+    }
+    if (!overwrite) throw alreadyThere(path);
+    this.#progress.bytesDone -= entry.size;
+    item.isCompared = false;
+    item.file = { entry, offset: this.#resumableBytes(path, entry) };
+    this.#wanted.push([number, item.file.offset]);
+  }
+
+  #release(arriving: Arriving, state: "stored" | "failed"): void {
+    const { item, path, entry, file } = arriving;
+    item.state = state;
+    if (state === "stored") this.#progress.files++;
+    arriving.file = undefined;
+    // A stored file's partial has been renamed.
+    file?.release({ keepPartial: state === "stored" });
+    if (!file || !isLarge(entry)) return;
+    this.#partials.forgetFile(path);
+    this.#claim.release();
+  }
+
+  /** Gives up on a file. The rest of its bytes are read and dropped. */
+  #abandon(arriving: Arriving, error: unknown, { mayStop = true } = {}): void {
+    if (MeshError.from(error).is("link_lost")) {
+      // It was stopped, not at fault, so `close` keeps what can be resumed.
+      this.#arriving = arriving;
+      throw error;
+    }
+    if (arriving.isResumed && arriving.file) this.#progress.needsAnotherPass = true;
+    this.#release(arriving, "failed");
+    this.#fail(arriving.item, error, { mayStop });
+  }
+
+  #fail(item: Item, cause: unknown, { mayStop = true } = {}): void {
+    const error = fileError(cause, shown(item.path ?? this.#target.path));
+    item.state = "failed";
+    // Every later file would fail too.
+    if (error.is("disk_full") && mayStop) throw error;
+    this.#note("dest", error.toJSON());
+  }
+
+  #note(side: "source" | "dest", problem: ErrorDetail): void {
+    if (this.#progress.failureCount++ < MAX_FAILURES_NAMED)
+      this.#progress.failures.push({ side, ...problem, message: problem.message.slice(0, 8000) });
+  }
+}
+
+function isLarge({ size }: FileEntry): boolean {
+  return size > CHUNK_BYTES;
+}
+
+function senseless(what: string): MeshError {
+  return new MeshError("bad_reply", `The sender ${what}.`);
+}

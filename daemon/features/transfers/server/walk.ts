@@ -1,0 +1,128 @@
+import { lstatSync, opendirSync, readlinkSync, statSync, type Stats } from "node:fs";
+import { sep } from "node:path";
+import { MeshError, type ErrorDetail } from "../../../base/errors.js";
+import { matcher } from "../../../base/patterns.js";
+import { fileError, protectedPath } from "../../../platform/paths.js";
+import { identitiesOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes } from "../protocol.js";
+import { CHUNK_BYTES } from "./content.js";
+import type { Entry, Message } from "./messages.js";
+import { meansContents, meansFolder } from "./names.js";
+import type { StateGuard } from "./state-guard.js";
+
+/** A source's real path, or why it has none. */
+export type Root = string | ErrorDetail;
+
+export interface Found {
+  entry: Entry;
+  path: string;
+  /** Absent for what a move must leave in place. */
+  stat?: Version;
+}
+
+/** What shows that a file has changed. A whole `Stats` is too heavy to keep for every entry of a listing. */
+export type Version = Pick<Stats, "ino" | "size" | "mtimeMs" | "ctimeMs" | "nlink">;
+
+/** Lists the sources depth first, holding only the folders that it is inside. It never follows a link that it finds. */
+export function* walk(
+  { paths: typed, recursive, move, exclude, moved = [] }: Message<"sendOrders">,
+  roots: Root[],
+  guard: StateGuard,
+): Generator<Found, void, void> {
+  const isExcluded = matcher(exclude);
+
+  function* visit(
+    path: string,
+    name: string,
+    relative: string,
+    depth: number,
+    index?: number,
+  ): Generator<Found, void, void> {
+    try {
+      const stat = lstatSync(raw(path));
+      if (
+        exclude.length > 0 &&
+        isExcluded(shown(relative || name), stat.isDirectory()) &&
+        !(depth === 0 && stat.isDirectory())
+      )
+        return;
+      const common = {
+        name,
+        mtimeMs: stat.mtimeMs,
+        root:
+          index === undefined
+            ? undefined
+            : { index, identities: identitiesOf(stat, move), target: targetOf(path, move), canSendHashAlone: true },
+      };
+      const { mode, size, ino, mtimeMs, ctimeMs, nlink } = stat;
+      const version = { ino, size, mtimeMs, ctimeMs, nlink };
+      if (stat.isSymbolicLink())
+        return yield {
+          path,
+          stat: version,
+          entry: { kind: "link", ...common, target: readlinkSync(raw(path), "latin1") },
+        };
+      const isSparse = size > CHUNK_BYTES && stat.blocks * 512 < size;
+      if (stat.isFile()) return yield { path, stat: version, entry: { kind: "file", ...common, mode, size, isSparse } };
+      if (!stat.isDirectory())
+        throw new MeshError("not_a_file", `${shown(path)} is a pipe, socket or device, which cannot be copied.`);
+      if (!recursive)
+        throw new MeshError("not_a_file", `${shown(path)} is a folder.`, {
+          suggestion: "Add -r to copy it with all that is in it.",
+        });
+      if (guard.isStateFolder(path)) throw protectedPath(shown(path));
+      if (depth >= MAX_DEPTH)
+        throw new MeshError("too_large", `${shown(path)} is more than ${MAX_DEPTH} folders deep.`);
+
+      const folder = opendirSync(raw(path), { encoding: "latin1", bufferSize: 128 });
+      try {
+        yield { path, entry: { kind: "folder", ...common, mode } };
+        for (let item; (item = folder.readSync());) {
+          if (item.name.startsWith(PARTIAL_PREFIX)) continue;
+          yield* visit(path + sep + item.name, item.name, relative ? `${relative}/${item.name}` : item.name, depth + 1);
+        }
+      } catch (error) {
+        yield problem(error, path);
+      } finally {
+        folder.closeSync();
+      }
+      // `folder/.` means what is in it, so the folder itself is not moved.
+      yield {
+        path,
+        stat: index !== undefined && meansContents(typed[index] ?? "") ? undefined : version,
+        entry: { kind: "leave" },
+      };
+    } catch (error) {
+      yield problem(error, path);
+    }
+  }
+
+  for (const [index, root] of roots.entries()) {
+    const source = typed[index] ?? "";
+    try {
+      if (typeof root !== "string") throw MeshError.fromDetail(root);
+      const path = toBytes(root);
+      if (moved.includes(index) && !lstatSync(raw(path), { throwIfNoEntry: false })) continue;
+      guard.requireOutside(path);
+      if (meansFolder(source) && !lstatSync(raw(path)).isDirectory()) {
+        throw new MeshError("file_not_found", `${source} is not a folder.`, {
+          suggestion: "Leave out the slash at its end.",
+        });
+      }
+      yield* visit(path, path.slice(path.lastIndexOf(sep) + 1), "", 0, index);
+    } catch (error) {
+      yield problem(error, toBytes(typeof root === "string" ? root : source));
+    }
+  }
+}
+
+function targetOf(path: string, isMove: boolean): string[] | undefined {
+  try {
+    return identitiesOf(statSync(raw(path)), isMove);
+  } catch {
+    return undefined;
+  }
+}
+
+function problem(error: unknown, path: string): Found {
+  return { path, entry: { kind: "problem", problem: fileError(error, shown(path)).toJSON() } };
+}

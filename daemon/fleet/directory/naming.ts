@@ -1,0 +1,176 @@
+/**
+ * Which machine a typed word means, and which names a peer may have. A peer chooses its own hostname, key and first
+ * name, so none of these may take a word that means, or once meant, another machine.
+ */
+import type { MachineId } from "../../../certs/identity.js";
+import { foldName, freeName, type Role } from "../../../certs/roster.js";
+import { MeshError } from "../../base/errors.js";
+import type { AddressBook } from "../../state/address-book.js";
+import type { Temporary } from "../../state/trust-file.js";
+import type { Trust } from "../membership/trust.js";
+import { plainName } from "./names.js";
+
+export interface Named {
+  id: MachineId;
+  name: string;
+}
+
+/** Any shorter, and a mistyped name such as "db" could pick a machine by its id. */
+const MIN_ID_PREFIX = 4;
+
+/** `word` is folded. */
+export function isIdPrefix(word: string, id: MachineId): boolean {
+  return word.length >= MIN_ID_PREFIX && id.startsWith(word);
+}
+
+export class Naming {
+  constructor(
+    private readonly trust: Trust,
+    private readonly book: AddressBook,
+    private readonly ownHostname: () => string,
+  ) {}
+
+  resolve(typed: string): Named {
+    const word = foldName(typed.trim());
+    const self = { id: this.trust.id, name: this.trust.name };
+    if (word === "local") return self;
+    const fleet = [self, ...this.trust.fellows()];
+    const temporaries = this.temporaries();
+    const [found, ...others] = this.#matches(word, fleet, temporaries);
+    if (found && others.length === 0) return { id: found.id, name: found.name };
+    if (found) {
+      const choices = [found, ...others].map(({ id, name }) => `${name} (${id.slice(0, 12)})`).join(", ");
+      throw new MeshError("machine_ambiguous", `"${typed}" fits more than one machine: ${choices}.`);
+    }
+    if (!this.trust.self) throw this.trust.removedError();
+    const names = [...fleet, ...temporaries.filter(({ id }) => this.trust.isKnown(id))].map(({ name }) => name);
+    const isPast = this.#fleetNames(self.id).has(word) || this.isOthersId(word, self.id);
+    const past = isPast ? " One was, and has been removed or renamed." : "";
+    throw new MeshError(
+      "machine_unknown",
+      `No machine is known as "${typed}".${past} Known here: ${names.join(", ")}.`,
+      {
+        suggestion: typed.includes("@")
+          ? "Leave out the user: work runs as whoever runs mesh there. For root, see mesh exec --elevated."
+          : "Check the name with mesh ls, or add the machine with mesh invite.",
+      },
+    );
+  }
+
+  /**
+   * The name for a machine that is joining. A member may reuse a name, since it could rename itself anyway. A worker
+   * gets back only what was its own, under the key `formerId`.
+   */
+  forNewcomer(id: MachineId, wanted: string, role: Role, formerId: MachineId | undefined): string {
+    const present = [...this.trust.roster.machines.values()].filter((machine) => machine.id !== id);
+    const taken = new Set(present.map(({ name }) => foldName(name)));
+    if (this.isOthersId(wanted, id)) taken.add(foldName(wanted));
+    const isOwn = formerId !== undefined && this.trust.roster.formerName(formerId) === wanted;
+    return freeName(wanted, role === "member" || isOwn ? taken : new Set([...taken, ...this.#wordsOfOthers(id)]));
+  }
+
+  /** A name for a temporary peer that no other machine has or had, as its name, hostname or id. */
+  forTemporary(id: MachineId, claimed: string): string {
+    const taken = this.#wordsOfOthers(id);
+    const name = plainName(claimed);
+    const isClash = taken.has(foldName(name)) || this.isOthersId(name, id);
+    // The mark goes first, so that completing a member's name never offers this one.
+    return freeName(isClash ? `temp-${name}` : name, taken);
+  }
+
+  /** Whether `name` could be read as the id of a machine other than `id`, past or present. */
+  isOthersId(name: string, id: MachineId): boolean {
+    const { roster, state } = this.trust;
+    const admitted = roster.records.flatMap((record) => (record.kind === "admit" ? record.subject : []));
+    const keys = [...admitted, ...[...state.guests, ...state.hosts].map((peer) => peer.id)];
+    const word = foldName(name);
+    return keys.some((key) => key !== id && isIdPrefix(word, key));
+  }
+
+  /** With those whose trust has ended, so that using one gets the right error. */
+  temporaries(): Named[] {
+    const { hosts, guests } = this.trust.state;
+    const outsiders = [...guests, ...hosts].filter(({ id }) => !this.trust.fellow(id));
+    return [...new Map(outsiders.map((peer) => [peer.id, { id: peer.id, name: this.shownName(peer) }])).values()];
+  }
+
+  /** A machine of the fleet takes its name from a temporary peer, and the name never falls back. */
+  shownName({ id, name }: Temporary): string {
+    const isTaken = this.#fleetNames(id).has(foldName(name));
+    return isTaken ? `temp-${name}-${id.slice(0, 6)}` : name;
+  }
+
+  #matches(word: string, fleet: Named[], temporaries: Named[]): Named[] {
+    const exact = [...fleet, ...temporaries].find(({ id }) => id === word);
+    if (exact) return [exact];
+    const isNamed = ({ name }: Named): boolean => foldName(name) === word;
+    const holder = fleet.find(isNamed);
+    if (holder) return [holder, ...this.#earlierMeanings(word, holder.id)];
+    // Hostnames and ids are their machines' own choice, so none wins over another: two that fit are a clash.
+    const loose = [
+      ...fleet.filter(({ id }) => isIdPrefix(word, id) || wordsOfHostname(this.#hostnameOf(id)).includes(word)),
+      ...temporaries.filter((peer) => isIdPrefix(word, peer.id) || isNamed(peer)),
+    ];
+    return loose.length > 1 ? loose : loose.filter(({ id }) => !this.#meantAnother(word, id));
+  }
+
+  /** The machines that `word` meant before `holder` took it as a name, by way of a member that did not know of them. */
+  #earlierMeanings(word: string, holder: MachineId): Named[] {
+    const { trust } = this;
+    const { records } = trust.roster;
+    const sameId = records.filter(
+      ({ kind, subject }) => kind === "admit" && subject !== holder && isIdPrefix(word, subject),
+    );
+    const earlier = sameId.filter(({ seq }) =>
+      records.every(
+        (own) => own.subject !== holder || !("name" in own) || foldName(own.name) !== word || own.seq > seq,
+      ),
+    );
+    const hosts =
+      trust.fellow(holder)?.role === "worker"
+        ? trust.state.hosts.filter((host) => !host.ended && host.id !== holder && foldName(host.name) === word)
+        : [];
+    return [
+      ...earlier.map(({ subject }) => ({ id: subject, name: trust.nameOf(subject) })),
+      ...hosts.map((host) => ({ id: host.id, name: this.shownName(host) })),
+    ];
+  }
+
+  #meantAnother(word: string, id: MachineId): boolean {
+    if (this.#fleetNames(id).has(word) || this.isOthersId(word, id)) return true;
+    // A member that was set up again has its old hostname under a new key.
+    return this.trust.fellow(id)?.role === "worker" && this.#hostnames(id).has(word);
+  }
+
+  #wordsOfOthers(id: MachineId): Set<string> {
+    const temporaries = this.temporaries().flatMap((peer) => (peer.id === id ? [] : foldName(peer.name)));
+    return new Set([...this.#fleetNames(id), ...this.#hostnames(id), ...temporaries]);
+  }
+
+  /** Every name that a machine of the fleet has or had, folded. */
+  #fleetNames(except: MachineId): Set<string> {
+    const { records, machines } = this.trust.roster;
+    const claims = records.flatMap((record) => ("name" in record && record.subject !== except ? record.name : []));
+    const present = [...machines.values()].flatMap(({ id, name }) => (id === except ? [] : name));
+    return new Set([...claims, ...present].map(foldName));
+  }
+
+  /** Every hostname that a machine of the fleet is known to have or have had, folded. */
+  #hostnames(except: MachineId): Set<string> {
+    const keys = this.trust.roster.records.flatMap(({ kind, subject }) =>
+      kind === "admit" && subject !== except ? subject : [],
+    );
+    return new Set(
+      keys.flatMap((id) => [this.#hostnameOf(id), ...this.book.pastHostnames(id)]).flatMap(wordsOfHostname),
+    );
+  }
+
+  #hostnameOf(id: MachineId): string {
+    return id === this.trust.id ? this.ownHostname() : (this.book.get(id).profile?.hostname ?? "");
+  }
+}
+
+function wordsOfHostname(hostname: string): string[] {
+  const whole = foldName(hostname);
+  return [whole, whole.split(".", 1).join()].filter((word) => word !== "");
+}

@@ -1,0 +1,212 @@
+/**
+ * Issues codes and honours them. Redeeming has no `await` between the check and the write, which is what makes exactly
+ * one of many redeemers win.
+ */
+import { randomBytes } from "node:crypto";
+import { decodeCode, encodeCode, hashSecret, SECRET_BYTES, type CodeKind } from "../../../certs/codes.js";
+import type { MachineId } from "../../../certs/identity.js";
+import { isSuccessor } from "../../../certs/succession.js";
+import { DEFAULT_CAPABILITIES } from "../../base/capabilities.js";
+import { MeshError } from "../../base/errors.js";
+import { formatAgo } from "../../base/text.js";
+import type { Parsed, Reply } from "../../operations.js";
+import { checkProtocol } from "../../rpc/compatibility.js";
+import type { IssuedCode } from "../../state/trust-file.js";
+import { parseName } from "../directory/names.js";
+import type { Fleet } from "../fleet.js";
+import { CLOCK_SLACK_MS } from "../membership/grants.js";
+import type { Whereabouts } from "../presence/api.js";
+import { CODE_TTL_SEC, GRANT_IDLE_SEC, GRANT_MAX_SEC, type CodeSummary } from "./api.js";
+
+const MAX_UNUSED_CODES = 100;
+const MAX_REMEMBERED_CODES = 300;
+
+type Redemption = Parsed<"POST /peer/join">["body"];
+
+export class Issuer {
+  constructor(private readonly fleet: Fleet) {}
+
+  async invite({ role = "member", ttlSec }: Parsed<"POST /v1/invites">["body"]): Promise<Reply<"POST /v1/invites">> {
+    await this.fleet.settled();
+    this.fleet.trust.requireMember("invite");
+    return { ...this.#issue({ kind: "invite", role }, ttlSec), role };
+  }
+
+  async connectionCode(body: Parsed<"POST /v1/codes">["body"]): Promise<Reply<"POST /v1/codes">> {
+    await this.fleet.settled();
+    const { ttlSec, idleSec = GRANT_IDLE_SEC, maxSec = GRANT_MAX_SEC } = body;
+    const capabilities = [...new Set(body.allow ?? DEFAULT_CAPABILITIES)];
+    const issued = this.#issue(
+      { kind: "connection", capabilities, idleMs: idleSec * 1000, maxMs: maxSec * 1000 },
+      ttlSec,
+    );
+    const { directory } = this.fleet;
+    const drivable = directory.machines().filter(({ id, isLocal }) => !isLocal && directory.mayDrive(id));
+    return { ...issued, capabilities, idleSec, maxSec, exposes: drivable.map(({ name }) => name) };
+  }
+
+  list(): CodeSummary[] {
+    return this.fleet.trust.state.codes.map(summarise);
+  }
+
+  /** `which` is a code's id or its text; without it, every unused code goes. */
+  cancel(which: string | undefined): CodeSummary[] {
+    const { trust, audit } = this.fleet;
+    const chosen = which === undefined ? undefined : this.#find(which);
+    if (chosen?.usedBy) {
+      throw new MeshError("code_used", `That code was already used by ${chosen.usedBy.name}.`, {
+        suggestion: `End its access with: mesh remove ${chosen.usedBy.name}`,
+      });
+    }
+    const targets = chosen ? [chosen] : trust.state.codes.filter((code) => statusOf(code) === "unused");
+    trust.impose({
+      codes: trust.state.codes.map((code) => (targets.includes(code) ? { ...code, cancelled: true } : code)),
+    });
+    for (const code of targets) audit.record(trust, "code.cancel", "ok", { code: idOf(code) });
+    trust.requireStored();
+    return targets.map((code) => summarise({ ...code, cancelled: true }));
+  }
+
+  admit(caller: MachineId, redemption: Redemption): Reply<"POST /peer/join"> {
+    const { trust, audit, sync, locator, naming } = this.fleet;
+    const code = this.#check(caller, redemption, "invite");
+    if (!code.usedBy && code.grants.kind === "invite") {
+      if (trust.self?.role !== "member")
+        throw new MeshError("code_cancelled", "That invite's issuer is no longer a member.");
+      const { formerKey } = redemption;
+      const formerId = formerKey && isSuccessor(caller, formerKey) ? formerKey.id : undefined;
+      const name = naming.forNewcomer(caller, parseName(redemption.name), code.grants.role, formerId);
+      const admission = trust.sign(caller, { kind: "admit", name, role: code.grants.role });
+      const roster = trust.roster.merge([admission]);
+      if (!roster.machines.has(caller)) throw new MeshError("cap_reached", "The fleet's roster is full.");
+      const sessions = this.fleet.peers.fleetSessions();
+      trust.commit({ codes: this.#spend(code, { id: caller, name }) }, roster);
+      audit.record({ id: caller, name }, "join", "ok", { code: idOf(code), role: code.grants.role });
+      void sync.push([admission], sessions);
+    }
+    if (!trust.fellow(caller)) throw alreadyUsed();
+    const records = trust.roster.records.map((record) => record.signed);
+    return { fleet: trust.roster.fleet, records, located: locator.whereAre([...trust.roster.machines.keys()]) };
+  }
+
+  grant(caller: MachineId, redemption: Redemption): Reply<"POST /peer/trust"> {
+    const { trust, audit, naming, grants } = this.fleet;
+    grants.sweep();
+    const code = this.#check(caller, redemption, "connection");
+    if (!code.usedBy && code.grants.kind === "connection") {
+      const { capabilities, idleMs, maxMs } = code.grants;
+      const earlier = trust.state.guests.find(({ id }) => id === caller);
+      const name = trust.fellow(caller)?.name ?? earlier?.name ?? naming.forTemporary(caller, redemption.name);
+      const now = Date.now();
+      const guest = { id: caller, name, capabilities, idleMs, maxMs, since: now, lastUsedAt: now, blocked: false };
+      const guests = [...trust.state.guests.filter((other) => other !== earlier), guest];
+      trust.commit({ codes: this.#spend(code, { id: caller, name }), guests });
+      audit.record(guest, "trust", "ok", { code: idOf(code), capabilities });
+    }
+    const guest = trust.guest(caller);
+    if (!guest) throw alreadyUsed();
+    return { name: trust.name, capabilities: guest.capabilities };
+  }
+
+  #issue(grants: IssuedCode["grants"], ttlSec = CODE_TTL_SEC): { code: string; id: string; expiresAt: string } {
+    const { trust, audit } = this.fleet;
+    const unused = trust.state.codes.filter((code) => statusOf(code) === "unused");
+    if (unused.length >= MAX_UNUSED_CODES) {
+      throw new MeshError("cap_reached", `${MAX_UNUSED_CODES} codes are already waiting to be used.`, {
+        suggestion: "Cancel them with: mesh code cancel",
+      });
+    }
+    const secret = randomBytes(SECRET_BYTES);
+    const createdAt = Date.now();
+    const issued = { hash: hashSecret(secret), grants, createdAt, expiresAt: createdAt + Math.ceil(ttlSec * 1000) };
+    const { codes } = trust.state;
+    const kept = codes.filter((code, index) => unused.includes(code) || codes.length - index < MAX_REMEMBERED_CODES);
+    trust.commit({ codes: [...kept, issued] });
+    const { id, expiresAt } = summarise(issued);
+    audit.record(trust, "code.issue", "ok", { code: id, ...grants, expiresAt });
+    const where = this.fleet.whereToFindUs();
+    return { code: encodeCode({ kind: grants.kind, issuer: trust.id, secret, ...shorten(where) }), id, expiresAt };
+  }
+
+  /** Passes for an unused code, and for its winner's retry. A refusal never spends the code. */
+  #check(caller: MachineId, { protocol, secret }: Redemption, kind: CodeKind): IssuedCode {
+    checkProtocol(protocol, "the redeeming machine", "the issuing machine");
+    const hash = hashSecret(Buffer.from(secret, "hex"));
+    const code = this.fleet.trust.state.codes.find((candidate) => candidate.hash === hash);
+    if (!code) throw new MeshError("code_unknown", "The issuing machine does not know that code.");
+    if (code.grants.kind !== kind) throw wrongKind(code.grants.kind);
+    if (this.fleet.trust.roster.removedBy(caller)) {
+      throw new MeshError("removed", "This machine's key was removed from that fleet, and can never return.");
+    }
+    const status = statusOf(code);
+    if (status === "used" && code.usedBy?.id !== caller) throw alreadyUsed();
+    if (status === "cancelled") throw new MeshError("code_cancelled", "That code was cancelled by its issuer.");
+    if (status === "expired") throw new MeshError("code_expired", `That code expired ${formatAgo(code.expiresAt)}.`);
+    return code;
+  }
+
+  #spend(code: IssuedCode, usedBy: IssuedCode["usedBy"]): IssuedCode[] {
+    return this.fleet.trust.state.codes.map((other) => (other === code ? { ...code, usedBy } : other));
+  }
+
+  #find(which: string): IssuedCode {
+    let hash = which.trim().toLowerCase();
+    try {
+      hash = hashSecret(decodeCode(which).secret);
+    } catch {
+      // Not a code's text, so it is an id.
+    }
+    const code = this.fleet.trust.state.codes.find((candidate) => [candidate.hash, idOf(candidate)].includes(hash));
+    if (code) return code;
+    throw new MeshError("code_unknown", "No such code was issued here.", {
+      suggestion: "List them with: mesh code ls",
+    });
+  }
+}
+
+export function wrongKind(actual: CodeKind): MeshError {
+  return actual === "invite"
+    ? new MeshError("code_wrong_kind", "That is an invite to join a fleet, not a connection code.", {
+        suggestion: "If you want that fleet's members to control this machine, a person can run: mesh join CODE",
+      })
+    : new MeshError("code_wrong_kind", "That is a connection code, not an invite.", {
+        suggestion: "To drive its machine for a while, run: mesh trust CODE",
+      });
+}
+
+/** Enough addresses to meet on a LAN or over either IP version; the rest come with the first hello. */
+function shorten({ addresses, relayUrl }: Whereabouts): Whereabouts {
+  // Container bridges live in 172.16/12, and nobody else can reach them.
+  const isBridge = (address: string): number => Number(/^172\.(1[6-9]|2\d|3[01])\./.test(address));
+  const ipv4 = addresses.filter((address) => !address.startsWith("[")).sort((a, b) => isBridge(a) - isBridge(b));
+  const ipv6 = addresses.filter(
+    (address) => address.startsWith("[") && !(ipv4.length > 0 && address.startsWith("[::1]")),
+  );
+  return { addresses: [...ipv4.slice(0, 4), ...ipv6.slice(0, 1)], relayUrl };
+}
+
+function alreadyUsed(): MeshError {
+  return new MeshError("code_used", "That code has already been used.");
+}
+
+function statusOf(code: IssuedCode): CodeSummary["status"] {
+  if (code.usedBy) return "used";
+  if (code.cancelled) return "cancelled";
+  const now = Date.now();
+  return now >= code.expiresAt || now < code.createdAt - CLOCK_SLACK_MS ? "expired" : "unused";
+}
+
+function idOf(code: IssuedCode): string {
+  return code.hash.slice(0, 8);
+}
+
+function summarise(code: IssuedCode): CodeSummary {
+  return {
+    id: idOf(code),
+    kind: code.grants.kind,
+    status: statusOf(code),
+    createdAt: new Date(code.createdAt).toISOString(),
+    expiresAt: new Date(code.expiresAt).toISOString(),
+    usedBy: code.usedBy ?? null,
+  };
+}

@@ -1,0 +1,151 @@
+/** Pings over QUIC datagrams, which show whether a link is alive, how far away it is, and whether rosters differ. */
+import { EventEmitter } from "node:events";
+import { z } from "zod";
+import { within } from "../../base/async.js";
+import { MeshError } from "../../base/errors.js";
+import type { Link } from "../../net/quic/link.js";
+
+const INTERVAL_MS = 3000;
+/** In a large fleet idle links are pinged less often: this much apart for each peer. */
+const IDLE_MS = { perPeer: 100, most: 9000 };
+/** The end that pinged last waits this much longer, so the two take turns and a link costs one exchange an interval. */
+const TURN_MS = 250;
+/** While a ping is unanswered. */
+const RETRY_MS = { least: 500, most: 1500 };
+/** After the interval. Outlasts a dozen lost pings and a change of network, and still shows a pulled cable within 15 s. */
+const PATIENCE_MS = 9000;
+
+const News = z.object({
+  /** The sender's roster digest, for machines of its fleet. */
+  roster: z.string().max(64).optional(),
+  /** The address at which the sender sees the receiver. */
+  seenAt: z.string().max(64).optional(),
+  /** The sender has met two running daemons with the receiver's key. */
+  twin: z.boolean().optional(),
+});
+const Beat = News.extend({
+  ping: z.number().optional(),
+  pong: z.number().optional(),
+  clock: z.number().optional(),
+  parting: z.boolean().optional(),
+});
+
+export type News = z.infer<typeof News>;
+
+export function pingIntervalMs(peerCount: number, isBusy: boolean): number {
+  return Math.max(INTERVAL_MS, isBusy ? 0 : Math.min(IDLE_MS.perPeer * peerCount, IDLE_MS.most));
+}
+
+/** A late answer more often means a busy peer than a lost packet, and more pings would make it later still. */
+export function retryGapMs(intervalMs: number, rttMs = 0): number {
+  return Math.min(Math.max((RETRY_MS.least * intervalMs) / INTERVAL_MS, 2 * rttMs), RETRY_MS.most);
+}
+
+interface HeartbeatEvents {
+  news: [News];
+  pong: [];
+  /** Pings have begun to go unanswered. */
+  silent: [];
+  /** The peer no longer knows this machine's key, and is about to close the link. */
+  parting: [];
+}
+
+export class Heartbeat extends EventEmitter<HeartbeatEvents> {
+  rttMs: number | undefined;
+  /** How far the peer's clock is ahead of ours. Shown by `doctor`; never used to decide trust. */
+  skewMs: number | undefined;
+  #intervalMs = INTERVAL_MS;
+  #unanswered = 0;
+  #pongAt = -Infinity;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly link: Link,
+    private readonly ourNews: () => News,
+    private readonly peerCount: () => number,
+  ) {
+    super();
+    this.setMaxListeners(0);
+    link.on("datagram", (bytes) => this.#receive(bytes));
+    link.on("busy", () => this.#intervalMs > INTERVAL_MS && this.#unanswered === 0 && this.#schedule(INTERVAL_MS));
+    link.once("close", () => clearTimeout(this.#timer));
+    this.#tick();
+  }
+
+  /** Silent for longer than a healthy link ever is. */
+  get isSuspect(): boolean {
+    return this.link.silentMs > this.#intervalMs + RETRY_MS.least + 2 * (this.rttMs ?? 0);
+  }
+
+  ping(): void {
+    this.#send({ ping: performance.now() });
+  }
+
+  /** Best effort: a peer that misses this learns from the close. */
+  part(): void {
+    this.#send({ parting: true });
+  }
+
+  /** Whether the peer answers within `ms`. */
+  async probe(ms: number): Promise<boolean> {
+    let onPong = (): void => {};
+    const answered = new Promise<true>((resolve) => this.once("pong", (onPong = () => resolve(true))));
+    const again = setInterval(() => this.ping(), RETRY_MS.least / 2);
+    this.ping();
+    const result = await within(ms, answered);
+    clearInterval(again);
+    this.off("pong", onPong);
+    return result ?? false;
+  }
+
+  #tick(): void {
+    if (this.link.isClosed) return;
+    // After a sleep or a stall of our own, the peer gets a chance to answer first.
+    const leftMs = this.#intervalMs + PATIENCE_MS - this.link.silentMs;
+    if (leftMs < 0 && this.#unanswered > 0) return this.link.close(new MeshError("link_lost", "The link fell silent."));
+    if (++this.#unanswered === 4) this.emit("silent");
+    this.ping();
+    const gapMs = retryGapMs(pingIntervalMs(this.peerCount(), this.link.openStreams > 0), this.rttMs);
+    this.#schedule(Math.min(gapMs, Math.max(leftMs, RETRY_MS.least)));
+  }
+
+  #rest(extraMs: number): void {
+    this.#intervalMs = pingIntervalMs(this.peerCount(), this.link.openStreams > 0);
+    this.#schedule(this.#intervalMs + extraMs);
+  }
+
+  #schedule(ms: number): void {
+    clearTimeout(this.#timer);
+    if (!this.link.isClosed) this.#timer = setTimeout(() => this.#tick(), ms);
+  }
+
+  #send(beat: z.infer<typeof Beat>): void {
+    this.link.sendDatagram(Buffer.from(JSON.stringify({ ...beat, ...this.ourNews() })));
+  }
+
+  #receive(bytes: Buffer): void {
+    let beat: z.infer<typeof Beat>;
+    try {
+      beat = Beat.parse(JSON.parse(bytes.toString()));
+    } catch {
+      return;
+    }
+    if (beat.parting) return void this.emit("parting");
+    if (beat.ping !== undefined) {
+      this.#send({ pong: beat.ping, clock: Date.now() });
+      // A peer of a release that does not take turns must still be pinged now and then, for the round trip.
+      const isFresh = performance.now() - this.#pongAt < 2 * this.#intervalMs;
+      if (this.#unanswered === 0 && isFresh) this.#rest(0);
+    }
+    const rtt = performance.now() - (beat.pong ?? Infinity);
+    if (rtt >= 0 && rtt < INTERVAL_MS + PATIENCE_MS) {
+      this.rttMs = rtt;
+      this.#pongAt = performance.now();
+      this.skewMs = beat.clock === undefined ? undefined : beat.clock + rtt / 2 - Date.now();
+      this.#unanswered = 0;
+      this.#rest(TURN_MS);
+      this.emit("pong");
+    }
+    this.emit("news", beat);
+  }
+}

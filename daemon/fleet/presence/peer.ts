@@ -1,0 +1,212 @@
+import { EventEmitter } from "node:events";
+import type { MachineId } from "../../../certs/identity.js";
+import { RateLimit, within } from "../../base/async.js";
+import { MeshError } from "../../base/errors.js";
+import type { Link } from "../../net/quic/link.js";
+import type { Hello } from "./api.js";
+import type { Heartbeat } from "./heartbeat.js";
+
+/** A link on which hellos have been exchanged. */
+export interface Session {
+  link: Link;
+  heartbeat: Heartbeat;
+  /** Which run of the peer's daemon this is. */
+  instance: string;
+}
+
+const FIRST_RETRY_MS = 500;
+const LAST_RETRY_MS = 30_000;
+/** A dial cannot be cancelled and resends ever more rarely, so an urgent caller starts a fresh one beside it. */
+const MIN_DIAL_GAP_MS = 400;
+const MAX_DIALS = 12;
+/** How long a link that has already been silent too long gets to answer. */
+const STALE_PROBE_MS = 800;
+/** A link younger than this may have crossed another that was being made at the same time. */
+const YOUNG_MS = 5000;
+/** How long a link outlasts the trust in its key, so that requests on it hear why they end. A distant one gets longer. */
+const PARTING_MS = { least: 300, most: 1000 };
+
+/**
+ * Keeps one known machine connected, by exactly one link: the engine punches holes for only one connection to a peer,
+ * and after a change of address any other is left with no path.
+ */
+export class Peer extends EventEmitter<{ settled: [] }> {
+  /** Why the peer last turned us away, if it did. */
+  refusal: MeshError | undefined;
+  /** Whether its last link ended with its daemon stopping. */
+  saidGoodbye = false;
+  #sessions: Session[] = [];
+  #dials = 0;
+  #attempts = 0;
+  #dialledAt = -Infinity;
+  #retryMs = FIRST_RETRY_MS;
+  #timer: NodeJS.Timeout | undefined;
+  #isDropped = false;
+  #greetings = 0;
+  #connectedAt = 0;
+  #twins: Session[] = [];
+  /** A peer that lets us in only to turn us away again must not keep us dialling. */
+  readonly #askingWhy = new RateLimit(1, YOUNG_MS);
+
+  constructor(
+    readonly id: MachineId,
+    /** Of two links made at once, both ends keep the one in this direction. */
+    private readonly preferred: Link["direction"],
+    /** `attempt` counts the dials since the last session. */
+    private readonly connect: (attempt: number) => Promise<void>,
+  ) {
+    super();
+    this.setMaxListeners(0);
+  }
+
+  get session(): Session | undefined {
+    return this.#sessions[0];
+  }
+
+  get isAnswering(): boolean {
+    return this.session !== undefined && !this.session.heartbeat.isSuspect;
+  }
+
+  /** Whether two daemons are answering with this key. */
+  get hasTwin(): boolean {
+    return new Set(this.#twins.filter(({ link }) => !link.isClosed).map(({ instance }) => instance)).size > 1;
+  }
+
+  sessionOn(link: Link): Session | undefined {
+    return this.#sessions.find((session) => session.link === link);
+  }
+
+  /** Runs `greet` on a link that we made, unless another has come first. */
+  async greetIfNeeded(link: Link, greet: () => Promise<void>): Promise<void> {
+    if (this.isAnswering || this.#greetings > 0) return link.close(superseded());
+    this.#greetings++;
+    await greet().finally(() => this.#greetings--);
+  }
+
+  /** Whether a hello on a new link should be turned down for the sake of one that we have, or are making. */
+  isDuplicate({ instance, isConnected }: Hello): boolean {
+    const existing = this.#sessions.find((session) => session.instance === instance);
+    if (!existing) return !this.session && this.#greetings > 0 && this.preferred === "out";
+    return isConnected === true || performance.now() - this.#connectedAt < YOUNG_MS;
+  }
+
+  add(session: Session): void {
+    const current = this.session;
+    this.refusal = undefined;
+    this.#attempts = 0;
+    clearTimeout(this.#timer);
+    const openedAt = (this.#connectedAt = performance.now());
+    session.heartbeat.on("silent", () => this.session === session && this.dial());
+    const end = (reason: MeshError | undefined): void => {
+      if (!this.#sessions.includes(session)) return;
+      this.#sessions = this.#sessions.filter((other) => other !== session);
+      if (performance.now() - openedAt > YOUNG_MS) this.#retryMs = FIRST_RETRY_MS;
+      if (this.session) return;
+      this.saidGoodbye = reason?.is("daemon_stopping") ?? false;
+      // The answer to a new hello says why, and brings the records that prove it.
+      if (reason?.is("removed", "trust_lapsed", "not_trusted") && this.#askingWhy.take()) this.dial({ urgent: true });
+      else this.#retryLater();
+    };
+    session.link.once("close", end);
+    // A request that crossed the close would have an unknown outcome, so no more are sent on this link.
+    session.heartbeat.once("parting", () => {
+      const reason = new MeshError("not_trusted", "Trust on this link has ended.");
+      end(reason);
+      setTimeout(() => session.link.close(reason), PARTING_MS.most);
+    });
+
+    const earlier = this.#sessions;
+    this.#sessions = [session, ...earlier];
+    for (const old of earlier) if (old.instance === session.instance) old.link.close(superseded());
+    if (current && current.instance !== session.instance) void this.#retireOldRun(current);
+    for (const extra of this.#sessions.slice(4)) extra.link.close(superseded());
+    this.emit("settled");
+  }
+
+  /** A session that is answering, or undefined when there is none within `ms`. Nothing has been sent either way. */
+  async reach(ms: number): Promise<Session | undefined> {
+    const current = this.session;
+    if (current && !current.heartbeat.isSuspect) return current;
+    let onSettled = (): void => {};
+    const settled = new Promise<void>((resolve) => {
+      this.once("settled", (onSettled = resolve));
+      void current?.heartbeat.probe(Math.min(ms, STALE_PROBE_MS)).then((isAlive) => {
+        if (isAlive) resolve();
+        // While a link exists, the engine sends new dials only along that link's path.
+        else if (current.link.openStreams === 0)
+          current.link.close(new MeshError("link_lost", "The link fell silent."));
+      });
+    });
+    this.dial();
+    const again = setInterval(() => this.dial(), 1000);
+    await within(ms, settled);
+    clearInterval(again);
+    this.off("settled", onSettled);
+    return this.isAnswering ? this.session : undefined;
+  }
+
+  dial({ urgent = false } = {}): void {
+    // A link made during a hello would only be closed again.
+    const isTooSoon = !urgent && (this.#greetings > 0 || performance.now() - this.#dialledAt < MIN_DIAL_GAP_MS);
+    if (this.#isDropped) return;
+    if (!this.session) this.#retryLater();
+    if (isTooSoon || this.#dials >= (urgent ? 2 : 1) * MAX_DIALS) return;
+    this.#dials++;
+    this.#dialledAt = performance.now();
+    this.connect(this.#attempts++)
+      .catch((error: unknown) => {
+        if (!(error instanceof MeshError) || error.is("machine_offline", "link_lost")) return;
+        this.refusal = error;
+        this.emit("settled");
+      })
+      .finally(() => this.#dials--);
+  }
+
+  /** Something has changed that may bring the peer within reach. */
+  wake(): void {
+    this.#retryMs = FIRST_RETRY_MS;
+    this.session?.heartbeat.ping();
+    if (!this.isAnswering) this.dial({ urgent: true });
+  }
+
+  /** Stops dialling. */
+  drop(): void {
+    this.#isDropped = true;
+    clearTimeout(this.#timer);
+    this.emit("settled");
+  }
+
+  /** Its key is no longer known here: tells it so, and then closes its links. */
+  part(reason: MeshError): void {
+    this.drop();
+    for (const { link, heartbeat } of this.#sessions) {
+      heartbeat.part();
+      const waitMs = Math.min(PARTING_MS.least + 2 * (heartbeat.rttMs ?? 0), PARTING_MS.most);
+      setTimeout(() => link.close(reason), waitMs);
+    }
+  }
+
+  #retryLater(): void {
+    clearTimeout(this.#timer);
+    if (this.#isDropped) return;
+    // The jitter keeps two machines from dialling each other in step.
+    this.#timer = setTimeout(() => this.dial(), this.#retryMs * (1 + Math.random() / 4));
+    this.#retryMs = Math.min(2 * this.#retryMs, LAST_RETRY_MS);
+  }
+
+  /** The peer has restarted, unless its old run still answers: then its state folder has been copied. */
+  async #retireOldRun(old: Session): Promise<void> {
+    if (await old.heartbeat.probe(1000)) {
+      this.#twins = [...this.#sessions];
+      // Work keeps going to the one that was here first.
+      this.#sessions.sort((a, b) => Number(b === old) - Number(a === old));
+      for (const { heartbeat } of this.#sessions) heartbeat.ping();
+    } else {
+      old.link.close(superseded());
+    }
+  }
+}
+
+export function superseded(): MeshError {
+  return new MeshError("link_lost", "Another link has taken this one's place.");
+}

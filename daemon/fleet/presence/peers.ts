@@ -1,0 +1,216 @@
+import { randomInt } from "node:crypto";
+import { EventEmitter } from "node:events";
+import type { MachineId } from "../../../certs/identity.js";
+import { MeshError } from "../../base/errors.js";
+import type { Link } from "../../net/quic/link.js";
+import { PUBLIC_RELAYS, type Network } from "../../net/quic/network.js";
+import { relaysToTry } from "../../net/relay/choice.js";
+import type { Reply } from "../../operations.js";
+import type { AddressBook } from "../../state/address-book.js";
+import type { Log } from "../../state/log.js";
+import { unknownKey } from "../membership/access.js";
+import type { Trust } from "../membership/trust.js";
+import type { Hello, Whereabouts } from "./api.js";
+import type { Greeter } from "./handshake.js";
+import { Heartbeat, type News } from "./heartbeat.js";
+import { Peer, superseded, type Session } from "./peer.js";
+
+/** A known key that connects must say hello within this. */
+const HELLO_DEADLINE_MS = 10_000;
+
+/** How long the warning of a copied identity outlasts the last sign of it. */
+const TWIN_WARNING_MS = 10_000;
+
+/** A machine that has only just become known is usually about to say hello itself, to every machine in turn. */
+export function newcomerWaitMs(peerCount: number): number {
+  return Math.min(100 + 50 * Math.max(0, peerCount - 10), 5000);
+}
+
+interface PeersEvents {
+  news: [Session, News];
+  session: [Session];
+  /** A known machine would not have us. */
+  refused: [MachineId, MeshError];
+  /** A machine is being dialled and has no session. */
+  missing: [MachineId];
+}
+
+/** A warm session with every machine that this one knows. */
+export class Peers extends EventEmitter<PeersEvents> {
+  /** Adds to what heartbeats tell a peer. */
+  readonly reporters: ((link: Link) => News)[] = [];
+  readonly #peers = new Map<MachineId, Peer>();
+  #isRunning = false;
+  #ownTwinSeenAt = -Infinity;
+
+  constructor(
+    private readonly trust: Trust,
+    private readonly network: Network,
+    private readonly greeter: Greeter,
+    private readonly book: AddressBook,
+    private readonly log: Log,
+    private readonly relaySetting: string,
+  ) {
+    super();
+    trust.on("changed", () => this.#reconcile());
+    network.on("link", (link) => this.#expectHello(link));
+    network.on("moved", () => void this.announce());
+    network.on("relayChanged", () => this.all().forEach((peer) => peer.wake()));
+    trust.on("renewed", () => (this.#ownTwinSeenAt = -Infinity));
+    this.reporters.push((link) => (this.get(link.peer)?.hasTwin ? { twin: true } : {}));
+  }
+
+  start(): void {
+    this.#isRunning = true;
+    this.#reconcile();
+  }
+
+  stop(): void {
+    this.#isRunning = false;
+    for (const peer of this.#peers.values()) peer.drop();
+  }
+
+  get(id: MachineId): Peer | undefined {
+    return this.#peers.get(id);
+  }
+
+  all(): Peer[] {
+    return [...this.#peers.values()];
+  }
+
+  /** Sessions with the fleet's other machines. */
+  fleetSessions(): Session[] {
+    return this.all().flatMap((peer) => (this.trust.fellow(peer.id) && peer.session) || []);
+  }
+
+  /** Up to `count` of them, chosen at random. */
+  someFleetSessions(count: number): Session[] {
+    const sessions = this.fleetSessions();
+    return sessions.slice(0, count).flatMap(() => sessions.splice(randomInt(sessions.length), 1));
+  }
+
+  /** Tells every peer this machine's present addresses and profile. */
+  async announce(): Promise<void> {
+    for (const peer of this.all()) peer.wake();
+    await Promise.allSettled(this.all().flatMap(({ session }) => (session ? this.#greet(session.link) : [])));
+  }
+
+  /** Whether two running daemons have this key. */
+  hasTwin(id: MachineId): boolean {
+    return id === this.trust.id ? Date.now() - this.#ownTwinSeenAt < TWIN_WARNING_MS : (this.get(id)?.hasTwin ?? false);
+  }
+
+  /** Takes a hint from anywhere. It adds to what is known and never displaces it, as the source may be lying. */
+  hint(id: MachineId, { addresses, relayUrl }: Whereabouts): void {
+    const known = this.book.get(id);
+    const fresh = addresses.filter((address) => !known.addresses.includes(address)).slice(0, 8);
+    if (this.get(id)?.isAnswering || (fresh.length === 0 && (relayUrl ?? known.relayUrl) === known.relayUrl)) return;
+    this.book.update(id, {
+      addresses: [...known.addresses.slice(0, 8), ...fresh],
+      relayUrl: relayUrl ?? known.relayUrl,
+    });
+    this.get(id)?.wake();
+  }
+
+  /** Opens a session on a link that this machine made. */
+  async open(link: Link): Promise<void> {
+    const peer = this.get(link.peer);
+    try {
+      if (!peer) throw superseded();
+      link.trust();
+      await peer.greetIfNeeded(link, () => this.#greet(link));
+    } catch (error) {
+      link.close(new MeshError("link_lost", "The hello failed."));
+      this.emit("refused", link.peer, MeshError.from(error));
+      throw error;
+    }
+  }
+
+  answerHello(link: Link, hello: Hello): Reply<"POST /peer/hello"> {
+    const reply = this.greeter.answer(link.peer, hello);
+    if (!("hello" in reply)) return reply;
+    const peer = this.get(link.peer);
+    if (peer && !peer.sessionOn(link) && peer.isDuplicate(hello))
+      return { refusal: superseded().toJSON(), records: [] };
+    this.#adopt(link, hello);
+    return reply;
+  }
+
+  async #greet(link: Link): Promise<void> {
+    this.#adopt(link, await this.greeter.greet(link, this.get(link.peer)?.session !== undefined));
+  }
+
+  #adopt(link: Link, hello: Hello): void {
+    const peer = this.get(link.peer);
+    if (!peer || link.isClosed) return;
+    const route = link.route();
+    const known = this.book.get(peer.id);
+    const { addresses, relayUrl } = hello.whereabouts ?? { addresses: [], relayUrl: known.relayUrl };
+    this.book.update(peer.id, {
+      profile: hello.profile ?? known.profile,
+      addresses: route && !route.isRelay ? [route.address, ...addresses] : addresses,
+      relayUrl: relayUrl ?? known.relayUrl,
+      lastSeenAt: Date.now(),
+    });
+    if (peer.sessionOn(link)) return;
+
+    link.trust();
+    const ourNews = (): News => this.reporters.reduce((news, report) => ({ ...news, ...report(link) }), {});
+    const session = { link, instance: hello.instance, heartbeat: new Heartbeat(link, ourNews, () => this.#peers.size) };
+    session.heartbeat.on("news", (news) => {
+      this.book.sighted(peer.id, Date.now());
+      if (news.twin && this.trust.fellow(peer.id)) this.#ownTwinSeenAt = Date.now();
+      this.emit("news", session, news);
+    });
+    const name = this.trust.nameOf(peer.id);
+    this.log.info({ peer: name, via: route?.isRelay ? "relay" : route?.address }, "connected");
+    link.once("close", (reason) => this.log.info({ peer: name, reason: reason?.code }, "disconnected"));
+    peer.add(session);
+    this.emit("session", session);
+  }
+
+  async #connect(id: MachineId, attempt: number): Promise<void> {
+    if (!this.get(id)?.isAnswering) this.emit("missing", id);
+    const known = this.book.get(id);
+    const shared = this.trust.fellow(id) ? this.network.relays.urls : [];
+    const relays = relaysToTry({
+      setting: this.relaySetting,
+      theirs: known.relayUrl,
+      shared,
+      publicRelays: PUBLIC_RELAYS,
+    });
+    const link = await this.network.dial(id, {
+      addresses: known.addresses,
+      relayUrl: relays[attempt % relays.length] ?? null,
+    });
+    await this.open(link);
+  }
+
+  #expectHello(link: Link): void {
+    const timer = setTimeout(() => {
+      if (link.direction === "out" && !link.isTrusted) return;
+      if (!this.get(link.peer)?.sessionOn(link)) link.close(new MeshError("link_lost", "No hello came."));
+    }, HELLO_DEADLINE_MS);
+    link.once("close", () => clearTimeout(timer));
+  }
+
+  #reconcile(): void {
+    if (!this.#isRunning) return;
+    for (const peer of this.all()) {
+      if (this.trust.isKnown(peer.id)) continue;
+      this.#peers.delete(peer.id);
+      peer.part(unknownKey(this.trust, peer.id));
+    }
+    for (const id of this.trust.knownIds()) {
+      if (this.#peers.has(id)) continue;
+      const peer = new Peer(id, this.trust.id < id ? "out" : "in", (attempt) => this.#connect(id, attempt));
+      this.#peers.set(id, peer);
+      const waitMs = this.book.get(id).lastSeenAt ? 0 : newcomerWaitMs(this.#peers.size);
+      setTimeout(() => peer.session ?? peer.dial(), waitMs);
+    }
+    this.book.keepOnly(
+      (id) => this.trust.isKnown(id),
+      (id) => this.trust.roster.formerName(id) !== undefined,
+    );
+  }
+}

@@ -1,0 +1,100 @@
+/**
+ * Spreads roster records. Their author pushes them to every machine that is online. Heartbeats carry a digest of the
+ * roster, and a machine that sees one unlike its own pulls what it lacks, which mends whatever a push missed.
+ */
+import type { MachineId } from "../../../certs/identity.js";
+import type { SignedRecord } from "../../../certs/records.js";
+import { messageOf } from "../../base/errors.js";
+import type { LeftJob } from "../../features/machines/api.js";
+import type { Parsed, Reply } from "../../operations.js";
+import { callOn } from "../../rpc/call.js";
+import type { Log } from "../../state/log.js";
+import type { Trust } from "../membership/trust.js";
+import type { Session } from "./peer.js";
+import type { Peers } from "./peers.js";
+
+const PUSH_DEADLINE_MS = 2000;
+const PULL_DEADLINE_MS = 30_000;
+/** Gives the author's own push time to arrive, so that a change does not set every machine pulling from every other. */
+const ECHO_DELAY_MS = 150;
+/** Each that had missed the change pulls it and echoes in turn, so a few are enough. */
+const ECHO_PEERS = 4;
+
+/** Never throws, since it is called while access is being ended. */
+export type JobsOf = (owners: readonly MachineId[]) => Omit<LeftJob, "machine">[];
+
+export interface Delivery {
+  told: MachineId[];
+  jobsLeftRunning: LeftJob[];
+}
+
+export class RosterSync {
+  /** The last of each session's digests that was pulled in full. */
+  readonly #pulled = new WeakMap<Session, string>();
+  readonly #pulling = new WeakSet<Session>();
+  #echo: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly trust: Trust,
+    private readonly peers: Peers,
+    private readonly jobsOf: JobsOf,
+    private readonly log: Log,
+  ) {
+    peers.reporters.push((link) => (trust.fellow(link.peer) ? { roster: trust.roster.digest } : {}));
+    peers.on("news", (session, { roster }) => roster && void this.#pull(session, roster));
+    trust.on("changed", (before) => {
+      if (before === trust.roster || this.#echo) return;
+      this.#echo = setTimeout(() => {
+        this.#echo = undefined;
+        for (const { heartbeat } of peers.someFleetSessions(ECHO_PEERS)) heartbeat.ping();
+      }, ECHO_DELAY_MS);
+    });
+  }
+
+  /** Returns once every machine that is online has stored the records, or has had its time. */
+  async push(records: SignedRecord[], sessions = this.peers.fleetSessions()): Promise<Delivery> {
+    const delivery: Delivery = { told: [], jobsLeftRunning: [] };
+    await Promise.allSettled(
+      sessions.map(async ({ link }) => {
+        const reply = await callOn(await link.open(), "POST /peer/sync", { body: { records } }, PUSH_DEADLINE_MS);
+        delivery.told.push(link.peer);
+        const machine = this.trust.nameOf(link.peer);
+        delivery.jobsLeftRunning.push(...reply.jobsLeftRunning.map((job) => ({ machine, ...job })));
+      }),
+    );
+    return delivery;
+  }
+
+  answer(caller: MachineId, { records, have }: Parsed<"POST /peer/sync">["body"]): Reply<"POST /peer/sync"> {
+    const present = [...this.trust.roster.machines.keys()];
+    this.trust.accept(caller, records);
+    // Their author counts an answer as stored.
+    if (records.length > 0 && this.trust.unsaved) throw this.trust.unsaved;
+    const gone = present.filter((id) => !this.trust.roster.machines.has(id));
+    const held = new Set(have);
+    const missing =
+      have && this.trust.fellow(caller) ? this.trust.roster.records.filter(({ id }) => !held.has(id)) : [];
+    return {
+      records: missing.map((record) => record.signed),
+      jobsLeftRunning: this.trust.fellow(caller)?.role === "member" ? this.jobsOf(gone) : [],
+    };
+  }
+
+  async #pull(session: Session, digest: string): Promise<void> {
+    const { link } = session;
+    const isNew = digest !== this.trust.roster.digest && digest !== this.#pulled.get(session);
+    if (!isNew || this.#pulling.has(session) || !this.trust.fellow(link.peer)) return;
+    this.#pulling.add(session);
+    try {
+      const body = { records: [], have: this.trust.roster.records.map((record) => record.id) };
+      const { records } = await callOn(await link.open(), "POST /peer/sync", { body }, PULL_DEADLINE_MS);
+      // It may have been removed while we waited.
+      if (this.trust.fellow(link.peer)) this.trust.accept(link.peer, records);
+      this.#pulled.set(session, digest);
+    } catch (error) {
+      this.log.warn({ peer: this.trust.nameOf(link.peer) }, `roster sync failed: ${messageOf(error)}`);
+    } finally {
+      this.#pulling.delete(session);
+    }
+  }
+}

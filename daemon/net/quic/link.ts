@@ -1,0 +1,186 @@
+import { EventEmitter } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { BiStream, Connection } from "@number0/iroh";
+import type { MachineId } from "../../../certs/identity.js";
+import { ignore, RateLimit, within } from "../../base/async.js";
+import { MeshError } from "../../base/errors.js";
+import type { LaneBroker } from "../bulk/seeker.js";
+import { MeshStream } from "../stream.js";
+import { decodeCloseReason, encodeCloseReason, quicWire, toEngine } from "./engine.js";
+
+export const MAX_STREAMS = 1024;
+/**
+ * A request past the limit queues while others are ending. Its wait is counted in looks, not by the clock, so that a
+ * pause of this process is not held against the peer.
+ */
+const SLOT_WAIT = { lookMs: 250, idleLooks: 12, looks: 40 };
+const TRUSTED_WINDOW = 64n * 1024n * 1024n;
+
+/** Enough to redeem a code and then say hello. */
+export const STRANGER = { streams: 3, bytes: 128 * 1024, ms: 8000 } as const;
+
+export interface Route {
+  /** A socket address, unless the path is a relay. */
+  address: string;
+  isRelay: boolean;
+}
+
+interface LinkEvents {
+  stream: [MeshStream];
+  datagram: [Buffer];
+  /** It has gone from no streams to one. */
+  busy: [];
+  /** The reason is the peer's, when it gave one. */
+  close: [MeshError | undefined];
+}
+
+/** One QUIC connection, whose handshake proved the peer's key. It is held to a stranger's allowance until `trust`. */
+export class Link extends EventEmitter<LinkEvents> {
+  readonly peer: MachineId;
+  /** Absent when lanes are off. */
+  lanes: LaneBroker | undefined;
+  readonly #busy = new Set<MeshStream>();
+  #freed = 0;
+  #heardAt = { monotonic: performance.now(), wall: Date.now() };
+  /** Dropped at the close, because the engine frees its port only once every connection has been collected. */
+  #connection: Connection | undefined;
+  #allowance: { streams: number; bytes: number } | undefined = { ...STRANGER };
+
+  constructor(
+    connection: Connection,
+    readonly direction: "in" | "out",
+  ) {
+    super();
+    this.#connection = connection;
+    this.peer = Buffer.from(connection.remoteId().toBytes()).toString("hex");
+    connection.setMaxConcurrentUniStreams(0n);
+    if (direction === "in") connection.setReceiveWindow(BigInt(2 * STRANGER.bytes));
+    void connection.closed().then((text) => this.#closed(decodeCloseReason(text)));
+    this.#acceptStreams(connection).catch(ignore);
+  }
+
+  /** Requests in progress, either way. */
+  get openStreams(): number {
+    return this.#busy.size;
+  }
+
+  get isClosed(): boolean {
+    return this.#connection === undefined;
+  }
+
+  /** By both clocks, as the monotonic one stands still while a machine sleeps. */
+  get silentMs(): number {
+    return Math.max(performance.now() - this.#heardAt.monotonic, Date.now() - this.#heardAt.wall);
+  }
+
+  get isTrusted(): boolean {
+    return this.#allowance === undefined;
+  }
+
+  trust(): void {
+    if (this.isTrusted || !this.#connection) return;
+    this.#allowance = undefined;
+    this.#connection.setReceiveWindow(TRUSTED_WINDOW);
+    this.#connection.setMaxConcurrentBiStreams(BigInt(MAX_STREAMS));
+    this.#readDatagrams(this.#connection).catch(ignore);
+  }
+
+  async open(): Promise<MeshStream> {
+    const notSent = (): never => {
+      throw new MeshError("machine_offline", "The connection closed before the request was sent.");
+    };
+    const opening = this.openStreams < 2 * MAX_STREAMS && (this.#connection ?? notSent()).openBi().catch(notSent);
+    const opened = opening && (await this.#waitForSlot(opening));
+    if (opened) return this.#wrap(opened, "caller");
+    if (opening) opening.then((late) => this.#wrap(late, "caller").destroy(), ignore);
+    throw new MeshError("cap_reached", `${MAX_STREAMS} requests to that machine are already in progress.`);
+  }
+
+  /** A stream that is kept between requests is not a request in progress. */
+  setBusy(stream: MeshStream, isBusy: boolean): void {
+    if (!isBusy) this.#busy.delete(stream);
+    else if (!stream.hasPeerGone && this.#busy.add(stream).size === 1) this.emit("busy");
+  }
+
+  /** Best effort. */
+  sendDatagram(bytes: Buffer): void {
+    try {
+      this.#connection?.sendDatagram(toEngine([bytes]));
+    } catch {
+      // The connection is closing, which `close` reports.
+    }
+  }
+
+  /** The path that packets take now. */
+  route(): Route | undefined {
+    const paths = this.#connection?.paths() ?? [];
+    const path = paths.find((candidate) => candidate.isSelected) ?? paths[0];
+    return path && { address: path.remoteAddr, isRelay: path.isRelay };
+  }
+
+  close(reason: MeshError): void {
+    this.#connection?.close(1n, encodeCloseReason(reason));
+    this.#closed(undefined);
+  }
+
+  async #waitForSlot(opening: Promise<BiStream>): Promise<BiStream | undefined> {
+    for (let [looks, idle] = [0, 0]; looks < SLOT_WAIT.looks && idle < SLOT_WAIT.idleLooks; looks++) {
+      const before = this.#freed;
+      const opened = await within(SLOT_WAIT.lookMs, opening);
+      if (opened) return opened;
+      // The engine hands slots back in batches of an eighth, so it may be full that far short of the limit.
+      idle = this.#freed === before && this.openStreams > (MAX_STREAMS * 3) / 4 ? idle + 1 : 0;
+    }
+    return undefined;
+  }
+
+  #heard(): void {
+    this.#heardAt = { monotonic: performance.now(), wall: Date.now() };
+  }
+
+  #closed(reason: MeshError | undefined): void {
+    if (this.isClosed) return;
+    this.#connection = undefined;
+    this.emit("close", reason);
+  }
+
+  #wrap(quic: BiStream, side: "caller" | "server"): MeshStream {
+    const wire = quicWire(quic, (bytes) => {
+      this.#heard();
+      if (side === "server") this.#spend("bytes", bytes);
+    });
+    const stream = new MeshStream(wire, side, this.lanes);
+    this.setBusy(stream, true);
+    void stream.released.then(() => {
+      this.#busy.delete(stream);
+      this.#freed++;
+    });
+    return stream;
+  }
+
+  #spend(what: "streams" | "bytes", amount: number): void {
+    if (this.#allowance && (this.#allowance[what] -= amount) < 0) {
+      this.close(new MeshError("not_trusted", `This key is unknown here, and has used up its allowance of ${what}.`));
+    }
+  }
+
+  async #acceptStreams(connection: Connection): Promise<void> {
+    for (;;) {
+      const quic = await connection.acceptBi();
+      this.#spend("streams", 1);
+      if (this.isClosed) return;
+      this.emit("stream", this.#wrap(quic, "server"));
+    }
+  }
+
+  async #readDatagrams(connection: Connection): Promise<void> {
+    const limit = new RateLimit(100, 1000);
+    for (;;) {
+      const datagram = Buffer.from(await connection.readDatagram());
+      this.#heard();
+      this.emit("datagram", datagram);
+      // The engine drops what a flooding peer sends while we look away.
+      if (!limit.take()) await sleep(100);
+    }
+  }
+}

@@ -1,0 +1,225 @@
+import { EventEmitter } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
+import { Endpoint, EndpointAddr, EndpointId, RelayMap, RelayMode, type WatchHandle } from "@number0/iroh";
+import { MAX_ADDRESSES, parseSocketAddress } from "../../../certs/addresses.js";
+import type { Identity, MachineId } from "../../../certs/identity.js";
+import { ignore, within } from "../../base/async.js";
+import { MeshError, messageOf } from "../../base/errors.js";
+import type { Whereabouts } from "../../fleet/presence/api.js";
+import { PeerBroker, type Ways } from "../bulk/broker.js";
+import { Lanes } from "../bulk/lanes.js";
+import { hostOf } from "../path.js";
+import type { RelayChoice } from "../relay/choice.js";
+import { Tethers } from "../relay/proxies.js";
+import { ALPN, toEngine } from "./engine.js";
+import { Link } from "./link.js";
+import { Listener, type Acquaintances } from "./listener.js";
+import { tryUdpPort } from "./ports.js";
+
+const DEFAULT_PORT = 8781;
+/** The engine's close waits up to 3 s for dials in progress. */
+const RELEASE_DEADLINE_MS = 5000;
+/** Long enough for the close packets to leave. */
+const GOODBYE_MS = 150;
+
+/**
+ * The engine acts on a change of address after 250 ms, and tells its peers through the relay. The relay must have been
+ * reconnected by then, or that news is lost and a stream pauses for seconds.
+ */
+const STALE_CHECK_MS = 80;
+
+export const PUBLIC_RELAYS = RelayMode.defaultMode().relayMap().urls();
+
+export interface PortWish {
+  /** From the settings: any but 0 must be had. */
+  setting: number | undefined;
+  /** The port of the last run, at which peers will look. */
+  kept: number | undefined;
+}
+
+interface NetworkEvents {
+  /** Any new link, dialled or accepted. */
+  link: [Link];
+  /** This machine's addresses or relay have changed. */
+  moved: [];
+  /** A relay has gone or come back. */
+  relayChanged: [];
+}
+
+/** This machine's QUIC endpoint. */
+export class Network extends EventEmitter<NetworkEvents> {
+  port = 0;
+  relays: RelayChoice = { usePublic: false, urls: [], isOff: true };
+  readonly lanes: Lanes | undefined;
+  #endpoint: Endpoint | undefined;
+  #watch: WatchHandle | undefined;
+  readonly #links = new Set<Link>();
+  #external: string[] = [];
+  #staleCheck: NodeJS.Timeout | undefined;
+  readonly #listener: Listener;
+  readonly #tethers = new Tethers(
+    (url) => this.relays.urls.includes(url),
+    (url) => void this.#onRelayChanged(url).catch(ignore),
+  );
+
+  constructor(known: Acquaintances, { hasLanes = false } = {}) {
+    super();
+    this.lanes = hasLanes ? new Lanes() : undefined;
+    this.#listener = new Listener(known, (link) => this.#add(link));
+  }
+
+  async bind(identity: Identity, relays: RelayChoice, { setting, kept }: PortWish): Promise<void> {
+    // The engine can lose a free port to another program between our look and its bind, hence more than one 0.
+    const wishes = setting ? [setting] : [kept ?? setting ?? DEFAULT_PORT, setting ?? DEFAULT_PORT, 0, 0, 0];
+    const urls = await Promise.all(relays.urls.map((url) => this.#tethers.toEngine(url)));
+    let failure = "it is in use";
+    for (const wish of wishes) {
+      const port = await tryUdpPort(wish);
+      if (port === undefined) continue;
+      try {
+        this.#use(await bindEndpoint(identity, { ...relays, urls }, port), relays, port);
+        return await this.lanes?.listen(identity, port);
+      } catch (error) {
+        failure = messageOf(error).split("\n", 1).join();
+      }
+    }
+    throw new MeshError("port_in_use", `Cannot listen on UDP port ${setting ?? DEFAULT_PORT}: ${failure}.`, {
+      suggestion: "Free that port, or set MESH_PORT to another (0 picks a free one).",
+    });
+  }
+
+  /** A new key, or leaving the public service, takes a new endpoint. It keeps the port if the engine lets go of it. */
+  async rebind(identity: Identity, relays: RelayChoice, reason: MeshError): Promise<void> {
+    await this.close(reason);
+    // The binding closes its sockets only when the collector finalises the last object that refers to them.
+    setFlagsFromString("--expose-gc");
+    const collect = runInNewContext("gc") as () => void;
+    const deadline = performance.now() + RELEASE_DEADLINE_MS;
+    while (performance.now() < deadline && !(await tryUdpPort(this.port))) {
+      collect();
+      await sleep(50);
+    }
+    await this.bind(identity, relays, { setting: 0, kept: this.port });
+    this.emit("moved");
+  }
+
+  async close(reason: MeshError): Promise<void> {
+    for (const link of this.#links) link.close(reason);
+    const closing = Promise.all([this.#watch?.stop(), this.#endpoint?.close()]);
+    this.#endpoint = this.#watch = undefined;
+    await within(GOODBYE_MS, closing);
+    this.#tethers.close();
+    this.lanes?.close();
+  }
+
+  /** Whether any request is in progress with any peer. */
+  get isBusy(): boolean {
+    return [...this.#links].some((link) => link.openStreams > 0);
+  }
+
+  get openStreams(): number {
+    return [...this.#links].reduce((sum, link) => sum + link.openStreams, 0);
+  }
+
+  /** Changes relays in place. Entering or leaving the public service takes `rebind`. */
+  async setRelays(relays: RelayChoice): Promise<void> {
+    const before = this.relays.urls;
+    this.relays = relays;
+    for (const url of relays.urls) if (!before.includes(url)) await this.#insertRelay(url);
+    for (const url of before)
+      if (!relays.urls.includes(url)) await this.#endpoint?.removeRelay(await this.#tethers.toEngine(url));
+  }
+
+  /** Addresses at which others see this machine, for the engine to offer when it punches. */
+  async setExternalAddresses(addresses: string[]): Promise<void> {
+    const before = this.#external;
+    this.#external = addresses;
+    for (const address of addresses) if (!before.includes(address)) await this.#endpoint?.addExternalAddr(address);
+    for (const address of before)
+      if (!this.#external.includes(address)) await this.#endpoint?.removeExternalAddr(address);
+  }
+
+  whereabouts(): Whereabouts {
+    const address = this.#endpoint?.addr();
+    const addresses = (address?.directAddresses() ?? []).filter((text) => parseSocketAddress(text));
+    const relay = address?.relayUrl();
+    return { addresses: addresses.slice(0, MAX_ADDRESSES), relayUrl: relay ? this.#tethers.fromEngine(relay) : null };
+  }
+
+  /** Cannot be cancelled, and takes 30 s to fail when nobody answers: callers set their own deadline. */
+  async dial(id: MachineId, { addresses, relayUrl }: Whereabouts): Promise<Link> {
+    const relay = relayUrl && !this.relays.isOff ? await this.#tethers.toEngine(relayUrl) : null;
+    if (!this.#endpoint) throw new MeshError("machine_offline", "This machine's network is starting.");
+    const key = EndpointId.fromBytes(toEngine([Buffer.from(id, "hex")]));
+    const target = new EndpointAddr(key, relay, addresses);
+    const link = new Link(await this.#endpoint.connect(target, ALPN), "out");
+    this.#add(link);
+    return link;
+  }
+
+  async #insertRelay(url: string): Promise<void> {
+    await this.#endpoint?.insertRelay({ url: await this.#tethers.toEngine(url) });
+  }
+
+  /** Inserting a relay again makes the engine choose among them now, and not at its next survey. */
+  async #onRelayChanged(url: string): Promise<void> {
+    if (this.relays.urls.includes(url)) await this.#insertRelay(url);
+    this.emit("relayChanged");
+  }
+
+  #use(endpoint: Endpoint, relays: RelayChoice, port: number): void {
+    this.#endpoint = endpoint;
+    this.relays = relays;
+    this.port = port;
+    this.#watch = endpoint.watchAddr(() => {
+      this.#tethers.dropStale();
+      this.emit("moved");
+    });
+    this.#listener.serve(endpoint).catch(ignore);
+    this.setExternalAddresses(this.#external.splice(0)).catch(ignore);
+  }
+
+  #watchForStale(): void {
+    if (this.#staleCheck || this.relays.isOff) return;
+    this.#staleCheck = setTimeout(() => {
+      this.#staleCheck = undefined;
+      if (!this.isBusy) return;
+      this.#tethers.dropStale();
+      this.#watchForStale();
+    }, STALE_CHECK_MS);
+  }
+
+  #waysTo(link: Link): Ways {
+    const route = link.route();
+    const inUse = route?.isRelay ? this.#tethers.fromEngine(route.address) : undefined;
+    const relays = this.relays.urls.toSorted((x, y) => Number(y === inUse) - Number(x === inUse));
+    return { host: route && !route.isRelay ? hostOf(route.address) : undefined, relays };
+  }
+
+  #add(link: Link): void {
+    this.#links.add(link);
+    link.lanes = this.lanes && new PeerBroker(this.lanes, link.peer, () => this.#waysTo(link));
+    link.on("busy", () => this.#watchForStale());
+    link.once("close", () => this.#links.delete(link));
+    this.emit("link", link);
+  }
+}
+
+async function bindEndpoint(identity: Identity, relays: RelayChoice, port: number): Promise<Endpoint> {
+  const builder = Endpoint.builder();
+  if (relays.usePublic) {
+    builder.applyN0();
+  } else {
+    builder.applyMinimal();
+    const map = RelayMap.empty();
+    for (const url of relays.urls) map.insert({ url });
+    builder.relayMode(relays.isOff ? RelayMode.disabled() : RelayMode.custom(map));
+  }
+  builder.secretKey(toEngine([identity.seed()]));
+  builder.alpns([ALPN]);
+  builder.bindAddr(`0.0.0.0:${port}`);
+  if (await tryUdpPort(port, "udp6")) builder.bindAddr(`[::]:${port}`);
+  return builder.bind();
+}

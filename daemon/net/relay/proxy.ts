@@ -1,0 +1,130 @@
+/**
+ * Stands between the engine and one relay, on loopback.
+ *
+ * The engine backs off from a dead relay for up to half a minute, and cannot be told that it is back. Through a tether
+ * it never finds the relay dead: while the relay is away the tether plays an empty one, and polls. When the relay
+ * returns the tether hangs up, and the engine, whose connection had been healthy, reconnects at once.
+ * At other times the tether only copies bytes. It also does the TLS, so Node's certificate authorities apply.
+ */
+import { once } from "node:events";
+import { createServer, type IncomingMessage } from "node:http";
+import type { AddressInfo, Socket } from "node:net";
+import { networkInterfaces } from "node:os";
+import { pipeline } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
+import { ignore } from "../../base/async.js";
+import { upgradeAtRelay, type Upgraded } from "../sockets.js";
+import { probeRelay } from "./probe.js";
+
+/** Half of the engine's own deadline. */
+const CONNECT_MS = 5000;
+const PROBE_MS = 2500;
+/** How long a relay is tried before it counts as away. */
+const INSIST_MS = 2000;
+const POLL_MS = 700;
+const HANDSHAKE_HEADERS = /^(connection|upgrade|sec-websocket-.*)$/;
+
+export class Tether {
+  readonly #server = createServer((_request, response) => {
+    void this.#probe().then((isUp) => response.writeHead(isUp ? 200 : 503, { connection: "close" }).end());
+  });
+  readonly #upstreams = new Set<Socket>();
+  readonly #onStandby = new Set<Socket>();
+  #poll: NodeJS.Timeout | undefined;
+  #port = 0;
+
+  private constructor(
+    readonly url: string,
+    /** Called when the relay goes or returns. */
+    private readonly onChange: () => void,
+    /** Whether to keep polling when the engine is not waiting on it. */
+    private readonly isWanted: () => boolean,
+  ) {
+    this.#server.on("upgrade", (request: IncomingMessage, socket: Socket) => {
+      socket.on("error", ignore);
+      this.#connect(request, socket).catch(() => socket.destroy());
+    });
+  }
+
+  static async open(url: string, onChange: () => void, isWanted: () => boolean): Promise<Tether> {
+    const tether = new Tether(url, onChange, isWanted);
+    await once(tether.#server.listen(0, "127.0.0.1"), "listening");
+    tether.#port = (tether.#server.address() as AddressInfo).port;
+    return tether;
+  }
+
+  /** What the engine is given in place of the relay's URL. */
+  get localUrl(): string {
+    return `http://127.0.0.1:${this.#port}/`;
+  }
+
+  /** Drops connections made from an address that this machine no longer has, which TCP would take minutes to notice. */
+  dropStale(): void {
+    if (this.#upstreams.size === 0) return;
+    const addresses = Object.values(networkInterfaces()).flatMap((list) => (list ?? []).map(({ address }) => address));
+    for (const upstream of this.#upstreams) if (!addresses.includes(upstream.localAddress ?? "")) upstream.destroy();
+  }
+
+  close(): void {
+    this.#stopPolling();
+    this.#server.close();
+    for (const socket of [...this.#upstreams, ...this.#onStandby]) socket.destroy();
+  }
+
+  async #connect(request: IncomingMessage, engine: Socket): Promise<void> {
+    const dial = (): Promise<Upgraded | undefined> =>
+      upgradeAtRelay(this.url, Object.fromEntries(handshakeHeaders(request)), CONNECT_MS);
+    let answer: Upgraded | undefined;
+    // The engine holds its packets while it connects, so riding out a change of network here loses none of them.
+    const giveUpAt = this.#poll ? 0 : performance.now() + INSIST_MS;
+    while (performance.now() < giveUpAt && !engine.destroyed && !(answer = await dial())) await sleep(INSIST_MS / 40);
+    if (!answer) return this.#standBy(request, engine);
+    const { response, socket: upstream } = answer;
+    const headers = handshakeHeaders(response).map(([name, value]) => `${name}: ${String(value)}\r\n`);
+    engine.write(`HTTP/1.1 101 Switching Protocols\r\n${headers.join("")}\r\n`);
+    this.#upstreams.add(upstream);
+    this.#setUp(true);
+    pipeline(engine, upstream, engine, ignore);
+    engine.once("close", () => upstream.destroy());
+    upstream.once("close", () => this.#upstreams.delete(upstream) && engine.destroy());
+  }
+
+  async #standBy(request: IncomingMessage, engine: Socket): Promise<void> {
+    this.#onStandby.add(engine);
+    engine.once("close", () => this.#onStandby.delete(engine));
+    this.#setUp(false);
+    (await import("./standby.js")).playEmptyRelay(request, engine);
+  }
+
+  /** The engine asks at every change of network. */
+  async #probe(): Promise<boolean> {
+    this.dropStale();
+    const isUp = (await probeRelay(this.url, PROBE_MS)) === undefined;
+    // A slow failure says nothing of a relay that has been reached since.
+    if (isUp || this.#upstreams.size === 0) this.#setUp(isUp);
+    return isUp;
+  }
+
+  #setUp(isUp: boolean): void {
+    if (isUp === (this.#poll === undefined) || !this.#server.listening) return;
+    if (isUp) {
+      this.#stopPolling();
+      for (const socket of this.#onStandby) socket.destroy();
+    } else {
+      this.#poll = setInterval(
+        () => (this.isWanted() || this.#onStandby.size > 0 ? void this.#probe() : this.#stopPolling()),
+        POLL_MS,
+      );
+    }
+    this.onChange();
+  }
+
+  #stopPolling(): void {
+    clearInterval(this.#poll);
+    this.#poll = undefined;
+  }
+}
+
+function handshakeHeaders({ headers }: IncomingMessage): [string, string | string[] | undefined][] {
+  return Object.entries(headers).filter(([name]) => HANDSHAKE_HEADERS.test(name));
+}

@@ -1,0 +1,82 @@
+import { access, constants } from "node:fs/promises";
+import { isAbsolute, resolve } from "node:path";
+import { errnoOf, MeshError } from "../base/errors.js";
+import type { Caller } from "../rpc/caller.js";
+import type { Log } from "../state/log.js";
+import { onDisk } from "./disk.js";
+import { elevate } from "./elevation.js";
+import { LoginEnvironment, type Env } from "./login-env.js";
+import { followPath } from "./real-path.js";
+import { Reaper } from "./reaper.js";
+import { shellInvocation } from "./shell.js";
+import type { Launch } from "./spawn.js";
+import { withoutNamespace } from "./windows-path.js";
+
+export interface LaunchRequest {
+  /** Absent for an interactive shell. */
+  command?: string;
+  shell?: string;
+  cwd?: string;
+  env?: Env;
+  elevated?: boolean;
+}
+
+/** Makes programs ready to start as the user would have: their shell, their login environment, their home folder. */
+export class Launcher {
+  readonly login: LoginEnvironment;
+  readonly reaper = new Reaper();
+
+  constructor(
+    log: Log,
+    private readonly machineName: () => string,
+  ) {
+    this.login = new LoginEnvironment(log);
+    void this.login.get();
+  }
+
+  /** `~` and relative paths start at the home folder. A `..` stays, since its meaning depends on the links before it. */
+  absolutePath(path: string): string {
+    const { home } = this.login;
+    // Windows itself cancels `..` by text.
+    if (process.platform === "win32") return resolve(home, withoutNamespace(path).replace(/^~(?=$|[/\\])/, "."));
+    return isAbsolute(path) ? path : `${home.replace(/\/$/, "")}/${path.replace(/^~(\/|$)/, "")}`;
+  }
+
+  async prepare(request: LaunchRequest, caller: Caller): Promise<Launch> {
+    if (request.elevated) caller.require("elevated");
+    const cwd = await this.workingFolder(request.cwd, caller);
+    const env = { ...(await this.login.get()), PWD: cwd, ...request.env };
+    const plain: Launch = {
+      ...shellInvocation(process.platform, request.shell ?? this.login.shell, request.command),
+      cwd,
+      env,
+    };
+    const launch = request.elevated ? await elevate(plain, Object.keys(request.env ?? {})) : plain;
+    // The user's files are not for root to run.
+    const skipsFiles = launch.isSudo || request.command === undefined;
+    const ready = skipsFiles ? launch : await this.login.withStartupFiles(launch, request);
+    caller.signal.throwIfAborted();
+    return ready;
+  }
+
+  async workingFolder(given: string | undefined, caller: Caller): Promise<string> {
+    const absolute = this.absolutePath(given ?? "~");
+    // As a shell's `cd` does, it keeps the names of links where it can.
+    const named = absolute.split("/").includes("..") ? undefined : resolve(absolute);
+    let problem = "is not a folder";
+    try {
+      const { path, trail, exists } = await followPath(absolute, { caller });
+      if (!exists || (trail.at(-1)?.isDirectory() ?? true)) {
+        await onDisk(path, () => access(path, constants.X_OK), { caller });
+        return named ?? path;
+      }
+    } catch (error) {
+      if (error instanceof MeshError) throw error;
+      problem = errnoOf(error) === "EACCES" ? `may not be entered by ${this.login.user}` : "does not exist";
+    }
+    // As ssh does for an account with no home.
+    if (given === undefined) return resolve("/");
+    const folder = named ?? absolute;
+    throw new MeshError("cwd_not_found", `The working folder (cwd) ${folder} ${problem} on ${this.machineName()}.`);
+  }
+}
