@@ -1,6 +1,6 @@
 import { CommanderError, type Command } from "commander";
 import { MeshError } from "../daemon/base/errors.js";
-import { renameFields } from "../daemon/base/field-names.js";
+import { renameFields } from "../daemon/base/validate.js";
 import { flagFor } from "./flag-names.js";
 import { reportFailure } from "./output.js";
 import { buildProgram } from "./program.js";

@@ -22,7 +22,7 @@ export function startsWithOption([first = ""]: string[]): boolean {
 export async function runStreamed(machine: string, start: ExecStart, hasStdin: boolean): Promise<number> {
   const opening = messageFrame(ExecFrame.start, start);
   const stream = await new DaemonClient()
-    .stream("GET /v1/exec/stream", { machine }, opening)
+    .stream("GET /v1/exec/stream", {}, { machine, opening })
     .catch((error: MeshError) => {
       throw error.code === "link_lost" ? new MeshError("link_lost", lostContact(machine)) : error;
     });

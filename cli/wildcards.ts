@@ -70,12 +70,11 @@ async function* candidates(
 ): AsyncGenerator<FileEntry> {
   const [start = ""] = FIXED_START.exec(pattern) ?? [];
   const list = (after: string | undefined, match?: string): Promise<Listing> =>
-    client.call("GET /v1/files", { machine, query: { path: folder, after, match } });
+    client.call("GET /v1/files", { path: folder, after, match }, { machine });
   let canMatch = true;
   const listMatches = (after: string): Promise<Listing> =>
     list(after, pattern).catch((error: unknown) => {
-      // Release 0.3.0 does not know `match`.
-      if (!MeshError.from(error).is("invalid_argument")) throw error;
+      if (!MeshError.from(error).is("version_mismatch")) throw error;
       canMatch = false;
       return list(after);
     });

@@ -8,7 +8,7 @@ import { fileURLToPath } from "node:url";
 import { ignore, within } from "./base/async.js";
 import { MeshError, messageOf, type ErrorDetail } from "./base/errors.js";
 import { DaemonClient } from "./client/client.js";
-import type { Check } from "./features/relay/api.js";
+import type { Check } from "./features/doctor/api.js";
 import { exitProcess } from "./platform/exit.js";
 import { checkPlatform } from "./platform/support.js";
 import { locateDaemon } from "./state/daemon-address.js";
@@ -32,7 +32,7 @@ export async function runDaemon(home: string, name: string | undefined, onReady:
   await startPool();
   tuneMemory();
   const { startDaemon } = createRequire(import.meta.url)("./daemon.cjs") as typeof import("./daemon.js");
-  const daemon = await startDaemon(home, name);
+  const daemon = await startDaemon({ home, name });
   compileEagerly();
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) process.on(signal, daemon.stop);
   // This daemon may be the only way into its machine, so one failed request must not end it.
@@ -79,7 +79,7 @@ export async function stopDaemon(home: string): Promise<boolean> {
   const signal = (name: NodeJS.Signals): unknown => lockHolder(home) === pid && process.kill(pid, name);
   // The API comes first because Windows has no signal that a process can act on.
   await new DaemonClient(home)
-    .call("POST /v1/daemon/stop", { signal: AbortSignal.timeout(2000) })
+    .call("POST /v1/daemon/stop", {}, { signal: AbortSignal.timeout(2000) })
     .catch(() => signal("SIGTERM"));
   for (const deadline = performance.now() + STOP_DEADLINE_MS; lockHolder(home) === pid; await sleep(POLL_MS)) {
     if (performance.now() > deadline) signal("SIGKILL");
@@ -88,7 +88,7 @@ export async function stopDaemon(home: string): Promise<boolean> {
 }
 
 export async function checkStateOffline(home: string): Promise<Check> {
-  return (await import("./state/health.js")).checkStateFolder(home);
+  return (await import("./features/doctor/state-folder.js")).checkStateFolder(home);
 }
 
 function isReady(home: string): boolean {

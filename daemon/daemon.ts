@@ -1,27 +1,65 @@
-/** Starts and stops the daemon's parts, in order. */
+/** Builds the daemon's parts, hands each what it needs, and starts and stops them in order. */
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { MeshError } from "./base/errors.js";
+import type { Log } from "./base/log.js";
 import { VERSION } from "./base/version.js";
-import { endingGroups } from "./features/exec/server/session.js";
+import { serveAgents } from "./features/agents/server/index.js";
+import { serveAudit } from "./features/audit/server/index.js";
+import { serveDaemon } from "./features/daemon/server/index.js";
+import { serveDoctor } from "./features/doctor/server/index.js";
+import { serveBufferedExec } from "./features/exec/client/index.js";
+import { serveExec } from "./features/exec/server/index.js";
+import { serveFiles } from "./features/files/server/index.js";
+import { serveForwards } from "./features/forwards/client/index.js";
+import { servePorts } from "./features/forwards/server/index.js";
+import { serveJobs } from "./features/jobs/server/index.js";
+import { serveMachines } from "./features/machines/server/index.js";
+import { serveRelay } from "./features/relay/server/index.js";
+import { serveScreen } from "./features/screen/server/index.js";
+import { serveStatus } from "./features/system/client/index.js";
+import { serveSystem } from "./features/system/server/index.js";
+import { serveTerminalList } from "./features/terminals/client/index.js";
+import { serveTerminals } from "./features/terminals/server/index.js";
+import { serveTransfers } from "./features/transfers/client/index.js";
+import { serveTransferEnds } from "./features/transfers/server/index.js";
+import { authorize } from "./fleet/authorize.js";
 import { defaultName, parseName } from "./fleet/directory/names.js";
-import { Fleet } from "./fleet/fleet.js";
-import { refusalOf } from "./fleet/membership/access.js";
+import { createFleet } from "./fleet/fleet.js";
 import { Trust } from "./fleet/membership/trust.js";
-import { mountMachineApi } from "./http/machine/routes.js";
-import { LOCAL_OWNER } from "./rpc/caller.js";
+import { servePairing } from "./fleet/pairing/index.js";
+import { servePresence } from "./fleet/presence/index.js";
+import type { KnownPeers, Network } from "./net/link.js";
+import { QuicNetwork } from "./net/quic/network.js";
+import { OPERATIONS } from "./operations.js";
+import { Gpus } from "./platform/gpus.js";
+import { Launcher } from "./platform/launcher.js";
+import { Paths } from "./platform/paths.js";
+import { LOCAL_OWNER, type Authorize, type OwnerAccess } from "./rpc/caller.js";
+import { featuresOf } from "./rpc/compatibility.js";
 import { Gate } from "./rpc/gate.js";
-import { LocalServer } from "./rpc/loopback/server.js";
-import { Services } from "./services/services.js";
+import { LoopbackServer } from "./rpc/loopback/server.js";
+import { MachineClient } from "./rpc/machine-client.js";
+import { OperationRouter } from "./rpc/operation-router.js";
 import { Audit } from "./state/audit.js";
 import { DAEMON_FILE, type DaemonAddress } from "./state/daemon-address.js";
 import { markFormat, prepareFolder } from "./state/folder.js";
+import { Housekeeping } from "./state/housekeeping.js";
 import { acquireLock, hasLostLock } from "./state/lock.js";
-import { openLog, type Log } from "./state/log.js";
+import { openLog } from "./state/log.js";
 import { attempt } from "./state/notes.js";
 import { replaceJson } from "./state/replace.js";
 import { loadSettings } from "./state/settings.js";
+
+export interface DaemonOptions {
+  home: string;
+  /** For a first start. An existing machine keeps its own name. */
+  name?: string;
+  env?: NodeJS.ProcessEnv;
+  /** QUIC by default. */
+  createNetwork?: (known: KnownPeers) => Network;
+}
 
 export interface Daemon {
   log: Log;
@@ -31,11 +69,10 @@ export interface Daemon {
 }
 
 /** Lets callers whose work is cut short hear why. */
-const FAREWELL_MS = 100;
+const STOP_GRACE_MS = 100;
 const LOCK_CHECK_MS = 2000;
 
-/** `name` is for a first start; an existing machine keeps its own. */
-export async function startDaemon(home: string, name: string | undefined, env = process.env): Promise<Daemon> {
+export async function startDaemon({ home, name, env = process.env, createNetwork }: DaemonOptions): Promise<Daemon> {
   const firstName = name === undefined ? defaultName() : parseName(name);
   const settings = loadSettings(home, env);
   prepareFolder(home);
@@ -43,49 +80,100 @@ export async function startDaemon(home: string, name: string | undefined, env = 
   const log = openLog(home);
   const trust = Trust.open(home, firstName, log);
   markFormat(home);
+  const audit = new Audit(home, trust);
+  const housekeeping = new Housekeeping(home, log);
+  const launcher = new Launcher(log, () => trust.name);
+  const paths = new Paths(home, launcher);
+  const gpus = new Gpus(launcher.login);
+  const base = { home, settings, log, trust, self: trust, audit, housekeeping, launcher, paths, gpus };
 
-  let stop = (): void => {};
-  const stopRequested = new Promise<void>((resolve) => (stop = resolve));
-  const services = new Services(home, log, () => trust.name);
-  const fleet = new Fleet(home, settings, trust, new Audit(home, trust), log, (owners) => services.jobsOf(owners));
-  const gate = new Gate(fleet);
-  mountMachineApi(gate, fleet, services);
-  const enforce = (): void =>
-    services.enforce((owner, need) => !refusalOf(trust, owner === LOCAL_OWNER ? trust.id : owner, need));
-  trust.on("changed", enforce);
-  enforce();
-  services.gpus.on("probed", ({ status, cards }) => {
-    const gpus = cards.map(({ index, model, memoryTotalMiB }) => ({ index, model, memoryTotalMiB }));
-    if (status === "failed" || JSON.stringify(gpus) === JSON.stringify(fleet.greeter.gpus)) return;
-    fleet.greeter.gpus = gpus;
-    void fleet.peers.announce();
+  // Jobs come before the fleet, which reports those that a guest leaves running.
+  const router = new OperationRouter();
+  const jobs = serveJobs(router, base);
+  const fleet = createFleet({
+    ...base,
+    jobsOf: jobs.runningFor,
+    features: featuresOf(OPERATIONS),
+    createNetwork: createNetwork ?? ((known) => new QuicNetwork(known, { hasLanes: settings.lane })),
   });
-  const server = new LocalServer(home, fleet, gate, services, stop);
 
-  await gate.app.ready();
-  await server.listen(settings.apiPort);
-  services.apiPort = server.port;
+  const { directory, links, network, grants } = fleet;
+  const decide: Authorize = (request) => authorize({ trust, directory }, request);
+  const gate = new Gate({ ...base, authorize: decide, peers: trust, grants });
+  network.on("link", (link) => gate.accept(link));
+  trust.prependListener("changed", () => gate.reauthorizeAll());
+  const access: OwnerAccess = {
+    mayCall: (owner, operation) => !decide({ caller: owner === LOCAL_OWNER ? trust.id : owner, operation }),
+    watch(listener) {
+      trust.on("changed", listener);
+      listener();
+    },
+  };
+
+  const ownRelease = { version: VERSION, features: featuresOf(OPERATIONS) };
+  const machines = new MachineClient(
+    (typed) => directory.resolve(typed),
+    async (machine) => {
+      if (machine.id === trust.id) return { release: ownRelease, open: () => Promise.resolve(gate.openLocal()) };
+      const link = await links.to(machine);
+      return { release: links.releaseOf(machine), open: () => link.open() };
+    },
+  );
+  const loopback = new LoopbackServer({ ...base, operations: OPERATIONS, authorize: decide, machines });
+
+  let requestStop = (): void => {};
+  const stopRequested = new Promise<void>((resolve) => (requestStop = resolve));
+  const parts = { ...base, ...fleet, access, machines, loopback, jobsOf: jobs.runningFor };
+  const relay = serveRelay(router, parts);
+  const warnings = (): string[] =>
+    [...directory.warnings(), trust.warning, fleet.book.warning, audit.warning, relay.warning].filter(
+      (text) => text !== undefined,
+    );
+  servePresence(router, parts);
+  servePairing(router, parts);
+  serveDaemon(router, { ...parts, operations: OPERATIONS, warnings, requestStop });
+  serveMachines(router, { ...parts, warnings });
+  serveDoctor(router, { ...parts, login: launcher.login, warnings });
+  serveAudit(router, parts);
+  serveSystem(router, { ...parts, jobs, screen: serveScreen(router, parts) });
+  serveStatus(router, parts);
+  serveBufferedExec(router, parts);
+  serveTerminalList(router, parts);
+  serveFiles(router, parts);
+  serveTransferEnds(router, parts);
+  servePorts(router, parts);
+  const features = [
+    serveExec(router, parts),
+    serveTerminals(router, parts),
+    serveTransfers(router, parts),
+    serveForwards(router, parts),
+    serveAgents(router, parts),
+  ];
+  router.mount(OPERATIONS, { gate, loopback });
+
+  await gate.start();
+  await loopback.listen(settings.apiPort);
+  // The relay starts first, so that this machine's own endpoint finds it at the first try.
+  await relay.start();
   await fleet.start();
-  const address: DaemonAddress = { url: `http://127.0.0.1:${server.port}`, token: server.token, ...holder };
+  const address: DaemonAddress = { url: `http://127.0.0.1:${loopback.port}`, token: loopback.token, ...holder };
   replaceJson(join(home, DAEMON_FILE), address, { durable: false });
-  log.info({ version: VERSION, name: trust.name, id: trust.id, port: fleet.network.port, api: address.url }, "started");
-
-  void services.gpus.probe();
+  log.info({ version: VERSION, name: trust.name, id: trust.id, port: network.port, api: address.url }, "started");
+  void gpus.probe();
 
   // Without its folder, `mesh down` could no longer find this daemon.
-  const lockCheck = setInterval(() => hasLostLock(home) && stop(), LOCK_CHECK_MS);
+  const lockCheck = setInterval(() => hasLostLock(home) && requestStop(), LOCK_CHECK_MS);
 
   const stopped = stopRequested.then(async () => {
     clearInterval(lockCheck);
     if (!hasLostLock(home)) attempt(() => rmSync(join(home, DAEMON_FILE), { force: true }));
-    server.app.server.close();
+    loopback.stop();
     const reason = new MeshError("daemon_stopping", `The mesh daemon on ${trust.name} was stopped.`);
-    if (gate.cutAll(reason)) await sleep(FAREWELL_MS);
+    if (gate.cutAll(reason)) await sleep(STOP_GRACE_MS);
     await fleet.stop(reason);
     gate.cutAll(reason);
-    fleet.audit.recordCounts();
-    await Promise.allSettled([...endingGroups, services.agents.stop()]);
+    await Promise.allSettled([relay, housekeeping, audit, ...features].map(async (part) => await part.stop()));
     log.info("stopped");
   });
-  return { log, stopped, stop };
+  return { log, stopped, stop: requestStop };
 }

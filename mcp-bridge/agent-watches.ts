@@ -34,7 +34,7 @@ export class Watches {
     const helper =
       off === true
         ? undefined
-        : await this.toolbox.client.call("GET /v1/agents/:session", { machine, params: { session }, query, signal });
+        : await this.toolbox.client.call("GET /v1/agents/:session", { session, ...query }, { machine, signal });
     const earlier = this.#watches.get(session);
     const watch = earlier && !earlier.stop.signal.aborted ? earlier : undefined;
     const usual: Kind[] = Array.isArray(off) && off.length > 0 ? [] : ["end"];

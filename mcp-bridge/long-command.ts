@@ -13,10 +13,9 @@ export async function runAsJob(
   signal: AbortSignal,
 ): Promise<object> {
   const startedAt = performance.now();
-  const { id: machine } = await client.call("GET /v1/machines/:machine", { params: { machine: typed }, signal });
+  const { id: machine } = await client.call("GET /v1/machines/:machine", { machine: typed }, { signal });
   // A start is let finish even when the agent cancels, so that there is a job to cancel.
   const { jobId } = await startJob(client, machine, { ...request, name: "run_command" });
-  const job = { machine, params: { job: jobId } };
   const answer = (facts: object): object => ({
     machineId: machine,
     command: request.command,
@@ -26,11 +25,11 @@ export async function runAsJob(
     ...facts,
   });
   const read = (offsetBytes: number | undefined, maxBytes: number): Promise<LogPage> =>
-    client.call("GET /v1/jobs/:job/logs", { ...job, query: { offsetBytes, maxBytes }, signal });
+    client.call("GET /v1/jobs/:job/logs", { job: jobId, offsetBytes, maxBytes }, { machine, signal });
 
   try {
     const waitSec = Math.max(0, Math.floor(MAX_WAIT_SEC - (performance.now() - startedAt) / 1000));
-    const state = await client.call("GET /v1/jobs/:job", { ...job, query: { waitSec }, signal });
+    const state = await client.call("GET /v1/jobs/:job", { job: jobId, waitSec }, { machine, signal });
     const head = await read(0, state.logBytes > PAGE_BYTES ? PAGE_BYTES / 2 : PAGE_BYTES);
     const tail = state.logBytes > PAGE_BYTES ? await read(undefined, PAGE_BYTES / 2) : undefined;
     const stdoutOmittedBytes = tail ? tail.offsetBytes - head.nextOffsetBytes : 0;
@@ -46,7 +45,8 @@ export async function runAsJob(
       ...(state.status === "running" && { note: "Still running, as a job. Follow it with job_status and job_logs." }),
     });
   } catch (error) {
-    if (signal.reason === "cancelled") await client.call("POST /v1/jobs/:job/cancel", job).catch(() => {});
+    if (signal.reason === "cancelled")
+      await client.call("POST /v1/jobs/:job/cancel", { job: jobId }, { machine }).catch(() => {});
     return answer({ status: "unknown", reason: `${messageOf(error)} It runs as a job, so ask job_status.` });
   }
 }

@@ -2,9 +2,8 @@ import { setMaxListeners } from "node:events";
 import type { CallToolResult, McpServer, ToolAnnotations } from "@modelcontextprotocol/server";
 import { z } from "zod";
 import { MeshError } from "../daemon/base/errors.js";
-import { renameFields } from "../daemon/base/field-names.js";
-import { printable } from "../daemon/base/text.js";
-import { parseInput } from "../daemon/base/validate.js";
+import { printable, snakeCase } from "../daemon/base/text.js";
+import { parseInput, renameFields } from "../daemon/base/validate.js";
 import type { DaemonClient } from "../daemon/client/client.js";
 
 /** Under the 60 s after which several clients give up. */
@@ -67,11 +66,14 @@ export class Toolbox {
   add<Shape extends z.ZodRawShape>(name: string, tool: Tool<Shape>): void {
     const schema = z.strictObject(tool.input);
     const argumentFor = (field: string): string | undefined => {
-      const snakeCase = field.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
-      return [snakeCase, snakeCase.replace(/s$/, "")].find((name) => Object.hasOwn(tool.input, name));
+      const name = snakeCase(field);
+      return [name, name.replace(/s$/, "")].find((argument) => Object.hasOwn(tool.input, argument));
     };
     // The SDK would refuse bad arguments in words of its own, so it is given the schema only to show.
-    const inputSchema = { "~standard": { ...schema["~standard"], validate: (value: unknown) => ({ value }) } };
+    const jsonSchema = { input: () => shownSchema(schema), output: () => shownSchema(schema) };
+    const inputSchema = {
+      "~standard": { ...schema["~standard"], jsonSchema, validate: (value: unknown) => ({ value }) },
+    };
     const config = { description: tool.description, inputSchema, annotations: HINTS[tool.effect] };
     this.server.registerTool(name, config, async (input, { mcpReq }): Promise<CallToolResult> => {
       const controller = new AbortController();
@@ -103,4 +105,14 @@ export class Toolbox {
       }
     });
   }
+}
+
+/** Bounds on text would cost every agent context and guide none, so they are enforced but not shown. */
+function shownSchema(schema: z.ZodType): Record<string, unknown> {
+  return z.toJSONSchema(schema, {
+    io: "input",
+    override({ jsonSchema }) {
+      for (const keyword of ["pattern", "minLength", "maxLength", "minItems"]) delete jsonSchema[keyword];
+    },
+  });
 }

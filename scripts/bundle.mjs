@@ -5,16 +5,16 @@ import { build } from "esbuild";
 
 /** What is `apart` is loaded from the compiler's output, and only by the few commands that need it. */
 const BUNDLES = {
-  "dist/cli/mesh.cjs": { entry: "./dist/cli/mesh.js", apart: /^\.\/contract\.js$/ },
+  "dist/cli/mesh.cjs": { entry: "./dist/cli/mesh.js", apart: /\/operations\.js$/ },
   "dist/cli/main.cjs": {
     entry: "./dist/cli/main.js",
-    apart: /\/(state\/health|mcp-bridge\/server|registration\/registrar)\.js$/,
+    apart: /\/(doctor\/state-folder|mcp-bridge\/server|registration\/registrar)\.js$/,
     alias: { zod: "./zod.cjs" },
   },
   // Most commands check no reply, and should not have to parse this.
   "dist/cli/zod.cjs": { entry: "./node_modules/zod/index.js" },
-  "dist/daemon/main.cjs": { entry: "./dist/daemon/main.js", apart: /\/(state\/health|contract)\.js$/ },
-  "dist/daemon/services/transfer/thread.cjs": { entry: "./dist/daemon/features/transfers/server/thread.js" },
+  "dist/daemon/main.cjs": { entry: "./dist/daemon/main.js", apart: /\/(doctor\/state-folder|operations)\.js$/ },
+  "dist/daemon/features/transfers/server/thread.cjs": { entry: "./dist/daemon/features/transfers/server/thread.js" },
   // The default build of jsonc-parser finds its parts in a way that a bundler cannot follow.
   "dist/daemon/daemon.cjs": {
     entry: "./dist/daemon/daemon.js",

@@ -2,7 +2,6 @@
 import { Argument, Command, Option } from "commander";
 import t from "tap";
 import { z } from "zod";
-import { QueryCount } from "../dist/daemon/base/schemas.js";
 import { breaksOf } from "./support/contract-breaks.js";
 import { commandSections, errorSections, fieldsOf, formatContract, routeSections } from "./support/contract.js";
 
@@ -79,7 +78,7 @@ judge("an output keeps its type", field("it gives", "output"), [
 ]);
 
 const json = (schema) => ({ content: { "application/json": { schema: z.toJSONSchema(schema) } } });
-const upTo = (most) => ({ n: QueryCount.pipe(count.max(most)) });
+const upTo = (most) => ({ n: count.max(most) });
 
 function route({ path = "/v1/x", responses = {}, query = {}, requestBody }) {
   const parameters = Object.entries(query).map(([name, value]) => ({
@@ -92,7 +91,7 @@ function route({ path = "/v1/x", responses = {}, query = {}, requestBody }) {
     paths: { [path]: { get: { parameters, requestBody, responses } } },
     components: { responses: { Failure: {} } },
   };
-  return routeSections(document, { "GET /v1/x": { query: object(query) } });
+  return routeSections(document);
 }
 
 const remote = "/v1/machines/{machine}/x";

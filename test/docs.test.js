@@ -4,6 +4,7 @@ import { fileURLToPath } from "node:url";
 import t from "tap";
 import { buildProgram } from "../dist/cli/program.js";
 import { ERRORS } from "../dist/daemon/base/errors.js";
+import { OPERATIONS } from "../dist/daemon/operations.js";
 import { openApiDocument } from "../dist/daemon/rpc/openapi.js";
 import { Machine } from "./support/machine.js";
 import { startBridge } from "./support/mcp.js";
@@ -23,7 +24,7 @@ const words = new Set([
   ...Object.keys(ERRORS),
   ...prompts.map(({ name }) => name),
   ...tools.flatMap(({ name, inputSchema }) => [name, ...Object.keys(inputSchema.properties ?? {})]),
-  ...JSON.stringify(openApiDocument()).match(/(?<=")[a-z]+(_[a-z]+)+(?=")/g),
+  ...JSON.stringify(openApiDocument(OPERATIONS)).match(/(?<=")[a-z]+(_[a-z]+)+(?=")/g),
   // Names that belong to other programs.
   ...["node_modules", "mcp_servers", "tool_timeout_sec"],
 ]);

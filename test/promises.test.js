@@ -2,7 +2,7 @@ import { chmodSync, cpSync, readdirSync, readFileSync, writeFileSync } from "nod
 import t from "tap";
 import { buildProgram } from "../dist/cli/program.js";
 import { ERRORS } from "../dist/daemon/base/errors.js";
-import { LOCAL_ROUTES, MACHINE_ROUTES } from "../dist/daemon/operations.js";
+import { OPERATIONS } from "../dist/daemon/operations.js";
 import { openApiDocument } from "../dist/daemon/rpc/openapi.js";
 import { breaksOf } from "./support/contract-breaks.js";
 import { commandSections, errorSections, formatContract, routeSections, toolSections } from "./support/contract.js";
@@ -53,7 +53,7 @@ t.test("routes, tools, commands and errors only grow", async (t) => {
   const { client } = await startBridge(t, new Machine(t, "box"));
   const current = {
     ...errorSections(ERRORS),
-    ...routeSections(openApiDocument(), { ...MACHINE_ROUTES, ...LOCAL_ROUTES }),
+    ...routeSections(openApiDocument(OPERATIONS)),
     ...toolSections((await client.listTools()).tools),
     ...commandSections(await buildProgram()),
   };

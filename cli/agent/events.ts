@@ -58,7 +58,7 @@ export async function readEvents(
   const { before, limit, kinds, turn: turnId, json } = options;
   const printer = new Printer(print);
   const read = (query: { since?: number; before?: number; limit?: number }) =>
-    client.call("GET /v1/agents/:session/events", { machine, params: { session }, query: { kinds, turnId, ...query } });
+    client.call("GET /v1/agents/:session/events", { session, kinds, turnId, ...query }, { machine });
 
   const isOnePage = !options.follow && (json || (before ?? limit) !== undefined);
   const page = await read({ since: options.since, before, limit: isOnePage ? limit : 1 });

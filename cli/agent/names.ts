@@ -14,7 +14,7 @@ export async function helperId(
 ): Promise<string> {
   if (HELPER_ID.test(typed)) return typed;
   const { sessions: named, omitted } = await client
-    .call("GET /v1/agents", { machine, query: { name: typed, includeOrphaned: toResume, limit: 100 } })
+    .call("GET /v1/agents", { name: typed, includeOrphaned: toResume, limit: 100 }, { machine })
     .catch((error: unknown) => {
       // It cannot be a name, or the machine is too old to look one up.
       if (MeshError.from(error).is("invalid_argument")) return { sessions: [], omitted: 0 };

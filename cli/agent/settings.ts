@@ -2,9 +2,8 @@
 import { resolve } from "node:path";
 import { Argument, type Command } from "commander";
 import { shellQuote } from "../../daemon/base/text.js";
-import type { DaemonClient } from "../../daemon/client/client.js";
+import { type DaemonClient, type InputAt } from "../../daemon/client/client.js";
 import type { AgentSettingsView } from "../../daemon/features/agents/settings-api.js";
-import type { Input } from "../../daemon/operations.js";
 import { define, defineReport } from "../arguments.js";
 import { print, report, say } from "../output.js";
 import { field } from "./views.js";
@@ -12,8 +11,8 @@ import { field } from "./views.js";
 const CONSENT = { on: true, off: false, auto: null };
 
 export function registerSettings(agent: Command, client: DaemonClient): void {
-  const change = async (body: Input<"PATCH /v1/agent-settings">["body"]): Promise<void> =>
-    report(await client.call("PATCH /v1/agent-settings", { body }), printSettings);
+  const change = async (body: InputAt<"PATCH /v1/agent-settings">): Promise<void> =>
+    report(await client.call("PATCH /v1/agent-settings", body), printSettings);
 
   defineReport(agent, "settings", "show what helpers may do on this machine", "mesh agent settings").action(async () =>
     report(await client.call("GET /v1/agent-settings", {}), printSettings),

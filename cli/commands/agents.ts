@@ -1,9 +1,8 @@
 import { text as readAll } from "node:stream/consumers";
 import { InvalidArgumentError, Option, type Command } from "commander";
-import { DaemonClient } from "../../daemon/client/client.js";
+import { DaemonClient, type InputAt } from "../../daemon/client/client.js";
 import type { Helper, HelperSummary, OpenHelper } from "../../daemon/features/agents/api.js";
 import { AGENT_LIMITS, EVENT_KINDS, HELPER_STATES } from "../../daemon/features/agents/limits.js";
-import type { Input } from "../../daemon/operations.js";
 import { followTurn, readEvents, type ReadOptions } from "../agent/events.js";
 import { helperId } from "../agent/names.js";
 import { registerSettings } from "../agent/settings.js";
@@ -23,7 +22,7 @@ interface OpenOptions extends Pick<
   providerSession?: string;
 }
 
-type ListOptions = Pick<Input<"GET /v1/agents">["query"], "provider" | "state" | "limit"> & {
+type ListOptions = Pick<InputAt<"GET /v1/agents">, "provider" | "state" | "limit"> & {
   tag?: string[];
   orphans?: boolean;
 };
@@ -55,7 +54,7 @@ export function register(program: Command): void {
     .action(
       async (machine: string, { provider, probe, refresh }: { provider?: string; probe: boolean; refresh?: boolean }) =>
         report(
-          await client.call("GET /v1/agents/capabilities", { machine, query: { provider, probe, refresh } }),
+          await client.call("GET /v1/agents/capabilities", { provider, probe, refresh }, { machine }),
           printCapabilities,
         ),
     );
@@ -106,7 +105,7 @@ export function register(program: Command): void {
         const session = await helperId(client, machine, helper);
         const text = words.join(" ") === "-" ? await readAll(process.stdin) : words.join(" ");
         const body = { text, steer: options.steer, timeoutMs: options.timeout && Math.ceil(options.timeout * 1000) };
-        const sent = await client.call("POST /v1/agents/:session/messages", { machine, params: { session }, body });
+        const sent = await client.call("POST /v1/agents/:session/messages", { session, ...body }, { machine });
         if (!options.wait) {
           return report(sent, ({ turn }) => {
             print(turn.turnId);
@@ -131,7 +130,7 @@ export function register(program: Command): void {
     .action(async (machine: string, { provider, state, tag, orphans, limit }: ListOptions) => {
       const query = { provider, state, tags: tag, includeOrphaned: orphans, limit };
       const { HelperSummary, parseReply } = await schemas();
-      report(await client.call("GET /v1/agents", { machine, query }), ({ sessions, omitted }) => {
+      report(await client.call("GET /v1/agents", query, { machine }), ({ sessions, omitted }) => {
         printHelpers(parseReply(HelperSummary.array(), sessions));
         say(omitted > 0 && `${omitted} older left out; see --limit.`);
       });
@@ -173,13 +172,11 @@ export function register(program: Command): void {
     .option("--turn <turn>", "only if this is the turn in progress")
     .action(async (machine: string, helper: string, { turn: turnId }: { turn?: string }) => {
       const session = await helperId(client, machine, helper);
-      report(
-        await client.call("POST /v1/agents/:session/cancel", { machine, params: { session }, body: { turnId } }),
-        ({ turn }) =>
-          say(
-            `${turn.turnId} ${describeTurn(turn)}.`,
-            turn.forced && `Its provider had to be ended. To go on: mesh agent resume ${machine} ${session}`,
-          ),
+      report(await client.call("POST /v1/agents/:session/cancel", { session, turnId }, { machine }), ({ turn }) =>
+        say(
+          `${turn.turnId} ${describeTurn(turn)}.`,
+          turn.forced && `Its provider had to be ended. To go on: mesh agent resume ${machine} ${session}`,
+        ),
       );
     });
 
@@ -202,10 +199,11 @@ export function register(program: Command): void {
         if (helpers.length > 0 === Boolean(all))
           self.error(`error: name the helpers or give --all${all ? ", not both" : ""}`);
         const ids = await Promise.all(helpers.map((helper) => helperId(client, machine, helper)));
-        const closed = await client.call("POST /v1/agents/close", {
-          machine,
-          body: { sessionIds: all ? undefined : ids, all, detach, purge },
-        });
+        const closed = await client.call(
+          "POST /v1/agents/close",
+          { sessionIds: all ? undefined : ids, all, detach, purge },
+          { machine },
+        );
         report(closed, ({ sessions, notFound }) => {
           for (const { sessionId, outcome, confirmed } of sessions)
             say(`${sessionId} is ${outcome}${confirmed ? "" : ", but not all of it was seen to end"}.`);
@@ -248,7 +246,7 @@ async function open(client: DaemonClient, machine: string, what: OpenHelper, opt
     idleTimeoutSecs: idleTimeout && Math.ceil(idleTimeout),
     resumeProviderSession: providerSession,
   };
-  report(await client.call("POST /v1/agents", { machine, body }), (helper: HelperSummary) => {
+  report(await client.call("POST /v1/agents", body, { machine }), (helper: HelperSummary) => {
     print(helper.sessionId);
     const how = helper.nativeTools === "all" ? "with its tools" : "without tools (--tools all gives them)";
     say(
@@ -261,7 +259,7 @@ async function open(client: DaemonClient, machine: string, what: OpenHelper, opt
 
 async function getHelper(client: DaemonClient, machine: string, session: string): Promise<Helper> {
   const { Helper, parseReply } = await schemas();
-  return parseReply(Helper, await client.call("GET /v1/agents/:session", { machine, params: { session }, query: {} }));
+  return parseReply(Helper, await client.call("GET /v1/agents/:session", { session }, { machine }));
 }
 
 function collect(value: string, earlier: string[] = []): string[] {

@@ -31,7 +31,7 @@ export function register(program: Command): void {
       const client = new DaemonClient();
       const query = { machine, since, until, limit };
       if (!follow) {
-        return report(await client.call("GET /v1/audit", { query }), ({ entries, omitted }) => {
+        return report(await client.call("GET /v1/audit", query), ({ entries, omitted }) => {
           say(
             omitted > 0 && `${omitted} older entries are left out; --limit shows more.`,
             entries.length === 0 && "No entries match.",
@@ -39,7 +39,7 @@ export function register(program: Command): void {
           print(...entries.map(formatEntry));
         });
       }
-      const input = await client.fetch("GET /v1/audit/follow", { query });
+      const input = await client.fetch("GET /v1/audit/follow", query);
       createInterface({ input })
         .on("error", () => {})
         .on("line", (line) =>

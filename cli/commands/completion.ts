@@ -68,7 +68,7 @@ async function candidates(program: Command, words: string[], current: string): P
 
 async function machineNames(): Promise<string[]> {
   const list = await new DaemonClient()
-    .call("GET /v1/machines", { signal: AbortSignal.timeout(1000) })
+    .call("GET /v1/machines", {}, { signal: AbortSignal.timeout(1000) })
     .catch(() => undefined);
   return [...(list?.machines ?? []), ...(list?.guests ?? [])].map(({ name }) => name);
 }

@@ -73,7 +73,7 @@ async function warnOfMissingColon(client: DaemonClient, dest: string): Promise<v
 }
 
 async function run(client: DaemonClient, body: StartTransfer): Promise<Transfer> {
-  const response = await client.fetch("POST /v1/transfers/run", { body });
+  const response = await client.fetch("POST /v1/transfers/run", body);
   const bar = new ProgressBar();
   let latest: Transfer | undefined;
   const reports = createInterface(response).on("line", (line) => bar.show((latest = JSON.parse(line) as Transfer)));

@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { plural } from "../../daemon/base/text.js";
 import { DaemonClient } from "../../daemon/client/client.js";
 import { ensureDaemon, runDaemon, stopDaemon } from "../../daemon/control.js";
-import type { DaemonStatus } from "../../daemon/features/machines/api.js";
+import type { DaemonStatus } from "../../daemon/features/daemon/api.js";
 import { define, defineReport } from "../arguments.js";
 import { report, reportFailure, say, warn } from "../output.js";
 
@@ -47,7 +47,7 @@ async function statusAs(client: DaemonClient, name: string | undefined): Promise
   try {
     return {
       ...status,
-      ...(await client.call("PATCH /v1/machines/:machine", { params: { machine: "local" }, body: { name } })),
+      ...(await client.call("PATCH /v1/machines/:machine", { machine: "local", name })),
     };
   } catch (error) {
     // A service that passes --name at every start must come up even when its fleet has named it otherwise.

@@ -51,7 +51,7 @@ export function register(program: Command): void {
 }
 
 async function runBuffered(machine: string, body: ExecStart): Promise<number> {
-  const result = await new DaemonClient().call("POST /v1/machines/:machine/exec", { params: { machine }, body });
+  const result = await new DaemonClient().call("POST /v1/machines/:machine/exec", { machine, ...body });
   printJson(result);
   return localExitCode(result.exitCode ?? (result.status === "timed_out" ? TIMED_OUT : 255));
 }

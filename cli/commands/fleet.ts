@@ -1,13 +1,12 @@
 import type { Command } from "commander";
 import type { Capability } from "../../daemon/base/capabilities.js";
 import { plural } from "../../daemon/base/text.js";
-import { DaemonClient } from "../../daemon/client/client.js";
+import { DaemonClient, type InputAt, type OutputAt } from "../../daemon/client/client.js";
 import type { LeftJob } from "../../daemon/features/machines/api.js";
-import type { Input, Reply } from "../../daemon/operations.js";
 import { defineReport, parseCapabilities } from "../arguments.js";
 import { report, say, warn } from "../output.js";
 
-type Removal = Reply<"DELETE /v1/machines/:machine">;
+type Removal = OutputAt<"DELETE /v1/machines/:machine">;
 
 export function register(program: Command): void {
   const client = new DaemonClient();
@@ -22,14 +21,14 @@ export function register(program: Command): void {
     .option("--dry-run", "only say who would go")
     .action(async (machine: string, { withAdmitted, dryRun }: { withAdmitted?: boolean; dryRun?: boolean }) => {
       report(
-        await client.call("DELETE /v1/machines/:machine", { params: { machine }, query: { withAdmitted, dryRun } }),
+        await client.call("DELETE /v1/machines/:machine", { machine, withAdmitted, dryRun }),
         dryRun ? describePlan : describeRemoval,
       );
     });
 
   defineReport(program, "rename <machine> <name>", "rename a machine", "mesh rename local laptop").action(
     async (machine: string, name: string) => {
-      const renamed = await client.call("PATCH /v1/machines/:machine", { params: { machine }, body: { name } });
+      const renamed = await client.call("PATCH /v1/machines/:machine", { machine, name });
       report(renamed, () => say(`${machine} is now ${renamed.name}.`));
     },
   );
@@ -37,7 +36,7 @@ export function register(program: Command): void {
   defineReport(program, "leave", "leave the fleet and start afresh with a new key", "mesh leave")
     .option("--copy", "this state folder is a copy of another machine's: keep that one in the fleet")
     .action(async ({ copy }: { copy?: boolean }) => {
-      report(await client.call("POST /v1/leave", { body: { copy } }), ({ id, formerName, told, notYetTold }) =>
+      report(await client.call("POST /v1/leave", { copy }), ({ id, formerName, told, notYetTold }) =>
         say(
           `This machine is now a fleet of one, with a new key (${id.slice(0, 12)}).`,
           told.length > 0 && `Told: ${names(told)}.${notYetTold.length > 0 ? " They will tell the rest." : ""}`,
@@ -48,8 +47,11 @@ export function register(program: Command): void {
       );
     });
 
-  async function setAccess(machine: string, body: Input<"PATCH /v1/access/:machine">["body"]): Promise<void> {
-    report(await client.call("PATCH /v1/access/:machine", { params: { machine }, body }), (access) => {
+  async function setAccess(
+    machine: string,
+    body: Omit<InputAt<"PATCH /v1/access/:machine">, "machine">,
+  ): Promise<void> {
+    report(await client.call("PATCH /v1/access/:machine", { machine, ...body }), (access) => {
       const mayUse = access.capabilities.join(", ") || "nothing";
       say(
         access.blocked

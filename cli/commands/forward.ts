@@ -35,7 +35,7 @@ export function register(program: Command): void {
       const ports = reverse ? { port: listenPort ?? port, localPort: port } : { port, localPort: listenPort };
       const body = { machine, host, reverse, bind, ...ports };
       if (!background) return hold(client, body);
-      report(await client.call("POST /v1/forwards", { body }), (opened) => {
+      report(await client.call("POST /v1/forwards", body), (opened) => {
         print(opened.id);
         announce(opened, body, `To end it: mesh forward close ${opened.id}`);
       });
@@ -58,7 +58,7 @@ export function register(program: Command): void {
 
   defineReport(forward, "close <id>", "close a forward and its connections", "mesh forward close fwd-5e0c91d2").action(
     async (id: string) => {
-      report(await client.call("DELETE /v1/forwards/:forward", { params: { forward: id } }), () => say("Closed."));
+      report(await client.call("DELETE /v1/forwards/:forward", { forward: id }), () => say("Closed."));
     },
   );
 
@@ -71,7 +71,7 @@ export function register(program: Command): void {
     .argument("<machine>")
     .argument("<port>", "[HOST:]PORT", parseDestination)
     .action(async (machine: string, { host, port }: Ports) => {
-      await pipe(await client.stream("GET /v1/forwards/pipe", { query: { machine, host, port } }), machine);
+      await pipe(await client.stream("GET /v1/forwards/pipe", { machine, host, port }), machine);
     });
 }
 
@@ -93,7 +93,7 @@ function announce(opened: Forward, { port, localPort, reverse }: OpenForward, ho
 
 /** Ctrl-C needs no handler: this process dies, its stream closes, and the daemon ends the forward. */
 async function hold(client: DaemonClient, query: OpenForward): Promise<void> {
-  const stream = await client.stream("GET /v1/forwards/stream", { query });
+  const stream = await client.stream("GET /v1/forwards/stream", query);
   let last: Forward | undefined;
   const decoder = new FrameDecoder((_type, payload) => {
     const state = parseMessage(payload) as Forward;

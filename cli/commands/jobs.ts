@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import type { Command } from "commander";
 import { MeshError } from "../../daemon/base/errors.js";
-import { isPassing, pause } from "../../daemon/base/retry.js";
+import { isTransient, pause } from "../../daemon/base/retry.js";
 import { formatAgo, formatBytes, formatDuration } from "../../daemon/base/text.js";
 import { DaemonClient } from "../../daemon/client/client.js";
 import { startJob } from "../../daemon/client/start-job.js";
@@ -65,7 +65,7 @@ export function register(program: Command): void {
   defineReport(jobs, "ls <machine>", "list a machine's jobs, newest first", "mesh job ls atlas")
     .option("--commands", "show each job's command too")
     .action(async (machine: string, { commands }: { commands?: boolean }) => {
-      report(await client.call("GET /v1/jobs", { machine, query: { includeCommand: commands } }), (list) =>
+      report(await client.call("GET /v1/jobs", { includeCommand: commands }, { machine }), (list) =>
         printJobs(list.jobs),
       );
     });
@@ -108,7 +108,7 @@ export function register(program: Command): void {
     "mesh job cancel atlas job-5e0c91d2ab34",
   ).action(async (machine: string, typed: string) => {
     const job = await idOf(client, machine, typed);
-    const result = await client.call("POST /v1/jobs/:job/cancel", { machine, params: { job } });
+    const result = await client.call("POST /v1/jobs/:job/cancel", { job }, { machine });
     report(result, () =>
       say(
         result.confirmed ? `The job ${describeEnd(result)}.` : "It was signalled, but not all of it was seen to end.",
@@ -121,7 +121,7 @@ export function register(program: Command): void {
 /** A name means the job of that name that is running, or else the newest. */
 async function idOf(client: DaemonClient, machine: string, typed: string): Promise<string> {
   if (JOB_ID.test(typed)) return typed;
-  const { jobs } = await client.call("GET /v1/jobs", { machine, query: {} });
+  const { jobs } = await client.call("GET /v1/jobs", {}, { machine });
   const named = jobs.filter(({ name }) => name === typed);
   const running = named.filter(({ status }) => status === "running");
   if (running.length > 1) {
@@ -147,7 +147,7 @@ function patient(machine: string): <T>(request: () => Promise<T>) => Promise<T> 
         hasWorked = true;
         return reply;
       } catch (error) {
-        if (!hasWorked || !isPassing(error)) throw error;
+        if (!hasWorked || !isTransient(error)) throw error;
         outage.note(error);
       }
     }
@@ -158,7 +158,7 @@ async function waitForJob(client: DaemonClient, machine: string, job: string, se
   const ask = patient(machine);
   const deadline = performance.now() + seconds * 1000;
   for (let waitSec = 0; ;) {
-    const found = await ask(() => client.call("GET /v1/jobs/:job", { machine, params: { job }, query: { waitSec } }));
+    const found = await ask(() => client.call("GET /v1/jobs/:job", { job, waitSec }, { machine }));
     waitSec = Math.min(WAIT_SEC, Math.round(deadline - performance.now()) / 1000);
     if (found.status !== "running" || waitSec <= 0) return found;
   }
@@ -180,7 +180,7 @@ async function printLog(
       encoding,
       maxBytes: offsetBytes === undefined || json ? undefined : 512 * 1024,
     };
-    const page: LogPage = await ask(() => client.call("GET /v1/jobs/:job/logs", { machine, params: { job }, query }));
+    const page: LogPage = await ask(() => client.call("GET /v1/jobs/:job/logs", { job, ...query }, { machine }));
     if (json) printJson(page, follow ? 0 : 2);
     else {
       say(

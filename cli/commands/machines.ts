@@ -22,7 +22,7 @@ export function register(program: Command): void {
 
   defineReport(program, "status [machine]", "show a machine's system, load and cards", "mesh status atlas").action(
     async (machine: string = "local") =>
-      report(await client.call("GET /v1/machines/:machine/status", { params: { machine } }), printStatus),
+      report(await client.call("GET /v1/machines/:machine/status", { machine }), printStatus),
   );
 }
 

@@ -2,10 +2,9 @@ import { resolve } from "node:path";
 import type { Command } from "commander";
 import { errnoOf, MeshError } from "../../daemon/base/errors.js";
 import { plural } from "../../daemon/base/text.js";
-import { DaemonClient } from "../../daemon/client/client.js";
+import { DaemonClient, type OutputAt } from "../../daemon/client/client.js";
 import { checkStateOffline } from "../../daemon/control.js";
 import type { RelayStatus } from "../../daemon/features/relay/api.js";
-import type { Reply } from "../../daemon/operations.js";
 import { define, defineReport } from "../arguments.js";
 import { print, report, warn } from "../output.js";
 
@@ -32,7 +31,7 @@ export function register(program: Command): void {
     .option("--key <file>", "and this private key")
     .action(async ({ url, listen, cert, key }: { url: string; listen?: string; cert?: string; key?: string }) => {
       const body = { url, listen, certFile: cert && resolve(cert), keyFile: key && resolve(key) };
-      report(await client.call("POST /v1/relay/enable", { body }), describeRelays);
+      report(await client.call("POST /v1/relay/enable", body), describeRelays);
     });
 
   defineReport(
@@ -41,11 +40,11 @@ export function register(program: Command): void {
     "stop this machine's relay, or stop using another's",
     "mesh relay disable",
   ).action(async (machine?: string) =>
-    report(await client.call("POST /v1/relay/disable", { body: { machine } }), describeRelays),
+    report(await client.call("POST /v1/relay/disable", { machine }), describeRelays),
   );
 
   defineReport(relay, "use <machine>", "make a worker's relay one of the fleet's", "mesh relay use vps").action(
-    async (machine: string) => report(await client.call("POST /v1/relay/use", { body: { machine } }), describeRelays),
+    async (machine: string) => report(await client.call("POST /v1/relay/use", { machine }), describeRelays),
   );
 
   defineReport(relay, "status", "show the relays", "mesh relay status").action(async () =>
@@ -58,9 +57,8 @@ export function register(program: Command): void {
     "find out why a machine is slow or out of reach",
     "mesh doctor atlas",
   ).action(async (machine?: string) => {
-    const call = { query: { machine }, signal: AbortSignal.timeout(DOCTOR_DEADLINE_MS) };
     const findings = await client
-      .call("GET /v1/doctor", call)
+      .call("GET /v1/doctor", { machine }, { signal: AbortSignal.timeout(DOCTOR_DEADLINE_MS) })
       .catch((error: unknown) => withoutDaemon(client.home, error));
     report(findings, ({ checks, machines }) => {
       const width = Math.max(...[...checks, ...machines].map(({ name }) => name.length));
@@ -75,7 +73,7 @@ export function register(program: Command): void {
   });
 }
 
-async function withoutDaemon(home: string, error: unknown): Promise<Reply<"GET /v1/doctor">> {
+async function withoutDaemon(home: string, error: unknown): Promise<OutputAt<"GET /v1/doctor">> {
   const hung = new MeshError("daemon_unreachable", "The daemon's process exists, but does not answer.", {
     suggestion: "Restart it: mesh down, then mesh up",
   });

@@ -1,8 +1,7 @@
 import { Option, type Command } from "commander";
 import { WHOLE_ACCOUNT, type Capability } from "../../daemon/base/capabilities.js";
 import { formatAgo, formatDuration, plural } from "../../daemon/base/text.js";
-import { DaemonClient } from "../../daemon/client/client.js";
-import type { Reply } from "../../daemon/operations.js";
+import { DaemonClient, type OutputAt } from "../../daemon/client/client.js";
 import { defineReport, parseCapabilities, parseDuration } from "../arguments.js";
 import { print, printTable, report, say } from "../output.js";
 import { upIfNeeded } from "./daemon.js";
@@ -24,7 +23,7 @@ export function register(program: Command): void {
     .option(...TTL_OPTION)
     .action(async ({ role, ttl }: { role: "member" | "worker"; ttl?: number }) => {
       await upIfNeeded(client);
-      report(await client.call("POST /v1/invites", { body: { role, ttlSec: ttl } }), ({ code, expiresAt }) => {
+      report(await client.call("POST /v1/invites", { role, ttlSec: ttl }), ({ code, expiresAt }) => {
         print(code);
         say(
           `On the other machine, within ${timeLeft(expiresAt)}, run: mesh join CODE`,
@@ -40,7 +39,7 @@ export function register(program: Command): void {
     .action(async (words: string[], { name }: { name?: string }) => {
       const code = await readCode(words);
       await upIfNeeded(client, name);
-      report(await client.call("POST /v1/join", { body: { code } }), (joined) =>
+      report(await client.call("POST /v1/join", { code }), (joined) =>
         say(
           `Joined ${joined.invitedBy}'s fleet as the ${joined.role} ${joined.name}.`,
           joined.wantedName !== null &&
@@ -63,7 +62,7 @@ export function register(program: Command): void {
   ).action(async (words: string[]) => {
     const code = await readCode(words);
     await upIfNeeded(client);
-    report(await client.call("POST /v1/trust", { body: { code } }), ({ name, capabilities, warnings }) =>
+    report(await client.call("POST /v1/trust", { code }), ({ name, capabilities, warnings }) =>
       say(
         `Added ${name} as a temporary machine, with: ${capabilities.join(", ") || "no capabilities"}.`,
         `It cannot drive or see your machines. Try: mesh exec ${name} hostname`,
@@ -86,10 +85,7 @@ function registerCode(program: Command, client: DaemonClient): void {
     .option("--max <time>", "end the access after this long in all (default and most: 24h)", parseDuration)
     .action(async ({ allow, ttl, idle, max }: { allow?: Capability[]; ttl?: number; idle?: number; max?: number }) => {
       await upIfNeeded(client);
-      report(
-        await client.call("POST /v1/codes", { body: { allow, ttlSec: ttl, idleSec: idle, maxSec: max } }),
-        describeCode,
-      );
+      report(await client.call("POST /v1/codes", { allow, ttlSec: ttl, idleSec: idle, maxSec: max }), describeCode);
     });
 
   defineReport(code, "ls", "list the codes and invites issued here, and who used them", "mesh code ls").action(
@@ -116,13 +112,21 @@ function registerCode(program: Command, client: DaemonClient): void {
     "mesh code cancel",
   ).action(async (words: string[]) => {
     const body = { code: words.length > 0 ? await readCode(words) : undefined };
-    report(await client.call("POST /v1/codes/cancel", { body }), ({ cancelled }) =>
+    report(await client.call("POST /v1/codes/cancel", body), ({ cancelled }) =>
       say(`Cancelled ${plural(cancelled.length, "code")}.`),
     );
   });
 }
 
-function describeCode({ code, id, expiresAt, capabilities, idleSec, maxSec, exposes }: Reply<"POST /v1/codes">): void {
+function describeCode({
+  code,
+  id,
+  expiresAt,
+  capabilities,
+  idleSec,
+  maxSec,
+  exposes,
+}: OutputAt<"POST /v1/codes">): void {
   const isWholeAccount = capabilities.some((capability) => WHOLE_ACCOUNT.includes(capability));
   print(code);
   say(

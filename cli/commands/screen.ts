@@ -21,7 +21,7 @@ export function register(program: Command): void {
     .option("--small", "scale it down, as an agent sees it")
     .action(async (machine: string, options: { display?: number; output?: string; small?: boolean }) => {
       const query = { display: options.display, full: !options.small };
-      const { png, ...shot } = await client.call("GET /v1/screenshot", { machine, query });
+      const { png, ...shot } = await client.call("GET /v1/screenshot", query, { machine });
       const file = resolve(options.output ?? `${`${machine}-${shot.takenAt}`.replace(/[^\w-]/g, "")}.png`);
       try {
         // The time in a default name is the other machine's word, so it never replaces a file.
@@ -37,7 +37,7 @@ export function register(program: Command): void {
   const screen = define(program, "screen", "allow or stop screenshots of this machine", "mesh screen on");
 
   defineReport(screen, "on", "allow screenshots for 24 hours", "mesh screen on").action(async () =>
-    report(await client.call("POST /v1/screen/on", { body: { desktop: ownDesktop() } }), ({ problem }) => {
+    report(await client.call("POST /v1/screen/on", { desktop: ownDesktop() }), ({ problem }) => {
       say("Screen sharing is on for 24 hours. To end it sooner: mesh screen off");
       if (problem) warn([`a screenshot would not work now. ${problem}`]);
     }),

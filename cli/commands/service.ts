@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { meshHome } from "../../daemon/state/daemon-address.js";
+import { meshHome } from "../../daemon/client/client.js";
 import { define, defineReport } from "../arguments.js";
 import { print, report, say } from "../output.js";
 import { Service, type ServiceStatus } from "../service/service.js";

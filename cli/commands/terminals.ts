@@ -20,7 +20,7 @@ export function register(program: Command): void {
   const terminal = define(program, "terminal", "list, rejoin or close terminals", "mesh terminal ls");
 
   defineReport(terminal, "ls", "list the terminals on every machine", "mesh terminal ls").action(async () => {
-    report(await client.call("GET /v1/sessions", { query: { all: true } }), ({ sessions, unreachable }) => {
+    report(await client.call("GET /v1/sessions", { all: true }), ({ sessions, unreachable }) => {
       printTable(
         ["ID", "MACHINE", "STATUS", "OPENED", "BY", "TITLE"],
         sessions.map(({ id, machine, status, exitCode, createdAt, openedBy, kind, title }) => [
@@ -49,10 +49,11 @@ export function register(program: Command): void {
     "end a terminal and its programs",
     "mesh terminal close 3f9c2a7d41be-5e0c91d2ab",
   ).action(async (id: string) => {
-    const closed = await client.call("DELETE /v1/terminals/:terminal", {
-      machine: machineOfTerminal(id),
-      params: { terminal: id },
-    });
+    const closed = await client.call(
+      "DELETE /v1/terminals/:terminal",
+      { terminal: id },
+      { machine: machineOfTerminal(id) },
+    );
     report(closed, () => say("Closed."));
   });
 }

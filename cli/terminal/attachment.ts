@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { Duplex } from "node:stream";
 import { MeshError } from "../../daemon/base/errors.js";
 import { FrameDecoder, messageFrame, parseMessage, writeBytes } from "../../daemon/base/frames.js";
-import { isPassing, pause } from "../../daemon/base/retry.js";
+import { isTransient, pause } from "../../daemon/base/retry.js";
 import type { DaemonClient } from "../../daemon/client/client.js";
 import { countIn, TerminalFrame } from "../../daemon/features/terminals/frames.js";
 import { Outage } from "../outage.js";
@@ -79,7 +79,7 @@ export class Attachment {
       try {
         await this.#connect();
       } catch (error) {
-        if (!isPassing(error) || (isFirst && this.sequence === undefined)) throw error;
+        if (!isTransient(error) || (isFirst && this.sequence === undefined)) throw error;
         failure = error;
       }
       await pause(100);
@@ -97,8 +97,8 @@ export class Attachment {
     });
     const stream = await this.client.stream(
       "GET /v1/terminals/:terminal/attach",
-      { machine, params: { terminal } },
-      attach,
+      { terminal },
+      { machine, opening: attach },
     );
     if (this.#hasParted) return void stream.destroy();
     this.#stream = stream;

@@ -14,7 +14,7 @@ export async function openAndAttach(machine: string, request: OpenTerminal, time
   // The target may not know an unusual terminal type, and a later viewer may have another.
   const colour = process.env.COLORTERM ? { COLORTERM: process.env.COLORTERM } : undefined;
   const body = { ...request, ...console.size, env: { ...colour, ...request.env }, kind: "person" as const };
-  const { id } = await client.call("POST /v1/terminals", { machine, body }).catch((error: unknown) => {
+  const { id } = await client.call("POST /v1/terminals", body, { machine }).catch((error: unknown) => {
     console.restore();
     throw error;
   });
@@ -33,7 +33,7 @@ export async function openAndAttach(machine: string, request: OpenTerminal, time
 
 export async function attachTo(id: string): Promise<number> {
   const [client, console] = [new DaemonClient(), new Console()];
-  const machine = await client.call("GET /v1/machines/:machine", { params: { machine: machineOfTerminal(id) } });
+  const machine = await client.call("GET /v1/machines/:machine", { machine: machineOfTerminal(id) });
   console.take();
   return (await sitAt(client, console, { machine: machine.id, terminal: id, label: machine.name }, undefined)) ?? 0;
 }
@@ -55,6 +55,6 @@ async function sitAt(
 
 async function close(client: DaemonClient, machine: string, terminal: string): Promise<void> {
   await client
-    .call("DELETE /v1/terminals/:terminal", { machine, params: { terminal }, signal: AbortSignal.timeout(5000) })
+    .call("DELETE /v1/terminals/:terminal", { terminal }, { machine, signal: AbortSignal.timeout(5000) })
     .catch(() => {});
 }

@@ -16,3 +16,7 @@ export const DEFAULT_CAPABILITIES: readonly Capability[] = CAPABILITIES.filter((
 
 /** Each of these amounts to the user's whole account. */
 export const WHOLE_ACCOUNT: readonly Capability[] = ["exec", "terminal", "jobs", "agents", "files.write"];
+
+export function isCapability(name: unknown): name is Capability {
+  return CAPABILITIES.includes(name as Capability);
+}

@@ -138,34 +138,46 @@ export interface ErrorDetail {
   code: string;
   message: string;
   suggestion: string;
+  details?: Record<string, string>;
 }
 
 /** A peer's words are cut to this, so that it cannot fill a screen or an agent's context. */
 const MAX_FOREIGN_TEXT = 2000;
+const MAX_FOREIGN_DETAILS = 8;
+
+interface ErrorOptions {
+  suggestion?: string;
+  status?: number;
+  /** The facts that a program may act on, so that none has to read the message. */
+  details?: Record<string, string>;
+}
 
 export class MeshError extends Error {
   override readonly name = "MeshError";
   readonly code: string;
   readonly suggestion: string;
   readonly status: number;
+  readonly details: Record<string, string> | undefined;
 
-  constructor(code: ErrorCode, message: string, options: { suggestion?: string; status?: number } = {}) {
+  constructor(code: ErrorCode, message: string, options: ErrorOptions = {}) {
     super(message);
     const entry = Object.hasOwn(ERRORS, code) ? ERRORS[code] : ERRORS.bad_reply;
     this.code = code;
     this.suggestion = options.suggestion ?? entry.suggestion;
     this.status = options.status ?? entry.status;
+    this.details = options.details;
   }
 
   /** Rebuilds an error that another process sent. */
   static fromDetail(detail: unknown, status?: number): MeshError {
-    const { code, message, suggestion } = (detail ?? {}) as Partial<Record<keyof ErrorDetail, unknown>>;
+    const { code, message, suggestion, details } = (detail ?? {}) as Partial<Record<keyof ErrorDetail, unknown>>;
     if (typeof code !== "string" || !/^[a-z_]{1,64}$/.test(code) || typeof message !== "string") {
       return new MeshError("bad_reply", "The other side reported a failure in a form that mesh does not understand.");
     }
     return new MeshError(code as ErrorCode, message.slice(0, MAX_FOREIGN_TEXT), {
       suggestion: typeof suggestion === "string" ? suggestion.slice(0, MAX_FOREIGN_TEXT) : undefined,
       status: status !== undefined && status >= 400 ? status : undefined,
+      details: details ? boundDetails(details) : undefined,
     });
   }
 
@@ -181,8 +193,15 @@ export class MeshError extends Error {
   }
 
   toJSON(): ErrorDetail {
-    return { code: this.code, message: this.message, suggestion: this.suggestion };
+    const { code, message, suggestion, details } = this;
+    return { code, message, suggestion, ...(details && { details }) };
   }
+}
+
+function boundDetails(details: object): Record<string, string> {
+  const entries = Object.entries(details).slice(0, MAX_FOREIGN_DETAILS);
+  const texts = entries.filter((entry): entry is [string, string] => typeof entry[1] === "string");
+  return Object.fromEntries(texts.map(([name, text]) => [name.slice(0, 64), text.slice(0, MAX_FOREIGN_TEXT)]));
 }
 
 export function messageOf(error: unknown): string {

@@ -1,15 +1,15 @@
 import { ignore } from "./async.js";
 
-/** Runs work on one path in order of arrival. */
-export class Turns {
+/** Runs work with the same key one at a time, in order of arrival. */
+export class KeyedMutex {
   readonly #latest = new Map<string, Promise<void>>();
 
-  async take<T>(path: string, work: () => Promise<T>): Promise<T> {
-    const result = (this.#latest.get(path) ?? Promise.resolve()).then(work);
-    const turn = result.then(ignore, ignore);
-    this.#latest.set(path, turn);
-    await turn;
-    if (this.#latest.get(path) === turn) this.#latest.delete(path);
+  async run<T>(key: string, work: () => Promise<T>): Promise<T> {
+    const result = (this.#latest.get(key) ?? Promise.resolve()).then(work);
+    const settled = result.then(ignore, ignore);
+    this.#latest.set(key, settled);
+    await settled;
+    if (this.#latest.get(key) === settled) this.#latest.delete(key);
     return result;
   }
 }

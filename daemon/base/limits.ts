@@ -11,3 +11,6 @@ export const MAX_WAIT_SEC = 45;
 
 /** Just under the longest delay that a timer can hold. */
 export const MAX_TIMEOUT_SEC = 24 * 86_400;
+
+/** The longest that a connection code lets a guest in for. */
+export const GRANT_MAX_SEC = 86_400;

@@ -3,7 +3,7 @@ import { MeshError } from "./errors.js";
 const RETRY_MS = 500;
 
 /** Whether a failure says only that the machine, or the daemon here, is out of reach for now. */
-export function isPassing(error: unknown): boolean {
+export function isTransient(error: unknown): boolean {
   return (
     error instanceof MeshError && error.is("link_lost", "machine_offline", "daemon_stopping", "daemon_not_running")
   );
@@ -23,7 +23,7 @@ export async function repeatIfLost<T>(request: () => Promise<T>, patienceMs: num
     try {
       return await request();
     } catch (error) {
-      if (!isPassing(error) || !(lost ?? MeshError.from(error).is("link_lost"))) throw error;
+      if (!isTransient(error) || !(lost ?? MeshError.from(error).is("link_lost"))) throw error;
       lost ??= MeshError.from(error);
       deadline = Math.min(deadline, performance.now() + patienceMs);
       if (performance.now() > deadline) throw lost;

@@ -38,3 +38,7 @@ export function shellQuote(word: string): string {
 export function joinEnds(start: string, omittedBytes: number, end: string): string {
   return `${start}\n[... ${omittedBytes} bytes left out ...]\n${end}`;
 }
+
+export function snakeCase(camelCase: string): string {
+  return camelCase.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+}

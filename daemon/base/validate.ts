@@ -45,20 +45,45 @@ function describeBound({ code, origin, path }: Bound, relation: string, limit: n
   return `must be ${relation} ${/(Bytes|_bytes)$/.test(field) ? exactSize(limit) : exactCount(limit)}`;
 }
 
-export function describeIssues(issues: readonly z.core.$ZodIssue[]): string {
-  const described = issues.slice(0, 5).map((issue) => {
+/** What is wrong with each field, by its path. The key is empty for a problem of the whole. */
+function problemsOf(issues: readonly z.core.$ZodIssue[]): Record<string, string> {
+  const problems = issues.slice(0, 5).map((issue) => {
     let message = issue.code === "invalid_key" ? (issue.issues[0]?.message ?? issue.message) : issue.message;
     const odd = issue.code === "unrecognized_keys" && describeOddCharacter(issue.keys.join());
     if (odd) message += `, which holds ${odd}`;
-    return issue.path.length > 0 ? `${issue.path.map(String).join(".")}: ${message}` : message;
+    return [issue.path.map(String).join(".").slice(0, 200), message.slice(0, 500)] as const;
   });
+  // Of two problems with one field, the first is kept.
+  return Object.fromEntries(
+    problems.filter(([path], index) => problems.findIndex(([other]) => other === path) === index),
+  );
+}
+
+function describeProblems(problems: [path: string, problem: string][]): string {
+  const described = problems.map(([path, problem]) => (path ? `${path}: ${problem}` : problem));
   return described.join("; ").slice(0, 1000);
 }
 
+export function describeIssues(issues: readonly z.core.$ZodIssue[]): string {
+  return describeProblems(Object.entries(problemsOf(issues)));
+}
+
+/** The error's details say what is wrong with each field. */
 export function parseInput<Schema extends z.ZodType>(schema: Schema, value: unknown): z.output<Schema> {
   const result = schema.safeParse(value, PLAIN_WORDS);
-  if (!result.success) throw new MeshError("invalid_argument", `${describeIssues(result.error.issues)}.`);
-  return result.data;
+  if (result.success) return result.data;
+  const { issues } = result.error;
+  throw new MeshError("invalid_argument", `${describeIssues(issues)}.`, { details: problemsOf(issues) });
+}
+
+/** Calls the fields in a refusal of `parseInput` by the names that were typed: a command's flags, or a tool's arguments. */
+export function renameFields(error: MeshError, nameOf: (field: string) => string | undefined): MeshError {
+  if (!error.is("invalid_argument") || !error.details) return error;
+  const problems = Object.entries(error.details).map(([path, problem]): [string, string] => [
+    nameOf(path.replace(/\.\d+$/, "")) ?? path,
+    problem,
+  ]);
+  return new MeshError("invalid_argument", `${describeProblems(problems)}.`, error);
 }
 
 export function parseReply<Schema extends z.ZodType>(schema: Schema, value: unknown): z.output<Schema> {

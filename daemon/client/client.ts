@@ -1,84 +1,86 @@
 /** The typed client of the loopback API. It loads the schemas only when it must, so that the CLI starts quickly. */
-import type { IncomingMessage, RequestOptions } from "node:http";
+import { Agent, type IncomingMessage, type RequestOptions } from "node:http";
 import type { Duplex } from "node:stream";
 import { errnoOf, MeshError } from "../base/errors.js";
-import type { Input, LocalKey, MachineKey, Reply } from "../operations.js";
-import {
-  errorIn,
-  expectSuccess,
-  isSuccess,
-  parseReply,
-  requestLine,
-  send,
-  upgrade,
-  type Query,
-  type Scalars,
-} from "../rpc/http.js";
+import { parseInput, parseReply } from "../base/validate.js";
+import type { AnyOperation } from "../operations.js";
+import type { Client } from "../rpc/caller.js";
+import { expectSuccess, readJson, send, toRequest, upgrade } from "../rpc/http.js";
+import type { Input, Operation, Output } from "../rpc/operation.js";
+import { scopedToken } from "../rpc/token.js";
 import { locateDaemon, meshHome } from "../state/daemon-address.js";
-import { JsonCaller } from "./json-caller.js";
 
-type Key = LocalKey | MachineKey;
+export { locateDaemon, meshHome };
 
-/** A route of the machine API also needs the machine to run it on. */
-type Call<K extends Key> = Input<K> & (K extends MachineKey ? { machine: string } : unknown) & { signal?: AbortSignal };
+export type Route = AnyOperation["route"];
+type OperationAt<R extends Route> = Extract<AnyOperation, { route: R }>;
+export type InputAt<R extends Route> = Input<OperationAt<R>>;
+export type OutputAt<R extends Route> = Output<OperationAt<R>>;
 
-interface AnyCall {
+interface CallOptions {
   machine?: string;
-  params?: Scalars;
-  query?: Query;
-  body?: unknown;
   signal?: AbortSignal;
+  /** A stream's first frames, which are sent without waiting for the upgrade. */
+  opening?: Buffer;
 }
 
-/** Finds the daemon anew for every connection, so it follows a daemon that starts late or restarts. */
+/** An operation of a machine also needs the machine to run it on. */
+type Arguments<R extends Route> = OperationAt<R>["needs"] extends "owner"
+  ? [input: InputAt<R>, options?: Omit<CallOptions, "machine">]
+  : [input: InputAt<R>, options: CallOptions & { machine: string }];
+
+/** Shorter than the daemon's keep-alive time-out, so that a request never races its close. */
+const IDLE_SOCKET_MS = 45_000;
+
+/** Finds the daemon anew for every call, so it follows a daemon that starts late or restarts. */
 export class DaemonClient {
-  readonly #caller = new JsonCaller(() => locateDaemon(this.home));
+  readonly #agent = new Agent({ keepAlive: true, maxFreeSockets: 8, timeout: IDLE_SOCKET_MS });
 
-  constructor(readonly home: string = meshHome()) {}
+  /** With a `scope` it sends a scoped token, and the daemon refuses whatever is outside that scope. */
+  constructor(
+    readonly home: string = meshHome(),
+    private readonly scope?: Client,
+  ) {}
 
-  async call<K extends Key>(key: K, call: Call<K>): Promise<Reply<K>> {
-    const { body: sent, signal } = call as AnyCall;
-    const { status, body } = await this.#caller.send({ ...lineFor(key, call), body: sent, signal }).catch(explain);
-    const reply = parseReply(body, status);
-    if (!isSuccess(status)) {
-      const error = errorIn(reply, status);
-      // A machine on an earlier release states its limits in its validator's words.
-      if ("machine" in call && error.is("invalid_argument"))
-        (await import("../operations.js")).checkRequest(key, call as AnyCall);
+  async call<R extends Route>(route: R, ...[input, options]: Arguments<R>): Promise<OutputAt<R>> {
+    const reply = this.#send(route, input, options).then(readJson).catch(explain);
+    if ((options as CallOptions | undefined)?.machine === undefined) return reply as Promise<OutputAt<R>>;
+
+    // The daemon passes another machine's answer on unread, so it is checked here.
+    const answer = await reply.catch(async (error: unknown) => {
+      // Release 0.3.0 words its limits as its validator does, so the input is checked again here.
+      if (MeshError.from(error).is("invalid_argument")) parseInput((await declarationOf(route)).input, input);
       throw error;
-    }
-    // The daemon passes another machine's reply on unread, so it is checked here.
-    return ("machine" in call ? (await import("../operations.js")).checkReply(key, reply) : reply) as Reply<K>;
+    });
+    const { output } = await declarationOf(route);
+    return (output ? parseReply(output, answer) : answer) as OutputAt<R>;
   }
 
   /** For a reply that is read as it comes. */
-  async fetch<K extends Key>(key: K, call: Call<K>): Promise<IncomingMessage> {
-    return send(this.#options(key, call), (call as AnyCall).body)
-      .then(expectSuccess)
-      .catch(explain);
+  fetch<R extends Route>(route: R, ...[input, options]: Arguments<R>): Promise<IncomingMessage> {
+    return this.#send(route, input, options).catch(explain);
   }
 
-  async stream<K extends Key>(key: K, call: Call<K>, opening?: Buffer): Promise<Duplex> {
-    return upgrade(this.#options(key, call), opening).catch(explain);
+  async stream<R extends Route>(route: R, ...[input, options]: Arguments<R>): Promise<Duplex> {
+    const { path } = toRequest(route, input, (options as CallOptions | undefined)?.machine);
+    return upgrade({ ...this.#connection(options), path }, options?.opening).catch(explain);
   }
 
-  #options(key: Key, call: AnyCall): RequestOptions {
+  async #send(route: string, input: object, options: CallOptions = {}): Promise<IncomingMessage> {
+    const { body, ...line } = toRequest(route, input, options.machine);
+    return expectSuccess(await send({ ...this.#connection(options), ...line }, body));
+  }
+
+  #connection({ signal }: CallOptions = {}): RequestOptions {
     const { url, token } = locateDaemon(this.home);
-    const headers = { authorization: `Bearer ${token}` };
-    return {
-      ...lineFor(key, call),
-      host: "127.0.0.1",
-      port: new URL(url).port,
-      headers,
-      signal: call.signal,
-      agent: false,
-    };
+    const headers = { authorization: `Bearer ${this.scope ? scopedToken(token, this.scope) : token}` };
+    return { host: "127.0.0.1", port: new URL(url).port, agent: this.#agent, headers, signal };
   }
 }
 
-function lineFor(key: Key, { machine, params, query }: AnyCall): { method: string; path: string } {
-  const { method, path } = requestLine(key, params, query);
-  return { method, path: machine === undefined ? path : `/v1/machines/${encodeURIComponent(machine)}${path.slice(3)}` };
+async function declarationOf(route: Route): Promise<Operation> {
+  const { OPERATIONS } = await import("../operations.js");
+  return OPERATIONS.find((operation) => operation.route === route) as Operation;
 }
 
 function explain(error: unknown): never {

@@ -1,7 +1,7 @@
 /** The client's side of following a helper. */
 import type { IncomingMessage } from "node:http";
 import { MeshError } from "../base/errors.js";
-import { isPassing, pause } from "../base/retry.js";
+import { isTransient, pause } from "../base/retry.js";
 import { parseReply } from "../base/validate.js";
 import { HelperEvent, type FollowEvents } from "../features/agents/api.js";
 import type { DaemonClient } from "./client.js";
@@ -24,12 +24,7 @@ export async function* followHelper(client: DaemonClient, following: Following):
   const { machine, session, signal, outage, ...query } = following;
   for (let isLost = false; ; await pause(RETRY_MS)) {
     try {
-      const response = await client.fetch("GET /v1/agents/:session/follow", {
-        machine,
-        params: { session },
-        query,
-        signal,
-      });
+      const response = await client.fetch("GET /v1/agents/:session/follow", { session, ...query }, { machine, signal });
       isLost = false;
       outage?.end();
       for await (const event of readEvents(response)) {
@@ -40,7 +35,7 @@ export async function* followHelper(client: DaemonClient, following: Following):
     } catch (error) {
       signal?.throwIfAborted();
       const isBroken = !(error instanceof MeshError);
-      if (!isBroken && !isPassing(error) && !(isLost && error.is("rate_limited"))) throw error;
+      if (!isBroken && !isTransient(error) && !(isLost && error.is("rate_limited"))) throw error;
       outage?.note(error);
       isLost = true;
     }

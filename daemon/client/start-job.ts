@@ -8,5 +8,5 @@ const PATIENCE_MS = 20_000;
 /** Asks again when the reply is lost. The key keeps the job from starting twice. */
 export function startJob(client: DaemonClient, machine: string, request: StartJob, signal?: AbortSignal): Promise<Job> {
   const body = { ...request, idempotencyKey: request.idempotencyKey ?? randomUUID() };
-  return repeatIfLost(() => client.call("POST /v1/jobs", { machine, body, signal }), PATIENCE_MS);
+  return repeatIfLost(() => client.call("POST /v1/jobs", body, { machine, signal }), PATIENCE_MS);
 }

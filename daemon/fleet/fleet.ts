@@ -1,145 +1,97 @@
-import type { MachineId } from "../../certs/identity.js";
-import { MeshError } from "../base/errors.js";
-import { formatAgo } from "../base/text.js";
-import { Admin } from "../features/machines/server/admin.js";
-import { RelayHost } from "../features/relay/server/relay-host.js";
-import type { Link } from "../net/quic/link.js";
-import { Network, PUBLIC_RELAYS } from "../net/quic/network.js";
+/** Builds the parts that keep this machine connected to the others. No part is given the whole. */
+import type { MeshError } from "../base/errors.js";
+import { KeyedMutex } from "../base/keyed-mutex.js";
+import type { Log } from "../base/log.js";
+import type { KnownPeers, Network } from "../net/link.js";
 import { AddressBook } from "../state/address-book.js";
 import type { Audit } from "../state/audit.js";
-import type { Log } from "../state/log.js";
 import type { Settings } from "../state/settings.js";
-import { Directory, type Named } from "./directory/directory.js";
+import { Directory } from "./directory/directory.js";
+import { Links } from "./directory/links.js";
 import { Naming } from "./directory/naming.js";
-import { trustEnded } from "./membership/access.js";
-import { Grants } from "./membership/grants.js";
+import { Grants, type JobsOf } from "./membership/grants.js";
 import type { Trust } from "./membership/trust.js";
-import { Issuer } from "./pairing/issuer.js";
-import { Redeemer } from "./pairing/redeemer.js";
-import type { Whereabouts } from "./presence/api.js";
-import { Greeter } from "./presence/handshake.js";
+import { Handshake } from "./presence/handshake.js";
 import { Locator } from "./presence/locator.js";
 import { Peers } from "./presence/peers.js";
 import { PublicAddress } from "./presence/public-address.js";
 import { Reachability } from "./presence/reachability.js";
-import { RosterSync, type JobsOf } from "./presence/roster-sync.js";
+import { RosterSync } from "./presence/roster-sync.js";
 
-/** Leaves the CLI room to refuse an offline machine within 3 s. */
-const REACH_MS = 2200;
+interface Dependencies {
+  home: string;
+  settings: Settings;
+  trust: Trust;
+  audit: Audit;
+  log: Log;
+  jobsOf: JobsOf;
+  /** What this machine's hello lists. */
+  features: string[];
+  createNetwork: (known: KnownPeers) => Network;
+}
 
-/** This machine among the others: puts the parts of `fleet/` and the network together. */
-export class Fleet {
-  readonly book: AddressBook;
-  readonly network: Network;
-  readonly greeter: Greeter;
-  readonly peers: Peers;
-  readonly sync: RosterSync;
-  readonly locator: Locator;
-  readonly grants: Grants;
-  readonly naming: Naming;
-  readonly directory: Directory;
-  readonly issuer: Issuer;
-  readonly redeemer: Redeemer;
-  readonly admin: Admin;
-  readonly publicAddress: PublicAddress;
-  readonly reachability: Reachability;
-  readonly relayHost: RelayHost;
+export interface FleetParts {
+  book: AddressBook;
+  network: Network;
+  handshake: Handshake;
+  peers: Peers;
+  sync: RosterSync;
+  locator: Locator;
+  grants: Grants;
+  naming: Naming;
+  directory: Directory;
+  links: Links;
+  publicAddress: PublicAddress;
+  reachability: Reachability;
+  /** Held while this machine joins or leaves, since both wait on the network between their check and their write. */
+  membership: KeyedMutex;
+  start: () => Promise<void>;
+  stop: (reason: MeshError) => Promise<void>;
+}
 
-  constructor(
-    readonly home: string,
-    readonly settings: Settings,
-    readonly trust: Trust,
-    readonly audit: Audit,
-    readonly log: Log,
-    readonly jobsOf: JobsOf,
-  ) {
-    const book = (this.book = new AddressBook(home, log));
-    this.network = new Network(
-      {
-        isKnown: (id) => trust.isKnown(id),
-        isKnownAddress: (address) => trust.knownIds().some((id) => book.get(id).addresses.includes(address)),
-      },
-      { hasLanes: settings.lane },
-    );
-    this.greeter = new Greeter(trust, this.network);
-    this.peers = new Peers(trust, this.network, this.greeter, book, log, settings.relay);
-    this.sync = new RosterSync(trust, this.peers, jobsOf, log);
-    this.locator = new Locator(trust, this.peers, book);
-    this.grants = new Grants(trust, audit, jobsOf);
-    this.naming = new Naming(trust, book, () => this.greeter.profile().hostname);
-    this.directory = new Directory(trust, this.peers, this.network, this.greeter, book, this.naming);
-    this.issuer = new Issuer(this);
-    this.redeemer = new Redeemer(this);
-    this.admin = new Admin(this);
-    this.publicAddress = new PublicAddress(trust, this.peers, this.network);
-    this.reachability = new Reachability(this);
-    this.relayHost = new RelayHost(home, this);
-    this.peers.on("refused", (id, error) => this.grants.onRefused(id, error));
-  }
+export function createFleet(deps: Dependencies): FleetParts {
+  const { home, settings, trust, audit, log, jobsOf, features, createNetwork } = deps;
+  const book = new AddressBook(home, log);
+  const network = createNetwork({
+    isKnown: (id) => trust.isKnown(id),
+    isKnownAddress: (address) => trust.knownIds().some((id) => book.get(id).addresses.includes(address)),
+  });
+  const handshake = new Handshake(trust, network, features);
+  const peers = new Peers(trust, network, handshake, book, log, settings.relay);
+  const sync = new RosterSync(trust, peers, jobsOf, log);
+  const locator = new Locator(trust, peers, book);
+  const grants = new Grants(trust, audit, jobsOf);
+  const naming = new Naming(trust, book, () => handshake.profile().hostname);
+  const directory = new Directory(trust, peers, network, handshake, book, naming);
+  const publicAddress = new PublicAddress(trust, peers, network);
+  const reachability = new Reachability({ trust, network, peers, book, settings, log });
+  peers.on("refused", (id, error) => grants.onRefused(id, error));
 
-  async start(): Promise<void> {
-    // The relay comes first, so that this machine's own engine finds it at the first try.
-    await this.relayHost.start();
-    await this.reachability.start();
-    void this.publicAddress.declare(this.greeter.relayOffer);
-    this.peers.start();
-  }
-
-  async stop(reason: MeshError): Promise<void> {
-    this.peers.stop();
-    this.grants.stop();
-    this.reachability.stop();
-    this.book.save();
-    await this.network.close(reason);
-    this.relayHost.stop();
-  }
-
-  settled(): Promise<void> {
-    return this.reachability.settled();
-  }
-
-  /** For a code. It names a relay even before the engine has reached one, so that issuing never waits. */
-  whereToFindUs(): Whereabouts {
-    const { addresses, relayUrl } = this.network.whereabouts();
-    const { usePublic, urls } = this.network.relays;
-    return { addresses, relayUrl: relayUrl ?? (usePublic ? PUBLIC_RELAYS : urls)[0] ?? null };
-  }
-
-  /** A live link to a machine that this one may drive. Whatever this throws, nothing was sent. */
-  async linkTo(machine: Named): Promise<Link> {
-    this.#requireDrivable(machine);
-    const peer = this.peers.get(machine.id);
-    const session = await peer?.reach(REACH_MS);
-    if (session) return session.link;
-    this.#requireDrivable(machine);
-    if (peer?.refusal) throw peer.refusal;
-    const { lastSeenAt } = this.book.get(machine.id);
-    const seen = lastSeenAt
-      ? `last seen ${formatAgo(lastSeenAt)} (${new Date(lastSeenAt).toISOString()})`
-      : "never seen from here";
-    throw new MeshError("machine_offline", `${machine.name} is offline: ${seen}. Nothing was sent to it.`, {
-      suggestion: `Check that it is awake and that mesh is up there. For more, run: mesh doctor ${machine.name}`,
-    });
-  }
-
-  warnings(): string[] {
-    const { directory, book, audit, relayHost, trust } = this;
-    const unsaved = trust.unsaved && `Changes of trust are in force, but not stored. ${trust.unsaved.message}`;
-    return [...directory.warnings(), unsaved, book.warning, audit.warning, relayHost.warning].filter(
-      (text) => text !== undefined,
-    );
-  }
-
-  #requireDrivable({ id, name }: { id: MachineId; name: string }): void {
-    if (this.directory.mayDrive(id)) return;
-    const ended = this.trust.state.hosts.find((host) => host.id === id)?.ended;
-    if (ended) throw trustEnded(ended, name);
-    if (this.trust.state.guests.some((guest) => guest.id === id) && !this.trust.fellow(id)) {
-      throw new MeshError("not_permitted", `${name} is a guest here, and a connection code works one way only.`, {
-        suggestion: "To drive it, ask its owner for a code of theirs.",
-      });
-    }
-    this.trust.requireMember("drive other machines");
-    throw new MeshError("machine_unknown", `${name} is no longer in the fleet.`);
-  }
+  return {
+    book,
+    network,
+    handshake,
+    peers,
+    sync,
+    locator,
+    grants,
+    naming,
+    directory,
+    links: new Links(trust, directory, peers, book),
+    publicAddress,
+    reachability,
+    membership: new KeyedMutex(),
+    async start() {
+      await reachability.start();
+      void publicAddress.declare(handshake.relayOffer);
+      peers.start();
+    },
+    async stop(reason) {
+      peers.stop();
+      grants.stop();
+      reachability.stop();
+      book.save();
+      await network.close(reason);
+    },
+  };
 }

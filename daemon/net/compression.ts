@@ -7,7 +7,7 @@ const WORTHWHILE_RATIO = 0.75;
 const MAX_SKIPS = 256;
 
 /** Compresses a stream's bulk while that pays: the engine carries bytes more slowly than zlib packs them. */
-export class Packer {
+export class Compressor {
   #skips = 0;
   #penalty = 4;
 

@@ -1,7 +1,7 @@
 import { BlockList } from "node:net";
 import { networkInterfaces } from "node:os";
 import { formatHost, parseSocketAddress } from "../../certs/addresses.js";
-import type { Route } from "./quic/link.js";
+import type { Route } from "./link.js";
 
 export type PathKind = "lan" | "direct" | "relay";
 

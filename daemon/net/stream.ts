@@ -13,7 +13,7 @@ import { MeshError } from "../base/errors.js";
 import { FrameDecoder, frameHeader, messageFrame, parseMessage } from "../base/frames.js";
 import { Lane } from "./bulk/lane.js";
 import { LaneSeeker, LARGE_BYTES, type LaneBroker } from "./bulk/seeker.js";
-import { PACK_BYTES, Packer, unpack } from "./compression.js";
+import { PACK_BYTES, Compressor, unpack } from "./compression.js";
 import { Inbox } from "./inbox.js";
 import { Outbox } from "./outbox.js";
 import { decodeOffsets, encodeOffsets, type Wire } from "./wire.js";
@@ -48,7 +48,7 @@ export class MeshStream extends Duplex {
   #delivery: NodeJS.Immediate | undefined;
 
   readonly #outbox = new Outbox();
-  readonly #packer = new Packer();
+  readonly #compressor = new Compressor();
   #control: Buffer[] = [];
   #credit = FIRST_WINDOW;
   #waiter: { isDone: () => boolean; callback: Callback } | undefined;
@@ -71,11 +71,6 @@ export class MeshStream extends Duplex {
       broker &&
       new LaneSeeker(broker, { onFound: (socket) => this.#useLane(socket), onHeadStartOver: () => void this.#pump() });
     this.released = this.#receive();
-  }
-
-  /** Open both ways, and far from large. */
-  get isFitToKeep(): boolean {
-    return !this.#isLettingGo && this.#inbox.total === undefined && this.#carried < LARGE_BYTES / 2;
   }
 
   override _read(): void {
@@ -254,10 +249,11 @@ export class MeshStream extends Duplex {
     const batch = this.#control.splice(0);
     const available = this.#lane || this.#seeker?.hasHeadStart ? 0 : Math.min(this.#credit, outbox.end) - outbox.next;
     if (available <= 0) return batch;
-    const shouldPack = this.wire.isSlow && outbox.next > LARGE_BYTES && available > 4096 && this.#packer.isWorthTrying;
+    const shouldPack =
+      this.wire.isSlow && outbox.next > LARGE_BYTES && available > 4096 && this.#compressor.isWorthTrying;
     const size = Math.min(available, shouldPack ? PACK_BYTES : this.wire.chunkBytes);
     const pieces = outbox.take(size);
-    const packed = shouldPack && this.#packer.pack(pieces);
+    const packed = shouldPack && this.#compressor.pack(pieces);
     this.#considerLane();
     return packed
       ? batch.concat(frameHeader(Frame.packed, packed.length), packed)

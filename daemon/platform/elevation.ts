@@ -2,7 +2,7 @@
 import { execFile, spawn } from "node:child_process";
 import { MeshError } from "../base/errors.js";
 import { findProgram } from "./find-program.js";
-import type { Launch } from "./spawn.js";
+import type { Launch } from "./launch.js";
 
 const CHECK_MS = 10_000;
 

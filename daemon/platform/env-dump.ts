@@ -4,9 +4,8 @@ import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { ignore } from "../base/async.js";
 import { shellQuote } from "../base/text.js";
-import type { Env } from "./login-env.js";
+import type { Env, Launch } from "./launch.js";
 import { signalGroup } from "./processes.js";
-import type { Launch } from "./spawn.js";
 
 export const DUMP_DEADLINE_SEC = 10;
 const MAX_DUMP_BYTES = 4 * 1024 * 1024;

@@ -4,7 +4,7 @@ import { access, readFile, stat } from "node:fs/promises";
 import { delimiter, isAbsolute, join, win32 } from "node:path";
 import { MeshError } from "../base/errors.js";
 import type { DiskUser } from "./disk.js";
-import type { Env } from "./login-env.js";
+import type { Env } from "./launch.js";
 import { onPath } from "./real-path.js";
 import type { Invocation } from "./shell.js";
 

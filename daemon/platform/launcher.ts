@@ -1,15 +1,14 @@
 import { access, constants } from "node:fs/promises";
 import { isAbsolute, resolve } from "node:path";
 import { errnoOf, MeshError } from "../base/errors.js";
-import type { Caller } from "../rpc/caller.js";
-import type { Log } from "../state/log.js";
-import { onDisk } from "./disk.js";
+import type { Log } from "../base/log.js";
+import { onDisk, type DiskUser } from "./disk.js";
 import { elevate } from "./elevation.js";
-import { LoginEnvironment, type Env } from "./login-env.js";
+import type { Env, Launch } from "./launch.js";
+import { LoginEnvironment } from "./login-env.js";
 import { followPath } from "./real-path.js";
 import { Reaper } from "./reaper.js";
 import { shellInvocation } from "./shell.js";
-import type { Launch } from "./spawn.js";
 import { withoutNamespace } from "./windows-path.js";
 
 export interface LaunchRequest {
@@ -42,8 +41,7 @@ export class Launcher {
     return isAbsolute(path) ? path : `${home.replace(/\/$/, "")}/${path.replace(/^~(\/|$)/, "")}`;
   }
 
-  async prepare(request: LaunchRequest, caller: Caller): Promise<Launch> {
-    if (request.elevated) caller.require("elevated");
+  async prepare(request: LaunchRequest, caller: DiskUser): Promise<Launch> {
     const cwd = await this.workingFolder(request.cwd, caller);
     const env = { ...(await this.login.get()), PWD: cwd, ...request.env };
     const plain: Launch = {
@@ -59,7 +57,7 @@ export class Launcher {
     return ready;
   }
 
-  async workingFolder(given: string | undefined, caller: Caller): Promise<string> {
+  async workingFolder(given: string | undefined, caller: DiskUser): Promise<string> {
     const absolute = this.absolutePath(given ?? "~");
     // As a shell's `cd` does, it keeps the names of links where it can.
     const named = absolute.split("/").includes("..") ? undefined : resolve(absolute);

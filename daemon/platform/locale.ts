@@ -1,6 +1,6 @@
 /** Locale variables that work. One that names a missing locale puts a program in the C locale for everything. */
 import { execFile } from "node:child_process";
-import type { Env } from "./login-env.js";
+import type { Env } from "./launch.js";
 
 const LOCALE_VARIABLE = /^(LANG|LC_[A-Z]+)$/;
 const SETS_ENCODING = /^(LANG|LC_ALL|LC_CTYPE)$/;

@@ -4,15 +4,14 @@ import { homedir, userInfo } from "node:os";
 import { basename, join } from "node:path";
 import { within } from "../base/async.js";
 import { errnoOf, messageOf } from "../base/errors.js";
-import type { Log } from "../state/log.js";
+import type { Log } from "../base/log.js";
 import { singleFlight } from "./disk.js";
 import { DUMP_DEADLINE_SEC, dumpEnvironment, type Dump } from "./env-dump.js";
+import type { Launch } from "./launch.js";
+import type { Env } from "./launch.js";
 import { missingLocales, withUtf8 } from "./locale.js";
 import { defaultShell, shellInvocation } from "./shell.js";
-import type { Launch } from "./spawn.js";
 import { STARTUP_FILES, withStartupFiles } from "./startup-files.js";
-
-export type Env = Record<string, string>;
 
 /** All that a command inherits from the daemon, whose own environment may hold the secrets of whoever started it. */
 const INHERITED = /^(LANG|LANGUAGE|LC_[A-Z]+|TZ|TMPDIR|XDG_RUNTIME_DIR)$/;

@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { messageOf } from "../base/errors.js";
 import { findProgram } from "./find-program.js";
-import type { Env } from "./login-env.js";
+import type { Env } from "./launch.js";
 
 export interface Card {
   index: number;

@@ -1,5 +1,6 @@
 import { statSync, type BigIntStats, type Stats } from "node:fs";
-import { errnoOf, MeshError, messageOf } from "../base/errors.js";
+import { MeshError } from "../base/errors.js";
+import { fileError } from "./file-errors.js";
 import type { Launcher } from "./launcher.js";
 import { followPath, type FollowOptions } from "./real-path.js";
 import { windowsPathProblem } from "./windows-path.js";
@@ -7,7 +8,7 @@ import { windowsPathProblem } from "./windows-path.js";
 /** These pass for regular files, and the daemon's own hold its key and the secrets of whoever started it. */
 const PROCESS_MEMORY = /^\/proc\/\d+\/(task\/\d+\/)?(mem|environ)$/;
 
-/** Turns a caller's path into one on this machine, and keeps it out of the state folder, which would give away the fleet. */
+/** KeyedMutex a caller's path into one on this machine, and keeps it out of the state folder, which would give away the fleet. */
 export class Paths {
   readonly #state: { dev: bigint; ino: bigint };
 
@@ -45,34 +46,4 @@ export class Paths {
 
 export function protectedPath(path: string): MeshError {
   return new MeshError("path_protected", `${path} is in mesh's state folder, which file operations never touch.`);
-}
-
-/** Says what a failed system call means for `path`. */
-export function fileError(error: unknown, path: string): MeshError {
-  if (error instanceof MeshError) return error;
-  switch (errnoOf(error)) {
-    case "ENOENT":
-      return new MeshError("file_not_found", `${path} does not exist.`);
-    case "ENOTDIR":
-      return new MeshError("file_not_found", `${path} does not exist: part of its path is not a folder.`);
-    case "EACCES":
-    case "EPERM":
-      return new MeshError("permission_denied", `${path}: permission denied.`);
-    case "EROFS":
-      return new MeshError("permission_denied", `${path} is on a read-only file system.`);
-    case "ENOSPC":
-    case "EDQUOT":
-      return new MeshError("disk_full", `${path} could not be written: no space is left on the disk.`);
-    case "EEXIST":
-      return new MeshError("file_exists", `${path} already exists.`);
-    case "EISDIR":
-      return new MeshError("not_a_file", `${path} is a folder.`);
-    case "ELOOP":
-      return new MeshError("invalid_argument", `${path} is a loop of symbolic links.`);
-    case "ENAMETOOLONG":
-    case "EILSEQ":
-      return new MeshError("invalid_argument", `${path} is a name that the file system cannot hold.`);
-    default:
-      return new MeshError("io_failed", `${path}: ${messageOf(error)}.`);
-  }
 }

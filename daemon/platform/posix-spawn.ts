@@ -8,8 +8,8 @@ import { closeSync } from "node:fs";
 import { Socket } from "node:net";
 import { constants } from "node:os";
 import { errnoOf } from "../base/errors.js";
+import type { Ending, Launch, Launched } from "./launch.js";
 import type { Libc, Pipe } from "./libc.js";
-import type { Ending, Launch, Launched } from "./spawn.js";
 
 /** The signal does the work. The timer is there to keep this process alive, as a child of Node's own would. */
 const BACKSTOP_MS = 30_000;

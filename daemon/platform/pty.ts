@@ -3,7 +3,7 @@ import { readSync, writeSync } from "node:fs";
 import type { Socket } from "node:net";
 import { spawn, type IPty } from "@lydell/node-pty";
 import { errnoOf } from "../base/errors.js";
-import type { Launch } from "./spawn.js";
+import type { Launch } from "./launch.js";
 
 const INPUT_RETRY_MS = 10;
 /** More than the kernel holds for a terminal, so anything past it comes from a program left in the background. */

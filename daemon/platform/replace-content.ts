@@ -5,9 +5,9 @@ import { lstat, open, rename, rm, type FileHandle } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { ignore } from "../base/async.js";
 import { errnoOf, MeshError } from "../base/errors.js";
-import { Turns } from "../base/keyed-mutex.js";
-import { requireRegular } from "../features/files/server/regular-file.js";
+import { KeyedMutex } from "../base/keyed-mutex.js";
 import { copyAttributes } from "./attributes.js";
+import { requireRegular } from "./file-errors.js";
 
 type Path = string | Buffer;
 
@@ -18,7 +18,7 @@ const PLAIN = constants.O_NOFOLLOW | constants.O_NONBLOCK;
 const NAME_IS_FIXED = new Set(["EBUSY", "EXDEV", "EACCES", "EPERM", "EROFS"]);
 
 /** By inode, since two names may lead to one file. */
-const overwrites = new Turns();
+const overwrites = new KeyedMutex();
 
 /**
  * Moves the content of `draft`, a finished file of mode 0600, to `path`. It is one rename where the draft can be made
@@ -41,7 +41,7 @@ export async function replaceContent(draft: Path, path: Path, confirm?: () => Pr
       if (!NAME_IS_FIXED.has(errnoOf(error) ?? "")) throw error;
     }
   }
-  await overwrites.take(`${old.dev}:${old.ino}`, async () => {
+  await overwrites.run(`${old.dev}:${old.ino}`, async () => {
     await confirm?.();
     await using(draft, constants.O_RDONLY, (source) =>
       using(path, constants.O_WRONLY, (target) => overwrite({ draft, source }, { path, target })),

@@ -1,38 +1,11 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { constants } from "node:os";
-import type { Readable, Writable } from "node:stream";
 import { errnoOf, MeshError, messageOf } from "../base/errors.js";
 import { findProgram } from "./find-program.js";
+import type { Ending, Launch, Launched } from "./launch.js";
 import { Libc, loadLibc } from "./libc.js";
-import type { Env } from "./login-env.js";
 import { PosixSpawner } from "./posix-spawn.js";
-import type { Invocation } from "./shell.js";
-
-/** A program, with where and how it runs. */
-export interface Launch extends Invocation {
-  cwd: string;
-  env: Env;
-  /** It runs as root by sudo, so ending it takes sudo too. */
-  isSudo?: boolean;
-}
-
-export interface Ending {
-  /** 128+n for signal n, as a shell would say. */
-  exitCode: number | null;
-  /** `SIGTERM`, or `SIG34` for one that has no name. */
-  signal: string | null;
-}
-
-export interface Launched {
-  pid: number;
-  isSudo: boolean | undefined;
-  stdin: Writable;
-  stdout: Readable;
-  /** Carries nothing, or is absent, when merged into stdout. On Windows the caller has to merge. */
-  stderr: Readable | undefined;
-  ended: Promise<Ending>;
-}
 
 let posix: PosixSpawner | undefined;
 

@@ -4,8 +4,7 @@
  */
 import { basename, join } from "node:path";
 import { fileURLToPath } from "node:url";
-import type { Env } from "./login-env.js";
-import type { Launch } from "./spawn.js";
+import type { Env, Launch } from "./launch.js";
 
 export interface Startup {
   home: string;

@@ -14,7 +14,7 @@ import { identify, type ProcessId } from "./process-id.js";
 const START_DEADLINE_MS = 20_000;
 
 /** `record` runs before the keeper has its orders, so no work ever starts that is not on record. */
-export async function startKeeper(
+export async function startSupervisor(
   script: URL,
   folder: string,
   orders: unknown,
@@ -57,7 +57,7 @@ export async function startKeeper(
 }
 
 /** The keeper's side. `start` gets undefined when the daemon died before it gave any orders. */
-export async function runKeeper<Orders>(start: (orders: Orders | undefined) => Promise<void>): Promise<void> {
+export async function runSupervisor<Orders>(start: (orders: Orders | undefined) => Promise<void>): Promise<void> {
   refuseDebugger();
   process.stdout.on("error", ignore);
   // A hang-up is not meant for the work, and an unexpected failure here must not end it.

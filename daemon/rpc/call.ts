@@ -2,8 +2,9 @@ import type { RequestOptions } from "node:http";
 import type { Duplex } from "node:stream";
 import { within } from "../base/async.js";
 import { MeshError } from "../base/errors.js";
-import { checkReply, type Input, type MachineKey, type PeerKey, type Reply } from "../operations.js";
-import { expectSuccess, readJson, requestLine, send, upgrade, type Scalars } from "./http.js";
+import { parseReply } from "../base/validate.js";
+import { expectSuccess, readJson, send, toRequest, upgrade } from "./http.js";
+import type { Input, Operation, Output } from "./operation.js";
 
 /** Holds a full roster. */
 const MAX_PEER_BODY = 16 * 1024 * 1024;
@@ -13,22 +14,22 @@ export function over(stream: Duplex): RequestOptions {
   return { host: "mesh", createConnection: () => stream };
 }
 
-/** One JSON request on `stream`, with its reply bounded in size and time, and checked against the contract. */
-export async function callOn<K extends PeerKey | MachineKey>(
+/** One JSON request on `stream`, with its reply bounded in size and time, and checked against its declaration. */
+export async function callOn<Op extends Operation>(
   stream: Duplex,
-  key: K,
-  input: Input<K>,
+  operation: Op,
+  input: Input<Op>,
   deadlineMs = 10_000,
-): Promise<Reply<K>> {
-  const { params, query, body } = input as { params?: Scalars; query?: Scalars; body?: unknown };
+): Promise<Output<Op>> {
+  const { body, ...line } = toRequest(operation.route, input);
   const exchange = async (): Promise<{ json: unknown }> => {
-    const response = await expectSuccess(await send({ ...over(stream), ...requestLine(key, params, query) }, body));
+    const response = await expectSuccess(await send({ ...over(stream), ...line }, body));
     return { json: await readJson(response, MAX_PEER_BODY) };
   };
   try {
     const answer = await within(deadlineMs, exchange());
     if (!answer) throw new MeshError("link_lost", `The other machine did not answer within ${deadlineMs / 1000} s.`);
-    return checkReply(key, answer.json);
+    return (operation.output ? parseReply(operation.output, answer.json) : answer.json) as Output<Op>;
   } catch (error) {
     throw error instanceof MeshError ? error : new MeshError("link_lost", "The link was lost before the answer came.");
   } finally {
@@ -36,9 +37,9 @@ export async function callOn<K extends PeerKey | MachineKey>(
   }
 }
 
-export const UPGRADE_DEADLINE_MS = 30_000;
+const UPGRADE_DEADLINE_MS = 30_000;
 
-/** Turns `stream` into a framed stream. Throws `link_lost` when the request may have arrived but no answer came. */
+/** KeyedMutex `stream` into a framed stream. Throws `link_lost` when the request may have arrived but no answer came. */
 export async function upgradeOn(stream: Duplex, path: string, machine: string, opening?: Buffer): Promise<Duplex> {
   const deadline = setTimeout(() => stream.destroy(), UPGRADE_DEADLINE_MS);
   try {

@@ -1,8 +1,48 @@
-import type { Capability } from "../base/capabilities.js";
+/** What a handler knows of whoever is asking, and how a request is put to `authorize`. */
+import type { MachineId } from "../../certs/identity.js";
+import type { MeshError } from "../base/errors.js";
+import type { Link } from "../net/link.js";
+import type { Operation } from "./operation.js";
 
-/** All that a service knows of whoever is asking. */
+export interface Named {
+  id: MachineId;
+  name: string;
+}
+
+/** A client of the loopback server, as its token describes it. */
+export interface Client {
+  /** The only machines that it may use. */
+  machines?: readonly string[];
+}
+
+export interface AccessRequest {
+  /** The key that asks. It is this machine's own for a client of the loopback server. */
+  caller: MachineId;
+  client?: Client;
+  operation: Operation;
+  /** Absent until it has been read. */
+  input?: Record<string, unknown>;
+}
+
+/** Returns the reason to refuse, or undefined to allow. */
+export type Authorize = (request: AccessRequest) => MeshError | undefined;
+
+/** The caller of an `owner` operation. */
+export interface LocalCaller {
+  /** Aborts when the client goes before it has its whole answer. */
+  readonly signal: AbortSignal;
+  /** Whether its token covers only some machines. */
+  readonly isScoped: boolean;
+  mayUse(machine: MachineId): boolean;
+  /** Call before saying that something does not exist. A scoped client is refused, so it cannot probe for ids. */
+  refuseIfScoped(): void;
+  /** Adds to the audit entry, if the operation has one. */
+  note(detail: Record<string, unknown>): void;
+}
+
+/** The caller of a machine's operation: a peer, or this machine itself. */
 export interface Caller {
-  readonly id: string;
+  readonly id: MachineId;
   /** Marks what the caller starts. It is the id, or `LOCAL_OWNER`, which outlasts a change of this machine's key. */
   readonly owner: string;
   readonly name: string;
@@ -10,18 +50,28 @@ export interface Caller {
   readonly isTemporary: boolean;
   /** Aborts, with a `MeshError`, when the caller goes or loses its right. */
   readonly signal: AbortSignal;
-  /** Throws unless the caller also has this capability, which it must then keep for the rest of the request. */
-  require(capability: Capability): void;
+  /** For input that comes in a stream's first frame. Throws unless it is allowed, and it must then stay allowed. */
+  authorize(input: Record<string, unknown>): void;
   /** Adds to this request's audit entry. Never pass a secret, a keystroke or a file's contents. */
   note(detail: Record<string, unknown>): void;
   /** For lasting work: notes `detail` and writes an entry now, so that a watcher need not wait for the end. */
   begin(detail: Record<string, unknown>): void;
   /** Writes the closing entry now, with an outcome more exact than "ok". */
   conclude(outcome: string, detail?: Record<string, unknown>): void;
-  /** After `conclude`, for a stream that stays open. It is no request in progress, and its end is not audited. */
-  rest(): void;
-  /** Ends a rest: what follows is judged and audited as a request of its own. */
-  resume(): void;
+  /** Writes the closing entry for a failure or a refusal. */
+  fail(error: MeshError): void;
+}
+
+export interface PeerCaller extends Caller {
+  /** Undefined when the caller is on this machine. */
+  readonly link: Link | undefined;
+}
+
+/** For work that outlasts its request, and must end when its owner loses the right to it. */
+export interface OwnerAccess {
+  mayCall(owner: string, operation: Operation): boolean;
+  /** Calls `listener` now, and at every change of trust. */
+  watch(listener: () => void): void;
 }
 
 export const LOCAL_OWNER = "local";

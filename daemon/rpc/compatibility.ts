@@ -1,32 +1,33 @@
-/** When two releases cannot do something together, says which machine to upgrade. */
+/** What an older release cannot do is refused before it is sent, naming the machine to upgrade. */
 import { MeshError } from "../base/errors.js";
-import { VERSION } from "../base/version.js";
-import { PROTOCOL, type Hello } from "../fleet/presence/api.js";
-import { MACHINE_ROUTES, methodsAt } from "../operations.js";
+import type { Operation } from "./operation.js";
 
-export function checkProtocol(theirs: Hello["protocol"], them: string, us: string): void {
-  const older = theirs.newest < PROTOCOL.oldest ? them : theirs.oldest > PROTOCOL.newest ? us : undefined;
-  if (!older) return;
-  throw new MeshError("version_mismatch", `The mesh on ${older} is too old to talk to the other machine's.`, {
-    suggestion: `Upgrade mesh on ${older}.`,
-  });
+/** A machine's release, as its hello described it. */
+export interface Release {
+  version: string;
+  features: readonly string[];
 }
 
-/**
- * Rewords a machine's refusal of a request that is newer than its release. It goes by the refusal's wording, which is
- * all that the first release gives, so that wording must stay.
- */
-export function blameRelease(error: MeshError, machine: string, version: string | undefined): MeshError {
-  const theirs = `mesh${version ? ` ${version}` : ""}`;
-  const [, method, path] = (error.is("not_found") && /^There is no route (\S+) (\S+)\.$/.exec(error.message)) || [];
-  if (method && path && methodsAt(path, Object.keys(MACHINE_ROUTES)).includes(method)) {
-    return new MeshError("version_mismatch", `${machine} runs ${theirs}, which does not have ${method} ${path}.`, {
-      suggestion: `Upgrade mesh on ${machine}.`,
-    });
-  }
-  const isUnknownField = error.is("invalid_argument") && /Unrecognized key|This route takes no /.test(error.message);
-  if (!isUnknownField || !version || version.localeCompare(VERSION, "en", { numeric: true }) >= 0) return error;
-  return new MeshError("invalid_argument", error.message, {
-    suggestion: `If that is spelt correctly, upgrade mesh on ${machine}: it runs ${theirs}, and this machine ${VERSION}.`,
+/** What this machine's hello lists. */
+export function featuresOf(operations: readonly Operation[]): string[] {
+  const features = operations.flatMap(({ feature, fieldFeatures = {} }) => [feature, ...Object.values(fieldFeatures)]);
+  return [...new Set(features)].filter((feature) => feature !== undefined);
+}
+
+/** The fields of an operation's input that `release` does not know. */
+export function missingFields({ fieldFeatures = {} }: Operation, release: Release): string[] {
+  return Object.keys(fieldFeatures).filter((field) => !release.features.includes(fieldFeatures[field] ?? ""));
+}
+
+export function requireFeatures(operation: Operation, input: object, machine: string, release: Release): void {
+  const values = input as Record<string, unknown>;
+  const field = missingFields(operation, release).find((name) => values[name] !== undefined);
+  const lacksOperation = operation.feature !== undefined && !release.features.includes(operation.feature);
+  if (!lacksOperation && field === undefined) return;
+
+  const what = lacksOperation ? operation.route : `the field "${field}" of ${operation.route}`;
+  throw new MeshError("version_mismatch", `${machine} runs mesh ${release.version}, which does not have ${what}.`, {
+    suggestion: `Upgrade mesh on ${machine}.`,
+    details: { feature: (lacksOperation ? operation.feature : operation.fieldFeatures?.[field ?? ""]) ?? "" },
   });
 }

@@ -1,17 +1,20 @@
-/** Stands in front of the machine API. Every request, from a peer or from this machine, is judged and audited here. */
+/** Serves this machine's operations. Every request, from a peer or from this machine, is authorized and audited here. */
 import type { Duplex } from "node:stream";
 import type { FastifyInstance, FastifyRequest } from "fastify";
 import type { MachineId } from "../../certs/identity.js";
 import { MeshError } from "../base/errors.js";
-import type { Fleet } from "../fleet/fleet.js";
-import type { Link } from "../net/quic/link.js";
+import type { Log } from "../base/log.js";
+import type { Link } from "../net/link.js";
 import { MeshStream } from "../net/stream.js";
 import { wirePair } from "../net/wire.js";
-import type { MachineKey, PeerKey } from "../operations.js";
+import type { Audit } from "../state/audit.js";
 import { requireLock } from "../state/lock.js";
-import { createApp, route, type Handler } from "./http-server.js";
+import type { Authorize, Named } from "./caller.js";
+import { createApp, mount } from "./http-server.js";
+import { operation, type Operation } from "./operation.js";
 import { RequestAudit } from "./request-audit.js";
-import { Visit } from "./request-context.js";
+import { RequestContext, type PeerNames } from "./request-context.js";
+import type { Exchange } from "./router.js";
 
 /** For a request's head and its JSON body. Node applies its own deadlines only to sockets that it listens for. */
 const REQUEST_MS = 20_000;
@@ -19,103 +22,133 @@ const BODY_LIMIT = 2 * 1024 * 1024;
 /** Requests in progress, for one peer, on routes that take no capability. */
 const MAX_UNPRIVILEGED = 32;
 
+/** Only a caller that may drive this machine learns whether a route exists. */
+const UNKNOWN_ROUTE = operation({ route: "ALL /*", summary: "Any other request", needs: "driver", audit: "unknown" });
+
+interface Dependencies {
+  home: string;
+  self: Named;
+  authorize: Authorize;
+  peers: PeerNames;
+  grants: {
+    /** Ends the grants whose time is up. */
+    sweep(): void;
+    /** Keeps a guest from going idle until the function that this returns is called. */
+    use(id: MachineId): () => void;
+  };
+  audit: Pick<Audit, "record" | "recordPeer">;
+  log: Log;
+}
+
+type GateHandler = (input: Record<string, unknown>, caller: RequestContext, exchange: Exchange) => unknown;
+
 export class Gate {
-  readonly app: FastifyInstance;
-  readonly #visits = new Map<Duplex, Visit>();
+  readonly #app: FastifyInstance;
+  readonly #requests = new Map<Duplex, RequestContext>();
   readonly #audit: RequestAudit;
 
-  constructor(private readonly fleet: Fleet) {
-    this.#audit = new RequestAudit(fleet.trust, fleet.audit);
-    const app = (this.app = createApp(fleet.log, BODY_LIMIT));
-    app.addHook("onRoute", ({ method, url, config }) => {
-      if (!config?.spec?.needs) throw new Error(`the machine route ${String(method)} ${url} declares no capability`);
-    });
-    app.addHook("onRequest", (request, reply, done) => {
-      // One exchange a stream.
+  constructor(private readonly deps: Dependencies) {
+    this.#audit = new RequestAudit(deps.peers, deps.audit);
+    this.#app = createApp(deps.log, BODY_LIMIT);
+    this.#app.addHook("onRequest", (request, reply, done) => {
+      // A stream carries one request.
       reply.raw.shouldKeepAlive = false;
-      try {
-        this.#admit(request);
-        done();
-      } catch (error) {
-        done(MeshError.from(error));
-      }
-    });
-    // The body may have taken a while to arrive, and trust may have ended meanwhile.
-    app.addHook("preHandler", (request, reply, done) => {
-      const visit = this.#visitOf(request);
-      try {
-        visit.signal.throwIfAborted();
-        visit.isBeingServed = visit.isWork;
-        visit.response = reply.raw;
-        if (visit.needs.includes("fleet")) visit.require("fleet");
-        done();
-      } catch (error) {
-        done(MeshError.from(error));
-      }
-    });
-    app.addHook("onError", (request, _reply, error, done) => {
-      this.#visits.get(request.raw.socket)?.fail(MeshError.from(error));
+      this.#admit(request);
       done();
     });
-    fleet.network.on("link", (link) => link.on("stream", (stream) => this.#serve(stream, link.peer, link)));
-    fleet.trust.on("changed", () => this.#visits.forEach((visit) => visit.review()));
+    this.#app.addHook("onError", (request, _reply, error, done) => {
+      this.#requests.get(request.raw.socket)?.fail(MeshError.from(error));
+      done();
+    });
   }
 
-  route<K extends MachineKey | PeerKey>(key: K, handler: Handler<K, { caller: Visit }>): void {
-    route(this.app, key, (call) => handler({ ...call, caller: this.#visitOf(call.request) }));
+  serve(operation: Operation, handler: GateHandler): void {
+    if (!operation.audit) throw new Error(`${operation.route} declares no audit action`);
+    mount(this.#app, operation, (input, exchange, reply) => {
+      const context = this.#contextOf(reply.request);
+      // The body may have taken a while to arrive, and trust may have ended meanwhile.
+      context.signal.throwIfAborted();
+      context.authorize(input);
+      context.response = reply.raw;
+      return handler(input, context, exchange);
+    });
+  }
+
+  async start(): Promise<void> {
+    await this.#app.ready();
+  }
+
+  /** Serves the streams that a peer opens. */
+  accept(link: Link): void {
+    link.on("stream", (stream) => {
+      // Only a copy of this machine's state folder can call with its key.
+      if (link.peer === this.deps.self.id) stream.destroy();
+      else this.#serveStream(stream, link.peer, link);
+    });
   }
 
   /** A stream to this machine's own API. */
   openLocal(): MeshStream {
     const [near, far] = wirePair();
-    this.#serve(new MeshStream(far, "server"), this.fleet.trust.id, undefined);
+    this.#serveStream(new MeshStream(far, "server"), this.deps.self.id, undefined);
     return new MeshStream(near, "caller");
+  }
+
+  /** Call when trust has changed. */
+  reauthorizeAll(): void {
+    for (const context of this.#requests.values()) context.reauthorize();
   }
 
   /** Returns whether anything was in progress. */
   cutAll(reason: MeshError): boolean {
-    for (const visit of this.#visits.values()) visit.cut(reason);
-    return [...this.#visits.values()].some(({ isResting }) => !isResting);
+    for (const context of this.#requests.values()) context.cut(reason);
+    return this.#requests.size > 0;
   }
 
-  #serve(stream: MeshStream, id: MachineId, link: Link | undefined): void {
-    // Only a copy of this machine's state folder can call with its key.
-    if (link && id === this.fleet.trust.id) return void stream.destroy();
-    const visit = new Visit(id, link, stream, this.fleet.trust, (...entry) => this.#audit.record(...entry));
-    this.#visits.set(stream, visit);
-    const deadline = setTimeout(() => visit.isBeingServed || stream.destroy(), REQUEST_MS);
+  #serveStream(stream: MeshStream, id: MachineId, link: Link | undefined): void {
+    const { authorize, peers } = this.deps;
+    const record = this.#audit.record.bind(this.#audit);
+    const context = new RequestContext(id, link, stream, { authorize, peers, record });
+    this.#requests.set(stream, context);
+    const deadline = setTimeout(() => {
+      // The handler of a privileged request sets any further deadline.
+      if (!context.response || !context.isPrivileged) stream.destroy();
+    }, REQUEST_MS);
     stream.once("close", () => {
       clearTimeout(deadline);
-      this.#visits.delete(stream);
-      visit.onClosed();
+      this.#requests.delete(stream);
+      context.onClosed();
     });
-    this.app.server.emit("connection", stream);
+    this.#app.server.emit("connection", stream);
   }
 
-  #visitOf(request: FastifyRequest): Visit {
-    const visit = this.#visits.get(request.raw.socket);
-    if (!visit) throw new MeshError("link_lost", "The caller has gone.");
-    return visit;
+  #contextOf(request: FastifyRequest): RequestContext {
+    const context = this.#requests.get(request.raw.socket);
+    if (!context) throw new MeshError("link_lost", "The caller has gone.");
+    return context;
   }
 
+  /** Runs before the body is read. */
   #admit(request: FastifyRequest): void {
-    const { trust, grants } = this.fleet;
-    const visit = this.#visitOf(request);
-    if (visit.action !== "request") throw new MeshError("invalid_argument", "A stream carries one request.");
-    // Even whether a route exists is only for those who may drive this machine.
-    const { needs = "driver", action = "unknown" } = request.routeOptions.config.spec ?? {};
-    visit.action = action;
+    const { home, grants } = this.deps;
+    const context = this.#contextOf(request);
+    if (context.operation) throw new MeshError("invalid_argument", "A stream carries one request.");
+    context.operation = request.routeOptions.config.operation ?? UNKNOWN_ROUTE;
     grants.sweep();
-    visit.require(needs);
-    requireLock(this.fleet.home);
-    // A terminal would gain half a millisecond a key, and would pause for a second whenever its lane died.
-    visit.stream.mayUseLane = visit.isWork && needs !== "terminal";
-    if (visit.isWork && trust.guest(visit.id)) request.raw.socket.once("close", grants.use(visit.id));
-    if (visit.isWork || !visit.link) return;
-    const unprivileged = [...this.#visits.values()].filter(
-      ({ id, isWork, needs }) => id === visit.id && needs.length > 0 && !isWork,
-    );
-    if (unprivileged.length > MAX_UNPRIVILEGED)
+    context.authorize();
+    requireLock(home);
+
+    if (context.isPrivileged) {
+      // A terminal would gain half a millisecond a key, and would pause for a second whenever its lane died.
+      context.stream.mayUseLane = context.operation.needs !== "terminal";
+      context.stream.once("close", grants.use(context.id));
+    } else if (context.link && this.#countUnprivileged(context.id) > MAX_UNPRIVILEGED) {
       throw new MeshError("rate_limited", "Too many requests are in progress at once.");
+    }
+  }
+
+  #countUnprivileged(id: MachineId): number {
+    const requests = [...this.#requests.values()];
+    return requests.filter((other) => other.id === id && other.isAuthorized && !other.isPrivileged).length;
   }
 }

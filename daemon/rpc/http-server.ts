@@ -4,20 +4,19 @@ import { maxHeaderSize, ServerResponse, STATUS_CODES, type IncomingMessage } fro
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import Fastify, { type FastifyError, type FastifyInstance, type FastifyReply, type FastifyRequest } from "fastify";
-import type { z } from "zod";
 import { ignore } from "../base/async.js";
 import { MeshError } from "../base/errors.js";
 import { STREAM_PROTOCOL } from "../base/frames.js";
 import { exactSize } from "../base/limit-text.js";
-import type { MachineRouteSpec, RouteSpec } from "../base/schemas.js";
-import { parseInput } from "../base/validate.js";
-import { ROUTES, type Parsed, type Reply, type RouteKey } from "../operations.js";
-import type { Log } from "../state/log.js";
+import type { Log } from "../base/log.js";
+import { readInput } from "./input.js";
+import type { Operation } from "./operation.js";
+import type { Exchange } from "./router.js";
 import { checkWholeBody } from "./whole-body.js";
 
 declare module "fastify" {
   interface FastifyContextConfig {
-    spec?: RouteSpec & Partial<MachineRouteSpec>;
+    operation?: Operation;
   }
 }
 
@@ -45,7 +44,7 @@ export function createApp(
     sendError(reply, advise?.(failure, request) ?? failure);
   });
   app.setNotFoundHandler((request) => {
-    throw new MeshError("not_found", `There is no route ${request.method} ${request.url.split("?", 1).join()}.`);
+    throw new MeshError("not_found", `There is no route ${request.method} ${pathOf(request)}.`);
   });
 
   // Any content type is read as JSON, since `curl -d` says otherwise. The token already keeps web forms out.
@@ -131,44 +130,43 @@ export function callerGone(reply: FastifyReply): AbortSignal {
   return controller.signal;
 }
 
-export type Call<K extends RouteKey> = Parsed<K> & { request: FastifyRequest; reply: FastifyReply };
-export type Handler<K extends RouteKey, Extra = unknown> = (call: Call<K> & Extra) => Reply<K> | Promise<Reply<K>>;
+export function pathOf({ url }: FastifyRequest): string {
+  return url.split("?", 1).join();
+}
 
-/** Mounts one route of the contract. The handler gets its input parsed, and never sees an unknown field. */
-export function route<K extends RouteKey>(app: FastifyInstance, key: K, handler: Handler<K>): void {
-  const spec: RouteSpec = ROUTES[key];
-  const [method = "", url = ""] = key.split(" ");
-  const parse = (schema: z.ZodType | undefined, value: unknown): unknown => schema && parseInput(schema, value ?? {});
-  const mount = (scope: FastifyInstance): unknown =>
+/** Mounts an operation. `handle` gets its input parsed, and never sees an unknown field. */
+export function mount(
+  app: FastifyInstance,
+  operation: Operation,
+  handle: (input: Record<string, unknown>, exchange: Exchange, reply: FastifyReply) => unknown,
+): void {
+  const [method = "", url = ""] = operation.route.split(" ");
+  const addTo = (scope: FastifyInstance): unknown =>
     scope.route({
       method,
       url,
-      config: { spec },
-      bodyLimit: spec.bodyLimit,
-      handler: async (request, reply) => {
-        refuseBadEscapes(request.url);
-        const [params, query] = [parse(spec.params, request.params), parse(spec.query, request.query)];
-        if (!spec.query) refuseExtras(request.query, "query parameter");
-        if (!spec.body && !spec.rawBody) refuseExtras(request.body, "field");
-        return handler({ params, query, body: parse(spec.body, request.body), request, reply } as Call<K>);
-      },
+      config: { operation },
+      bodyLimit: operation.bodyLimit,
+      handler: async (request, reply) => await handle(readInput(operation, request), exchangeOf(reply), reply),
     });
-  if (spec.rawBody) withRawBodies(app, mount);
-  else mount(app);
+  if (operation.rawBody) withRawBodies(app, addTo);
+  else addTo(app);
 }
 
-/** The query's parser would keep such escapes as text, and so name another file. */
-function refuseBadEscapes(url: string): void {
-  for (const [escapes] of url.matchAll(/(%[0-9a-f]{2})+/gi)) {
-    if (!isUtf8(Buffer.from(escapes.replaceAll("%", ""), "hex")))
-      throw new MeshError("invalid_argument", `${escapes.slice(0, 60)} in the URL is not valid UTF-8.`);
-  }
-}
-
-function refuseExtras(given: unknown, what: string): void {
-  const [extra] = Object.keys(given ?? {});
-  if (extra !== undefined)
-    throw new MeshError("invalid_argument", `This route takes no ${what} "${extra.slice(0, 100)}".`);
+function exchangeOf(reply: FastifyReply): Exchange {
+  const { request, raw: response } = reply;
+  return {
+    upgrade: () => acceptStream(request, reply),
+    header: (name) => request.headers[name]?.toString(),
+    // The request must outlast a handler that fails, or the error could not be sent.
+    body: () => request.raw.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>,
+    setHeader: (name, value) => response.setHeader(name, value),
+    respond(contentType, status = 200) {
+      reply.hijack();
+      response.writeHead(status, { "content-type": contentType }).flushHeaders();
+      return response;
+    },
+  };
 }
 
 /** Routes mounted in `mount` read their bodies from the request themselves. */

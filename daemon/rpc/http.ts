@@ -5,8 +5,8 @@ import { MeshError } from "../base/errors.js";
 import { STREAM_PROTOCOL } from "../base/frames.js";
 
 /** Holds a command's largest buffered result, even when JSON has to escape most of it. */
-export const MAX_REPLY_BYTES = 256 * 1024 * 1024;
-export const MAX_ERROR_BYTES = 64 * 1024;
+const MAX_REPLY_BYTES = 256 * 1024 * 1024;
+const MAX_ERROR_BYTES = 64 * 1024;
 
 export function send(options: RequestOptions, body?: unknown): Promise<IncomingMessage> {
   const headers = body === undefined ? options.headers : { ...options.headers, "content-type": "application/json" };
@@ -20,42 +20,28 @@ export function send(options: RequestOptions, body?: unknown): Promise<IncomingM
 /** Throws the reply's error, if it is one. */
 export async function expectSuccess(response: IncomingMessage): Promise<IncomingMessage> {
   const status = response.statusCode ?? 0;
-  if (isSuccess(status)) return response;
-  throw errorIn(await readJson(response, MAX_ERROR_BYTES), status);
+  if (status >= 200 && status < 300) return response;
+  const reply = (await readJson(response, MAX_ERROR_BYTES)) as { error?: unknown } | null;
+  throw MeshError.fromDetail(reply?.error, status);
 }
 
-export function isSuccess(status: number): boolean {
-  return status >= 200 && status < 300;
-}
-
-export function errorIn(reply: unknown, status: number): MeshError {
-  return MeshError.fromDetail((reply as { error?: unknown } | null)?.error, status);
-}
-
-export function replyTooLarge(maxBytes: number): MeshError {
-  return new MeshError("bad_reply", `The reply is over the limit of ${maxBytes} bytes.`);
-}
-
-export async function readBody(response: IncomingMessage, maxBytes = MAX_REPLY_BYTES): Promise<Buffer> {
+export async function readBody(message: IncomingMessage, maxBytes = MAX_REPLY_BYTES): Promise<Buffer> {
   const chunks: Buffer[] = [];
   let size = 0;
-  for await (const chunk of response as AsyncIterable<Buffer>) {
+  for await (const chunk of message as AsyncIterable<Buffer>) {
     size += chunk.length;
-    if (size > maxBytes) throw replyTooLarge(maxBytes);
+    if (size > maxBytes) throw new MeshError("bad_reply", `The reply is over the limit of ${maxBytes} bytes.`);
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);
 }
 
 export async function readJson(response: IncomingMessage, maxBytes?: number): Promise<unknown> {
-  return parseReply(await readBody(response, maxBytes), response.statusCode);
-}
-
-export function parseReply(body: Buffer, status: number | undefined): unknown {
+  const body = await readBody(response, maxBytes);
   try {
     return JSON.parse(body.toString());
   } catch {
-    throw new MeshError("bad_reply", `The reply (status ${status}) is not JSON.`);
+    throw new MeshError("bad_reply", `The reply (status ${response.statusCode}) is not JSON.`);
   }
 }
 
@@ -90,15 +76,32 @@ export function upgrade(options: RequestOptions, opening?: Buffer): Promise<Dupl
   });
 }
 
-export type Scalars = Record<string, string | number | boolean | undefined>;
-/** A list goes as its name, repeated. */
-export type Query = Record<string, Scalars[string] | string[]>;
+/** The other methods carry their input in the query. */
+export function hasJsonBody(route: string): boolean {
+  return route.startsWith("POST ") || route.startsWith("PATCH ");
+}
 
-/** Splits a route's key, such as `GET /v1/jobs/:job`, into a method and a path with its values filled in. */
-export function requestLine(key: string, params: Scalars = {}, query: Query = {}): { method: string; path: string } {
-  const [method = "", pattern = ""] = key.split(" ");
-  const path = pattern.replace(/:(\w+)/g, (_, name: string) => encodeURIComponent(params[name] ?? ""));
-  const pairs = Object.entries(query).flatMap(([name, value]) =>
+/** The names in a route's path, such as `job` in `GET /v1/jobs/:job`. */
+export function parametersOf(route: string): string[] {
+  return route.match(/(?<=:)\w+/g) ?? [];
+}
+
+/** Lays an operation's input out as a request. With `machine`, the path is the one that the loopback server passes on. */
+export function toRequest(
+  route: string,
+  input: object,
+  machine?: string,
+): { method: string; path: string; body?: object } {
+  const [method = "", pattern = ""] = route.split(" ");
+  const values = input as Record<string, string | string[] | undefined>;
+  const ownPath = pattern.replace(/:(\w+)/g, (_, name: string) => encodeURIComponent(String(values[name])));
+  const path =
+    machine === undefined ? ownPath : `/v1/machines/${encodeURIComponent(machine)}${ownPath.slice("/v1".length)}`;
+  const fields = Object.entries(values).filter(([name]) => !parametersOf(route).includes(name));
+  if (hasJsonBody(route)) return { method, path, body: Object.fromEntries(fields) };
+
+  // A list goes as its name, repeated.
+  const pairs = fields.flatMap(([name, value]) =>
     [value ?? []].flat().map((item) => `${name}=${encodeURIComponent(item)}`),
   );
   return { method, path: pairs.length > 0 ? `${path}?${pairs.join("&")}` : path };

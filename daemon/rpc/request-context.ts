@@ -1,47 +1,54 @@
 import { randomUUID } from "node:crypto";
 import type { ServerResponse } from "node:http";
 import type { MachineId } from "../../certs/identity.js";
-import type { Capability } from "../base/capabilities.js";
+import { isCapability } from "../base/capabilities.js";
 import { MeshError } from "../base/errors.js";
-import type { Need } from "../base/schemas.js";
-import { refusalOf } from "../fleet/membership/access.js";
-import type { Trust } from "../fleet/membership/trust.js";
-import type { Link } from "../net/quic/link.js";
+import type { Link } from "../net/link.js";
 import type { MeshStream } from "../net/stream.js";
+import type { PeerGroup } from "../state/audit-quota.js";
 import type { Detail } from "../state/audit.js";
 import { attempt } from "../state/notes.js";
-import { LOCAL_OWNER, type Caller } from "./caller.js";
+import { LOCAL_OWNER, type Authorize, type PeerCaller } from "./caller.js";
+import type { Operation } from "./operation.js";
 
-/** Lets a handler tell its caller why it is being cut off, before the stream goes. */
-const LAST_WORDS_MS = 200;
+/** Lets a handler tell its caller why it is being cut off, before the stream is closed. */
+const CUT_GRACE_MS = 200;
+const CALLER_GONE = new MeshError("link_lost", "The caller has gone.");
 
-export type Recorder = (visit: Visit, outcome: string, detail: Detail, request: string | undefined) => void;
+export interface PeerNames {
+  nameOf(id: MachineId): string;
+  groupOf(id: MachineId): PeerGroup;
+}
 
-/** One stream through the gate: who is on it, what they were let in for, and how it went. */
-export class Visit implements Caller {
-  action = "request";
-  /** Its handler has it, and sets any further deadline. */
-  isBeingServed = false;
-  isResting = false;
+interface Dependencies {
+  authorize: Authorize;
+  peers: PeerNames;
+  record: (context: RequestContext, outcome: string, detail: Detail, requestId: string | undefined) => void;
+}
+
+/** Per-request context: the caller, what it was authorized for, and the audit result. */
+export class RequestContext implements PeerCaller {
+  /** Undefined until the request's head has been read. */
+  operation: Operation | undefined;
+  isAuthorized = false;
+  /** Set once a handler has the request. */
   response: ServerResponse | undefined;
-  readonly needs: Need[] = [];
   readonly startedAt = performance.now();
   readonly #controller = new AbortController();
+  #input: Record<string, unknown> | undefined;
   #detail: Detail = {};
   #requestId: string | undefined;
   #isConcluded = false;
 
   constructor(
     readonly id: MachineId,
-    /** Undefined when the caller is on this machine. */
     readonly link: Link | undefined,
     readonly stream: MeshStream,
-    private readonly trust: Trust,
-    private readonly record: Recorder,
+    private readonly deps: Dependencies,
   ) {}
 
   get name(): string {
-    return this.trust.nameOf(this.id);
+    return this.deps.peers.nameOf(this.id);
   }
 
   get owner(): string {
@@ -49,22 +56,23 @@ export class Visit implements Caller {
   }
 
   get isTemporary(): boolean {
-    return this.link !== undefined && this.trust.fellow(this.id)?.role !== "member";
+    return this.link !== undefined && this.deps.peers.groupOf(this.id) !== "members";
   }
 
-  /** Whether it was let in for something that takes a capability. */
-  get isWork(): boolean {
-    return this.needs.some((need) => need !== "anyone" && need !== "fleet" && need !== "driver");
+  /** Whether it was authorized for an operation that needs a capability. */
+  get isPrivileged(): boolean {
+    return this.isAuthorized && isCapability(this.operation?.needs);
   }
 
   get signal(): AbortSignal {
     return this.#controller.signal;
   }
 
-  require(need: Need | Capability): void {
-    const refusal = refusalOf(this.trust, this.id, need);
+  authorize(input?: Record<string, unknown>): void {
+    const refusal = this.#refusal(input);
     if (refusal) throw refusal;
-    this.needs.push(need);
+    this.#input = input;
+    this.isAuthorized = true;
   }
 
   note(detail: Detail): void {
@@ -74,52 +82,31 @@ export class Visit implements Caller {
   begin(detail: Detail): void {
     this.note(detail);
     this.#requestId = randomUUID().slice(0, 8);
-    this.record(this, "started", this.#detail, this.#requestId);
+    this.deps.record(this, "started", this.#detail, this.#requestId);
   }
 
   conclude(outcome: string, detail: Detail = {}): void {
     if (this.#isConcluded) return;
     this.#isConcluded = true;
-    this.record(
-      this,
-      outcome,
-      { ...this.#detail, ...detail, lane: this.stream.hasUsedLane || undefined },
-      this.#requestId,
-    );
-  }
-
-  rest(): void {
-    this.isResting = true;
-    // Only what its route needs carries over.
-    this.needs.length = 1;
-    this.link?.setBusy(this.stream, false);
-  }
-
-  resume(): void {
-    if (!this.isResting) return;
-    this.isResting = this.#isConcluded = false;
-    this.#detail = {};
-    this.#requestId = undefined;
-    this.link?.setBusy(this.stream, true);
-    for (const need of this.needs.splice(0)) this.require(need);
+    const lane = this.stream.hasUsedLane || undefined;
+    this.deps.record(this, outcome, { ...this.#detail, ...detail, lane }, this.#requestId);
   }
 
   fail(error: MeshError): void {
     this.conclude(error.status === 403 || error.code.startsWith("code_") ? "refused" : "failed", { error: error.code });
   }
 
-  /** Cuts the visit short if the caller no longer has all that it was let in for. */
-  review(): void {
-    for (const need of this.needs) {
-      // A sync may carry the caller's own leaving, and must still be answered.
-      const refusal = need === "fleet" ? undefined : refusalOf(this.trust, this.id, need);
-      if (refusal) return this.cut(refusal);
-    }
+  /** Cuts the request if its caller would no longer be authorized. */
+  reauthorize(): void {
+    // A sync may carry the caller's own removal, and must still be answered.
+    if (!this.isAuthorized || this.operation?.needs === "fleet") return;
+    const refusal = this.#refusal(this.#input);
+    if (refusal) this.cut(refusal);
   }
 
   cut(reason: MeshError): void {
     if (this.signal.aborted) return;
-    setTimeout(() => this.stream.destroy(), LAST_WORDS_MS);
+    setTimeout(() => this.stream.destroy(), CUT_GRACE_MS);
     // The entry comes before the abort, at which a handler would write a less exact one.
     attempt(() => this.conclude("cancelled", { error: reason.code }));
     this.#controller.abort(reason);
@@ -131,6 +118,9 @@ export class Visit implements Caller {
     this.conclude(isAnswered ? "ok" : "cancelled");
     this.#controller.abort(CALLER_GONE);
   }
-}
 
-const CALLER_GONE = new MeshError("link_lost", "The caller has gone.");
+  #refusal(input: Record<string, unknown> | undefined): MeshError | undefined {
+    if (!this.operation) return new MeshError("internal", "A request was authorized before it was routed.");
+    return this.deps.authorize({ caller: this.id, operation: this.operation, input });
+  }
+}

@@ -3,15 +3,14 @@ import { z } from "zod";
 import { MAX_ADDRESSES } from "../../certs/addresses.js";
 import type { MachineId } from "../../certs/identity.js";
 import { messageOf } from "../base/errors.js";
+import type { Log } from "../base/log.js";
 import { MachineIdText } from "../base/schemas.js";
-import { System } from "../features/system/api.js";
-import { Profile, Whereabouts } from "../fleet/presence/api.js";
 import { requireLock } from "./lock.js";
-import type { Log } from "./log.js";
+import { Addresses, Profile, System } from "./peer-facts.js";
 import { readJson } from "./read.js";
 import { replaceJson } from "./replace.js";
 
-const Entry = Whereabouts.extend({
+const Entry = Addresses.extend({
   profile: Profile.optional(),
   lastSeenAt: z.number().optional(),
   measured: z.object({ system: System, at: z.number() }).optional(),

@@ -3,9 +3,8 @@ import { existsSync, realpathSync } from "node:fs";
 import { applyEdits, modify, parse } from "jsonc-parser";
 import { z } from "zod";
 import { MeshError, messageOf } from "../base/errors.js";
-import { Environment, SystemText } from "../base/schemas.js";
+import { Environment, ImageName, ProviderName, SystemText } from "../base/schemas.js";
 import { describeIssues, PLAIN_WORDS } from "../base/validate.js";
-import { ImageName, ProviderName } from "../features/agents/settings-api.js";
 import { writeSettingsFile } from "../platform/settings-file.js";
 import { configPath, invalid, readConfig, readConfigText } from "./config.js";
 

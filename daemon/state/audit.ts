@@ -1,7 +1,7 @@
 import { EventEmitter } from "node:events";
 import { open, type FileHandle } from "node:fs/promises";
 import { join } from "node:path";
-import { AuditEntry } from "../features/audit/api.js";
+import { AuditEntry } from "./audit-entry.js";
 import { AuditQuota, QUOTAS, type PeerGroup } from "./audit-quota.js";
 import { subfolder } from "./folder.js";
 import { RotatingFile } from "./rotating-file.js";
@@ -30,6 +30,7 @@ export class Audit extends EventEmitter<{ entry: [AuditEntry] }> {
   readonly #quota = new AuditQuota();
   /** Overflow entries that the trail has no count of yet, by peer and action. */
   readonly #uncounted = new Map<string, { actor: Actor; actions: Record<string, number> }>();
+  readonly #countsTimer: NodeJS.Timeout;
 
   constructor(
     home: string,
@@ -54,7 +55,12 @@ export class Audit extends EventEmitter<{ entry: [AuditEntry] }> {
       guests: overflowOf("guests"),
       strangers: overflowOf("strangers"),
     };
-    setInterval(() => this.recordCounts(), COUNTS.everyMs).unref();
+    this.#countsTimer = setInterval(() => this.recordCounts(), COUNTS.everyMs).unref();
+  }
+
+  stop(): void {
+    clearInterval(this.#countsTimer);
+    this.recordCounts();
   }
 
   get warning(): string | undefined {

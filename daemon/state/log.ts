@@ -1,9 +1,8 @@
 import { join } from "node:path";
-import { levels, pino, type Logger } from "pino";
+import { levels, pino } from "pino";
+import type { Log } from "../base/log.js";
 import { subfolder } from "./folder.js";
 import { RotatingFile } from "./rotating-file.js";
-
-export type Log = Pick<Logger, "info" | "warn" | "error">;
 
 /** The daemon's own events. It is never given a request's headers, body or command, so it holds no secrets. */
 export function openLog(home: string): Log {

@@ -1,6 +1,6 @@
 /** What a client is told to run. */
 import { fileURLToPath } from "node:url";
-import { meshHome } from "../../daemon/state/daemon-address.js";
+import { meshHome } from "../../daemon/client/client.js";
 import type { Client } from "./clients.js";
 import { isTable, type Table } from "./format.js";
 

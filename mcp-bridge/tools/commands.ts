@@ -30,10 +30,16 @@ export function addCommandTools(toolbox: Toolbox): void {
     run: ({ machine_id, timeout_sec = MAX_WAIT_SEC, merge_output, ...rest }, { signal }) =>
       timeout_sec > MAX_WAIT_SEC
         ? runAsJob(toolbox.client, machine_id, { ...rest, timeoutSec: timeout_sec }, signal)
-        : toolbox.client.call("POST /v1/machines/:machine/exec", {
-            params: { machine: machine_id },
-            body: { ...rest, timeoutSec: timeout_sec, mergeOutput: merge_output, maxOutputBytes: KEPT_BYTES },
-            signal,
-          }),
+        : toolbox.client.call(
+            "POST /v1/machines/:machine/exec",
+            {
+              machine: machine_id,
+              ...rest,
+              timeoutSec: timeout_sec,
+              mergeOutput: merge_output,
+              maxOutputBytes: KEPT_BYTES,
+            },
+            { signal },
+          ),
   });
 }

@@ -24,14 +24,14 @@ export function addForwardTools(toolbox: Toolbox): void {
       forward_id: z.string().min(1).optional().describe("The id to close"),
     },
     run({ action = "open", machine_id: machine, port, host, local_port, reverse, forward_id }, { signal }) {
-      if (action === "list") return client.call("GET /v1/forwards", { signal });
+      if (action === "list") return client.call("GET /v1/forwards", {}, { signal });
       if (action === "close") {
         if (forward_id === undefined) throw missing("Closing a forward takes forward_id.");
-        return client.call("DELETE /v1/forwards/:forward", { params: { forward: forward_id }, signal });
+        return client.call("DELETE /v1/forwards/:forward", { forward: forward_id }, { signal });
       }
       if (machine === undefined || port === undefined) throw missing("Opening a forward takes machine_id and port.");
       const body = { machine, port, host, localPort: local_port, reverse };
-      return client.call("POST /v1/forwards", { body, signal });
+      return client.call("POST /v1/forwards", body, { signal });
     },
   });
 }

@@ -14,7 +14,7 @@ export function addScreenTools(toolbox: Toolbox): void {
       display: z.int().min(1).optional().describe("From 1, which is the primary and the default"),
     },
     async run({ machine_id: machine, display }, { signal }) {
-      const { png, caption } = await toolbox.client.call("GET /v1/screenshot", { machine, query: { display }, signal });
+      const { png, caption } = await toolbox.client.call("GET /v1/screenshot", { display }, { machine, signal });
       return new Content([
         { type: "image", mimeType: "image/png", data: png },
         { type: "text", text: printable(caption) },

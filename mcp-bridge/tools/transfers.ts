@@ -39,13 +39,16 @@ export function addTransferTools(toolbox: Toolbox): void {
         destPath: dest_dir,
       };
       const { transferId } = await client.call("POST /v1/transfers", {
-        body: { ...ends, ...options, destIsFolder: true, recursive: true },
+        ...ends,
+        ...options,
+        destIsFolder: true,
+        recursive: true,
       });
       try {
         return await follow(client, transferId, LONGEST_WAIT_SEC, call);
       } finally {
         if (call.signal.reason === "cancelled")
-          await client.call("DELETE /v1/transfers/:transfer", { params: { transfer: transferId } });
+          await client.call("DELETE /v1/transfers/:transfer", { transfer: transferId });
       }
     },
   });
@@ -57,14 +60,6 @@ export function addTransferTools(toolbox: Toolbox): void {
     run: ({ transfer_id, wait_sec = 0 }, call) =>
       follow(client, transfer_id, Math.min(wait_sec, LONGEST_WAIT_SEC), call),
   });
-
-  toolbox.add("file_transfer_cancel", {
-    description: "Stop a transfer. What has arrived whole stays, and starting it again sends only the rest.",
-    effect: "adds",
-    input: { transfer_id },
-    run: ({ transfer_id: transfer }, { signal }) =>
-      client.call("DELETE /v1/transfers/:transfer", { params: { transfer }, signal }),
-  });
 }
 
 async function follow(
@@ -75,11 +70,7 @@ async function follow(
 ): Promise<Transfer> {
   for (const deadline = performance.now() + seconds * 1000; ;) {
     const waitSec = Math.max(0, Math.min(500, Math.round(deadline - performance.now()))) / 1000;
-    const state = await client.call("GET /v1/transfers/:transfer", {
-      params: { transfer },
-      query: { waitSec },
-      signal,
-    });
+    const state = await client.call("GET /v1/transfers/:transfer", { transfer, waitSec }, { signal });
     if (state.error) throw MeshError.fromDetail(state.error);
     await progress(state.bytesDone, state.bytesTotal ?? undefined);
     if (state.status !== "running" || waitSec === 0) return state;

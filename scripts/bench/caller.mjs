@@ -15,7 +15,7 @@ const [bridge, transport] = GENERATIONS.v2({
 await bridge.connect(transport);
 
 const calls = {
-  rest: () => daemon.call("POST /v1/machines/:machine/exec", { params: { machine: "b" }, body: { command: "true" } }),
+  rest: () => daemon.call("POST /v1/machines/:machine/exec", { machine: "b", command: "true" }),
   mcp: async () =>
     (await bridge.callTool({ name: "run_command", arguments: { machine_id: "b", command: "true" } })).structuredContent,
 };

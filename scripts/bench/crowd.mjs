@@ -6,7 +6,7 @@ import { createInterface } from "node:readline";
 const { startDaemon } = createRequire(import.meta.url)("../../dist/daemon/daemon.cjs");
 
 for await (const home of createInterface({ input: process.stdin })) {
-  await startDaemon(home, basename(home));
+  await startDaemon({ home, name: basename(home) });
   console.log(`started ${home}.`);
 }
 process.exit();

@@ -33,8 +33,8 @@ export async function fleet(t) {
   const founder = await start();
   const members = [founder];
   async function admit(newcomer) {
-    const { code } = await founder.call("POST /v1/invites", { body: {} });
-    await newcomer.call("POST /v1/join", { body: { code } });
+    const { code } = await founder.call("POST /v1/invites", {});
+    await newcomer.call("POST /v1/join", { code });
   }
 
   async function isHostFull() {
@@ -68,7 +68,7 @@ export async function fleet(t) {
     await linked(visitor, size + 1);
     await sleep(SETTLE_MS / 3);
     const { id } = await visitor.call("GET /v1/daemon", {});
-    const remove = () => founder.call("DELETE /v1/machines/:machine", { params: { machine: id } });
+    const remove = () => founder.call("DELETE /v1/machines/:machine", { machine: id });
     row("a removal reaches all", "ms", await timeToReach(members, size, remove));
   }
 }

@@ -1,13 +1,13 @@
 import t from "tap";
-import { LOCAL_ROUTES, MACHINE_ROUTES } from "../../dist/daemon/operations.js";
+import { OPERATIONS } from "../../dist/daemon/operations.js";
+import { clientRoute } from "../../dist/daemon/rpc/operation.js";
 import { startFleet } from "../support/machine.js";
 
 const { laptop } = await startFleet(t, ["laptop", "atlas"]);
 const UPGRADE = { connection: "upgrade", upgrade: "mesh-stream" };
 
 const requests = [
-  ...Object.keys(LOCAL_ROUTES),
-  ...Object.keys(MACHINE_ROUTES).map((key) => key.replace("/v1", "/v1/machines/atlas")),
+  ...OPERATIONS.flatMap((operation) => clientRoute(operation)?.replace(":machine", "atlas") ?? []),
   "GET /nowhere",
 ].map((key) => key.replace(/:\w+/g, "x").split(" "));
 
@@ -56,7 +56,7 @@ t.test("input is strict, and every failure has one shape", async (t) => {
 t.test("a path asked with the wrong method names the right ones", async (t) => {
   for (const [method, path, suggestion] of [
     ["GET", "/v1/machines/atlas/exec", "That path takes POST."],
-    ["PUT", "/v1/machines/atlas/jobs?a=1", "That path takes POST or GET."],
+    ["PUT", "/v1/machines/atlas/jobs?a=1", "That path takes GET or POST."],
     ["GET", "/v1/daemon/stop", "That path takes POST."],
     ["GET", "/v1/machines/atlas/daemon/stop", "GET /v1/openapi.json lists every route."],
   ]) {
@@ -67,7 +67,7 @@ t.test("a path asked with the wrong method names the right ones", async (t) => {
 });
 
 t.test("what manages a machine cannot be reached through the mesh", async (t) => {
-  for (const key of Object.keys(LOCAL_ROUTES)) {
+  for (const { route: key } of OPERATIONS.filter(({ needs }) => needs === "owner")) {
     const [method, path] = key.replace(/:\w+/g, "x").split(" ");
     t.match(await laptop.error(method, path.replace("/v1", "/v1/machines/atlas")), { code: "not_found" }, key);
   }
@@ -96,6 +96,6 @@ t.test("replies fit their schemas", async (t) => {
     "/v1/sessions",
   ]) {
     const reply = await laptop.call("GET", path);
-    t.strictSame(LOCAL_ROUTES[`GET ${path}`].reply.parse(reply), reply, path);
+    t.strictSame(OPERATIONS.find(({ route }) => route === `GET ${path}`).output.parse(reply), reply, path);
   }
 });

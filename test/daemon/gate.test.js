@@ -1,8 +1,9 @@
 import t from "tap";
 import { signRecord } from "../../dist/certs/records.js";
 import { CAPABILITIES } from "../../dist/daemon/base/capabilities.js";
-import { LOCAL_ROUTES, ROUTES } from "../../dist/daemon/operations.js";
+import { OPERATIONS } from "../../dist/daemon/operations.js";
 import { Gate } from "../../dist/daemon/rpc/gate.js";
+import { OperationRouter } from "../../dist/daemon/rpc/operation-router.js";
 import { Machine, startFleet } from "../support/machine.js";
 import { identityOf, PROTOCOL, startRogue, stateOf } from "../support/rogue.js";
 import { memoryOf, until, untilGone } from "../support/wait.js";
@@ -24,8 +25,8 @@ await atlas.ok("block", "blocked");
 await atlas.ok("remove", "gone");
 
 t.test("every route refuses whoever lacks what it needs", async (t) => {
-  const machineRoutes = Object.entries(ROUTES).filter(([key]) => !(key in LOCAL_ROUTES));
-  for (const [key, { needs, stream }] of machineRoutes.filter(([, spec]) => spec.needs !== "anyone")) {
+  const machineRoutes = OPERATIONS.filter(({ needs }) => needs !== "owner");
+  for (const { route: key, needs, stream } of machineRoutes.filter((spec) => spec.needs !== "anyone")) {
     const [method, path] = key.replace(/:\w+/g, "x").split(" ");
     const expected = { stranger: "not_trusted", gone: "removed" };
     if (needs !== "fleet") Object.assign(expected, { vps: "not_permitted", blocked: "blocked" });
@@ -41,15 +42,22 @@ t.test("every route refuses whoever lacks what it needs", async (t) => {
     t.strictSame(seen, expected, key);
   }
   t.strictSame(
-    machineRoutes.filter(([, spec]) => spec.needs === "anyone").map(([key]) => key),
+    machineRoutes
+      .filter((spec) => spec.needs === "anyone")
+      .map(({ route }) => route)
+      .sort(),
     ["POST /peer/hello", "POST /peer/join", "POST /peer/trust"],
     "only these are open to strangers",
   );
 });
 
-t.test("a route that declares no capability stops the start", async (t) => {
-  const gate = new Gate({ network: { on() {} }, trust: { on() {} } });
-  t.throws(() => gate.app.get("/v1/forgotten", () => "secret"), /declares no capability/);
+t.test("an operation with no audit action, no handler or no place in the list stops the start", async (t) => {
+  const forgotten = { route: "GET /v1/forgotten", needs: "exec" };
+  t.throws(() => new Gate({}).serve(forgotten, () => "secret"), /declares no audit action/);
+  const router = new OperationRouter();
+  t.throws(() => router.mount([forgotten], {}), /has no handler/);
+  router.serve(forgotten, () => "secret");
+  t.throws(() => router.mount([], {}), /is not in operations\.ts/);
 });
 
 t.test("records are not taken from those who may not give them", async (t) => {

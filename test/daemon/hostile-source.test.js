@@ -36,7 +36,7 @@ async function attempt(orders, entries) {
   const headers = { connection: "upgrade", upgrade: "mesh-stream" };
   const { socket } = await box.api("GET", "/v1/machines/local/transfer/receive", undefined, { headers });
   socket.on("error", () => {});
-  socket.write(messageFrame(TransferFrame.orders, { hashKey, overwrite: true, durable: false, ...orders }));
+  socket.write(messageFrame(TransferFrame.request, { hashKey, overwrite: true, durable: false, ...orders }));
   const cut = messageFrame(TransferFrame.error, { code: "link_lost", message: "Cut.", suggestion: "" });
   socket.write(Buffer.concat([listing(entries, hashKey), cut]));
   await socket.toArray().catch(() => {});

@@ -5,7 +5,7 @@ import fc from "fast-check";
 import t from "tap";
 import { decodeCode } from "../../dist/certs/codes.js";
 import { frameHeader, messageFrame } from "../../dist/daemon/base/frames.js";
-import { checkReply } from "../../dist/daemon/operations.js";
+import { list } from "../../dist/daemon/features/machines/api.js";
 import { altered } from "../parsers/inputs.js";
 import { startFleet } from "../support/machine.js";
 import { needsLinux } from "../support/needs.js";
@@ -171,7 +171,7 @@ t.test("whatever it says in a hello is refused, or can be stored and shown", asy
       link.sendDatagram(Buffer.from(JSON.stringify(beat).slice(0, 1000)));
       const { body } = await liar.ask(link, "POST", "/peer/hello", said);
       taken += Number("hello" in body);
-      checkReply("GET /v1/machines", await laptop.call("GET", "/v1/machines"));
+      list.output.parse(await laptop.call("GET", "/v1/machines"));
       return "hello" in body || ["invalid_argument", "version_mismatch"].includes(body.error.code);
     },
     { share: 0.3 },

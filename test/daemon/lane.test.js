@@ -5,7 +5,7 @@ import { PassThrough } from "node:stream";
 import t from "tap";
 import { Identity } from "../../dist/certs/identity.js";
 import { secure } from "../../dist/daemon/net/bulk/secure.js";
-import { SlabReader } from "../../dist/daemon/net/bulk/slab-reader.js";
+import { readInSlabs } from "../../dist/daemon/net/bulk/slab-reader.js";
 import { writeTicket } from "../../dist/daemon/net/relay/lane-protocol.js";
 import { RelayServer } from "../../dist/daemon/net/relay/server.js";
 import { JUNCTION_LIMITS } from "../../dist/daemon/net/relay/tcp-relay.js";
@@ -28,16 +28,16 @@ async function tlsPair(t) {
   return ends;
 }
 
-for (const [kind, makeEnds, isDirect] of [
-  ["a TLS socket", tlsPair, true],
-  ["a stream that cannot be read into a slab", () => Array(2).fill(new PassThrough()), false],
+for (const [kind, makeEnds] of [
+  ["a TLS socket", tlsPair],
+  ["a plain stream", () => Array(2).fill(new PassThrough())],
 ]) {
   t.test(`${kind} is read whole and in order`, async (t) => {
     const [writer, socket] = await makeEnds(t);
     const sent = randomBytes(3_000_001);
     writer.write(sent.subarray(0, 100));
     const pieces = [await readExactly(socket, 16, patience())];
-    t.equal(new SlabReader(socket, (bytes) => pieces.push(bytes)).isDirect, isDirect);
+    readInSlabs(socket, (bytes) => pieces.push(bytes));
     writer.write(sent.subarray(100));
     await until("every byte", () => pieces.reduce((sum, { length }) => sum + length, 0) >= sent.length);
     t.ok(Buffer.concat(pieces).equals(sent));

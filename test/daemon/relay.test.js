@@ -192,7 +192,7 @@ t.test("strangers and idle connections cannot crowd out a member", async (t) => 
   );
   await until("the oldest to be dropped", () => idle.filter((socket) => socket.destroyed).length >= 44);
   t.equal((await join(port, member)).verdict, 2);
-  t.equal(relay.switchboard.clientCount, RELAY_LIMITS.strangers + 1);
+  t.equal(relay.packetRouter.clientCount, RELAY_LIMITS.strangers + 1);
 });
 
 t.test("a relay lasts across restarts, and reaches the roster and invites", async (t) => {

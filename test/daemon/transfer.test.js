@@ -5,7 +5,7 @@ import { frameHeader, messageFrame, parseMessage } from "../../dist/daemon/base/
 import { matcher } from "../../dist/daemon/base/patterns.js";
 import { framesOf, toBytes, TransferFrame } from "../../dist/daemon/features/transfers/protocol.js";
 import { Checksum } from "../../dist/daemon/features/transfers/server/checksum.js";
-import { foldedName, nameProblem } from "../../dist/daemon/features/transfers/server/names.js";
+import { foldedName, nameProblem } from "../../dist/daemon/features/transfers/names.js";
 import { Machine } from "../support/machine.js";
 import { timed, until } from "../support/wait.js";
 
@@ -66,7 +66,7 @@ t.test("whatever a sender lists, nothing is written outside the destination", as
     const { socket } = await box.api("GET", "/v1/machines/local/transfer/receive", undefined, { headers });
     const entries = [{ kind: "folder", name: "../unasked", root: { index: 0, identities: [] } }, ...listed];
     socket.write(
-      messageFrame(TransferFrame.orders, {
+      messageFrame(TransferFrame.request, {
         hashKey,
         transferId: "t",
         path: dest,
@@ -105,8 +105,8 @@ t.test("whatever a sender lists, nothing is written outside the destination", as
 });
 
 t.test("an end that gets no orders gives up, and one that has them waits on", async (t) => {
-  const ORDERS_MS = 1000;
-  const atlas = await new Machine(t, "atlas").upPatched(/\bORDERS_MS\s*=\s*3e4\b/, `ORDERS_MS=${ORDERS_MS}`);
+  const REQUEST_MS = 1000;
+  const atlas = await new Machine(t, "atlas").upPatched(/\bORDERS_MS\s*=\s*3e4\b/, `REQUEST_MS=${REQUEST_MS}`);
   const laptop = await new Machine(t, "laptop").up();
   await laptop.admit(atlas);
   await laptop.sees("atlas");
@@ -126,10 +126,10 @@ t.test("an end that gets no orders gives up, and one that has them waits on", as
   const [sender, receiver] = [await open("send"), await open("receive")];
   const hashKey = "07".repeat(16);
   sender.write(
-    messageFrame(TransferFrame.orders, { hashKey, paths: ["file"], recursive: false, move: false, exclude: [] }),
+    messageFrame(TransferFrame.request, { hashKey, paths: ["file"], recursive: false, move: false, exclude: [] }),
   );
   receiver.write(
-    messageFrame(TransferFrame.orders, {
+    messageFrame(TransferFrame.request, {
       hashKey,
       transferId: "t",
       path: "copy",
@@ -146,7 +146,7 @@ t.test("an end that gets no orders gives up, and one that has them waits on", as
   ]) {
     const [ms, errors] = await timed(async () => errorsOn(await open(end)));
     t.match(errors, { length: 1, 0: { side, code: "invalid_argument", message: "No orders came." } }, end);
-    t.ok(ms > ORDERS_MS * 0.9 && ms < 15_000, `after ${Math.round(ms)} ms`);
+    t.ok(ms > REQUEST_MS * 0.9 && ms < 15_000, `after ${Math.round(ms)} ms`);
   }
 
   sender.on("error", () => {}).pipe(receiver);

@@ -7,7 +7,7 @@ import t from "tap";
 import { Identity } from "../../dist/certs/identity.js";
 import { FrameDecoder, frameHeader, messageFrame } from "../../dist/daemon/base/frames.js";
 import { ExecFrame, followExec } from "../../dist/daemon/features/exec/frames.js";
-import { read } from "../../dist/daemon/features/transfers/server/messages.js";
+import { read } from "../../dist/daemon/features/transfers/messages.js";
 import { decodeCloseReason } from "../../dist/daemon/net/quic/engine.js";
 import { readTicket, TICKET_BYTES, writeTicket } from "../../dist/daemon/net/relay/lane-protocol.js";
 import { parseClientFrame } from "../../dist/daemon/net/relay/protocol.js";

@@ -1,6 +1,5 @@
 // What programs may rely on, as plain data: { section: { field: forms } }. A section whose name ends in "takes" is an
 // input. A field that ends in `?` is optional, and each of its forms is one type with its values and bounds.
-import { z } from "zod";
 
 const NOT_PROMISED = ["$schema", "description", "examples"];
 
@@ -48,26 +47,13 @@ function bodyFields(content) {
   return content ? fieldsOf(schema ?? { type: "bytes" }, "body") : {};
 }
 
-/** The document describes a query's text. The bounds on a number in it are in what that is parsed into. */
-function parsedQueries(routes) {
-  return Object.fromEntries(
-    Object.entries(routes).map(([key, { query }]) => [
-      key.replace(/:(\w+)/g, "{$1}"),
-      query && z.toJSONSchema(query, { io: "output", unrepresentable: "any" }).properties,
-    ]),
-  );
-}
-
-/** `routes` are the descriptions that the OpenAPI document was made from. */
-export function routeSections({ paths, components }, routes) {
-  const queries = parsedQueries(routes);
+export function routeSections({ paths, components }) {
   const sections = { "a failure gives": bodyFields(components.responses.Failure.content) };
   for (const [path, methods] of Object.entries(paths)) {
     for (const [method, { parameters, requestBody, responses }] of Object.entries(methods)) {
       const route = `${method.toUpperCase()} ${path}`;
-      const parsed = queries[route] ?? queries[route.replace("/machines/{machine}", "")] ?? {};
       const inputs = parameters.map(({ name, in: place, required, schema }) =>
-        fieldsOf(place === "query" && parsed[name]?.type ? parsed[name] : schema, `${place} ${name}`, required),
+        fieldsOf(schema, `${place} ${name}`, required),
       );
       sections[`${route} takes`] = Object.assign({}, ...inputs, bodyFields(requestBody?.content));
       for (const [status, { content }] of Object.entries(responses))

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { encodeCode } from "../../dist/certs/codes.js";
 import { Identity } from "../../dist/certs/identity.js";
 import { MeshError } from "../../dist/daemon/base/errors.js";
-import { Network } from "../../dist/daemon/net/quic/network.js";
+import { QuicNetwork } from "../../dist/daemon/net/quic/network.js";
 import { over } from "../../dist/daemon/rpc/call.js";
 import { readBody, send } from "../../dist/daemon/rpc/http.js";
 import { until } from "./wait.js";
@@ -20,7 +20,7 @@ export function stateOf(machine) {
 }
 
 export async function startRogue(t, identity = Identity.generate()) {
-  const network = new Network({ isKnown: () => true, isKnownAddress: () => true });
+  const network = new QuicNetwork({ isKnown: () => true, isKnownAddress: () => true });
   await network.bind(identity, { usePublic: false, urls: [], isOff: true }, { setting: 0 });
   t.teardown(() => network.close(new MeshError("link_lost", "The test is over.")));
 

@@ -1,9 +1,7 @@
 /** What a machine's owner allows helpers. These routes are on the loopback alone. */
 import { z } from "zod";
-import { SystemText, type RouteSpec } from "../../base/schemas.js";
-
-export const ProviderName = z.string().regex(/^[a-z0-9][\w.-]{0,63}$/i, "must be letters, digits, dots or dashes");
-export const ImageName = z.string().regex(/^[a-z0-9][\w.:/@-]{0,254}$/i, "is not the name of a Docker image");
+import { ImageName, ProviderName, SystemText } from "../../base/schemas.js";
+import { operation } from "../../rpc/operation.js";
 
 const ProviderCommand = z.strictObject({ command: SystemText.min(1), args: z.array(SystemText).max(100).default([]) });
 
@@ -27,11 +25,18 @@ const AgentSettingsView = z.object({
 export type ChangeAgentSettings = z.infer<typeof ChangeAgentSettings>;
 export type AgentSettingsView = z.infer<typeof AgentSettingsView>;
 
-export const agentLocalRoutes = {
-  "GET /v1/agent-settings": { summary: "What helpers may do on this machine", reply: AgentSettingsView },
-  "PATCH /v1/agent-settings": {
-    summary: "Change that, in config.json",
-    body: ChangeAgentSettings,
-    reply: AgentSettingsView,
-  },
-} as const satisfies Record<string, RouteSpec>;
+export const get = operation({
+  route: "GET /v1/agent-settings",
+  summary: "What helpers may do on this machine",
+  needs: "owner",
+  output: AgentSettingsView,
+});
+
+export const change = operation({
+  route: "PATCH /v1/agent-settings",
+  summary: "Change what helpers may do, in config.json",
+  needs: "owner",
+  audit: "agent.settings",
+  input: ChangeAgentSettings,
+  output: AgentSettingsView,
+});

@@ -1,17 +1,26 @@
 import { z } from "zod";
-import { MAX_TIMEOUT_SEC } from "../../base/limits.js";
-import { Environment, MachineIdText, MachineParams, SystemText, WholeText } from "../../base/schemas.js";
-import type { MachineRouteSpec, RouteSpec } from "../../base/schemas.js";
+import {
+  Command,
+  Count,
+  Environment,
+  Failure,
+  MachineIdText,
+  MachineRef,
+  SystemText,
+  TimeoutSec,
+  WholeText,
+} from "../../base/schemas.js";
+import { operation } from "../../rpc/operation.js";
+import { ExecFrame } from "./frames.js";
 
 export const DEFAULT_OUTPUT_BYTES = 1024 * 1024;
 
-export const Command = SystemText.min(1).max(120_000);
-
-const Options = z.strictObject({
+/** The first message of a command's stream. */
+export const ExecStart = z.strictObject({
   command: Command,
   cwd: SystemText.min(1).optional(),
   env: Environment.optional(),
-  timeoutSec: z.number().positive().max(MAX_TIMEOUT_SEC).optional(),
+  timeoutSec: TimeoutSec.optional(),
   mergeOutput: z.boolean().optional(),
   elevated: z.boolean().optional(),
   maxOutputBytes: z
@@ -22,8 +31,6 @@ const Options = z.strictObject({
     .describe("Of each stream, keep this much: its start and its end"),
 });
 
-/** The first message of a command's stream. */
-export const ExecStart = Options;
 export type ExecStart = z.infer<typeof ExecStart>;
 
 export const ExecResult = z.object({
@@ -44,20 +51,34 @@ export const ExecResult = z.object({
 });
 export type ExecResult = z.infer<typeof ExecResult>;
 
-export const execLocalRoutes = {
-  "POST /v1/machines/:machine/exec": {
-    summary: "Run a command and return its output",
-    params: MachineParams,
-    body: Options.extend({ stdin: WholeText.optional() }),
-    reply: ExecResult,
-  },
-} as const satisfies Record<string, RouteSpec>;
+export const run = operation({
+  route: "POST /v1/machines/:machine/exec",
+  summary: "Run a command and return its output",
+  needs: "owner",
+  machines: ({ machine }) => [machine],
+  input: { machine: MachineRef, ...ExecStart.shape, stdin: WholeText.optional() },
+  output: ExecResult,
+});
 
-export const execRoutes = {
-  "GET /v1/exec/stream": {
-    summary: "Run a command with streamed input and output",
-    needs: "exec",
-    action: "exec",
-    stream: true,
-  },
-} as const satisfies Record<string, MachineRouteSpec>;
+const Skipped = z.object({ stream: z.enum(["stdout", "stderr"]), bytes: Count });
+const Exit = ExecResult.pick({ exitCode: true, signal: true }).extend({ status: z.enum(["exited", "timed_out"]) });
+
+export const stream = operation({
+  route: "GET /v1/exec/stream",
+  summary: "Run a command with streamed input and output",
+  needs: "exec",
+  alsoNeeds: (start: { elevated?: boolean }) => (start.elevated ? ["elevated"] : []),
+  audit: "exec",
+  stream: [
+    { type: ExecFrame.start, from: "client", summary: "First: the command", message: ExecStart },
+    { type: ExecFrame.stdin, from: "client", summary: "Input" },
+    { type: ExecFrame.stdinEnd, from: "client", summary: "The end of input" },
+    { type: ExecFrame.started, from: "server", summary: "The command has started" },
+    { type: ExecFrame.stdout, from: "server", summary: "Standard output" },
+    { type: ExecFrame.stderr, from: "server", summary: "Standard error" },
+    { type: ExecFrame.skipped, from: "server", summary: "Output left out for `maxOutputBytes`", message: Skipped },
+    { type: ExecFrame.probe, from: "server", summary: "A keepalive while input is backed up" },
+    { type: ExecFrame.exit, from: "server", summary: "Last: the command has ended", message: Exit },
+    { type: ExecFrame.error, from: "server", summary: "Last: it failed", message: Failure },
+  ],
+});

@@ -17,14 +17,8 @@ export const ExecFrame = {
   exit: 21,
   /** Sent while stdin is backed up, since only a write shows that a caller behind that backlog has died. */
   probe: 22,
-  /** Ahead of `start`, asks that the stream stay open for another command. Ahead of `exit`, says that it will. */
-  keep: 23,
-  /** The last frame of a kept stream that is no longer waited on. Nothing sent since the last exit was read. */
-  dismissed: 24,
+  // 23 and 24 are reserved: release 0.3.0 uses them to keep a stream for another command.
 } as const;
-
-/** How long a target waits on a kept stream for the next command. */
-export const KEPT_WAIT_MS = 120_000;
 
 export type OutputName = "stdout" | "stderr";
 
@@ -39,9 +33,6 @@ export type ExecOutcome = ExecExit | { status: "unknown"; exitCode: null; signal
 export interface ExecListener {
   output(name: OutputName, bytes: Buffer): void;
   skipped?(name: OutputName, bytes: number): void;
-  /** The command has ended, and the target waits on the stream for another. */
-  kept?(): void;
-  dismissed?(): void;
 }
 
 export function unknownOutcome(reason: string): ExecOutcome {
@@ -55,19 +46,14 @@ export function lostContact(machine: string): string {
 /** Rejects only when the target says that the command never started. */
 export function followExec(stream: Duplex, machine: string, listener: ExecListener): Promise<ExecOutcome> {
   return new Promise((resolve, reject) => {
-    let [hasStarted, isKept] = [false, false];
+    let hasStarted = false;
     const decoder = new FrameDecoder((type, payload) => {
       if (type === ExecFrame.stdout) listener.output("stdout", payload);
       else if (type === ExecFrame.stderr) listener.output("stderr", payload);
       else if (type === ExecFrame.started) hasStarted = true;
       else if (type === ExecFrame.skipped) listener.skipped?.(...readSkipped(parseMessage(payload)));
-      else if (type === ExecFrame.keep) isKept = true;
-      else if (type === ExecFrame.dismissed && !hasStarted) listener.dismissed?.();
-      else if (type === ExecFrame.exit) {
-        resolve(readExit(parseMessage(payload)));
-        stream.off("data", onData).off("end", lost).off("close", lost);
-        if (isKept) listener.kept?.();
-      } else if (type === ExecFrame.error) {
+      else if (type === ExecFrame.exit) resolve(readExit(parseMessage(payload)));
+      else if (type === ExecFrame.error) {
         const error = MeshError.fromDetail(parseMessage(payload));
         if (hasStarted) resolve(unknownOutcome(`The command was cut short: ${error.message} ${error.suggestion}`));
         else reject(error);

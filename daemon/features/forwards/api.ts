@@ -1,10 +1,8 @@
 import { z } from "zod";
-import { MachineIdText, MachineParams, QueryCount, QueryFlag, Time } from "../../base/schemas.js";
-import type { MachineRouteSpec, RouteSpec } from "../../base/schemas.js";
+import { Failure, MachineIdText, MachineRef, Time } from "../../base/schemas.js";
+import { operation } from "../../rpc/operation.js";
+import { ForwardFrame } from "./frames.js";
 
-/** On a forward's control stream, and (`state`) on the stream of the client that holds it. */
-export const ForwardFrame = { state: 16, ready: 17, arrived: 18, declined: 19 } as const;
-export const MAX_CONTROL_BYTES = 1024;
 /** For one forward. A link has 1,024 streams in all. */
 export const MAX_CONNECTIONS = 256;
 
@@ -18,7 +16,7 @@ export const Ready = z.object({ port: Port });
 export const Arrival = z.object({ connection: Secret });
 
 export const OpenForward = z.strictObject({
-  machine: MachineParams.shape.machine,
+  machine: MachineRef,
   port: PortOrAny.describe("The port on that machine: the destination, or in reverse the listener (0 is any)"),
   localPort: PortOrAny.optional().describe("The port here: the listener (0 is any), or in reverse the destination"),
   host: Host.optional().describe("The destination's host, as the side that connects sees it; localhost by default"),
@@ -39,81 +37,102 @@ export const Forward = z.object({
   destination: z.string(),
   status: z.enum(["open", "reconnecting", "closed"]),
   connections: z.int(),
-  lastError: z
-    .object({ code: z.string(), message: z.string(), suggestion: z.string() })
-    .nullable()
-    .describe("Why the latest connection failed, or why the forward ended"),
+  lastError: Failure.nullable().describe("Why the latest connection failed, or why the forward ended"),
   createdAt: Time,
 });
 
 export type OpenForward = z.infer<typeof OpenForward>;
 export type Forward = z.infer<typeof Forward>;
 
-const Destination = z.strictObject({ host: Host.optional(), port: QueryCount.pipe(Port) });
-const needs = "forward";
+const destination = { host: Host.optional(), port: Port };
 
-export const forwardRoutes = {
-  "GET /v1/ports/connect": {
-    summary: "One TCP connection from the machine, as raw bytes",
-    needs,
-    action: "forward.connect",
-    query: Destination,
-    stream: true,
-  },
-  "GET /v1/ports/hold": {
-    summary: "A forward's control stream: it lasts as long as the right to forward to this port",
-    needs,
-    action: "forward.open",
-    query: Destination,
-    stream: true,
-  },
-  "GET /v1/ports/listen": {
-    summary: "A reverse forward's control stream: the machine listens, and announces each connection",
-    needs,
-    action: "forward.listen",
-    query: z.strictObject({
-      bind: Bind,
-      port: QueryCount.pipe(PortOrAny),
-      key: Secret.describe("Replaces the caller's earlier listener with the same key"),
-    }),
-    stream: true,
-  },
-  "GET /v1/ports/accept/:connection": {
-    summary: "An announced connection, as raw bytes",
-    needs,
-    action: "forward.accept",
-    params: z.strictObject(Arrival.shape),
-    stream: true,
-  },
-} as const satisfies Record<string, MachineRouteSpec>;
+/** A reverse forward opens a port of this machine to the other, so it acts on both. */
+const machinesOf = ({ machine, reverse }: OpenForward): string[] => (reverse ? [machine, "local"] : [machine]);
 
-export const forwardLocalRoutes = {
-  "POST /v1/forwards": {
-    summary: "Open a forward that lasts until it is closed or the daemon stops",
-    body: OpenForward,
-    reply: Forward,
+export const open = operation({
+  route: "POST /v1/forwards",
+  summary: "Open a forward that lasts until it is closed or the daemon stops",
+  needs: "owner",
+  machines: machinesOf,
+  input: OpenForward,
+  output: Forward,
+});
+
+export const list = operation({
+  route: "GET /v1/forwards",
+  summary: "The forwards opened from this machine",
+  needs: "owner",
+  machines: () => [],
+  output: z.object({ forwards: z.array(Forward) }),
+});
+
+export const close = operation({
+  route: "DELETE /v1/forwards/:forward",
+  summary: "Close a forward and reset its connections",
+  needs: "owner",
+  machines: () => [],
+  input: { forward: z.string().min(1).max(64) },
+  output: Forward,
+});
+
+export const openAttached = operation({
+  route: "GET /v1/forwards/stream",
+  summary: "Open a forward that lasts as long as this stream, which reports its changes",
+  needs: "owner",
+  machines: machinesOf,
+  input: OpenForward,
+  stream: [{ type: ForwardFrame.state, from: "server", summary: "The forward, at each change", message: Forward }],
+});
+
+export const pipe = operation({
+  route: "GET /v1/forwards/pipe",
+  summary: "One TCP connection from a machine, as raw bytes; it is reset if it is cut",
+  needs: "owner",
+  machines: ({ machine }) => [machine],
+  input: { ...destination, machine: MachineRef },
+  stream: "bytes",
+});
+
+export const connect = operation({
+  route: "GET /v1/ports/connect",
+  summary: "One TCP connection from the machine, as raw bytes",
+  needs: "forward",
+  audit: "forward.connect",
+  input: destination,
+  stream: "bytes",
+});
+
+export const hold = operation({
+  route: "GET /v1/ports/hold",
+  summary: "A forward's control stream: it lasts as long as the right to forward to this port",
+  needs: "forward",
+  audit: "forward.open",
+  input: destination,
+  stream: [{ type: ForwardFrame.ready, from: "server", summary: "The port may be used", message: Ready }],
+});
+
+export const listen = operation({
+  route: "GET /v1/ports/listen",
+  summary: "A reverse forward's control stream: the machine listens, and announces each connection",
+  needs: "forward",
+  audit: "forward.listen",
+  input: {
+    bind: Bind,
+    port: PortOrAny,
+    key: Secret.describe("Replaces the caller's earlier listener with the same key"),
   },
-  "GET /v1/forwards": {
-    summary: "The forwards opened from this machine",
-    reply: z.object({ forwards: z.array(Forward) }),
-  },
-  "DELETE /v1/forwards/:forward": {
-    summary: "Close a forward and reset its connections",
-    params: z.strictObject({ forward: z.string().min(1).max(64) }),
-    reply: Forward,
-  },
-  "GET /v1/forwards/stream": {
-    summary: "Open a forward that lasts as long as this stream, which reports its changes",
-    query: OpenForward.extend({
-      port: QueryCount.pipe(PortOrAny),
-      localPort: QueryCount.pipe(PortOrAny).optional(),
-      reverse: QueryFlag.optional(),
-    }),
-    stream: true,
-  },
-  "GET /v1/forwards/pipe": {
-    summary: "One TCP connection from a machine, as raw bytes; it is reset if it is cut",
-    query: Destination.extend(MachineParams.shape),
-    stream: true,
-  },
-} as const satisfies Record<string, RouteSpec>;
+  stream: [
+    { type: ForwardFrame.ready, from: "server", summary: "It is listening", message: Ready },
+    { type: ForwardFrame.arrived, from: "server", summary: "A connection is waiting", message: Arrival },
+    { type: ForwardFrame.declined, from: "client", summary: "Reset that connection", message: Arrival },
+  ],
+});
+
+export const accept = operation({
+  route: "GET /v1/ports/accept/:connection",
+  summary: "An announced connection, as raw bytes",
+  needs: "forward",
+  audit: "forward.accept",
+  input: Arrival.shape,
+  stream: "bytes",
+});

@@ -1,6 +1,6 @@
 import type { Duplex } from "node:stream";
 import { FrameDecoder, messageFrame, parseMessage } from "../../base/frames.js";
-import { MAX_CONTROL_BYTES } from "./api.js";
+import { MAX_CONTROL_BYTES } from "./frames.js";
 
 /** Reads a control stream. Its end, or a message that `onMessage` throws on, closes it. */
 export function readControl(stream: Duplex, onMessage: (type: number, message: unknown) => void): void {

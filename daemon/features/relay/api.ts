@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { SystemText, type RouteSpec } from "../../base/schemas.js";
+import { SystemText } from "../../base/schemas.js";
+import { operation } from "../../rpc/operation.js";
 
 export const RelayStatus = z.object({
   setting: z.string().describe("MESH_RELAY"),
@@ -17,45 +18,40 @@ export const RelayStatus = z.object({
   warnings: z.array(z.string()),
 });
 
-export const Check = z.object({
-  name: z.string(),
-  status: z.enum(["ok", "warn", "fail"]),
-  detail: z.string(),
-  cure: z.string().optional(),
+export type RelayStatus = z.infer<typeof RelayStatus>;
+
+export const status = operation({
+  route: "GET /v1/relay",
+  summary: "The fleet's relays, and the one served here",
+  needs: "owner",
+  output: RelayStatus,
 });
 
-export type RelayStatus = z.infer<typeof RelayStatus>;
-export type Check = z.infer<typeof Check>;
+export const enable = operation({
+  route: "POST /v1/relay/enable",
+  summary: "Serve a relay from this machine",
+  needs: "owner",
+  input: {
+    url: z.string().max(200),
+    listen: z.string().max(200).optional().describe("HOST:PORT or PORT; by default the URL's port on every address"),
+    certFile: SystemText.optional(),
+    keyFile: SystemText.optional(),
+  },
+  output: RelayStatus,
+});
 
-export const networkRoutes = {
-  "GET /v1/relay": { summary: "The fleet's relays, and the one served here", reply: RelayStatus },
-  "POST /v1/relay/enable": {
-    summary: "Serve a relay from this machine",
-    body: z.strictObject({
-      url: z.string().max(200),
-      listen: z.string().max(200).optional().describe("HOST:PORT or PORT; by default the URL's port on every address"),
-      certFile: SystemText.optional(),
-      keyFile: SystemText.optional(),
-    }),
-    reply: RelayStatus,
-  },
-  "POST /v1/relay/disable": {
-    summary: "Stop serving a relay here, or stop the fleet using another machine's",
-    body: z.strictObject({ machine: z.string().optional() }),
-    reply: RelayStatus,
-  },
-  "POST /v1/relay/use": {
-    summary: "Make a worker's relay one of the fleet's",
-    body: z.strictObject({ machine: z.string() }),
-    reply: RelayStatus,
-  },
-  "GET /v1/doctor": {
-    summary: "Check this machine, and its path to each other machine or to one",
-    query: z.strictObject({ machine: z.string().optional() }),
-    reply: z.object({
-      ok: z.boolean(),
-      checks: z.array(Check),
-      machines: z.array(Check.extend({ path: z.string().nullable() })),
-    }),
-  },
-} as const satisfies Record<string, RouteSpec>;
+export const disable = operation({
+  route: "POST /v1/relay/disable",
+  summary: "Stop serving a relay here, or stop the fleet using another machine's",
+  needs: "owner",
+  input: { machine: z.string().optional() },
+  output: RelayStatus,
+});
+
+export const use = operation({
+  route: "POST /v1/relay/use",
+  summary: "Make a worker's relay one of the fleet's",
+  needs: "owner",
+  input: { machine: z.string() },
+  output: RelayStatus,
+});

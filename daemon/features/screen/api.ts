@@ -1,11 +1,12 @@
 import { z } from "zod";
-import { QueryCount, QueryFlag, SystemText, Time, type MachineRouteSpec, type RouteSpec } from "../../base/schemas.js";
+import { SystemText, Time } from "../../base/schemas.js";
+import { operation } from "../../rpc/operation.js";
 
 const Pixels = z.int().min(1);
 
 export const TakeScreenshot = z.strictObject({
-  display: QueryCount.pipe(z.int().min(1, "counts from 1")).optional().describe("From 1, which is the primary"),
-  full: QueryFlag.optional().describe("Keep every pixel; otherwise it is scaled down to suit an agent"),
+  display: z.int().min(1, "counts from 1").optional().describe("From 1, which is the primary"),
+  full: z.boolean().optional().describe("Keep every pixel; otherwise it is scaled down to suit an agent"),
 });
 
 export const Screenshot = z.object({
@@ -40,21 +41,28 @@ export type TakeScreenshot = z.infer<typeof TakeScreenshot>;
 export type Screenshot = z.infer<typeof Screenshot>;
 export type Desktop = z.infer<typeof Desktop>;
 
-export const screenRoutes = {
-  "GET /v1/screenshot": {
-    summary: "A picture of one display",
-    needs: "screen",
-    action: "screenshot",
-    query: TakeScreenshot,
-    reply: Screenshot,
-  },
-} as const satisfies Record<string, MachineRouteSpec>;
+export const take = operation({
+  route: "GET /v1/screenshot",
+  summary: "A picture of one display",
+  needs: "screen",
+  audit: "screenshot",
+  input: TakeScreenshot,
+  output: Screenshot,
+});
 
-export const screenLocalRoutes = {
-  "POST /v1/screen/on": {
-    summary: "Share this machine's screen for 24 hours",
-    body: z.strictObject({ desktop: Desktop.optional().describe("The desktop to share; the daemon's by default") }),
-    reply: Sharing,
-  },
-  "POST /v1/screen/off": { summary: "Stop sharing the screen", reply: Sharing },
-} as const satisfies Record<string, RouteSpec>;
+export const turnOn = operation({
+  route: "POST /v1/screen/on",
+  summary: "Share this machine's screen for 24 hours",
+  needs: "owner",
+  audit: "screen.on",
+  input: { desktop: Desktop.optional().describe("The desktop to share; the daemon's by default") },
+  output: Sharing,
+});
+
+export const turnOff = operation({
+  route: "POST /v1/screen/off",
+  summary: "Stop sharing the screen",
+  needs: "owner",
+  audit: "screen.off",
+  output: Sharing,
+});

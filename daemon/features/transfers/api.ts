@@ -1,6 +1,8 @@
 import { z } from "zod";
-import { MAX_SOURCES, MAX_WAIT_SEC } from "../../base/limits.js";
-import { Failure, Ok, QuerySeconds, SystemText, type MachineRouteSpec, type RouteSpec } from "../../base/schemas.js";
+import { MAX_SOURCES } from "../../base/limits.js";
+import { Failure, Ok, SystemText, WaitSec } from "../../base/schemas.js";
+import { operation, type Frame } from "../../rpc/operation.js";
+import { TransferFrame } from "./protocol.js";
 
 const Path = SystemText.min(1).max(4096);
 
@@ -38,39 +40,90 @@ export const Transfer = z.object({
 export type StartTransfer = z.infer<typeof StartTransfer>;
 export type Transfer = z.infer<typeof Transfer>;
 
-const params = z.strictObject({ transfer: z.string() });
+const machinesOf = ({ sourceMachine, destMachine }: StartTransfer): string[] => [sourceMachine, destMachine];
 
-export const transferLocalRoutes = {
-  "POST /v1/transfers": {
-    summary: "Start copying or moving between any two machines",
-    body: StartTransfer,
-    reply: Transfer,
-  },
-  "POST /v1/transfers/run": {
-    summary: "The same, answered with its progress as JSON lines, and cancelled if the caller hangs up",
-    body: StartTransfer,
-  },
-  "GET /v1/transfers": { summary: "Running and recent transfers", reply: z.object({ transfers: z.array(Transfer) }) },
-  "GET /v1/transfers/:transfer": {
-    summary: "One transfer, waiting for its end if asked",
-    params,
-    query: z.strictObject({ waitSec: QuerySeconds.pipe(z.number().max(MAX_WAIT_SEC)).optional() }),
-    reply: Transfer,
-  },
-  "DELETE /v1/transfers/:transfer": { summary: "Cancel a transfer", params, reply: Ok.extend(Transfer.shape) },
-} as const satisfies Record<string, RouteSpec>;
+export const start = operation({
+  route: "POST /v1/transfers",
+  summary: "Start copying or moving between any two machines",
+  needs: "owner",
+  machines: machinesOf,
+  input: StartTransfer,
+  output: Transfer,
+});
 
-export const transferRoutes = {
-  "GET /v1/transfer/send": {
-    summary: "The sending end of a transfer, for daemons",
-    needs: "files.read",
-    action: "transfer.send",
-    stream: true,
+export const run = operation({
+  route: "POST /v1/transfers/run",
+  summary: "Copy or move, with progress as JSON lines; it is cancelled if the caller hangs up",
+  needs: "owner",
+  machines: machinesOf,
+  input: StartTransfer,
+});
+
+export const list = operation({
+  route: "GET /v1/transfers",
+  summary: "Running and recent transfers",
+  needs: "owner",
+  machines: () => [],
+  output: z.object({ transfers: z.array(Transfer) }),
+});
+
+export const status = operation({
+  route: "GET /v1/transfers/:transfer",
+  summary: "One transfer, waiting for its end if asked",
+  needs: "owner",
+  machines: () => [],
+  input: { transfer: z.string(), waitSec: WaitSec.optional() },
+  output: Transfer,
+});
+
+export const cancel = operation({
+  route: "DELETE /v1/transfers/:transfer",
+  summary: "Cancel a transfer",
+  needs: "owner",
+  machines: () => [],
+  input: { transfer: z.string() },
+  output: Ok.extend(Transfer.shape),
+  tool: {
+    name: "file_transfer_cancel",
+    family: "files",
+    effect: "adds",
+    description: "Stop a transfer. What has arrived whole stays, and starting it again sends only the rest.",
   },
-  "GET /v1/transfer/receive": {
-    summary: "The receiving end of a transfer, for daemons",
-    needs: "files.write",
-    action: "transfer.receive",
-    stream: true,
-  },
-} as const satisfies Record<string, MachineRouteSpec>;
+});
+
+/** The calling daemon passes each end's frames on to the other. messages.ts has their schemas. */
+function framesAt(end: "sender" | "receiver"): Frame[] {
+  const fromSender = end === "sender" ? "server" : "client";
+  const fromReceiver = end === "sender" ? "client" : "server";
+  return [
+    { type: TransferFrame.request, from: "client", summary: "First: what to send, or where to put it" },
+    { type: TransferFrame.entries, from: fromSender, summary: "The next part of the listing" },
+    { type: TransferFrame.total, from: fromSender, summary: "The size of the whole transfer" },
+    { type: TransferFrame.want, from: fromReceiver, summary: "The files to send, each with an offset" },
+    { type: TransferFrame.begin, from: fromSender, summary: "A file starts" },
+    { type: TransferFrame.data, from: fromSender, summary: "Its content" },
+    { type: TransferFrame.seek, from: fromSender, summary: "Skips a hole" },
+    { type: TransferFrame.finish, from: fromSender, summary: "The file's hash, or why it failed" },
+    { type: TransferFrame.stored, from: fromReceiver, summary: "The entries that are settled" },
+    { type: TransferFrame.progress, from: fromReceiver, summary: "Progress, for the caller" },
+    { type: TransferFrame.done, from: fromSender, summary: "Everything is stored, and what was moved is deleted" },
+    { type: TransferFrame.error, from: "server", summary: "Last: it failed", message: Failure },
+  ];
+}
+
+export const send = operation({
+  route: "GET /v1/transfer/send",
+  summary: "The sending end of a transfer, for daemons",
+  needs: "files.read",
+  alsoNeeds: (request: { move?: boolean }) => (request.move ? ["files.write"] : []),
+  audit: "transfer.send",
+  stream: framesAt("sender"),
+});
+
+export const receive = operation({
+  route: "GET /v1/transfer/receive",
+  summary: "The receiving end of a transfer, for daemons",
+  needs: "files.write",
+  audit: "transfer.receive",
+  stream: framesAt("receiver"),
+});

@@ -12,13 +12,12 @@ import { toNamespacedPath } from "node:path";
 import type { Duplex } from "node:stream";
 import { FrameDecoder } from "../../base/frames.js";
 import { bootId } from "../../platform/processes.js";
-import type { Message } from "./server/messages.js";
 
 export const TransferFrame = {
   data: 0,
   /** From the receiver, which also repeats the sender's. */
   error: 16,
-  orders: 17,
+  request: 17,
   entries: 18,
   total: 19,
   begin: 20,
@@ -34,13 +33,6 @@ export const TransferFrame = {
 export const LISTING_WINDOW = 4096;
 export const MAX_DEPTH = 256;
 export const PARTIAL_PREFIX = ".mesh-partial-";
-
-export function noProgress(): Message<"progress"> {
-  return {
-    ...{ files: 0, unchanged: 0, bytesDone: 0, bytesTotal: null, bytesSent: 0 },
-    ...{ failures: [], failureCount: 0, needsAnotherPass: false, isFinal: false },
-  };
-}
 
 /** A stream's frames, a chunk's worth at a time. It is read only as fast as they are used. */
 export async function* framesOf(stream: Duplex): AsyncGenerator<[number, Buffer][]> {

@@ -1,25 +1,24 @@
 import type { MachineId } from "../../../certs/identity.js";
-import type { Guest, Machine } from "../../features/machines/api.js";
+import type { Network } from "../../net/link.js";
 import { pathKind } from "../../net/path.js";
-import type { Network } from "../../net/quic/network.js";
+import type { Named } from "../../rpc/caller.js";
 import type { AddressBook } from "../../state/address-book.js";
+import type { Profile } from "../../state/peer-facts.js";
 import { accessOf } from "../membership/access.js";
 import { lapsesAt } from "../membership/grants.js";
 import type { Trust } from "../membership/trust.js";
-import type { Profile } from "../presence/api.js";
-import type { Greeter } from "../presence/handshake.js";
+import type { Handshake } from "../presence/handshake.js";
 import type { Peers } from "../presence/peers.js";
-import type { Named, Naming } from "./naming.js";
+import type { Naming } from "./naming.js";
+import type { Guest, Machine } from "./schemas.js";
 
-export type { Named };
-
-/** Turns what a person types into a machine, and describes machines from what is already known. */
+/** KeyedMutex what a person types into a machine, and describes machines from what is already known. */
 export class Directory {
   constructor(
     private readonly trust: Trust,
     private readonly peers: Peers,
     private readonly network: Network,
-    private readonly greeter: Greeter,
+    private readonly handshake: Handshake,
     private readonly book: AddressBook,
     private readonly naming: Naming,
   ) {}
@@ -29,7 +28,7 @@ export class Directory {
   }
 
   machines(): Machine[] {
-    const others = [...this.trust.fellows(), ...this.naming.temporaries().filter(({ id }) => this.trust.host(id))];
+    const others = [...this.trust.fleetPeers(), ...this.naming.temporaries().filter(({ id }) => this.trust.host(id))];
     others.sort((a, b) => a.name.localeCompare(b.name));
     return [{ id: this.trust.id, name: this.trust.name }, ...others].map((machine) => this.describe(machine));
   }
@@ -37,7 +36,7 @@ export class Directory {
   describe({ id, name }: Named): Machine {
     const { trust } = this;
     const isLocal = id === trust.id;
-    const entry = isLocal ? trust.self : trust.fellow(id);
+    const entry = isLocal ? trust.self : trust.fleetPeer(id);
     const session = this.peers.get(id)?.session;
     const route = session?.link.route();
     const profile = this.#profileOf(id);
@@ -63,7 +62,7 @@ export class Directory {
       path: isLocal ? "local" : route ? pathKind(route) : null,
       rttMs: rttMs === undefined ? null : Math.round(rttMs * 10) / 10,
       lastSeenAt: lastSeenAt ? new Date(lastSeenAt).toISOString() : null,
-      addresses: isLocal ? this.network.whereabouts().addresses : known.addresses,
+      addresses: isLocal ? this.network.ownAddresses().addresses : known.addresses,
       gpus: profile?.gpus ?? [],
     };
   }
@@ -73,7 +72,7 @@ export class Directory {
       .filter((guest) => !guest.ended)
       .map((guest) => ({
         id: guest.id,
-        name: this.trust.fellow(guest.id)?.name ?? this.naming.shownName(guest),
+        name: this.trust.fleetPeer(guest.id)?.name ?? this.naming.shownName(guest),
         status: this.peers.get(guest.id)?.session ? "online" : "offline",
         blocked: guest.blocked,
         allowedHere: guest.capabilities,
@@ -84,7 +83,7 @@ export class Directory {
 
   /** What this side knows of it; the other machine has the last word. */
   mayDrive(id: MachineId): boolean {
-    return Boolean(this.trust.host(id) ?? (this.trust.self?.role === "member" && this.trust.fellow(id)));
+    return Boolean(this.trust.host(id) ?? (this.trust.self?.role === "member" && this.trust.fleetPeer(id)));
   }
 
   warnings(): string[] {
@@ -94,7 +93,7 @@ export class Directory {
         : [],
     );
     const twins = [this.trust.id, ...this.trust.knownIds()]
-      .filter((id) => this.peers.hasTwin(id))
+      .filter((id) => this.peers.hasDuplicateIdentity(id))
       .map(
         (id) =>
           `Two running machines have the identity of ${this.trust.nameOf(id)}${id === this.trust.id ? " (this machine)" : ""}: ` +
@@ -106,6 +105,6 @@ export class Directory {
   }
 
   #profileOf(id: MachineId): Profile | undefined {
-    return id === this.trust.id ? this.greeter.profile() : this.book.get(id).profile;
+    return id === this.trust.id ? this.handshake.profile() : this.book.get(id).profile;
   }
 }

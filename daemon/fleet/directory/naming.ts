@@ -5,15 +5,11 @@
 import type { MachineId } from "../../../certs/identity.js";
 import { foldName, freeName, type Role } from "../../../certs/roster.js";
 import { MeshError } from "../../base/errors.js";
+import type { Named } from "../../rpc/caller.js";
 import type { AddressBook } from "../../state/address-book.js";
 import type { Temporary } from "../../state/trust-file.js";
 import type { Trust } from "../membership/trust.js";
 import { plainName } from "./names.js";
-
-export interface Named {
-  id: MachineId;
-  name: string;
-}
 
 /** Any shorter, and a mistyped name such as "db" could pick a machine by its id. */
 const MIN_ID_PREFIX = 4;
@@ -34,7 +30,7 @@ export class Naming {
     const word = foldName(typed.trim());
     const self = { id: this.trust.id, name: this.trust.name };
     if (word === "local") return self;
-    const fleet = [self, ...this.trust.fellows()];
+    const fleet = [self, ...this.trust.fleetPeers()];
     const temporaries = this.temporaries();
     const [found, ...others] = this.#matches(word, fleet, temporaries);
     if (found && others.length === 0) return { id: found.id, name: found.name };
@@ -90,7 +86,7 @@ export class Naming {
   /** With those whose trust has ended, so that using one gets the right error. */
   temporaries(): Named[] {
     const { hosts, guests } = this.trust.state;
-    const outsiders = [...guests, ...hosts].filter(({ id }) => !this.trust.fellow(id));
+    const outsiders = [...guests, ...hosts].filter(({ id }) => !this.trust.fleetPeer(id));
     return [...new Map(outsiders.map((peer) => [peer.id, { id: peer.id, name: this.shownName(peer) }])).values()];
   }
 
@@ -127,7 +123,7 @@ export class Naming {
       ),
     );
     const hosts =
-      trust.fellow(holder)?.role === "worker"
+      trust.fleetPeer(holder)?.role === "worker"
         ? trust.state.hosts.filter((host) => !host.ended && host.id !== holder && foldName(host.name) === word)
         : [];
     return [
@@ -139,7 +135,7 @@ export class Naming {
   #meantAnother(word: string, id: MachineId): boolean {
     if (this.#fleetNames(id).has(word) || this.isOthersId(word, id)) return true;
     // A member that was set up again has its old hostname under a new key.
-    return this.trust.fellow(id)?.role === "worker" && this.#hostnames(id).has(word);
+    return this.trust.fleetPeer(id)?.role === "worker" && this.#hostnames(id).has(word);
   }
 
   #wordsOfOthers(id: MachineId): Set<string> {

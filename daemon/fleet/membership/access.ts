@@ -1,8 +1,7 @@
-/** The one place that decides what a key may do on this machine. */
+/** What each key has been granted on this machine. */
 import type { MachineId } from "../../../certs/identity.js";
-import { CAPABILITIES, DEFAULT_CAPABILITIES, type Capability } from "../../base/capabilities.js";
+import { DEFAULT_CAPABILITIES, type Capability } from "../../base/capabilities.js";
 import { MeshError } from "../../base/errors.js";
-import type { Need } from "../../base/schemas.js";
 import type { Trust } from "./trust.js";
 
 export interface Access {
@@ -13,32 +12,9 @@ export interface Access {
 /** Undefined for a key that may not drive this machine at all. */
 export function accessOf(trust: Trust, id: MachineId): Access | undefined {
   const isSelf = id === trust.id;
-  if (!isSelf && trust.fellow(id)?.role !== "member") return trust.guest(id);
+  if (!isSelf && trust.fleetPeer(id)?.role !== "member") return trust.guest(id);
   const { capabilities = DEFAULT_CAPABILITIES, blocked = false } = trust.state.access[id] ?? {};
   return { capabilities, blocked };
-}
-
-/** Why `id` may not use a route that has this need; undefined when it may. */
-export function refusalOf(trust: Trust, id: MachineId, need: Need): MeshError | undefined {
-  if (need === "anyone") return undefined;
-  if (need === "fleet") return trust.fellow(id) ? undefined : unknownKey(trust, id);
-
-  const access = accessOf(trust, id);
-  const [here, caller] = [trust.name, id === trust.id ? "local" : trust.nameOf(id)];
-  if (!access && trust.fellow(id)) {
-    return new MeshError("not_permitted", `${caller} is a worker: it is driven, and cannot drive ${here}.`);
-  }
-  if (!access) return unknownKey(trust, id);
-  if (access.blocked) {
-    return new MeshError("blocked", `${here} has blocked ${caller}.`, {
-      suggestion: `Its owner can lift that by running there: mesh unblock ${caller}`,
-    });
-  }
-  if (need === "driver" || access.capabilities.includes(need)) return undefined;
-  const widened = CAPABILITIES.filter((name) => name === need || access.capabilities.includes(name));
-  return new MeshError("capability_denied", `${here} does not grant ${caller} the ${need} capability.`, {
-    suggestion: `Its owner can grant it by running there: mesh allow ${caller} ${widened.join(",")}`,
-  });
 }
 
 /** Names nothing here, since the key may be anyone's. */
@@ -51,5 +27,7 @@ export function unknownKey(trust: Trust, id: MachineId): MeshError {
 
 export function trustEnded(how: "lapsed" | "removed", machine: string): MeshError {
   const what = how === "lapsed" ? "has lapsed" : "was ended";
-  return new MeshError("trust_lapsed", `The temporary trust with ${machine} ${what}; it takes a fresh code to go on.`);
+  return new MeshError("trust_lapsed", `The temporary trust with ${machine} ${what}; it takes a fresh code to go on.`, {
+    details: { ended: how },
+  });
 }

@@ -1,9 +1,9 @@
 import type { MachineId } from "../../../certs/identity.js";
+import { ignore } from "../../base/async.js";
 import type { MeshError } from "../../base/errors.js";
+import { GRANT_MAX_SEC } from "../../base/limits.js";
 import type { Audit } from "../../state/audit.js";
 import type { GuestGrant, Temporary } from "../../state/trust-file.js";
-import { GRANT_MAX_SEC } from "../pairing/api.js";
-import type { JobsOf } from "../presence/roster-sync.js";
 import type { Trust } from "./trust.js";
 
 const CHECK_MS = 1000;
@@ -13,6 +13,9 @@ const SAVE_USE_MS = 30_000;
 const REMEMBER_MS = 30 * 86_400_000;
 /** A clock set back further than this could stretch a grant or a code, so it ends them instead. */
 export const CLOCK_SLACK_MS = 5 * 60_000;
+
+/** The running jobs that these machines started here. It never throws. */
+export type JobsOf = (owners: readonly MachineId[]) => { jobId: string; name: string | null }[];
 
 export function lapsesAt(guest: GuestGrant): number {
   return Math.min(guest.lastUsedAt + guest.idleMs, guest.since + guest.maxMs);
@@ -43,6 +46,7 @@ export class Grants {
 
   /** Keeps a guest from going idle until the function that this returns is called. */
   use(id: MachineId): () => void {
+    if (!this.trust.guest(id)) return ignore;
     const count = (change: number): void => {
       const uses = (this.#inUse.get(id) ?? 0) + change;
       if (uses > 0) this.#inUse.set(id, uses);
@@ -76,7 +80,7 @@ export class Grants {
   onRefused(id: MachineId, error: MeshError): void {
     const host = this.trust.host(id);
     if (!host || !error.is("trust_lapsed", "not_trusted", "removed")) return;
-    host.ended = error.message.includes("lapsed") ? "lapsed" : "removed";
+    host.ended = error.is("trust_lapsed") && error.details?.ended !== "removed" ? "lapsed" : "removed";
     this.#save();
   }
 

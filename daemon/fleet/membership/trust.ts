@@ -1,10 +1,18 @@
 import { EventEmitter } from "node:events";
 import { Identity, type MachineId } from "../../../certs/identity.js";
-import { foundFleet, isIntact, recordId, signRecord, type SignedRecord, type Statement } from "../../../certs/records.js";
+import {
+  foundFleet,
+  isIntact,
+  recordId,
+  signRecord,
+  type SignedRecord,
+  type Statement,
+} from "../../../certs/records.js";
 import { Roster, type RosterEntry } from "../../../certs/roster.js";
 import { proveSuccession } from "../../../certs/succession.js";
 import { MeshError } from "../../base/errors.js";
-import type { Log } from "../../state/log.js";
+import type { Log } from "../../base/log.js";
+import type { PeerGroup } from "../../state/audit-quota.js";
 import { damaged } from "../../state/read.js";
 import { TrustFile, type GuestGrant, type Temporary, type TrustState } from "../../state/trust-file.js";
 
@@ -56,16 +64,20 @@ export class Trust extends EventEmitter<TrustEvents> {
     return this.roster.machines.get(this.id);
   }
 
+  get warning(): string | undefined {
+    return this.unsaved && `Changes of trust are in force, but not stored. ${this.unsaved.message}`;
+  }
+
   get name(): string {
     return this.self?.name ?? this.roster.formerName(this.id) ?? "machine";
   }
 
   /** The fleet's other machines. A removed machine has none. */
-  fellows(): RosterEntry[] {
+  fleetPeers(): RosterEntry[] {
     return this.self ? [...this.roster.machines.values()].filter((machine) => machine.id !== this.id) : [];
   }
 
-  fellow(id: MachineId): RosterEntry | undefined {
+  fleetPeer(id: MachineId): RosterEntry | undefined {
     return this.self && id !== this.id ? this.roster.machines.get(id) : undefined;
   }
 
@@ -77,13 +89,19 @@ export class Trust extends EventEmitter<TrustEvents> {
     return this.state.hosts.find((host) => host.id === id && !host.ended);
   }
 
-  /** Whether a link to this key is worth keeping. What it may then do is for `refusalOf` to say. */
+  /** Whether a link to this key is worth keeping. What it may then do is for `authorize` to say. */
   isKnown(id: MachineId): boolean {
-    return Boolean(this.fellow(id) ?? this.guest(id) ?? this.host(id));
+    return Boolean(this.fleetPeer(id) ?? this.guest(id) ?? this.host(id));
+  }
+
+  /** Whose audit quota pays for this key's requests. */
+  groupOf(id: MachineId): PeerGroup {
+    if (this.fleetPeer(id)?.role === "member") return "members";
+    return this.isKnown(id) ? "guests" : "strangers";
   }
 
   knownIds(): MachineId[] {
-    const all = [...this.fellows(), ...this.state.guests, ...this.state.hosts].map((peer) => peer.id);
+    const all = [...this.fleetPeers(), ...this.state.guests, ...this.state.hosts].map((peer) => peer.id);
     return [...new Set(all)].filter((id) => this.isKnown(id));
   }
 
@@ -102,6 +120,13 @@ export class Trust extends EventEmitter<TrustEvents> {
     const remover = this.roster.removedBy(this.id);
     const cause = remover ? `by ${this.nameOf(remover)}` : "along with the machine that admitted it";
     return new MeshError("removed", `This machine (${this.name}) was removed from its fleet ${cause}.`);
+  }
+
+  /** The roster with records that this machine signed. */
+  rosterWith(records: SignedRecord[]): Roster {
+    const merged = this.roster.merge(records);
+    if (merged === this.roster) throw new MeshError("cap_reached", "The fleet's roster is full.");
+    return merged;
   }
 
   sign(subject: MachineId, statement: Statement): SignedRecord {

@@ -8,50 +8,71 @@ import type { MachineId } from "../../../certs/identity.js";
 import { isSuccessor } from "../../../certs/succession.js";
 import { DEFAULT_CAPABILITIES } from "../../base/capabilities.js";
 import { MeshError } from "../../base/errors.js";
+import { GRANT_MAX_SEC } from "../../base/limits.js";
 import { formatAgo } from "../../base/text.js";
-import type { Parsed, Reply } from "../../operations.js";
-import { checkProtocol } from "../../rpc/compatibility.js";
+import type { Network } from "../../net/link.js";
+import type { Output, Parsed } from "../../rpc/operation.js";
+import type { Audit } from "../../state/audit.js";
+import type { Addresses } from "../../state/peer-facts.js";
 import type { IssuedCode } from "../../state/trust-file.js";
+import type { Directory } from "../directory/directory.js";
 import { parseName } from "../directory/names.js";
-import type { Fleet } from "../fleet.js";
-import { CLOCK_SLACK_MS } from "../membership/grants.js";
-import type { Whereabouts } from "../presence/api.js";
-import { CODE_TTL_SEC, GRANT_IDLE_SEC, GRANT_MAX_SEC, type CodeSummary } from "./api.js";
+import type { Naming } from "../directory/naming.js";
+import { CLOCK_SLACK_MS, type Grants } from "../membership/grants.js";
+import type { Trust } from "../membership/trust.js";
+import type { Locator } from "../presence/locator.js";
+import type { Peers } from "../presence/peers.js";
+import { checkProtocol } from "../presence/protocol.js";
+import type { Reachability } from "../presence/reachability.js";
+import type { RosterSync } from "../presence/roster-sync.js";
+import { CODE_TTL_SEC, GRANT_IDLE_SEC, type CodeSummary, type Redemption } from "./api.js";
+import type * as api from "./api.js";
 
 const MAX_UNUSED_CODES = 100;
 const MAX_REMEMBERED_CODES = 300;
 
-type Redemption = Parsed<"POST /peer/join">["body"];
+export interface IssuerDependencies {
+  trust: Trust;
+  audit: Pick<Audit, "record">;
+  network: Pick<Network, "ownAddresses" | "relays" | "publicRelays">;
+  reachability: Pick<Reachability, "settled">;
+  peers: Pick<Peers, "fleetSessions">;
+  sync: Pick<RosterSync, "push">;
+  locator: Pick<Locator, "whereAre">;
+  grants: Pick<Grants, "sweep">;
+  naming: Pick<Naming, "forNewcomer" | "forTemporary">;
+  directory: Pick<Directory, "machines" | "mayDrive">;
+}
 
 export class Issuer {
-  constructor(private readonly fleet: Fleet) {}
+  constructor(private readonly deps: IssuerDependencies) {}
 
-  async invite({ role = "member", ttlSec }: Parsed<"POST /v1/invites">["body"]): Promise<Reply<"POST /v1/invites">> {
-    await this.fleet.settled();
-    this.fleet.trust.requireMember("invite");
+  async invite({ role = "member", ttlSec }: Parsed<typeof api.invite>): Promise<Output<typeof api.invite>> {
+    await this.deps.reachability.settled();
+    this.deps.trust.requireMember("invite");
     return { ...this.#issue({ kind: "invite", role }, ttlSec), role };
   }
 
-  async connectionCode(body: Parsed<"POST /v1/codes">["body"]): Promise<Reply<"POST /v1/codes">> {
-    await this.fleet.settled();
+  async connectionCode(body: Parsed<typeof api.issueCode>): Promise<Output<typeof api.issueCode>> {
+    await this.deps.reachability.settled();
     const { ttlSec, idleSec = GRANT_IDLE_SEC, maxSec = GRANT_MAX_SEC } = body;
     const capabilities = [...new Set(body.allow ?? DEFAULT_CAPABILITIES)];
     const issued = this.#issue(
       { kind: "connection", capabilities, idleMs: idleSec * 1000, maxMs: maxSec * 1000 },
       ttlSec,
     );
-    const { directory } = this.fleet;
+    const { directory } = this.deps;
     const drivable = directory.machines().filter(({ id, isLocal }) => !isLocal && directory.mayDrive(id));
     return { ...issued, capabilities, idleSec, maxSec, exposes: drivable.map(({ name }) => name) };
   }
 
   list(): CodeSummary[] {
-    return this.fleet.trust.state.codes.map(summarise);
+    return this.deps.trust.state.codes.map(summarise);
   }
 
   /** `which` is a code's id or its text; without it, every unused code goes. */
   cancel(which: string | undefined): CodeSummary[] {
-    const { trust, audit } = this.fleet;
+    const { trust, audit } = this.deps;
     const chosen = which === undefined ? undefined : this.#find(which);
     if (chosen?.usedBy) {
       throw new MeshError("code_used", `That code was already used by ${chosen.usedBy.name}.`, {
@@ -67,8 +88,8 @@ export class Issuer {
     return targets.map((code) => summarise({ ...code, cancelled: true }));
   }
 
-  admit(caller: MachineId, redemption: Redemption): Reply<"POST /peer/join"> {
-    const { trust, audit, sync, locator, naming } = this.fleet;
+  admit(caller: MachineId, redemption: Redemption): Output<typeof api.redeemInvite> {
+    const { trust, audit, sync, locator, naming } = this.deps;
     const code = this.#check(caller, redemption, "invite");
     if (!code.usedBy && code.grants.kind === "invite") {
       if (trust.self?.role !== "member")
@@ -79,24 +100,24 @@ export class Issuer {
       const admission = trust.sign(caller, { kind: "admit", name, role: code.grants.role });
       const roster = trust.roster.merge([admission]);
       if (!roster.machines.has(caller)) throw new MeshError("cap_reached", "The fleet's roster is full.");
-      const sessions = this.fleet.peers.fleetSessions();
+      const sessions = this.deps.peers.fleetSessions();
       trust.commit({ codes: this.#spend(code, { id: caller, name }) }, roster);
       audit.record({ id: caller, name }, "join", "ok", { code: idOf(code), role: code.grants.role });
       void sync.push([admission], sessions);
     }
-    if (!trust.fellow(caller)) throw alreadyUsed();
+    if (!trust.fleetPeer(caller)) throw alreadyUsed();
     const records = trust.roster.records.map((record) => record.signed);
     return { fleet: trust.roster.fleet, records, located: locator.whereAre([...trust.roster.machines.keys()]) };
   }
 
-  grant(caller: MachineId, redemption: Redemption): Reply<"POST /peer/trust"> {
-    const { trust, audit, naming, grants } = this.fleet;
+  grant(caller: MachineId, redemption: Redemption): Output<typeof api.redeemCode> {
+    const { trust, audit, naming, grants } = this.deps;
     grants.sweep();
     const code = this.#check(caller, redemption, "connection");
     if (!code.usedBy && code.grants.kind === "connection") {
       const { capabilities, idleMs, maxMs } = code.grants;
       const earlier = trust.state.guests.find(({ id }) => id === caller);
-      const name = trust.fellow(caller)?.name ?? earlier?.name ?? naming.forTemporary(caller, redemption.name);
+      const name = trust.fleetPeer(caller)?.name ?? earlier?.name ?? naming.forTemporary(caller, redemption.name);
       const now = Date.now();
       const guest = { id: caller, name, capabilities, idleMs, maxMs, since: now, lastUsedAt: now, blocked: false };
       const guests = [...trust.state.guests.filter((other) => other !== earlier), guest];
@@ -108,8 +129,17 @@ export class Issuer {
     return { name: trust.name, capabilities: guest.capabilities };
   }
 
+  /** A guest gives up its access. */
+  release(id: MachineId): void {
+    const { trust } = this.deps;
+    if (!trust.guest(id)) return;
+    trust.impose({
+      guests: trust.state.guests.map((guest) => (guest.id === id ? { ...guest, ended: "removed" } : guest)),
+    });
+  }
+
   #issue(grants: IssuedCode["grants"], ttlSec = CODE_TTL_SEC): { code: string; id: string; expiresAt: string } {
-    const { trust, audit } = this.fleet;
+    const { trust, audit } = this.deps;
     const unused = trust.state.codes.filter((code) => statusOf(code) === "unused");
     if (unused.length >= MAX_UNUSED_CODES) {
       throw new MeshError("cap_reached", `${MAX_UNUSED_CODES} codes are already waiting to be used.`, {
@@ -124,18 +154,26 @@ export class Issuer {
     trust.commit({ codes: [...kept, issued] });
     const { id, expiresAt } = summarise(issued);
     audit.record(trust, "code.issue", "ok", { code: id, ...grants, expiresAt });
-    const where = this.fleet.whereToFindUs();
+    const where = this.#ownAddresses();
     return { code: encodeCode({ kind: grants.kind, issuer: trust.id, secret, ...shorten(where) }), id, expiresAt };
+  }
+
+  /** It names a relay even before the engine has reached one, so that issuing a code never waits. */
+  #ownAddresses(): Addresses {
+    const { network } = this.deps;
+    const { addresses, relayUrl } = network.ownAddresses();
+    const relays = network.relays.usePublic ? network.publicRelays : network.relays.urls;
+    return { addresses, relayUrl: relayUrl ?? relays[0] ?? null };
   }
 
   /** Passes for an unused code, and for its winner's retry. A refusal never spends the code. */
   #check(caller: MachineId, { protocol, secret }: Redemption, kind: CodeKind): IssuedCode {
     checkProtocol(protocol, "the redeeming machine", "the issuing machine");
     const hash = hashSecret(Buffer.from(secret, "hex"));
-    const code = this.fleet.trust.state.codes.find((candidate) => candidate.hash === hash);
+    const code = this.deps.trust.state.codes.find((candidate) => candidate.hash === hash);
     if (!code) throw new MeshError("code_unknown", "The issuing machine does not know that code.");
     if (code.grants.kind !== kind) throw wrongKind(code.grants.kind);
-    if (this.fleet.trust.roster.removedBy(caller)) {
+    if (this.deps.trust.roster.removedBy(caller)) {
       throw new MeshError("removed", "This machine's key was removed from that fleet, and can never return.");
     }
     const status = statusOf(code);
@@ -146,7 +184,7 @@ export class Issuer {
   }
 
   #spend(code: IssuedCode, usedBy: IssuedCode["usedBy"]): IssuedCode[] {
-    return this.fleet.trust.state.codes.map((other) => (other === code ? { ...code, usedBy } : other));
+    return this.deps.trust.state.codes.map((other) => (other === code ? { ...code, usedBy } : other));
   }
 
   #find(which: string): IssuedCode {
@@ -156,7 +194,7 @@ export class Issuer {
     } catch {
       // Not a code's text, so it is an id.
     }
-    const code = this.fleet.trust.state.codes.find((candidate) => [candidate.hash, idOf(candidate)].includes(hash));
+    const code = this.deps.trust.state.codes.find((candidate) => [candidate.hash, idOf(candidate)].includes(hash));
     if (code) return code;
     throw new MeshError("code_unknown", "No such code was issued here.", {
       suggestion: "List them with: mesh code ls",
@@ -175,7 +213,7 @@ export function wrongKind(actual: CodeKind): MeshError {
 }
 
 /** Enough addresses to meet on a LAN or over either IP version; the rest come with the first hello. */
-function shorten({ addresses, relayUrl }: Whereabouts): Whereabouts {
+function shorten({ addresses, relayUrl }: Addresses): Addresses {
   // Container bridges live in 172.16/12, and nobody else can reach them.
   const isBridge = (address: string): number => Number(/^172\.(1[6-9]|2\d|3[01])\./.test(address));
   const ipv4 = addresses.filter((address) => !address.startsWith("[")).sort((a, b) => isBridge(a) - isBridge(b));

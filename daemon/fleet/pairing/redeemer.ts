@@ -4,13 +4,21 @@ import { Roster } from "../../../certs/roster.js";
 import { ignore, within } from "../../base/async.js";
 import { CAPABILITIES } from "../../base/capabilities.js";
 import { MeshError } from "../../base/errors.js";
-import type { Link } from "../../net/quic/link.js";
-import { PUBLIC_RELAYS } from "../../net/quic/network.js";
+import type { Link, Network } from "../../net/link.js";
 import { isPublicRelay, relaysToTry } from "../../net/relay/choice.js";
-import type { Reply } from "../../operations.js";
 import { callOn } from "../../rpc/call.js";
-import type { Fleet } from "../fleet.js";
+import type { Input, Output } from "../../rpc/operation.js";
+import type { AddressBook } from "../../state/address-book.js";
+import type { Audit } from "../../state/audit.js";
+import type { Settings } from "../../state/settings.js";
+import type { Directory } from "../directory/directory.js";
+import type { Naming } from "../directory/naming.js";
+import type { Trust } from "../membership/trust.js";
 import { PROTOCOL } from "../presence/api.js";
+import type { Locator } from "../presence/locator.js";
+import type { Peers } from "../presence/peers.js";
+import type { Reachability } from "../presence/reachability.js";
+import * as api from "./api.js";
 import { wrongKind } from "./issuer.js";
 
 const DIAL_DEADLINE_MS = 12_000;
@@ -20,15 +28,28 @@ const ATTEMPTS = 2;
 /** How long `join` waits to meet the rest of the fleet, so that `mesh ls` straight after it tells the truth. */
 const MEETING_MS = 1000;
 
+export interface RedeemerDependencies {
+  trust: Trust;
+  audit: Pick<Audit, "record">;
+  settings: Pick<Settings, "relay">;
+  book: Pick<AddressBook, "update" | "save">;
+  network: Pick<Network, "dial" | "publicRelays">;
+  reachability: Pick<Reachability, "settled">;
+  peers: Pick<Peers, "all" | "get" | "open">;
+  locator: Pick<Locator, "learn">;
+  naming: Pick<Naming, "forTemporary">;
+  directory: Pick<Directory, "guests" | "resolve">;
+}
+
 /** Spends other machines' codes. */
 export class Redeemer {
-  constructor(private readonly fleet: Fleet) {}
+  constructor(private readonly deps: RedeemerDependencies) {}
 
-  async join(pasted: string): Promise<Reply<"POST /v1/join">> {
-    const { trust, peers, audit } = this.fleet;
+  async join(pasted: string): Promise<Output<typeof api.join>> {
+    const { trust, peers, audit } = this.deps;
     const code = this.#read(pasted, "invite");
     const requireAlone = (): void => {
-      const others = trust.fellows().map(({ name }) => name);
+      const others = trust.fleetPeers().map(({ name }) => name);
       if (others.length === 0) return;
       throw new MeshError("already_in_fleet", `${trust.name} already belongs to a fleet, with ${others.join(", ")}.`);
     };
@@ -36,7 +57,7 @@ export class Redeemer {
     if (!trust.self) trust.renew();
     const wantedName = trust.name;
 
-    await this.#redeem(code, "POST /peer/join", (reply) => {
+    await this.#redeem(code, api.redeemInvite, (reply) => {
       const roster = Roster.of(reply.fleet, reply.records);
       if (!roster.machines.has(trust.id) || !roster.machines.has(code.issuer)) {
         throw new MeshError("bad_reply", "The inviting machine sent a roster that does not admit this one.");
@@ -47,16 +68,16 @@ export class Redeemer {
       const codes = trust.state.codes.filter((issued) => issued.grants.kind !== "invite");
       const own = trust.state.access[trust.id];
       trust.commit({ codes, access: own ? { [trust.id]: own } : {} }, roster);
-      this.fleet.locator.learn(reply.located);
+      this.deps.locator.learn(reply.located);
     });
-    await this.fleet.settled();
+    await this.deps.reachability.settled();
     await Promise.all(peers.all().map((peer) => peer.reach(MEETING_MS)));
 
     const { name, role = "member" } = { ...trust.self, name: trust.name };
     const invitedBy = trust.nameOf(code.issuer);
-    const controlledBy = trust.fellows().flatMap((machine) => (machine.role === "member" ? machine.name : []));
+    const controlledBy = trust.fleetPeers().flatMap((machine) => (machine.role === "member" ? machine.name : []));
     audit.record(trust, "join", "ok", { invitedBy, role, controlledBy });
-    const guests = this.fleet.directory.guests().map((guest) => guest.name);
+    const guests = this.deps.directory.guests().map((guest) => guest.name);
     const renamed = name === wantedName ? null : wantedName;
     return {
       ok: true,
@@ -71,11 +92,11 @@ export class Redeemer {
     };
   }
 
-  async trust(pasted: string): Promise<Reply<"POST /v1/trust">> {
-    const { trust, directory, naming, audit } = this.fleet;
+  async trust(pasted: string): Promise<Output<typeof api.trust>> {
+    const { trust, directory, naming, audit } = this.deps;
     const code = this.#read(pasted, "connection");
     const id = code.issuer;
-    if (trust.fellow(id) && trust.self?.role === "member") {
+    if (trust.fleetPeer(id) && trust.self?.role === "member") {
       throw new MeshError("already_in_fleet", `That code is from ${trust.nameOf(id)}, which is in this fleet.`, {
         suggestion: "It needs no code; mesh allow, run there, sets what this machine may do. The code was not spent.",
       });
@@ -85,12 +106,12 @@ export class Redeemer {
         suggestion: "Have it run mesh leave for a new key, and then mesh code again.",
       });
     }
-    const reply = await this.#redeem(code, "POST /peer/trust", ({ name: claimed }) => {
+    const reply = await this.#redeem(code, api.redeemCode, ({ name: claimed }) => {
       const earlier = trust.state.hosts.find((host) => host.id === id);
       const host = { id, name: earlier?.name ?? naming.forTemporary(id, claimed), since: Date.now() };
       trust.commit({ hosts: [...trust.state.hosts.filter((other) => other !== earlier), host] });
     });
-    await this.fleet.peers.get(id)?.reach(MEETING_MS);
+    await this.deps.peers.get(id)?.reach(MEETING_MS);
     const { name } = directory.resolve(id);
     audit.record(trust, "trust", "ok", { host: name, hostId: id });
     const capabilities = CAPABILITIES.filter((known) => reply.capabilities.includes(known));
@@ -107,7 +128,7 @@ export class Redeemer {
         : error;
     }
     if (code.kind !== kind) throw wrongKind(code.kind);
-    if (code.issuer === this.fleet.trust.id) {
+    if (code.issuer === this.deps.trust.id) {
       throw new MeshError("code_invalid", "That code was issued by this very machine.", {
         suggestion: "Use it on the other machine. It was not spent.",
       });
@@ -115,19 +136,19 @@ export class Redeemer {
     return code;
   }
 
-  async #redeem<K extends "POST /peer/join" | "POST /peer/trust">(
+  async #redeem<Op extends typeof api.redeemInvite | typeof api.redeemCode>(
     code: Code,
-    key: K,
-    store: (reply: Reply<K>) => void,
-  ): Promise<Reply<K>> {
-    const { trust, peers, book } = this.fleet;
-    await this.fleet.settled();
+    operation: Op,
+    store: (reply: Output<Op>) => void,
+  ): Promise<Output<Op>> {
+    const { trust, peers, book } = this.deps;
+    await this.deps.reachability.settled();
     const formerKey = code.kind === "invite" ? trust.state.formerKey : undefined;
     const body = { protocol: PROTOCOL, secret: code.secret.toString("hex"), name: trust.name, formerKey };
     for (let attempt = 1; ; attempt++) {
       const link = await this.#dial(code, attempt > 1);
       try {
-        const reply = (await callOn(await link.open(), key as "POST /peer/join", { body })) as Reply<K>;
+        const reply = await callOn(await link.open(), operation, body as Input<Op>);
         // The address first: after a crash between the two, a pair that had only the trust could never meet.
         book.update(code.issuer, { addresses: code.addresses, relayUrl: code.relayUrl });
         book.save();
@@ -143,12 +164,12 @@ export class Redeemer {
   }
 
   async #dial(code: Code, isRetry: boolean): Promise<Link> {
-    const { network, settings } = this.fleet;
+    const { network, settings } = this.deps;
     const relays = relaysToTry({
       setting: settings.relay,
       theirs: code.relayUrl,
       shared: [],
-      publicRelays: PUBLIC_RELAYS,
+      publicRelays: network.publicRelays,
     });
     const [refusal] = this.#relayRefusal(code);
     let winner: Link | undefined;
@@ -179,7 +200,7 @@ export class Redeemer {
   }
 
   #relayRefusal({ relayUrl }: Code): string[] {
-    const isRefused = relayUrl !== null && this.fleet.settings.relay === "fleet" && isPublicRelay(relayUrl);
+    const isRefused = relayUrl !== null && this.deps.settings.relay === "fleet" && isPublicRelay(relayUrl);
     return isRefused
       ? [`The code's relay, ${relayUrl}, is not used: it is a public one, which MESH_RELAY=fleet forbids.`]
       : [];

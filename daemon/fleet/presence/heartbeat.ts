@@ -3,7 +3,7 @@ import { EventEmitter } from "node:events";
 import { z } from "zod";
 import { within } from "../../base/async.js";
 import { MeshError } from "../../base/errors.js";
-import type { Link } from "../../net/quic/link.js";
+import type { Link } from "../../net/link.js";
 
 const INTERVAL_MS = 3000;
 /** In a large fleet idle links are pinged less often: this much apart for each peer. */

@@ -1,16 +1,14 @@
 import type { MachineId } from "../../../certs/identity.js";
 import { ignore } from "../../base/async.js";
-import type { Reply } from "../../operations.js";
 import { callOn } from "../../rpc/call.js";
 import type { AddressBook } from "../../state/address-book.js";
 import type { Trust } from "../membership/trust.js";
+import { locate, type Located } from "./api.js";
 import type { Peers } from "./peers.js";
 
 /** Gathers the machines missed at about the same time into one question. */
 const BATCH_MS = 250;
 const ASKED_AT_ONCE = 2;
-
-export type Located = Reply<"POST /peer/locate">["located"];
 
 /** Finds a machine that has moved by asking the machines that can be reached. */
 export class Locator {
@@ -23,7 +21,7 @@ export class Locator {
     private readonly book: AddressBook,
   ) {
     peers.on("missing", (id) => {
-      if (trust.fellow(id)) this.#missing.add(id);
+      if (trust.fleetPeer(id)) this.#missing.add(id);
       if (!this.#timer) this.#timer = setTimeout(() => this.#ask(), BATCH_MS);
     });
   }
@@ -31,12 +29,12 @@ export class Locator {
   whereAre(ids: readonly MachineId[]): Located {
     return ids.flatMap((id) => {
       const { addresses, relayUrl } = this.book.get(id);
-      return this.trust.fellow(id) ? { id, addresses, relayUrl } : [];
+      return this.trust.fleetPeer(id) ? { id, addresses, relayUrl } : [];
     });
   }
 
   learn(located: Located): void {
-    for (const { id, ...whereabouts } of located) if (this.trust.fellow(id)) this.peers.hint(id, whereabouts);
+    for (const { id, ...whereabouts } of located) if (this.trust.fleetPeer(id)) this.peers.hint(id, whereabouts);
   }
 
   #ask(): void {
@@ -47,7 +45,7 @@ export class Locator {
     for (const { link } of sessions) {
       link
         .open()
-        .then((stream) => callOn(stream, "POST /peer/locate", { body: { ids } }))
+        .then((stream) => callOn(stream, locate, { ids }))
         .then(({ located }) => this.learn(located), ignore);
     }
   }

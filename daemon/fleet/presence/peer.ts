@@ -2,7 +2,7 @@ import { EventEmitter } from "node:events";
 import type { MachineId } from "../../../certs/identity.js";
 import { RateLimit, within } from "../../base/async.js";
 import { MeshError } from "../../base/errors.js";
-import type { Link } from "../../net/quic/link.js";
+import type { Link } from "../../net/link.js";
 import type { Hello } from "./api.js";
 import type { Heartbeat } from "./heartbeat.js";
 
@@ -68,7 +68,7 @@ export class Peer extends EventEmitter<{ settled: [] }> {
   }
 
   /** Whether two daemons are answering with this key. */
-  get hasTwin(): boolean {
+  get hasDuplicateIdentity(): boolean {
     return new Set(this.#twins.filter(({ link }) => !link.isClosed).map(({ instance }) => instance)).size > 1;
   }
 

@@ -2,16 +2,16 @@ import { randomInt } from "node:crypto";
 import { EventEmitter } from "node:events";
 import type { MachineId } from "../../../certs/identity.js";
 import { MeshError } from "../../base/errors.js";
-import type { Link } from "../../net/quic/link.js";
-import { PUBLIC_RELAYS, type Network } from "../../net/quic/network.js";
+import type { Log } from "../../base/log.js";
+import type { Link, Network } from "../../net/link.js";
 import { relaysToTry } from "../../net/relay/choice.js";
-import type { Reply } from "../../operations.js";
+import type { Output } from "../../rpc/operation.js";
 import type { AddressBook } from "../../state/address-book.js";
-import type { Log } from "../../state/log.js";
+import type { Addresses } from "../../state/peer-facts.js";
 import { unknownKey } from "../membership/access.js";
 import type { Trust } from "../membership/trust.js";
-import type { Hello, Whereabouts } from "./api.js";
-import type { Greeter } from "./handshake.js";
+import type { Hello, hello as helloOperation } from "./api.js";
+import type { Handshake } from "./handshake.js";
 import { Heartbeat, type News } from "./heartbeat.js";
 import { Peer, superseded, type Session } from "./peer.js";
 
@@ -46,7 +46,7 @@ export class Peers extends EventEmitter<PeersEvents> {
   constructor(
     private readonly trust: Trust,
     private readonly network: Network,
-    private readonly greeter: Greeter,
+    private readonly handshake: Handshake,
     private readonly book: AddressBook,
     private readonly log: Log,
     private readonly relaySetting: string,
@@ -57,7 +57,7 @@ export class Peers extends EventEmitter<PeersEvents> {
     network.on("moved", () => void this.announce());
     network.on("relayChanged", () => this.all().forEach((peer) => peer.wake()));
     trust.on("renewed", () => (this.#ownTwinSeenAt = -Infinity));
-    this.reporters.push((link) => (this.get(link.peer)?.hasTwin ? { twin: true } : {}));
+    this.reporters.push((link) => (this.get(link.peer)?.hasDuplicateIdentity ? { twin: true } : {}));
   }
 
   start(): void {
@@ -80,7 +80,7 @@ export class Peers extends EventEmitter<PeersEvents> {
 
   /** Sessions with the fleet's other machines. */
   fleetSessions(): Session[] {
-    return this.all().flatMap((peer) => (this.trust.fellow(peer.id) && peer.session) || []);
+    return this.all().flatMap((peer) => (this.trust.fleetPeer(peer.id) && peer.session) || []);
   }
 
   /** Up to `count` of them, chosen at random. */
@@ -96,12 +96,14 @@ export class Peers extends EventEmitter<PeersEvents> {
   }
 
   /** Whether two running daemons have this key. */
-  hasTwin(id: MachineId): boolean {
-    return id === this.trust.id ? Date.now() - this.#ownTwinSeenAt < TWIN_WARNING_MS : (this.get(id)?.hasTwin ?? false);
+  hasDuplicateIdentity(id: MachineId): boolean {
+    return id === this.trust.id
+      ? Date.now() - this.#ownTwinSeenAt < TWIN_WARNING_MS
+      : (this.get(id)?.hasDuplicateIdentity ?? false);
   }
 
   /** Takes a hint from anywhere. It adds to what is known and never displaces it, as the source may be lying. */
-  hint(id: MachineId, { addresses, relayUrl }: Whereabouts): void {
+  hint(id: MachineId, { addresses, relayUrl }: Addresses): void {
     const known = this.book.get(id);
     const fresh = addresses.filter((address) => !known.addresses.includes(address)).slice(0, 8);
     if (this.get(id)?.isAnswering || (fresh.length === 0 && (relayUrl ?? known.relayUrl) === known.relayUrl)) return;
@@ -126,8 +128,8 @@ export class Peers extends EventEmitter<PeersEvents> {
     }
   }
 
-  answerHello(link: Link, hello: Hello): Reply<"POST /peer/hello"> {
-    const reply = this.greeter.answer(link.peer, hello);
+  answerHello(link: Link, hello: Hello): Output<typeof helloOperation> {
+    const reply = this.handshake.answer(link.peer, hello);
     if (!("hello" in reply)) return reply;
     const peer = this.get(link.peer);
     if (peer && !peer.sessionOn(link) && peer.isDuplicate(hello))
@@ -137,7 +139,7 @@ export class Peers extends EventEmitter<PeersEvents> {
   }
 
   async #greet(link: Link): Promise<void> {
-    this.#adopt(link, await this.greeter.greet(link, this.get(link.peer)?.session !== undefined));
+    this.#adopt(link, await this.handshake.greet(link, this.get(link.peer)?.session !== undefined));
   }
 
   #adopt(link: Link, hello: Hello): void {
@@ -159,7 +161,7 @@ export class Peers extends EventEmitter<PeersEvents> {
     const session = { link, instance: hello.instance, heartbeat: new Heartbeat(link, ourNews, () => this.#peers.size) };
     session.heartbeat.on("news", (news) => {
       this.book.sighted(peer.id, Date.now());
-      if (news.twin && this.trust.fellow(peer.id)) this.#ownTwinSeenAt = Date.now();
+      if (news.twin && this.trust.fleetPeer(peer.id)) this.#ownTwinSeenAt = Date.now();
       this.emit("news", session, news);
     });
     const name = this.trust.nameOf(peer.id);
@@ -172,12 +174,12 @@ export class Peers extends EventEmitter<PeersEvents> {
   async #connect(id: MachineId, attempt: number): Promise<void> {
     if (!this.get(id)?.isAnswering) this.emit("missing", id);
     const known = this.book.get(id);
-    const shared = this.trust.fellow(id) ? this.network.relays.urls : [];
+    const shared = this.trust.fleetPeer(id) ? this.network.relays.urls : [];
     const relays = relaysToTry({
       setting: this.relaySetting,
       theirs: known.relayUrl,
       shared,
-      publicRelays: PUBLIC_RELAYS,
+      publicRelays: this.network.publicRelays,
     });
     const link = await this.network.dial(id, {
       addresses: known.addresses,

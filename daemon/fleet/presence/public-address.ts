@@ -8,9 +8,8 @@ import { networkInterfaces } from "node:os";
 import { parseSocketAddress } from "../../../certs/addresses.js";
 import type { MachineId } from "../../../certs/identity.js";
 import { ignore } from "../../base/async.js";
+import type { Link, Network } from "../../net/link.js";
 import { hostOf } from "../../net/path.js";
-import type { Link } from "../../net/quic/link.js";
-import type { Network } from "../../net/quic/network.js";
 import type { Trust } from "../membership/trust.js";
 import type { Peers } from "./peers.js";
 
@@ -33,7 +32,7 @@ export class PublicAddress {
     private readonly network: Network,
   ) {
     peers.reporters.push((link) => {
-      const route = trust.fellow(link.peer) && link.route();
+      const route = trust.fleetPeer(link.peer) && link.route();
       return route && !route.isRelay ? { seenAt: route.address } : {};
     });
     peers.on("news", ({ link }, { seenAt }) => this.#heard(link, seenAt));
@@ -56,7 +55,7 @@ export class PublicAddress {
   #heard(link: Link, address: string | undefined): void {
     if (!address || address === this.#lastHeard.get(link)) return;
     const { peer } = link;
-    if (!this.trust.fellow(peer) || !parseSocketAddress(address)) return;
+    if (!this.trust.fleetPeer(peer) || !parseSocketAddress(address)) return;
     this.#lastHeard.set(link, address);
     if (address === this.reports.get(peer)) return;
     if (isOwnAddress(address) && !this.reports.has(peer)) return;
@@ -75,7 +74,7 @@ export class PublicAddress {
   }
 
   #isRelayHost(id: MachineId): boolean {
-    return this.trust.fellow(id)?.relayUrl !== undefined;
+    return this.trust.fleetPeer(id)?.relayUrl !== undefined;
   }
 
   #askSoon(): void {

@@ -1,12 +1,26 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ignore } from "../../base/async.js";
 import { MeshError, messageOf } from "../../base/errors.js";
+import type { Log } from "../../base/log.js";
+import type { Network } from "../../net/link.js";
 import { LanDiscovery, lanName } from "../../net/mdns.js";
 import { chooseRelays, type RelayChoice } from "../../net/relay/choice.js";
-import type { Fleet } from "../fleet.js";
+import type { AddressBook } from "../../state/address-book.js";
+import type { Settings } from "../../state/settings.js";
+import type { Trust } from "../membership/trust.js";
+import type { Peers } from "./peers.js";
 
 /** Binding again cuts every link, so it waits this long at most for requests in progress. */
 const QUIET_WAIT = { stepMs: 100, steps: 50 };
+
+interface Dependencies {
+  trust: Trust;
+  network: Network;
+  peers: Pick<Peers, "on" | "hint">;
+  book: Pick<AddressBook, "port" | "keepPort">;
+  settings: Pick<Settings, "port" | "relay" | "mdns">;
+  log: Log;
+}
 
 /** Keeps the endpoint in step with this machine's key and the fleet's relays, and announces it on the LAN. */
 export class Reachability {
@@ -14,8 +28,8 @@ export class Reachability {
   #change = Promise.resolve();
   #isRunning = false;
 
-  constructor(private readonly fleet: Fleet) {
-    const { trust, peers, network, settings } = fleet;
+  constructor(private readonly deps: Dependencies) {
+    const { trust, peers, network, settings } = deps;
     trust.on("renewed", () => this.#enqueue(() => this.#rebind("This machine has started afresh with a new key.")));
     trust.on("changed", (before) => before === trust.roster || this.#enqueue(() => this.#followRoster()));
     if (!settings.mdns) return;
@@ -28,7 +42,7 @@ export class Reachability {
   }
 
   async start(): Promise<void> {
-    const { network, trust, settings, book } = this.fleet;
+    const { network, trust, settings, book } = this.deps;
     await network.bind(trust.identity, this.#choice(), { setting: settings.port, kept: book.port });
     book.keepPort(network.port);
     this.#isRunning = true;
@@ -47,11 +61,11 @@ export class Reachability {
   }
 
   #announce(): void {
-    if (this.#isRunning) this.lan?.announce(this.fleet.trust.id, this.fleet.network.port).catch(ignore);
+    if (this.#isRunning) this.lan?.announce(this.deps.trust.id, this.deps.network.port).catch(ignore);
   }
 
   #choice(): RelayChoice {
-    const { trust, settings } = this.fleet;
+    const { trust, settings } = this.deps;
     const urls = [...trust.roster.machines.values()].flatMap(({ relayUrl }) => relayUrl ?? []);
     return chooseRelays(settings.relay, urls);
   }
@@ -59,19 +73,20 @@ export class Reachability {
   #enqueue(change: () => Promise<void>): void {
     this.#change = this.#change
       .then(() => (this.#isRunning ? change() : undefined))
-      .catch((error) => this.fleet.log.error(messageOf(error)));
+      .catch((error) => this.deps.log.error(messageOf(error)));
   }
 
   async #followRoster(): Promise<void> {
-    const { network } = this.fleet;
+    const { network } = this.deps;
     if (this.#choice().usePublic === network.relays.usePublic) return network.setRelays(this.#choice());
     // The engine cannot drop the public service from a bound endpoint, nor add it.
-    for (let step = 0; step < QUIET_WAIT.steps && (step < 3 || network.isBusy); step++) await sleep(QUIET_WAIT.stepMs);
+    for (let step = 0; step < QUIET_WAIT.steps && (step < 3 || network.openStreams > 0); step++)
+      await sleep(QUIET_WAIT.stepMs);
     await this.#rebind("This machine is changing relays.");
   }
 
   async #rebind(why: string): Promise<void> {
-    const { network, trust } = this.fleet;
+    const { network, trust } = this.deps;
     await network.rebind(trust.identity, this.#choice(), new MeshError("link_lost", why));
   }
 }

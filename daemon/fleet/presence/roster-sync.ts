@@ -5,11 +5,12 @@
 import type { MachineId } from "../../../certs/identity.js";
 import type { SignedRecord } from "../../../certs/records.js";
 import { messageOf } from "../../base/errors.js";
-import type { LeftJob } from "../../features/machines/api.js";
-import type { Parsed, Reply } from "../../operations.js";
+import type { Log } from "../../base/log.js";
 import { callOn } from "../../rpc/call.js";
-import type { Log } from "../../state/log.js";
+import type { Output, Parsed } from "../../rpc/operation.js";
+import type { JobsOf } from "../membership/grants.js";
 import type { Trust } from "../membership/trust.js";
+import { sync } from "./api.js";
 import type { Session } from "./peer.js";
 import type { Peers } from "./peers.js";
 
@@ -21,11 +22,9 @@ const ECHO_DELAY_MS = 150;
 const ECHO_PEERS = 4;
 
 /** Never throws, since it is called while access is being ended. */
-export type JobsOf = (owners: readonly MachineId[]) => Omit<LeftJob, "machine">[];
-
 export interface Delivery {
   told: MachineId[];
-  jobsLeftRunning: LeftJob[];
+  jobsLeftRunning: { machine: string; jobId: string; name: string | null }[];
 }
 
 export class RosterSync {
@@ -40,7 +39,7 @@ export class RosterSync {
     private readonly jobsOf: JobsOf,
     private readonly log: Log,
   ) {
-    peers.reporters.push((link) => (trust.fellow(link.peer) ? { roster: trust.roster.digest } : {}));
+    peers.reporters.push((link) => (trust.fleetPeer(link.peer) ? { roster: trust.roster.digest } : {}));
     peers.on("news", (session, { roster }) => roster && void this.#pull(session, roster));
     trust.on("changed", (before) => {
       if (before === trust.roster || this.#echo) return;
@@ -51,12 +50,18 @@ export class RosterSync {
     });
   }
 
+  /** Stores records that this machine signed, and tells the fleet. */
+  publish(records: SignedRecord[]): Promise<Delivery> {
+    this.trust.commit({}, this.trust.rosterWith(records));
+    return this.push(records);
+  }
+
   /** Returns once every machine that is online has stored the records, or has had its time. */
   async push(records: SignedRecord[], sessions = this.peers.fleetSessions()): Promise<Delivery> {
     const delivery: Delivery = { told: [], jobsLeftRunning: [] };
     await Promise.allSettled(
       sessions.map(async ({ link }) => {
-        const reply = await callOn(await link.open(), "POST /peer/sync", { body: { records } }, PUSH_DEADLINE_MS);
+        const reply = await callOn(await link.open(), sync, { records }, PUSH_DEADLINE_MS);
         delivery.told.push(link.peer);
         const machine = this.trust.nameOf(link.peer);
         delivery.jobsLeftRunning.push(...reply.jobsLeftRunning.map((job) => ({ machine, ...job })));
@@ -65,7 +70,7 @@ export class RosterSync {
     return delivery;
   }
 
-  answer(caller: MachineId, { records, have }: Parsed<"POST /peer/sync">["body"]): Reply<"POST /peer/sync"> {
+  answer(caller: MachineId, { records, have }: Parsed<typeof sync>): Output<typeof sync> {
     const present = [...this.trust.roster.machines.keys()];
     this.trust.accept(caller, records);
     // Their author counts an answer as stored.
@@ -73,23 +78,23 @@ export class RosterSync {
     const gone = present.filter((id) => !this.trust.roster.machines.has(id));
     const held = new Set(have);
     const missing =
-      have && this.trust.fellow(caller) ? this.trust.roster.records.filter(({ id }) => !held.has(id)) : [];
+      have && this.trust.fleetPeer(caller) ? this.trust.roster.records.filter(({ id }) => !held.has(id)) : [];
     return {
       records: missing.map((record) => record.signed),
-      jobsLeftRunning: this.trust.fellow(caller)?.role === "member" ? this.jobsOf(gone) : [],
+      jobsLeftRunning: this.trust.fleetPeer(caller)?.role === "member" ? this.jobsOf(gone) : [],
     };
   }
 
   async #pull(session: Session, digest: string): Promise<void> {
     const { link } = session;
     const isNew = digest !== this.trust.roster.digest && digest !== this.#pulled.get(session);
-    if (!isNew || this.#pulling.has(session) || !this.trust.fellow(link.peer)) return;
+    if (!isNew || this.#pulling.has(session) || !this.trust.fleetPeer(link.peer)) return;
     this.#pulling.add(session);
     try {
       const body = { records: [], have: this.trust.roster.records.map((record) => record.id) };
-      const { records } = await callOn(await link.open(), "POST /peer/sync", { body }, PULL_DEADLINE_MS);
+      const { records } = await callOn(await link.open(), sync, body, PULL_DEADLINE_MS);
       // It may have been removed while we waited.
-      if (this.trust.fellow(link.peer)) this.trust.accept(link.peer, records);
+      if (this.trust.fleetPeer(link.peer)) this.trust.accept(link.peer, records);
       this.#pulled.set(session, digest);
     } catch (error) {
       this.log.warn({ peer: this.trust.nameOf(link.peer) }, `roster sync failed: ${messageOf(error)}`);

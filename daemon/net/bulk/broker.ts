@@ -5,7 +5,7 @@ import { createServer, type AddressInfo, type Socket } from "node:net";
 import { z } from "zod";
 import type { MachineId } from "../../../certs/identity.js";
 import { ignore, within } from "../../base/async.js";
-import { SETUP_MS, TOKEN_BYTES, type Meeting } from "./handshake.js";
+import { SETUP_MS, TOKEN_BYTES, type LaneHandshake } from "./handshake.js";
 import type { Lanes } from "./lanes.js";
 import type { LaneBroker } from "./seeker.js";
 
@@ -70,7 +70,7 @@ export class PeerBroker implements LaneBroker {
     return lane;
   }
 
-  async #meet(meeting: Meeting, way: string, ours: Terms, theirs: Terms): Promise<Socket | undefined> {
+  async #meet(meeting: LaneHandshake, way: string, ours: Terms, theirs: Terms): Promise<Socket | undefined> {
     if (ours.relay) {
       meeting.dialRelay(way).catch(ignore);
     } else {

@@ -17,7 +17,7 @@ export const TOKEN_BYTES = 16;
 export const SETUP_MS = 3000;
 const MAX_SOCKETS = 8;
 
-export class Meeting {
+export class LaneHandshake {
   readonly #controller = new AbortController();
   readonly #sockets = new Set<Socket>();
   readonly #found: Promise<Socket>;

@@ -1,7 +1,7 @@
 import type { Duplex } from "node:stream";
 import type { Outbox } from "../outbox.js";
 import { decodeOffsets, encodeOffsets, OFFSET_BYTES } from "../wire.js";
-import { SlabReader } from "./slab-reader.js";
+import { readInSlabs } from "./slab-reader.js";
 
 /** TLS encrypts a whole write at once, so one is kept small enough to stay in the cache and to let a keystroke by. */
 const WRITE_BYTES = 256 * 1024;
@@ -27,7 +27,7 @@ export class Lane {
   ) {
     outbox.rewind();
     socket.write(encodeOffsets(outbox.next));
-    new SlabReader(socket, (bytes) => this.#isClosed || this.#read(bytes));
+    readInSlabs(socket, (bytes) => this.#isClosed || this.#read(bytes));
     socket.on("end", () => this.close()).on("close", () => this.close());
 
     let [confirmed, position, stalled, idle] = [-1, this.#position, 0, 0];

@@ -4,7 +4,7 @@ import { createServer, type Server, type Socket } from "node:net";
 import type { Identity, MachineId } from "../../../certs/identity.js";
 import { ignore } from "../../base/async.js";
 import { readExactly } from "../sockets.js";
-import { Meeting, SETUP_MS, TOKEN_BYTES } from "./handshake.js";
+import { LaneHandshake, SETUP_MS, TOKEN_BYTES } from "./handshake.js";
 
 /** Each may hold two windows of data. */
 const MAX_LANES = 16;
@@ -16,7 +16,7 @@ export class Lanes {
   #identity: Identity | undefined;
   #server: Server | undefined;
   #openCount = 0;
-  readonly #meetings = new Map<string, Meeting>();
+  readonly #meetings = new Map<string, LaneHandshake>();
   readonly #unclaimed = new Set<Socket>();
 
   async listen(identity: Identity, port: number): Promise<void> {
@@ -40,11 +40,11 @@ export class Lanes {
     role: "client" | "server",
     peer: MachineId,
     token: string,
-    arrange: (meeting: Meeting) => Promise<Socket | undefined>,
+    arrange: (meeting: LaneHandshake) => Promise<Socket | undefined>,
   ): Promise<Socket | undefined> {
     if (!this.#identity || this.#meetings.has(token) || this.#openCount + this.#meetings.size >= MAX_LANES)
       return undefined;
-    const meeting = new Meeting(role, this.#identity, peer, token);
+    const meeting = new LaneHandshake(role, this.#identity, peer, token);
     this.#meetings.set(token, meeting);
     const lane = await arrange(meeting).catch(() => undefined);
     meeting.end();

@@ -5,6 +5,7 @@ import type { MachineId } from "../../../certs/identity.js";
 import { ignore, RateLimit, within } from "../../base/async.js";
 import { MeshError } from "../../base/errors.js";
 import type { LaneBroker } from "../bulk/seeker.js";
+import type { Link, LinkEvents, Route } from "../link.js";
 import { MeshStream } from "../stream.js";
 import { decodeCloseReason, encodeCloseReason, quicWire, toEngine } from "./engine.js";
 
@@ -19,23 +20,8 @@ const TRUSTED_WINDOW = 64n * 1024n * 1024n;
 /** Enough to redeem a code and then say hello. */
 export const STRANGER = { streams: 3, bytes: 128 * 1024, ms: 8000 } as const;
 
-export interface Route {
-  /** A socket address, unless the path is a relay. */
-  address: string;
-  isRelay: boolean;
-}
-
-interface LinkEvents {
-  stream: [MeshStream];
-  datagram: [Buffer];
-  /** It has gone from no streams to one. */
-  busy: [];
-  /** The reason is the peer's, when it gave one. */
-  close: [MeshError | undefined];
-}
-
 /** One QUIC connection, whose handshake proved the peer's key. It is held to a stranger's allowance until `trust`. */
-export class Link extends EventEmitter<LinkEvents> {
+export class QuicLink extends EventEmitter<LinkEvents> implements Link {
   readonly peer: MachineId;
   /** Absent when lanes are off. */
   lanes: LaneBroker | undefined;
@@ -59,7 +45,6 @@ export class Link extends EventEmitter<LinkEvents> {
     this.#acceptStreams(connection).catch(ignore);
   }
 
-  /** Requests in progress, either way. */
   get openStreams(): number {
     return this.#busy.size;
   }
@@ -96,13 +81,6 @@ export class Link extends EventEmitter<LinkEvents> {
     throw new MeshError("cap_reached", `${MAX_STREAMS} requests to that machine are already in progress.`);
   }
 
-  /** A stream that is kept between requests is not a request in progress. */
-  setBusy(stream: MeshStream, isBusy: boolean): void {
-    if (!isBusy) this.#busy.delete(stream);
-    else if (!stream.hasPeerGone && this.#busy.add(stream).size === 1) this.emit("busy");
-  }
-
-  /** Best effort. */
   sendDatagram(bytes: Buffer): void {
     try {
       this.#connection?.sendDatagram(toEngine([bytes]));
@@ -111,7 +89,6 @@ export class Link extends EventEmitter<LinkEvents> {
     }
   }
 
-  /** The path that packets take now. */
   route(): Route | undefined {
     const paths = this.#connection?.paths() ?? [];
     const path = paths.find((candidate) => candidate.isSelected) ?? paths[0];
@@ -150,7 +127,7 @@ export class Link extends EventEmitter<LinkEvents> {
       if (side === "server") this.#spend("bytes", bytes);
     });
     const stream = new MeshStream(wire, side, this.lanes);
-    this.setBusy(stream, true);
+    if (this.#busy.add(stream).size === 1) this.emit("busy");
     void stream.released.then(() => {
       this.#busy.delete(stream);
       this.#freed++;

@@ -1,9 +1,9 @@
 /** Takes incoming connections, and bounds the work that unknown keys can cause. */
 import type { Endpoint, Incoming } from "@number0/iroh";
-import type { MachineId } from "../../../certs/identity.js";
 import { ignore, RateLimit } from "../../base/async.js";
 import { MeshError } from "../../base/errors.js";
-import { Link, STRANGER } from "./link.js";
+import type { KnownPeers } from "../link.js";
+import { QuicLink, STRANGER } from "./link.js";
 
 /** Beyond this many handshakes, a caller must first prove that it owns its address. */
 const UNPROVEN_HANDSHAKES = 16;
@@ -14,21 +14,15 @@ const STRANGERS = 64;
 const ATTEMPTS_PER_SOURCE = { burst: 120, periodMs: 10_000 };
 const TRACKED_SOURCES = 1024;
 
-export interface Acquaintances {
-  isKnown(id: MachineId): boolean;
-  /** Whether a known machine was last seen at this socket address. */
-  isKnownAddress(address: string): boolean;
-}
-
 export class Listener {
   readonly #handshakes = new Map<string, number>();
   readonly #attempts = new Map<string, RateLimit>();
-  readonly #strangers = new Map<Link, string>();
+  readonly #strangers = new Map<QuicLink, string>();
   #inProgress = 0;
 
   constructor(
-    private readonly known: Acquaintances,
-    private readonly onLink: (link: Link) => void,
+    private readonly known: KnownPeers,
+    private readonly onLink: (link: QuicLink) => void,
   ) {}
 
   /** Ends when the endpoint closes. */
@@ -52,7 +46,7 @@ export class Listener {
 
     this.#count(source, 1);
     try {
-      const link = new Link(await (await incoming.accept()).connect(), "in");
+      const link = new QuicLink(await (await incoming.accept()).connect(), "in");
       if (this.known.isKnown(link.peer)) link.trust();
       else this.#hostStranger(link, source);
       this.onLink(link);
@@ -75,8 +69,8 @@ export class Listener {
     return limit;
   }
 
-  #hostStranger(link: Link, source: string): void {
-    const dismiss = (stranger: Link): void => {
+  #hostStranger(link: QuicLink, source: string): void {
+    const dismiss = (stranger: QuicLink): void => {
       this.#strangers.delete(stranger);
       if (!stranger.isTrusted) stranger.close(new MeshError("not_trusted", "This key is unknown here."));
     };
@@ -90,8 +84,8 @@ export class Listener {
     });
   }
 
-  #oldestOfBusiest(): Link | undefined {
-    const bySource = new Map<string, Link[]>();
+  #oldestOfBusiest(): QuicLink | undefined {
+    const bySource = new Map<string, QuicLink[]>();
     for (const [link, source] of this.#strangers) bySource.set(source, [...(bySource.get(source) ?? []), link]);
     return [...bySource.values()].sort((a, b) => b.length - a.length)[0]?.[0];
   }

@@ -7,15 +7,16 @@ import { MAX_ADDRESSES, parseSocketAddress } from "../../../certs/addresses.js";
 import type { Identity, MachineId } from "../../../certs/identity.js";
 import { ignore, within } from "../../base/async.js";
 import { MeshError, messageOf } from "../../base/errors.js";
-import type { Whereabouts } from "../../fleet/presence/api.js";
+import type { Addresses } from "../../state/peer-facts.js";
 import { PeerBroker, type Ways } from "../bulk/broker.js";
 import { Lanes } from "../bulk/lanes.js";
+import type { KnownPeers, Network, NetworkEvents, PortChoice } from "../link.js";
 import { hostOf } from "../path.js";
 import type { RelayChoice } from "../relay/choice.js";
-import { Tethers } from "../relay/proxies.js";
+import { RelayProxies } from "../relay/proxies.js";
 import { ALPN, toEngine } from "./engine.js";
-import { Link } from "./link.js";
-import { Listener, type Acquaintances } from "./listener.js";
+import { QuicLink } from "./link.js";
+import { Listener } from "./listener.js";
 import { tryUdpPort } from "./ports.js";
 
 const DEFAULT_PORT = 8781;
@@ -30,50 +31,33 @@ const GOODBYE_MS = 150;
  */
 const STALE_CHECK_MS = 80;
 
-export const PUBLIC_RELAYS = RelayMode.defaultMode().relayMap().urls();
-
-export interface PortWish {
-  /** From the settings: any but 0 must be had. */
-  setting: number | undefined;
-  /** The port of the last run, at which peers will look. */
-  kept: number | undefined;
-}
-
-interface NetworkEvents {
-  /** Any new link, dialled or accepted. */
-  link: [Link];
-  /** This machine's addresses or relay have changed. */
-  moved: [];
-  /** A relay has gone or come back. */
-  relayChanged: [];
-}
-
 /** This machine's QUIC endpoint. */
-export class Network extends EventEmitter<NetworkEvents> {
+export class QuicNetwork extends EventEmitter<NetworkEvents> implements Network {
+  readonly publicRelays = RelayMode.defaultMode().relayMap().urls();
   port = 0;
   relays: RelayChoice = { usePublic: false, urls: [], isOff: true };
   readonly lanes: Lanes | undefined;
   #endpoint: Endpoint | undefined;
   #watch: WatchHandle | undefined;
-  readonly #links = new Set<Link>();
+  readonly #links = new Set<QuicLink>();
   #external: string[] = [];
   #staleCheck: NodeJS.Timeout | undefined;
   readonly #listener: Listener;
-  readonly #tethers = new Tethers(
+  readonly #proxies = new RelayProxies(
     (url) => this.relays.urls.includes(url),
     (url) => void this.#onRelayChanged(url).catch(ignore),
   );
 
-  constructor(known: Acquaintances, { hasLanes = false } = {}) {
+  constructor(known: KnownPeers, { hasLanes = false } = {}) {
     super();
     this.lanes = hasLanes ? new Lanes() : undefined;
     this.#listener = new Listener(known, (link) => this.#add(link));
   }
 
-  async bind(identity: Identity, relays: RelayChoice, { setting, kept }: PortWish): Promise<void> {
+  async bind(identity: Identity, relays: RelayChoice, { setting, kept }: PortChoice): Promise<void> {
     // The engine can lose a free port to another program between our look and its bind, hence more than one 0.
     const wishes = setting ? [setting] : [kept ?? setting ?? DEFAULT_PORT, setting ?? DEFAULT_PORT, 0, 0, 0];
-    const urls = await Promise.all(relays.urls.map((url) => this.#tethers.toEngine(url)));
+    const urls = await Promise.all(relays.urls.map((url) => this.#proxies.toEngine(url)));
     let failure = "it is in use";
     for (const wish of wishes) {
       const port = await tryUdpPort(wish);
@@ -110,29 +94,27 @@ export class Network extends EventEmitter<NetworkEvents> {
     const closing = Promise.all([this.#watch?.stop(), this.#endpoint?.close()]);
     this.#endpoint = this.#watch = undefined;
     await within(GOODBYE_MS, closing);
-    this.#tethers.close();
+    this.#proxies.close();
     this.lanes?.close();
   }
 
-  /** Whether any request is in progress with any peer. */
-  get isBusy(): boolean {
-    return [...this.#links].some((link) => link.openStreams > 0);
+  get laneState(): Network["laneState"] {
+    if (!this.lanes) return "off";
+    return this.lanes.port ? "on" : "busy";
   }
 
   get openStreams(): number {
     return [...this.#links].reduce((sum, link) => sum + link.openStreams, 0);
   }
 
-  /** Changes relays in place. Entering or leaving the public service takes `rebind`. */
   async setRelays(relays: RelayChoice): Promise<void> {
     const before = this.relays.urls;
     this.relays = relays;
     for (const url of relays.urls) if (!before.includes(url)) await this.#insertRelay(url);
     for (const url of before)
-      if (!relays.urls.includes(url)) await this.#endpoint?.removeRelay(await this.#tethers.toEngine(url));
+      if (!relays.urls.includes(url)) await this.#endpoint?.removeRelay(await this.#proxies.toEngine(url));
   }
 
-  /** Addresses at which others see this machine, for the engine to offer when it punches. */
   async setExternalAddresses(addresses: string[]): Promise<void> {
     const before = this.#external;
     this.#external = addresses;
@@ -141,26 +123,25 @@ export class Network extends EventEmitter<NetworkEvents> {
       if (!this.#external.includes(address)) await this.#endpoint?.removeExternalAddr(address);
   }
 
-  whereabouts(): Whereabouts {
+  ownAddresses(): Addresses {
     const address = this.#endpoint?.addr();
     const addresses = (address?.directAddresses() ?? []).filter((text) => parseSocketAddress(text));
     const relay = address?.relayUrl();
-    return { addresses: addresses.slice(0, MAX_ADDRESSES), relayUrl: relay ? this.#tethers.fromEngine(relay) : null };
+    return { addresses: addresses.slice(0, MAX_ADDRESSES), relayUrl: relay ? this.#proxies.fromEngine(relay) : null };
   }
 
-  /** Cannot be cancelled, and takes 30 s to fail when nobody answers: callers set their own deadline. */
-  async dial(id: MachineId, { addresses, relayUrl }: Whereabouts): Promise<Link> {
-    const relay = relayUrl && !this.relays.isOff ? await this.#tethers.toEngine(relayUrl) : null;
+  async dial(id: MachineId, { addresses, relayUrl }: Addresses): Promise<QuicLink> {
+    const relay = relayUrl && !this.relays.isOff ? await this.#proxies.toEngine(relayUrl) : null;
     if (!this.#endpoint) throw new MeshError("machine_offline", "This machine's network is starting.");
     const key = EndpointId.fromBytes(toEngine([Buffer.from(id, "hex")]));
     const target = new EndpointAddr(key, relay, addresses);
-    const link = new Link(await this.#endpoint.connect(target, ALPN), "out");
+    const link = new QuicLink(await this.#endpoint.connect(target, ALPN), "out");
     this.#add(link);
     return link;
   }
 
   async #insertRelay(url: string): Promise<void> {
-    await this.#endpoint?.insertRelay({ url: await this.#tethers.toEngine(url) });
+    await this.#endpoint?.insertRelay({ url: await this.#proxies.toEngine(url) });
   }
 
   /** Inserting a relay again makes the engine choose among them now, and not at its next survey. */
@@ -174,7 +155,7 @@ export class Network extends EventEmitter<NetworkEvents> {
     this.relays = relays;
     this.port = port;
     this.#watch = endpoint.watchAddr(() => {
-      this.#tethers.dropStale();
+      this.#proxies.dropStale();
       this.emit("moved");
     });
     this.#listener.serve(endpoint).catch(ignore);
@@ -185,20 +166,20 @@ export class Network extends EventEmitter<NetworkEvents> {
     if (this.#staleCheck || this.relays.isOff) return;
     this.#staleCheck = setTimeout(() => {
       this.#staleCheck = undefined;
-      if (!this.isBusy) return;
-      this.#tethers.dropStale();
+      if (this.openStreams === 0) return;
+      this.#proxies.dropStale();
       this.#watchForStale();
     }, STALE_CHECK_MS);
   }
 
-  #waysTo(link: Link): Ways {
+  #waysTo(link: QuicLink): Ways {
     const route = link.route();
-    const inUse = route?.isRelay ? this.#tethers.fromEngine(route.address) : undefined;
+    const inUse = route?.isRelay ? this.#proxies.fromEngine(route.address) : undefined;
     const relays = this.relays.urls.toSorted((x, y) => Number(y === inUse) - Number(x === inUse));
     return { host: route && !route.isRelay ? hostOf(route.address) : undefined, relays };
   }
 
-  #add(link: Link): void {
+  #add(link: QuicLink): void {
     this.#links.add(link);
     link.lanes = this.lanes && new PeerBroker(this.lanes, link.peer, () => this.#waysTo(link));
     link.on("busy", () => this.#watchForStale());

@@ -34,7 +34,7 @@ interface Client {
   reached: Set<MachineId>;
 }
 
-export class Switchboard {
+export class PacketRouter {
   /** The newest connection of a key comes first, and gets its packets. */
   readonly #clients = new Map<MachineId, Client[]>();
   readonly #strangersRate = new RateLimit(RELAY_LIMITS.allStrangersBytesPerSec, 1000);

@@ -45,7 +45,7 @@ export function parseClientFrame(frame: Buffer): ClientFrame | undefined {
   return type === RelayFrame.ping ? { kind: "ping" } : type === RelayFrame.pong ? { kind: "pong" } : undefined;
 }
 
-/** Turns a packet to be sent into the same packet delivered, in place: only its type and key change. */
+/** KeyedMutex a packet to be sent into the same packet delivered, in place: only its type and key change. */
 export function readdress(frame: Buffer, sender: Buffer): Buffer {
   frame[0] = frame[0] === RelayFrame.sendOne ? RelayFrame.deliverOne : RelayFrame.deliverBatch;
   sender.copy(frame, 1);

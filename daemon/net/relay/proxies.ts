@@ -1,13 +1,13 @@
 import { isPublicRelay } from "./choice.js";
-import { Tether } from "./proxy.js";
+import { RelayProxy } from "./proxy.js";
 
 /** Peers name their own relays, so the number must have a bound. */
 const MAX_TETHERS = 32;
 
 /** Translates between relays' URLs and those that the engine is given. The public relays are left to the engine. */
-export class Tethers {
-  readonly #opening = new Map<string, Promise<Tether>>();
-  readonly #open = new Set<Tether>();
+export class RelayProxies {
+  readonly #opening = new Map<string, Promise<RelayProxy>>();
+  readonly #open = new Set<RelayProxy>();
 
   constructor(
     private readonly isOwn: (url: string) => boolean,
@@ -33,10 +33,10 @@ export class Tethers {
     for (const tether of this.#open) this.#remove(tether);
   }
 
-  async #add(url: string): Promise<Tether> {
+  async #add(url: string): Promise<RelayProxy> {
     const oldest = [...this.#open].find((tether) => !this.isOwn(tether.url));
     if (oldest && this.#open.size >= MAX_TETHERS) this.#remove(oldest);
-    const opening = Tether.open(
+    const opening = RelayProxy.open(
       url,
       () => this.onChange(url),
       () => this.isOwn(url),
@@ -47,7 +47,7 @@ export class Tethers {
     return tether;
   }
 
-  #remove(tether: Tether): void {
+  #remove(tether: RelayProxy): void {
     tether.close();
     this.#open.delete(tether);
     this.#opening.delete(tether.url);

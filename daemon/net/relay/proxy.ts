@@ -24,7 +24,7 @@ const INSIST_MS = 2000;
 const POLL_MS = 700;
 const HANDSHAKE_HEADERS = /^(connection|upgrade|sec-websocket-.*)$/;
 
-export class Tether {
+export class RelayProxy {
   readonly #server = createServer((_request, response) => {
     void this.#probe().then((isUp) => response.writeHead(isUp ? 200 : 503, { connection: "close" }).end());
   });
@@ -46,8 +46,8 @@ export class Tether {
     });
   }
 
-  static async open(url: string, onChange: () => void, isWanted: () => boolean): Promise<Tether> {
-    const tether = new Tether(url, onChange, isWanted);
+  static async open(url: string, onChange: () => void, isWanted: () => boolean): Promise<RelayProxy> {
+    const tether = new RelayProxy(url, onChange, isWanted);
     await once(tether.#server.listen(0, "127.0.0.1"), "listening");
     tether.#port = (tether.#server.address() as AddressInfo).port;
     return tether;

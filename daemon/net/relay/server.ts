@@ -11,9 +11,9 @@ import { MeshError, messageOf } from "../../base/errors.js";
 import { singleFlight } from "../../platform/disk.js";
 import { onPath } from "../../platform/real-path.js";
 import { LANE_PROTOCOL } from "./lane-protocol.js";
-import { Switchboard } from "./packet-router.js";
+import { PacketRouter } from "./packet-router.js";
 import { MAX_FRAME_BYTES, RELAY_SUBPROTOCOL } from "./protocol.js";
-import { Junction } from "./tcp-relay.js";
+import { TcpRelay } from "./tcp-relay.js";
 
 export interface RelayListener {
   /** Every address when absent. */
@@ -33,8 +33,8 @@ const PROOF_DEADLINE_MS = 10_000;
 
 /** The relay's HTTP side. */
 export class RelayServer {
-  readonly switchboard: Switchboard;
-  readonly #junction: Junction;
+  readonly packetRouter: PacketRouter;
+  readonly #junction: TcpRelay;
   readonly #server: Server;
   /** By remote address and port, which a TLS socket shares with the one beneath it. */
   readonly #unproven = new Map<string, { socket: Socket; deadline: NodeJS.Timeout }>();
@@ -48,8 +48,8 @@ export class RelayServer {
   ) {
     this.#certificateTime = certificate?.changedAt;
     this.#server = certificate ? createTlsServer(certificate.pair, answer) : createServer(answer);
-    this.switchboard = new Switchboard(isMember);
-    this.#junction = new Junction(isMember);
+    this.packetRouter = new PacketRouter(isMember);
+    this.#junction = new TcpRelay(isMember);
     const sockets = new WebSocketServer({
       noServer: true,
       path: "/relay",
@@ -63,7 +63,7 @@ export class RelayServer {
       const name = nameOf(socket.on("error", ignore));
       const onProven = (): void => this.#forget(name);
       if (request.headers.upgrade === LANE_PROTOCOL) void this.#junction.serve(socket, onProven);
-      else sockets.handleUpgrade(request, socket, head, (client) => this.switchboard.serve(client, onProven));
+      else sockets.handleUpgrade(request, socket, head, (client) => this.packetRouter.serve(client, onProven));
     });
   }
 
@@ -84,7 +84,7 @@ export class RelayServer {
 
   close(): void {
     this.#server.close();
-    this.switchboard.close();
+    this.packetRouter.close();
     this.#junction.close();
     for (const { socket } of this.#unproven.values()) socket.destroy();
   }

@@ -19,7 +19,7 @@ export const JUNCTION_LIMITS = {
 
 const REVIEW_MS = 1000;
 
-export class Junction {
+export class TcpRelay {
   readonly #ends = new Map<Socket, Ticket>();
   readonly #waiting = new Map<string, Socket>();
   #review: NodeJS.Timeout | undefined;

@@ -1,13 +1,17 @@
 /** Passes `/v1/machines/:machine/REST` on to that machine's `/v1/REST`, without looking at bodies. */
 import { request as httpRequest, type IncomingHttpHeaders, type IncomingMessage } from "node:http";
-import type { Duplex } from "node:stream";
-import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
+import { Readable, type Duplex } from "node:stream";
+import type { FastifyReply, FastifyRequest } from "fastify";
 import { onAbort } from "../../base/async.js";
 import { MeshError } from "../../base/errors.js";
+import { MachineRef } from "../../base/schemas.js";
 import { over, upgradeOn } from "../call.js";
-import { acceptStream, callerGone, isUpgrade, withRawBodies } from "../http-server.js";
-import { expectSuccess } from "../http.js";
-import type { Machines } from "../machine-client.js";
+import type { Named } from "../caller.js";
+import { missingFields, requireFeatures } from "../compatibility.js";
+import { acceptStream, callerGone, isUpgrade } from "../http-server.js";
+import { expectSuccess, hasJsonBody, readBody } from "../http.js";
+import type { MachineClient } from "../machine-client.js";
+import { fitsPath, operation, type Operation } from "../operation.js";
 
 /** Only these cross, in either direction. Above all, the token never leaves this machine. */
 const PASSED_HEADERS =
@@ -17,16 +21,50 @@ const API_TYPES = /^application\/(json|x-ndjson|octet-stream)(; ?charset=utf-8)?
 /** Longer than any wait that a route lets its caller ask for. */
 const ANSWER_DEADLINE_MS = 75_000;
 
-export function mountProxy(app: FastifyInstance, machines: Machines): void {
-  withRawBodies(app, (scope) =>
-    scope.all<{ Params: { machine: string } }>("/v1/machines/:machine/*", async (request, reply) => {
-      const machine = machines.resolve(request.params.machine);
-      const stream = await machines.open(machine);
-      const path = request.url.replace(/^.*?\/machines\/[^/]*/, "/v1");
-      const pass = isUpgrade(request) ? splice : relay;
-      await pass(request, reply, stream, path, machine.name).catch((error) => machines.explain(machine, error));
-    }),
-  );
+/** Passing a request on, as `authorize` sees it. The machine that gets the request authorizes the rest. */
+export const PROXY = operation({
+  route: "ALL /v1/machines/:machine/*",
+  summary: "Pass a request on to a machine",
+  needs: "owner",
+  machines: ({ machine }) => [machine],
+  input: { machine: MachineRef },
+});
+
+export async function passOn(
+  reply: FastifyReply,
+  machine: Named,
+  machines: MachineClient,
+  operations: readonly Operation[],
+): Promise<void> {
+  const { request } = reply;
+  const target = request.url.replace(/^.*?\/machines\/[^/]*/, "/v1");
+  const [path = ""] = target.split("?", 1);
+  const known = operations.find(({ route }) => route.startsWith(`${request.method} `) && fitsPath(route, path));
+  const connection = await machines.connect(machine);
+
+  let body: Readable = request.raw;
+  if (known) {
+    let fields = request.query as object;
+    // A body is read only when it could hold a field that the machine is too old for.
+    if (hasJsonBody(known.route) && missingFields(known, connection.release).length > 0) {
+      const bytes = await readBody(request.raw, request.routeOptions.bodyLimit);
+      fields = fieldsIn(bytes);
+      body = Readable.from([bytes]);
+    }
+    requireFeatures(known, fields, machine.name, connection.release);
+  }
+  const stream = await connection.open();
+  if (isUpgrade(request)) await splice(request, reply, stream, target, machine.name);
+  else await relay(body, reply, stream, target, machine.name);
+}
+
+/** A body that is not JSON is passed on all the same, for the machine to refuse. */
+function fieldsIn(body: Buffer): object {
+  try {
+    return { ...(JSON.parse(body.toString()) as object) };
+  } catch {
+    return {};
+  }
 }
 
 /**
@@ -55,13 +93,8 @@ async function splice(
   stream.once("close", () => socket.unpipe(stream).end().resume());
 }
 
-async function relay(
-  request: FastifyRequest,
-  reply: FastifyReply,
-  stream: Duplex,
-  path: string,
-  name: string,
-): Promise<void> {
+async function relay(body: Readable, reply: FastifyReply, stream: Duplex, path: string, name: string): Promise<void> {
+  const { request } = reply;
   const outgoing = httpRequest({ ...over(stream), method: request.method, path, headers: passed(request.headers) });
   onAbort(callerGone(reply), () => stream.destroy());
   let deadline: NodeJS.Timeout | undefined;
@@ -70,7 +103,7 @@ async function relay(
   const lost = (): MeshError => new MeshError("link_lost", `Lost contact with ${name} before it answered.`);
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
     const fail = (): void => reject(lost());
-    request.raw.pipe(outgoing.once("response", resolve).on("error", fail).once("close", fail));
+    body.pipe(outgoing.once("response", resolve).on("error", fail).once("close", fail));
   });
   const status = response.statusCode ?? 0;
   if (status < 200 || status > 599) {
@@ -78,11 +111,11 @@ async function relay(
     throw new MeshError("bad_reply", `${name} answered with the status ${status}.`);
   }
   const release = (): void => {
-    request.raw.unpipe(outgoing).resume();
+    body.unpipe(outgoing).resume();
     stream.destroy();
   };
-  // These two are read, since they are how an older release refuses what it does not know.
-  if ((status === 400 || status === 404) && request.method !== "HEAD") {
+  // The error is read here, so that the loopback server can suggest another method.
+  if (status === 404 && request.method !== "HEAD") {
     await expectSuccess(response)
       .catch((error: unknown) => Promise.reject(error instanceof MeshError ? error : lost()))
       .finally(release);

@@ -1,93 +1,120 @@
 import { randomBytes } from "node:crypto";
 import type { AddressInfo } from "node:net";
-import type { FastifyInstance } from "fastify";
+import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { errnoOf, MeshError, messageOf } from "../../base/errors.js";
-import { VERSION } from "../../base/version.js";
-import { mountAgentSettings } from "../../features/agents/server/settings.js";
-import { mountAudit } from "../../features/audit/server/index.js";
-import { mountExec } from "../../features/exec/client/index.js";
-import { mountForwards } from "../../features/forwards/client/index.js";
-import { mountFleet } from "../../features/machines/server/index.js";
-import { mountNetwork } from "../../features/relay/server/index.js";
-import { mountScreenSwitch } from "../../features/screen/server/switch.js";
-import { mountStatus } from "../../features/system/client/index.js";
-import { mountSessions } from "../../features/terminals/client/index.js";
-import { mountTransfers } from "../../features/transfers/client/index.js";
-import type { Fleet } from "../../fleet/fleet.js";
-import type { Services } from "../../services/services.js";
-import type { Gate } from "../gate.js";
-import { createApp, route } from "../http-server.js";
-import { Machines } from "../machine-client.js";
-import { openApiDocument } from "../openapi.js";
-import { checkLocalCaller } from "./guard.js";
+import type { Log } from "../../base/log.js";
+import type { Audit } from "../../state/audit.js";
+import type { AccessRequest, Authorize, Client, LocalCaller, Named } from "../caller.js";
+import { callerGone, createApp, mount, pathOf, withRawBodies } from "../http-server.js";
+import type { MachineClient } from "../machine-client.js";
+import { clientRoute, fitsPath, type Operation } from "../operation.js";
+import type { Exchange } from "../router.js";
+import { authenticate } from "./guard.js";
 import { lingerOverUnreadBodies } from "./linger.js";
-import { mountProxy } from "./proxy.js";
-import { suggestMethod } from "./wrong-method.js";
+import { passOn, PROXY } from "./proxy.js";
 
 const DEFAULT_API_PORT = 8780;
 const BODY_LIMIT = 32 * 1024 * 1024;
 
-/** The loopback API. */
-export class LocalServer {
-  readonly token = randomBytes(32).toString("base64url");
-  readonly app: FastifyInstance;
+interface Dependencies {
+  self: Named;
+  operations: readonly Operation[];
+  authorize: Authorize;
+  machines: MachineClient;
+  audit: Pick<Audit, "record">;
+  log: Log;
+}
 
-  constructor(home: string, fleet: Fleet, gate: Gate, services: Services, requestStop: () => void) {
-    const app = (this.app = createApp(fleet.log, BODY_LIMIT, suggestMethod));
-    lingerOverUnreadBodies(app.server);
-    app.server.prependListener("request", (_request, response) =>
+type LocalHandler = (input: Record<string, unknown>, caller: LocalCaller, exchange: Exchange) => unknown;
+
+/** The API on 127.0.0.1. It serves the owner's operations itself, and passes the rest on to a machine. */
+export class LoopbackServer {
+  readonly token = randomBytes(32).toString("base64url");
+  /** Set once it is listening. */
+  port = 0;
+  readonly #app: FastifyInstance;
+  readonly #clients = new WeakMap<FastifyRequest, Client>();
+
+  constructor(private readonly deps: Dependencies) {
+    const { operations, machines, log } = deps;
+    this.#app = createApp(log, BODY_LIMIT, (failure, request) => suggestMethod(operations, failure, request));
+    lingerOverUnreadBodies(this.#app.server);
+    this.#app.server.prependListener("request", (_request, response) =>
       response.setHeader("x-content-type-options", "nosniff"),
     );
-    const machines = new Machines(fleet, gate);
-    app.addHook("onRequest", (request, _reply, done) => done(checkLocalCaller(request, this.token)));
-
-    route(app, "GET /v1/health", () => ({ ok: true }));
-    route(app, "GET /v1/openapi.json", () => openApiDocument());
-    route(app, "GET /v1/daemon", () => ({
-      id: fleet.trust.id,
-      name: fleet.trust.name,
-      role: fleet.trust.self?.role ?? ("removed" as const),
-      version: VERSION,
-      pid: process.pid,
-      home,
-      port: fleet.network.port,
-      fleetSize: fleet.trust.fellows().length + 1,
-      openStreams: fleet.network.openStreams,
-      usesPublicRelays: fleet.network.relays.usePublic,
-      warnings: fleet.warnings(),
-    }));
-    route(app, "POST /v1/daemon/stop", ({ reply }) => {
-      reply.raw.once("close", requestStop);
-      return { ok: true };
+    this.#app.addHook("onRequest", (request, _reply, done) => {
+      this.#clients.set(request, authenticate(request, this.token));
+      done();
     });
-    mountFleet(app, fleet);
-    mountAudit(app, fleet);
-    mountNetwork(app, home, fleet, services.launcher.login);
-    mountExec(app, machines);
-    mountSessions(app, machines, fleet.directory);
-    mountTransfers(app, machines, fleet.directory);
-    mountForwards(app, machines, fleet, services);
-    mountScreenSwitch(app, services, fleet);
-    mountAgentSettings(app, services, fleet);
-    mountStatus(app, machines, fleet);
-    mountProxy(app, machines);
+    withRawBodies(this.#app, (scope) =>
+      scope.all<{ Params: { machine: string } }>("/v1/machines/:machine/*", async (request, reply) => {
+        const { machine } = request.params;
+        this.#require(request, { operation: PROXY, input: { machine } });
+        await passOn(reply, machines.resolve(machine), machines, operations);
+      }),
+    );
   }
 
-  get port(): number {
-    return (this.app.server.address() as AddressInfo).port;
+  serve(operation: Operation, handler: LocalHandler): void {
+    const { self, audit } = this.deps;
+    mount(this.#app, operation, async (input, exchange, reply) => {
+      this.#require(reply.request, { operation, input });
+      const detail = {};
+      const output = await handler(input, this.#callerOf(reply, detail), exchange);
+      if (operation.audit) audit.record(self, operation.audit, "ok", detail);
+      return output;
+    });
   }
 
-  /** A port that was asked for must be had; the default gives way. */
+  /** A port from the settings must be free. If only the default is busy, any other will do. */
   async listen(setting: number | undefined): Promise<void> {
-    const listenOn = (port: number): Promise<unknown> => this.app.listen({ host: "127.0.0.1", port });
+    const listenOn = async (port: number): Promise<void> => {
+      await this.#app.listen({ host: "127.0.0.1", port });
+      this.port = (this.#app.server.address() as AddressInfo).port;
+    };
     try {
       await listenOn(setting ?? DEFAULT_API_PORT);
     } catch (error) {
       if (!["EADDRINUSE", "EACCES"].includes(errnoOf(error) ?? "")) throw error;
-      if (setting === undefined) return void (await listenOn(0));
-      throw new MeshError("port_in_use", `Cannot serve the API on port ${setting}: ${messageOf(error)}.`, {
-        suggestion: "Free that port, or set MESH_API_PORT to another (0 picks a free one).",
-      });
+      if (setting !== undefined) {
+        throw new MeshError("port_in_use", `Cannot serve the API on port ${setting}: ${messageOf(error)}.`, {
+          suggestion: "Free that port, or set MESH_API_PORT to another (0 picks a free one).",
+        });
+      }
+      await listenOn(0);
     }
   }
+
+  /** Takes no more connections. Requests in progress go on, so that they can be told why they end. */
+  stop(): void {
+    this.#app.server.close();
+  }
+
+  #refusal(request: FastifyRequest, what: Pick<AccessRequest, "operation" | "input">): MeshError | undefined {
+    return this.deps.authorize({ caller: this.deps.self.id, client: this.#clients.get(request), ...what });
+  }
+
+  #require(request: FastifyRequest, what: Pick<AccessRequest, "operation" | "input">): void {
+    const refusal = this.#refusal(request, what);
+    if (refusal) throw refusal;
+  }
+
+  #callerOf(reply: FastifyReply, detail: object): LocalCaller {
+    return {
+      signal: callerGone(reply),
+      isScoped: this.#clients.get(reply.request)?.machines !== undefined,
+      mayUse: (machine) => !this.#refusal(reply.request, { operation: PROXY, input: { machine } }),
+      refuseIfScoped: () => this.#require(reply.request, { operation: { ...PROXY, machines: undefined } }),
+      note: (more) => Object.assign(detail, more),
+    };
+  }
+}
+
+/** `curl` without a body sends GET. The failure stays a 404, which clients already expect. */
+function suggestMethod(operations: readonly Operation[], failure: MeshError, request: FastifyRequest): MeshError {
+  if (!failure.is("not_found")) return failure;
+  const routes = operations.flatMap((operation) => clientRoute(operation) ?? []);
+  const methods = routes.filter((route) => fitsPath(route, pathOf(request))).map((route) => route.split(" ")[0]);
+  if (methods.length === 0 || methods.includes(request.method)) return failure;
+  return new MeshError("not_found", failure.message, { suggestion: `That path takes ${methods.sort().join(" or ")}.` });
 }

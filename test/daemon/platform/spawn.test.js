@@ -74,10 +74,9 @@ t.test("a start that fails says why, runs nothing and leaks nothing", needsLinux
 t.test("a shortage of descriptors at the first command does not last", needs("prlimit"), async (t) => {
   const short = await new Machine(t, "short").up();
   const client = new DaemonClient(short.meshHome);
-  const exec = (command) =>
-    client.call("POST /v1/machines/:machine/exec", { params: { machine: "local" }, body: { command } });
+  const exec = (command) => client.call("POST /v1/machines/:machine/exec", { machine: "local", command });
   // This connection stays open, and the profile has been read once a job can start.
-  await client.call("POST /v1/jobs", { machine: "local", body: { command: "true" } });
+  await client.call("POST /v1/jobs", { command: "true" }, { machine: "local" });
   await must(short, `prlimit --pid ${short.daemon.pid} --nofile=3:`);
   await t.rejects(exec("true"), { code: "spawn_failed", message: /EMFILE/ });
   await must(short, `prlimit --pid ${short.daemon.pid} --nofile=1024:`);

@@ -2,7 +2,7 @@
 import { execFile } from "node:child_process";
 import { MeshError } from "../../../base/errors.js";
 import { findProgram } from "../../../platform/find-program.js";
-import type { Env } from "../../../platform/login-env.js";
+import type { Env } from "../../../platform/launch.js";
 
 const DOCKER_DEADLINE_MS = 4000;
 const NESTED_HOME = "/home/helper";

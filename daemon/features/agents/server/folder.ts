@@ -1,9 +1,9 @@
 /** Where helpers keep things in the state folder. */
 import { MeshError, messageOf } from "../../../base/errors.js";
+import type { Log } from "../../../base/log.js";
 import type { Launcher } from "../../../platform/launcher.js";
 import type { Paths } from "../../../platform/paths.js";
 import { subfolder } from "../../../state/folder.js";
-import type { Log } from "../../../state/log.js";
 
 export const AgentFolder = {
   /** A folder for each, with its record and its events. */

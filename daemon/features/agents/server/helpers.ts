@@ -1,8 +1,9 @@
 /** Whose helpers are whose, which are live, and what callers do with them once they are open. */
 import { within } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
-import type { Reply } from "../../../operations.js";
 import { canSee, type Caller } from "../../../rpc/caller.js";
+import type { Output } from "../../../rpc/operation.js";
+import type * as api from "../api.js";
 import type { Closed, CloseHelpers, ListHelpers, SendMessage } from "../api.js";
 import { AGENT_LIMITS } from "../limits.js";
 import { LiveHelper } from "./live-helper.js";
@@ -87,7 +88,7 @@ export class Helpers {
     id: string,
     { text, steer, awaitMs, timeoutMs }: SendMessage,
     caller: Caller,
-  ): Promise<Reply<"POST /v1/agents/:session/messages">> {
+  ): Promise<Output<typeof api.send>> {
     const opened = this.find(id, caller).record;
     // The settings may have been edited since it was opened.
     if (this.#live.has(id) && !opened.orphaned) await this.policy.require(opened, caller);
@@ -111,11 +112,7 @@ export class Helpers {
     return { sessionId: id, steered: runningTurn !== undefined, turn };
   }
 
-  async cancel(
-    id: string,
-    turnId: string | undefined,
-    caller: Caller,
-  ): Promise<Reply<"POST /v1/agents/:session/cancel">> {
+  async cancel(id: string, turnId: string | undefined, caller: Caller): Promise<Output<typeof api.cancel>> {
     const helper = this.find(id, caller);
     const turn = helper.record.turns.findLast((known) => (turnId ?? known.turnId) === known.turnId);
     if (!turn) throw noSuchTurn(id, turnId);

@@ -3,7 +3,7 @@ import { realpath, stat } from "node:fs/promises";
 import { isAbsolute, relative, resolve, sep } from "node:path";
 import { within } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
-import { Turns } from "../../../base/keyed-mutex.js";
+import { KeyedMutex } from "../../../base/keyed-mutex.js";
 import { isInContainer } from "../../../platform/container.js";
 import { onDisk, type DiskUser } from "../../../platform/disk.js";
 import { readAgentSettings, writeAgentSettings, type AgentSettings } from "../../../state/agent-settings.js";
@@ -16,7 +16,7 @@ import { listProviders } from "./providers.js";
 const ALLOWED_FOLDER_MS = 2000;
 
 /** So that two changes cannot undo each other. */
-const settingsTurns = new Turns();
+const settingsKeyedMutex = new KeyedMutex();
 
 export type Place = Pick<HelperSummary, "workspace" | "mode">;
 
@@ -98,7 +98,7 @@ export class Policy {
   async change({ allow, disallow, ...rest }: ChangeAgentSettings): Promise<void> {
     const dropped = disallow === undefined ? [] : await this.#namesOfAllowed(disallow);
     const added = allow === undefined ? undefined : await this.#allowable(allow);
-    await settingsTurns.take(this.surroundings.home, () => this.#store(dropped, added, rest));
+    await settingsKeyedMutex.run(this.surroundings.home, () => this.#store(dropped, added, rest));
   }
 
   async #store(

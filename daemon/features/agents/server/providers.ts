@@ -1,6 +1,6 @@
 /** The providers that mesh knows, and how each is asked to do without tools. ACP has no switch for that. */
 import { MeshError } from "../../../base/errors.js";
-import type { Env } from "../../../platform/login-env.js";
+import type { Env } from "../../../platform/launch.js";
 import type { AgentSettings } from "../../../state/agent-settings.js";
 
 interface WithoutTools {

@@ -1,4 +1,4 @@
-/** Turns what a provider reports into stored events. A tool's input and output are never looked at. */
+/** KeyedMutex what a provider reports into stored events. A tool's input and output are never looked at. */
 import type { ContentChunk, SessionUpdate, ToolCallUpdate } from "@agentclientprotocol/sdk/unstable";
 import { createHash } from "node:crypto";
 import { MeshError } from "../../../base/errors.js";

@@ -1,21 +1,26 @@
-import type { FastifyInstance } from "fastify";
 import { foldName } from "../../../../certs/roster.js";
 import { onAbort } from "../../../base/async.js";
+import type { Directory } from "../../../fleet/directory/directory.js";
 import { isIdPrefix } from "../../../fleet/directory/naming.js";
-import type { Fleet } from "../../../fleet/fleet.js";
-import type { Parsed, Reply } from "../../../operations.js";
-import { callerGone, route } from "../../../rpc/http-server.js";
-import type { AuditEntry } from "../api.js";
-
-type Filter = Parsed<"GET /v1/audit">["query"];
+import type { Output } from "../../../rpc/operation.js";
+import type { Router } from "../../../rpc/router.js";
+import type { Audit } from "../../../state/audit.js";
+import type { AuditEntry, AuditFilter } from "../api.js";
+import * as api from "../api.js";
 
 /** A follower that is this far behind is cut off; the file still has everything. */
 const MAX_BACKLOG_BYTES = 8 * 1024 * 1024;
 
-export function mountAudit(app: FastifyInstance, fleet: Fleet): void {
-  const { audit } = fleet;
+interface Dependencies {
+  audit: Pick<Audit, "entries" | "on" | "off">;
+  directory: Pick<Directory, "resolve">;
+}
 
-  async function search(filter: Filter, matches: (entry: AuditEntry) => boolean): Promise<Reply<"GET /v1/audit">> {
+export function serveAudit(router: Router, { audit, directory }: Dependencies): void {
+  async function search(
+    filter: AuditFilter,
+    matches: (entry: AuditEntry) => boolean,
+  ): Promise<Output<typeof api.search>> {
     const { limit = 200 } = filter;
     const entries: AuditEntry[] = [];
     let count = 0;
@@ -27,32 +32,34 @@ export function mountAudit(app: FastifyInstance, fleet: Fleet): void {
     return { entries, omitted: count - entries.length };
   }
 
-  route(app, "GET /v1/audit", ({ query }) => search(query, matcher(fleet, query)));
+  router.serve(api.search, (query) => search(query, matcher(directory, query)));
 
-  route(app, "GET /v1/audit/follow", async ({ query, reply }) => {
-    const matches = matcher(fleet, query);
+  router.serve(api.follow, async (query, caller, exchange) => {
+    const matches = matcher(directory, query);
     const line = (entry: AuditEntry): string => `${JSON.stringify(entry)}\n`;
     const meanwhile: string[] = [];
     let emit = (text: string): unknown => meanwhile.push(text);
     const onEntry = (entry: AuditEntry): unknown => matches(entry) && emit(line(entry));
     audit.on("entry", onEntry);
-    onAbort(callerGone(reply), () => audit.off("entry", onEntry));
+    onAbort(caller.signal, () => audit.off("entry", onEntry));
 
     const past = (await search(query, matches)).entries.map(line);
-    const client = reply.hijack().raw.writeHead(200, { "content-type": "application/x-ndjson" });
-    client.flushHeaders();
+    const client = exchange.respond("application/x-ndjson");
     client.write([...past, ...meanwhile.filter((text) => !past.includes(text))].join(""));
     emit = (text) => (client.writableLength > MAX_BACKLOG_BYTES ? client.destroy() : client.write(text));
   });
 }
 
-function matcher(fleet: Fleet, { machine, since, until }: Filter): (entry: AuditEntry) => boolean {
+function matcher(
+  directory: Dependencies["directory"],
+  { machine, since, until }: AuditFilter,
+): (entry: AuditEntry) => boolean {
   const [from, to] = [since ? Date.parse(since) : -Infinity, until ? Date.parse(until) : Infinity];
   const wanted = foldName(machine ?? "");
   let isWanted = (entry: AuditEntry): boolean =>
     foldName(entry.machine) === wanted || wanted === "" || isIdPrefix(wanted, entry.machineId);
   try {
-    const id = machine && fleet.directory.resolve(machine).id;
+    const id = machine && directory.resolve(machine).id;
     if (id) isWanted = (entry) => entry.machineId === id || foldName(entry.machine) === wanted;
   } catch {
     // The trail outlives trust, so a machine that is no longer known is matched by what was recorded.

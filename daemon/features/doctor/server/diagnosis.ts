@@ -4,7 +4,7 @@ import type { ErrorDetail } from "../../../base/errors.js";
 import { formatAgo, formatDuration } from "../../../base/text.js";
 import { isPrivateAddress } from "../../../net/path.js";
 import type { Machine } from "../../machines/api.js";
-import type { Check } from "../../relay/api.js";
+import type { Check } from "../api.js";
 
 export interface PeerFacts {
   machine: Machine;

@@ -1,24 +1,44 @@
 /** Gathers the facts that `diagnosis.ts` judges. */
 import { VERSION } from "../../../base/version.js";
-import type { Named } from "../../../fleet/directory/directory.js";
-import type { Fleet } from "../../../fleet/fleet.js";
+import type { Directory } from "../../../fleet/directory/directory.js";
+import type { Trust } from "../../../fleet/membership/trust.js";
+import type { Peers } from "../../../fleet/presence/peers.js";
+import type { PublicAddress } from "../../../fleet/presence/public-address.js";
+import type { Reachability } from "../../../fleet/presence/reachability.js";
+import type { Network } from "../../../net/link.js";
 import { probeRelay } from "../../../net/relay/probe.js";
-import type { Reply } from "../../../operations.js";
 import { loadLibc } from "../../../platform/libc.js";
 import type { LoginEnvironment } from "../../../platform/login-env.js";
-import { checkStateFolder } from "../../../state/health.js";
-import type { Check } from "../../relay/api.js";
+import type { Named } from "../../../rpc/caller.js";
+import type { Output } from "../../../rpc/operation.js";
+import type { Router } from "../../../rpc/router.js";
+import type { Settings } from "../../../state/settings.js";
+import * as api from "../api.js";
+import type { Check } from "../api.js";
+import { checkStateFolder } from "../state-folder.js";
 import { diagnoseMachine, diagnoseNetwork, type Facts, type PeerFacts } from "./diagnosis.js";
 
 const PROBE_MS = 2000;
 
-export async function examine(
-  home: string,
-  fleet: Fleet,
-  login: LoginEnvironment,
-  only: Named | undefined,
-): Promise<Reply<"GET /v1/doctor">> {
-  const { trust, network, peers, directory, settings } = fleet;
+interface Dependencies {
+  home: string;
+  settings: Settings;
+  login: LoginEnvironment;
+  trust: Pick<Trust, "id" | "name" | "self" | "fleetPeer">;
+  network: Pick<Network, "relays" | "port" | "laneState" | "ownAddresses">;
+  peers: Pick<Peers, "all" | "get">;
+  directory: Pick<Directory, "resolve" | "describe" | "machines">;
+  publicAddress: Pick<PublicAddress, "reports">;
+  reachability: Pick<Reachability, "lan">;
+  warnings: () => string[];
+}
+
+export function serveDoctor(router: Router, deps: Dependencies): void {
+  router.serve(api.examine, ({ machine }) => examine(deps, machine ? deps.directory.resolve(machine) : undefined));
+}
+
+async function examine(deps: Dependencies, only: Named | undefined): Promise<Output<typeof api.examine>> {
+  const { home, login, trust, network, peers, directory, settings } = deps;
   const [relays] = await Promise.all([
     Promise.all(network.relays.urls.map(async (url) => ({ url, problem: await probeRelay(url, PROBE_MS) }))),
     ...peers.all().map(async (peer) => (await peer.reach(PROBE_MS))?.heartbeat.probe(PROBE_MS / 2)),
@@ -32,7 +52,7 @@ export async function examine(
       skewMs: peer?.session?.heartbeat.skewMs,
       refusal: peer?.refusal?.toJSON(),
       saidGoodbye: peer?.saidGoodbye ?? false,
-      isRelayHost: trust.fellow(machine.id)?.relayUrl !== undefined,
+      isRelayHost: trust.fleetPeer(machine.id)?.relayUrl !== undefined,
     };
   };
   const facts: Facts = {
@@ -40,10 +60,10 @@ export async function examine(
     usesPublicRelays: network.relays.usePublic,
     relays,
     port: network.port,
-    lane: !network.lanes ? "off" : network.lanes.port ? "on" : "busy",
-    ...network.whereabouts(),
-    reports: [...fleet.publicAddress.reports.values()],
-    mdns: settings.mdns ? (fleet.reachability.lan?.problem ?? "on") : "off",
+    lane: network.laneState,
+    ...network.ownAddresses(),
+    reports: [...deps.publicAddress.reports.values()],
+    mdns: settings.mdns ? (deps.reachability.lan?.problem ?? "on") : "off",
     peers: others.map(describe),
   };
   const checks = [
@@ -56,7 +76,7 @@ export async function examine(
     ...(await checkShell(login)),
     ...checkCommands(),
     ...diagnoseNetwork(facts),
-    ...fleet
+    ...deps
       .warnings()
       .map((detail) => ({ name: "warning", status: trust.self ? ("warn" as const) : ("fail" as const), detail })),
   ];

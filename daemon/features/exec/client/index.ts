@@ -3,40 +3,76 @@
  * lost link still return the output so far.
  */
 import { Readable } from "node:stream";
-import type { FastifyInstance } from "fastify";
+import { pipeline } from "node:stream/promises";
+import { ignore } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
-import { route } from "../../../rpc/http-server.js";
-import type { Machines } from "../../../rpc/machine-client.js";
-import { DEFAULT_OUTPUT_BYTES, type ExecResult } from "../api.js";
+import { messageFrame } from "../../../base/frames.js";
+import type { Named } from "../../../rpc/caller.js";
+import type { MachineClient } from "../../../rpc/machine-client.js";
+import type { Router } from "../../../rpc/router.js";
+import * as api from "../api.js";
+import type { ExecResult, ExecStart } from "../api.js";
 import { EndsOfText } from "../ends.js";
-import { lostContact, unknownOutcome, type ExecListener } from "../frames.js";
-import { Commands } from "./commands.js";
+import {
+  ExecFrame,
+  feedStdin,
+  followExec,
+  lostContact,
+  unknownOutcome,
+  type ExecListener,
+  type ExecOutcome,
+} from "../frames.js";
 import { jsonPieces } from "./json-pieces.js";
 
 /** With more output than this, the reply is sent as it is encoded. */
 const STREAMED_CHARS = 256 * 1024;
 
-export function mountExec(app: FastifyInstance, machines: Machines): void {
-  const commands = new Commands(machines);
-  route(app, "POST /v1/machines/:machine/exec", async ({ params, body, reply }) => {
-    const machine = machines.resolve(params.machine);
-    const { stdin, maxOutputBytes = DEFAULT_OUTPUT_BYTES, ...options } = body;
+/** How long past its own time-out a target may take to report it. */
+const OVERDUE_MS = 4000;
+
+export function serveBufferedExec(router: Router, { machines }: { machines: MachineClient }): void {
+  /** Throws `link_lost` when the command may have arrived but no answer came. */
+  async function run(
+    machine: Named,
+    start: ExecStart,
+    stdin: string | undefined,
+    listener: ExecListener,
+    signal: AbortSignal,
+  ): Promise<ExecOutcome> {
+    const first = messageFrame(ExecFrame.start, start);
+    const opening = stdin ? first : Buffer.concat([first, messageFrame(ExecFrame.stdinEnd)]);
+    const stream = await machines.stream(machine, api.stream, {}, signal, opening);
+    if (stdin) feedStdin(stream, Readable.from([Buffer.from(stdin)]));
+    const overdue = start.timeoutSec && setTimeout(() => stream.destroy(), start.timeoutSec * 1000 + OVERDUE_MS);
+    try {
+      return await followExec(stream, machine.name, listener);
+    } finally {
+      clearTimeout(overdue);
+      stream.destroy();
+    }
+  }
+
+  router.serve(api.run, async (request, caller, exchange) => {
+    const { machine: typed, stdin, maxOutputBytes = api.DEFAULT_OUTPUT_BYTES, ...options } = request;
+    const machine = machines.resolve(typed);
     const ends = { stdout: new EndsOfText(maxOutputBytes), stderr: new EndsOfText(maxOutputBytes) };
     const listener: ExecListener = {
       output: (name, bytes) => ends[name].add(bytes),
       skipped: (name, bytes) => ends[name].skip(bytes),
     };
     const startedAt = performance.now();
-    const command = { start: { ...options, maxOutputBytes }, stdin, listener, caller: reply.raw };
-    const outcome = await commands.run(machine, command).catch((error: unknown) => {
-      if (!MeshError.from(error).is("link_lost")) throw error;
-      return unknownOutcome(lostContact(machine.name));
-    });
+    const outcome = await run(machine, { ...options, maxOutputBytes }, stdin, listener, caller.signal).catch(
+      (error: unknown) => {
+        if (!MeshError.from(error).is("link_lost")) throw error;
+        return unknownOutcome(lostContact(machine.name));
+      },
+    );
 
-    const [stdout, stderr] = [ends.stdout.result(), ends.stderr.result()];
+    const stdout = ends.stdout.result();
+    const stderr = ends.stderr.result();
     const result: ExecResult = {
       machineId: machine.id,
-      command: body.command,
+      command: request.command,
       ...outcome,
       durationMs: Math.round(performance.now() - startedAt),
       stdout: stdout.text,
@@ -48,7 +84,8 @@ export function mountExec(app: FastifyInstance, machines: Machines): void {
       stderrInvalidUtf8: stderr.invalidUtf8 || undefined,
     };
     if (stdout.text.length + stderr.text.length > STREAMED_CHARS) {
-      await reply.type("application/json; charset=utf-8").send(Readable.from(jsonPieces(result)));
+      // It fails only when the caller has gone.
+      await pipeline(jsonPieces(result), exchange.respond("application/json; charset=utf-8")).catch(ignore);
     }
     return result;
   });

@@ -1,14 +1,13 @@
-import type { Gate } from "../../../rpc/gate.js";
-import { acceptStream } from "../../../rpc/http-server.js";
-import type { Services } from "../../../services/services.js";
-import { serveExec } from "./serve.js";
+import type { Launcher } from "../../../platform/launcher.js";
+import type { Router, Stoppable } from "../../../rpc/router.js";
+import * as api from "../api.js";
+import { ExecSession } from "./session.js";
 
-export function mountExecRoutes(gate: Gate, { launcher }: Services): void {
-  gate.route("GET /v1/exec/stream", ({ request, reply, caller }) => {
-    // The command usually starts within this turn, and then one write carries both the 101 and that news.
-    const { socket } = request.raw;
-    socket.cork();
-    setImmediate(() => socket.uncork());
-    serveExec(acceptStream(request, reply), caller, launcher);
+export function serveExec(router: Router, { launcher }: { launcher: Launcher }): Stoppable {
+  /** Process groups that are being ended, which a stopping daemon waits for. */
+  const endings = new Set<Promise<void>>();
+  router.serve(api.stream, (_input, caller, exchange) => {
+    new ExecSession(exchange.upgrade(), caller, launcher, endings).serve();
   });
+  return { stop: () => Promise.allSettled(endings) };
 }

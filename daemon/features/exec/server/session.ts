@@ -1,12 +1,13 @@
 /** Runs one command for the caller at the other end of a framed stream. */
 import type { Duplex } from "node:stream";
-import { ignore } from "../../../base/async.js";
+import { ignore, onAbort } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
-import { messageFrame, parseMessage } from "../../../base/frames.js";
+import { FrameDecoder, messageFrame, parseMessage } from "../../../base/frames.js";
 import { parseInput } from "../../../base/validate.js";
+import type { Launched } from "../../../platform/launch.js";
 import type { Launcher } from "../../../platform/launcher.js";
 import { endGroup } from "../../../platform/process-tree.js";
-import { spawnCommand, type Launched } from "../../../platform/spawn.js";
+import { spawnCommand } from "../../../platform/spawn.js";
 import type { Caller } from "../../../rpc/caller.js";
 import { ExecStart } from "../api.js";
 import { ExecFrame, type ExecExit } from "../frames.js";
@@ -16,18 +17,10 @@ import { Output } from "./output.js";
 const KILL_GRACE_MS = 1000;
 const START_DEADLINE_MS = 30_000;
 const PROBE_MS = 300;
-/** With more than this still to send, the request is not over, whatever the command is. */
-const UNSENT_BYTES = 16 * 1024;
-const [STARTED, KEEP] = [messageFrame(ExecFrame.started), messageFrame(ExecFrame.keep)];
-
-/** Groups that are being ended, which a stopping daemon waits for. */
-export const endingGroups = new Set<Promise<void>>();
 
 export class ExecSession {
   #isOver = false;
   #hasStarted = false;
-  #isAskedToKeep = false;
-  #hasAllInput = false;
   #command: Launched | undefined;
   #ending: Promise<void> | undefined;
   #outputs: Output[] = [];
@@ -41,35 +34,46 @@ export class ExecSession {
     private readonly caller: Caller,
     private readonly launcher: Launcher,
 
-    /** The command has ended, and the stream stays open for another. */
-    private readonly onKept: () => void,
-  ) {
+    private readonly endings: Set<Promise<void>>,
+  ) {}
+
+  serve(): void {
+    const { stream, caller } = this;
     this.#deadline = setTimeout(
-      () => this.fail(new MeshError("invalid_argument", "No command came.")),
+      () => this.#fail(new MeshError("invalid_argument", "No command came.")),
       START_DEADLINE_MS,
     );
+    const decoder = new FrameDecoder((type, payload) => this.#onFrame(type, payload));
+    stream.on("data", (chunk: Buffer) => {
+      try {
+        if (stream.writable) decoder.push(chunk);
+      } catch (error) {
+        this.#fail(MeshError.from(error));
+      }
+    });
+    // The end of stdin is a frame. The end of the stream means that the caller has gone.
+    stream.on("end", () => stream.writableEnded || stream.destroy());
+    onAbort(caller.signal, () => this.#fail(MeshError.from(caller.signal.reason)));
   }
 
-  onFrame(type: number, payload: Buffer): void {
-    if (type === ExecFrame.keep) this.#isAskedToKeep = true;
+  #onFrame(type: number, payload: Buffer): void {
     if (type === ExecFrame.stdin) this.#input(payload);
     if (type === ExecFrame.stdinEnd) this.#input(null);
     if (type !== ExecFrame.start || this.#hasStarted) return;
     this.#hasStarted = true;
     clearTimeout(this.#deadline);
-    this.#run(parseInput(ExecStart, parseMessage(payload))).catch((error) => this.fail(MeshError.from(error)));
+    this.#run(parseInput(ExecStart, parseMessage(payload))).catch((error) => this.#fail(MeshError.from(error)));
   }
 
-  fail(error: MeshError): void {
+  #fail(error: MeshError): void {
     if (this.#isOver) return;
-    this.caller.conclude(error.status === 403 ? "refused" : "failed", { error: error.code });
+    this.caller.fail(error);
     this.#finish(messageFrame(ExecFrame.error, error), true);
   }
 
   #input(bytes: Buffer | null): void {
     const stdin = this.#command?.stdin;
     if (!this.#hasStarted) throw new MeshError("invalid_argument", "Input came before the command.");
-    this.#hasAllInput ||= !bytes;
     if (!stdin) {
       this.#earlyInput.push(bytes);
       this.stream.pause();
@@ -97,6 +101,7 @@ export class ExecSession {
   async #run(start: ExecStart): Promise<void> {
     const { stream, caller, launcher } = this;
     caller.note({ command: start.command, cwd: start.cwd, elevated: start.elevated });
+    caller.authorize(start);
     const launch = await launcher.prepare(start, caller);
     if (this.#isOver) return;
     const command = (this.#command = await spawnCommand(launch, start.mergeOutput ?? false));
@@ -110,7 +115,7 @@ export class ExecSession {
     command.stdin.on("error", ignore);
     if (this.#isOver) return this.#release(true);
 
-    stream.write(STARTED);
+    stream.write(messageFrame(ExecFrame.started));
     caller.begin({});
     command.stdin.on("drain", () => this.#resumeInput()).on("close", () => this.#resumeInput());
     stream.resume();
@@ -118,7 +123,9 @@ export class ExecSession {
 
     let ending: Promise<void> | undefined;
     if (start.timeoutSec)
-      this.#deadline = setTimeout(() => void (ending = this.#ending = end(command)), start.timeoutSec * 1000);
+      this.#deadline = setTimeout(() => {
+        ending = this.#endProcesses(command);
+      }, start.timeoutSec * 1000);
     const { exitCode, signal } = await command.ended;
     clearTimeout(this.#deadline);
     await ending;
@@ -128,22 +135,7 @@ export class ExecSession {
       : { status: "exited", exitCode, signal };
     const durationMs = Math.round(performance.now() - startedAt);
     caller.conclude(exit.status, { exitCode: exit.exitCode, signal: signal ?? undefined, durationMs });
-    this.#exit(messageFrame(ExecFrame.exit, exit));
-  }
-
-  get #mayKeep(): boolean {
-    // Late input must not reach the next command. A guest's open stream would put off the end of its trust.
-    return (
-      this.#isAskedToKeep && this.#hasAllInput && !this.caller.isTemporary && this.stream.writableLength < UNSENT_BYTES
-    );
-  }
-
-  #exit(report: Buffer): void {
-    if (this.#isOver || !this.#mayKeep) return this.#finish(report, false);
-    this.stream.write(Buffer.concat([KEEP, report]));
-    this.#isOver = true;
-    this.#release(false);
-    this.onKept();
+    this.#finish(messageFrame(ExecFrame.exit, exit), false);
   }
 
   #finish(lastFrame: Buffer, shouldKill: boolean): void {
@@ -158,12 +150,13 @@ export class ExecSession {
     this.#resumeInput();
     for (const output of this.#outputs) output.detach();
     this.#command?.stdin.destroy();
-    if (shouldKill && this.#command) this.#ending = end(this.#command);
+    if (shouldKill && this.#command) void this.#endProcesses(this.#command);
   }
-}
 
-function end({ pid, isSudo }: Launched): Promise<void> {
-  const ending = endGroup(pid, KILL_GRACE_MS, isSudo).finally(() => endingGroups.delete(ending));
-  endingGroups.add(ending);
-  return ending;
+  #endProcesses({ pid, isSudo }: Launched): Promise<void> {
+    const ending = endGroup(pid, KILL_GRACE_MS, isSudo).finally(() => this.endings.delete(ending));
+    this.endings.add(ending);
+    this.#ending = ending;
+    return ending;
+  }
 }

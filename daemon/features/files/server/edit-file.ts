@@ -2,7 +2,7 @@
 import { isAscii } from "node:buffer";
 import { stat } from "node:fs/promises";
 import { MeshError } from "../../../base/errors.js";
-import { Turns } from "../../../base/keyed-mutex.js";
+import { KeyedMutex } from "../../../base/keyed-mutex.js";
 import type { DiskUser } from "../../../platform/disk.js";
 import type { Edited, EditFile } from "../api.js";
 import { Encoding } from "./encoding.js";
@@ -15,12 +15,12 @@ const NAME_ENCODING = "Give its encoding, such as windows-1252.";
 
 /** Agents send several edits of one file at once, and each must see the one before. */
 export class Editor {
-  readonly #turns = new Turns();
+  readonly #edits = new KeyedMutex();
 
   constructor(private readonly writer: Writer) {}
 
   edit(path: string, change: EditFile, caller: DiskUser): Promise<Edited> {
-    return this.#turns.take(path, () =>
+    return this.#edits.run(path, () =>
       withRegularFile(path, (file) => replaceOnce(file, change, this.writer, caller), caller),
     );
   }

@@ -1,14 +1,15 @@
 import { sep } from "node:path";
 import { pipeline } from "node:stream/promises";
-import type { FastifyReply } from "fastify";
 import { MeshError } from "../../../base/errors.js";
 import { exactSize } from "../../../base/limit-text.js";
-import { fileError } from "../../../platform/paths.js";
+import { fileError } from "../../../platform/file-errors.js";
+import type { Paths } from "../../../platform/paths.js";
 import type { Caller } from "../../../rpc/caller.js";
-import type { Gate } from "../../../rpc/gate.js";
-import type { Services } from "../../../services/services.js";
+import type { Exchange, Router } from "../../../rpc/router.js";
 import type { Written } from "../api.js";
+import * as api from "../api.js";
 import { parseRange } from "./byte-range.js";
+import { Drafts } from "./drafts.js";
 import { Editor } from "./edit-file.js";
 import { Lister } from "./list-folder.js";
 import { readPage } from "./read-page.js";
@@ -20,8 +21,8 @@ const MEASURED_BYTES = 64 * 1024;
 /** Some of them have no end in practice. */
 const MAX_MEASURED_BYTES = 64 * 1024 * 1024;
 
-export function mountFileRoutes(gate: Gate, { paths, drafts }: Services): void {
-  const writer = new Writer(drafts);
+export function serveFiles(router: Router, { home, paths }: { home: string; paths: Paths }): void {
+  const writer = new Writer(new Drafts(home));
   const lister = new Lister();
   const editor = new Editor(writer);
 
@@ -49,30 +50,21 @@ export function mountFileRoutes(gate: Gate, { paths, drafts }: Services): void {
     });
   }
 
-  gate.route("GET /v1/files", ({ query, caller }) =>
-    at(query.path, caller, (path) => lister.list(path, query, caller)),
+  router.serve(api.list, (request, caller) => at(request.path, caller, (path) => lister.list(path, request, caller)));
+  router.serve(api.read, (request, caller) =>
+    at(request.path, caller, (path) => withRegularFile(path, (file) => readPage(file, request, caller.signal), caller)),
   );
-  gate.route("GET /v1/files/read", ({ query, caller }) =>
-    at(query.path, caller, (path) => withRegularFile(path, (file) => readPage(file, query, caller.signal), caller)),
+  router.serve(api.download, (request, caller, exchange) =>
+    at(request.path, caller, (path) => withRegularFile(path, (file) => download(file, caller, exchange), caller)),
   );
-  gate.route("GET /v1/files/content", ({ query, reply, caller }) =>
-    at(query.path, caller, (path) => withRegularFile(path, (file) => download(file, reply, caller), caller)),
+  router.serve(api.upload, (request, caller, exchange) => write(request, exchange.body(), caller));
+  router.serve(api.write, (request, caller) =>
+    write(request, request.base64 ? decodeBase64(request.content) : Buffer.from(request.content), caller),
   );
-  gate.route("PUT /v1/files/content", ({ query, request, caller }) =>
-    // The request must outlast a failed write, or the error could not be sent.
-    write(query, request.raw.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>, caller),
-  );
-  gate.route("POST /v1/files/write", ({ body, caller }) =>
-    write(body, body.base64 ? decodeBase64(body.content) : Buffer.from(body.content), caller),
-  );
-  gate.route("POST /v1/files/edit", ({ body, caller }) => {
-    // Whether a text matches gives away what the file holds.
-    caller.require("files.read");
-    return at(body.path, caller, (path) => editor.edit(path, body, caller));
-  });
+  router.serve(api.edit, (request, caller) => at(request.path, caller, (path) => editor.edit(path, request, caller)));
 }
 
-async function download(file: OpenFile, reply: FastifyReply, caller: Caller): Promise<void> {
+async function download(file: OpenFile, caller: Caller, exchange: Exchange): Promise<void> {
   let { size } = file.stats;
   if (size <= MEASURED_BYTES) {
     size = 0;
@@ -87,20 +79,18 @@ async function download(file: OpenFile, reply: FastifyReply, caller: Caller): Pr
       );
     }
   }
-  const range = parseRange(reply.request.headers.range, size);
+  const range = parseRange(exchange.header("range"), size);
   if (range === "unsatisfiable") {
-    void reply.header("content-range", `bytes */${size}`);
+    exchange.setHeader("content-range", `bytes */${size}`);
     throw new MeshError("range_invalid", `${file.path} has ${size} bytes, and the range is outside them.`);
   }
   const { start, end } = range ?? { start: 0, end: size };
   caller.note({ bytes: end - start });
-  const response = reply.hijack().raw.writeHead(range ? 206 : 200, {
-    "content-type": "application/octet-stream",
-    "content-length": end - start,
-    "accept-ranges": "bytes",
-    "last-modified": file.stats.mtime.toUTCString(),
-    ...(range && { "content-range": `bytes ${start}-${end - 1}/${size}` }),
-  });
+  exchange.setHeader("content-length", end - start);
+  exchange.setHeader("accept-ranges", "bytes");
+  exchange.setHeader("last-modified", file.stats.mtime.toUTCString());
+  if (range) exchange.setHeader("content-range", `bytes ${start}-${end - 1}/${size}`);
+  const response = exchange.respond("application/octet-stream", range ? 206 : 200);
   async function* body(): AsyncGenerator<Buffer> {
     let position = start;
     for await (const chunk of chunksOf(file, caller.signal, start, end)) {

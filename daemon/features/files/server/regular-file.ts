@@ -4,6 +4,7 @@ import { open, stat, type FileHandle } from "node:fs/promises";
 import { ignore } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
 import { onDisk, type DiskUser } from "../../../platform/disk.js";
+import { requireRegular } from "../../../platform/file-errors.js";
 
 const CHUNK_BYTES = 256 * 1024;
 const NEWLINE: Buffer = Buffer.from("\n");
@@ -14,14 +15,6 @@ export interface OpenFile {
   handle: FileHandle;
   stats: Stats;
   caller?: DiskUser;
-}
-
-export function requireRegular(stats: Stats, path: string): void {
-  if (stats.isFile()) return;
-  if (stats.isDirectory())
-    throw new MeshError("not_a_file", `${path} is a folder.`, { suggestion: "List it, or give a file inside it." });
-  const kind = stats.isFIFO() ? "a FIFO" : stats.isSocket() ? "a socket" : "a device";
-  throw new MeshError("not_a_file", `${path} is ${kind}, not a regular file.`);
 }
 
 export async function withRegularFile<T>(

@@ -4,12 +4,12 @@ import { access, mkdir, open, rm, stat, type FileHandle } from "node:fs/promises
 import { dirname } from "node:path";
 import { ignore } from "../../../base/async.js";
 import { errnoOf, MeshError } from "../../../base/errors.js";
-import { Turns } from "../../../base/keyed-mutex.js";
+import { KeyedMutex } from "../../../base/keyed-mutex.js";
 import { onDisk, type DiskUser } from "../../../platform/disk.js";
+import { requireRegular } from "../../../platform/file-errors.js";
 import { replaceContent, syncFolder } from "../../../platform/replace-content.js";
 import type { Written } from "../api.js";
 import type { Drafts } from "./drafts.js";
-import { requireRegular } from "./regular-file.js";
 
 export { syncFolder };
 
@@ -27,7 +27,7 @@ export interface WriteOptions {
 
 export class Writer {
   /** So that no write of ours lands between an edit's last look and its rename, and is lost. */
-  readonly #renames = new Turns();
+  readonly #renames = new KeyedMutex();
 
   constructor(private readonly drafts: Drafts) {}
 
@@ -50,7 +50,7 @@ export class Writer {
     };
     try {
       const size = await fill(draft.path, content, old ? 0o600 : 0o666, caller);
-      await this.#renames.take(path, () => onDisk(path, replace, { caller, deadlineMs: SLOW_CALL_MS }));
+      await this.#renames.run(path, () => onDisk(path, replace, { caller, deadlineMs: SLOW_CALL_MS }));
       return { path, size, created: !old };
     } catch (error) {
       await onDisk(draft.path, () => rm(draft.path, { force: true })).catch(ignore);

@@ -5,9 +5,11 @@ import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { onAbort, within } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
-import { isPassing, pause } from "../../../base/retry.js";
-import { Arrival, ForwardFrame, MAX_CONNECTIONS, Ready, type Forward } from "../api.js";
+import { isTransient, pause } from "../../../base/retry.js";
+import { Arrival, MAX_CONNECTIONS, Ready, type Forward } from "../api.js";
+import * as api from "../api.js";
 import { readControl, tell } from "../control.js";
+import { ForwardFrame } from "../frames.js";
 import { join, reset } from "../join.js";
 import { dial, formatAddress, listen, portOf } from "../sockets.js";
 import { HERE, type Remote, type Route } from "./route.js";
@@ -89,8 +91,8 @@ export class Forwarder extends EventEmitter<{ changed: [Forward] }> {
     const { remote, route, signal } = this;
     const { reverse, bind, host, destinationPort } = route;
     const control = await (reverse
-      ? remote.stream("GET /v1/ports/listen", { query: { bind, port: this.#listenPort, key: this.#key } }, signal)
-      : remote.stream("GET /v1/ports/hold", { query: { host, port: destinationPort } }, signal));
+      ? remote.stream(api.listen, { bind, port: this.#listenPort, key: this.#key }, signal)
+      : remote.stream(api.hold, { host, port: destinationPort }, signal));
     const closed = new Promise((resolve) => control.once("close", resolve));
     const ready = new Promise<number | undefined>((resolve) => {
       control.once("close", () => resolve(undefined));
@@ -123,7 +125,7 @@ export class Forwarder extends EventEmitter<{ changed: [Forward] }> {
         this.#report(undefined);
       } catch (error) {
         const failure = MeshError.from(error);
-        if (!isPassing(failure) && !failure.is("port_in_use", "cap_reached", "rate_limited"))
+        if (!isTransient(failure) && !failure.is("port_in_use", "cap_reached", "rate_limited"))
           return this.close(failure);
         if (!this.signal.aborted && failure.code !== this.#lastError?.code) this.#report(failure);
         waitMs = Math.min(waitMs * 2, RETRY_MS.longest);
@@ -138,7 +140,7 @@ export class Forwarder extends EventEmitter<{ changed: [Forward] }> {
     this.#connections++;
     socket.once("close", () => this.#connections--);
     try {
-      this.#join(socket, await this.remote.stream("GET /v1/ports/connect", { query }, this.signal));
+      this.#join(socket, await this.remote.stream(api.connect, query, this.signal));
     } catch (error) {
       reset(socket);
       this.#failed(error);
@@ -154,7 +156,7 @@ export class Forwarder extends EventEmitter<{ changed: [Forward] }> {
       socket = await dial(this.route.host, this.route.destinationPort, HERE, this.signal);
       socket.once("close", () => this.#connections--);
       const params = { connection };
-      this.#join(socket, await this.remote.stream("GET /v1/ports/accept/:connection", { params }, this.signal));
+      this.#join(socket, await this.remote.stream(api.accept, params, this.signal));
     } catch (error) {
       if (socket) reset(socket);
       else this.#connections--;

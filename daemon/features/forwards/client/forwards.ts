@@ -1,5 +1,6 @@
 import { onAbort } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
+import type { LocalCaller } from "../../../rpc/caller.js";
 import type { Forward, OpenForward } from "../api.js";
 import { Forwarder } from "./forwarder.js";
 import { planRoute, type Remote } from "./route.js";
@@ -11,7 +12,7 @@ export class Forwards {
   readonly #open = new Map<string, Forwarder>();
   #starting = 0;
 
-  constructor(private readonly services: { readonly apiPort: number }) {}
+  constructor(private readonly loopback: { readonly port: number }) {}
 
   /** `gone` aborts when whoever asked is no longer there to hear of it. */
   async open(remote: Remote, request: OpenForward, gone: AbortSignal): Promise<Forwarder> {
@@ -20,7 +21,7 @@ export class Forwards {
         suggestion: "Close one with: mesh forward close ID",
       });
     }
-    const forwarder = new Forwarder(remote, planRoute(request, remote, this.services.apiPort));
+    const forwarder = new Forwarder(remote, planRoute(request, remote, this.loopback.port));
     onAbort(gone, () => forwarder.close());
     this.#starting++;
     try {
@@ -36,13 +37,19 @@ export class Forwards {
     return forwarder;
   }
 
-  list(): Forward[] {
-    return [...this.#open.values()].map((forwarder) => forwarder.describe());
+  list(caller: LocalCaller): Forward[] {
+    const all = [...this.#open.values()].map((forwarder) => forwarder.describe());
+    return all.filter(({ machineId }) => caller.mayUse(machineId));
   }
 
-  close(id: string): Forward {
+  closeAll(): void {
+    for (const forwarder of this.#open.values()) forwarder.close();
+  }
+
+  close(id: string, caller: LocalCaller): Forward {
     const forwarder = this.#open.get(id);
-    if (!forwarder) {
+    if (!forwarder || !caller.mayUse(forwarder.describe().machineId)) {
+      caller.refuseIfScoped();
       throw new MeshError("not_found", `There is no forward "${id}".`, {
         suggestion: "See the open ones with: mesh forward ls",
       });

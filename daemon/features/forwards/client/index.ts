@@ -1,40 +1,46 @@
 import type { Socket } from "node:net";
-import type { FastifyInstance } from "fastify";
 import { ignore } from "../../../base/async.js";
 import { messageFrame } from "../../../base/frames.js";
-import type { Fleet } from "../../../fleet/fleet.js";
-import { acceptStream, callerGone, route } from "../../../rpc/http-server.js";
-import type { Machines } from "../../../rpc/machine-client.js";
-import type { Services } from "../../../services/services.js";
-import { ForwardFrame } from "../api.js";
+import type { Named } from "../../../rpc/caller.js";
+import type { MachineClient } from "../../../rpc/machine-client.js";
+import type { Router, Stoppable } from "../../../rpc/router.js";
+import * as api from "../api.js";
 import { readControl, tell } from "../control.js";
+import { ForwardFrame } from "../frames.js";
 import { join } from "../join.js";
 import { refuseApiPort } from "../sockets.js";
 import { Forwards } from "./forwards.js";
 import { HERE, type Remote } from "./route.js";
 
-export function mountForwards(app: FastifyInstance, machines: Machines, fleet: Fleet, services: Services): void {
-  const forwards = new Forwards(services);
+interface Dependencies {
+  self: Named;
+  machines: MachineClient;
+  /** No forward may reach the API's port. */
+  loopback: { readonly port: number };
+}
+
+export function serveForwards(router: Router, { self, machines, loopback }: Dependencies): Stoppable {
+  const forwards = new Forwards(loopback);
   const remote = (typed: string): Remote => {
     const machine = machines.resolve(typed);
     return {
       id: machine.id,
       name: machine.name,
-      isLocal: machine.id === fleet.trust.id,
-      stream: (key, input, signal) => machines.stream(machine, key, input, signal),
+      isLocal: machine.id === self.id,
+      stream: (operation, input, signal) => machines.stream(machine, operation, input, signal),
     };
   };
 
-  route(app, "POST /v1/forwards", async ({ body, reply }) =>
-    (await forwards.open(remote(body.machine), body, callerGone(reply))).describe(),
+  router.serve(api.open, async (request, caller) =>
+    (await forwards.open(remote(request.machine), request, caller.signal)).describe(),
   );
-  route(app, "GET /v1/forwards", () => ({ forwards: forwards.list() }));
-  route(app, "DELETE /v1/forwards/:forward", ({ params }) => forwards.close(params.forward));
+  router.serve(api.list, (_input, caller) => ({ forwards: forwards.list(caller) }));
+  router.serve(api.close, ({ forward }, caller) => forwards.close(forward, caller));
 
-  route(app, "GET /v1/forwards/stream", async ({ query, request, reply }) => {
-    const forwarder = await forwards.open(remote(query.machine), query, callerGone(reply));
+  router.serve(api.openAttached, async (request, caller, exchange) => {
+    const forwarder = await forwards.open(remote(request.machine), request, caller.signal);
     try {
-      const holder = acceptStream(request, reply);
+      const holder = exchange.upgrade();
       holder.once("close", () => forwarder.close());
       readControl(holder, ignore);
       tell(holder, ForwardFrame.state, forwarder.describe());
@@ -51,14 +57,16 @@ export function mountForwards(app: FastifyInstance, machines: Machines, fleet: F
   });
 
   // The general proxy would end a stream that was cut as if it were whole.
-  route(app, "GET /v1/forwards/pipe", async ({ query: { machine, ...query }, request, reply }) => {
-    refuseApiPort(query.port, services.apiPort, HERE);
-    const stream = await remote(machine).stream("GET /v1/ports/connect", { query }, callerGone(reply));
+  router.serve(api.pipe, async ({ machine, ...destination }, caller, exchange) => {
+    refuseApiPort(destination.port, loopback.port, HERE);
+    const stream = await remote(machine).stream(api.connect, destination, caller.signal);
     try {
-      join(acceptStream(request, reply) as Socket, stream);
+      join(exchange.upgrade() as Socket, stream);
     } catch (error) {
       stream.destroy();
       throw error;
     }
   });
+
+  return { stop: () => forwards.closeAll() };
 }

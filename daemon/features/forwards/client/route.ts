@@ -1,6 +1,6 @@
 import type { Duplex } from "node:stream";
 import { MeshError } from "../../../base/errors.js";
-import type { Input, MachineKey } from "../../../operations.js";
+import type { Input, Operation } from "../../../rpc/operation.js";
 import type { OpenForward } from "../api.js";
 import { refuseApiPort } from "../sockets.js";
 
@@ -11,7 +11,7 @@ export interface Remote {
   id: string;
   name: string;
   isLocal: boolean;
-  stream<K extends MachineKey>(key: K, input: Input<K>, signal: AbortSignal): Promise<Duplex>;
+  stream<Op extends Operation>(operation: Op, input: Input<Op>, signal: AbortSignal): Promise<Duplex>;
 }
 
 /** Where a forward listens and where it leads. */

@@ -5,8 +5,9 @@ import type { Duplex } from "node:stream";
 import { onAbort } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
 import type { Caller } from "../../../rpc/caller.js";
-import { Arrival, ForwardFrame, MAX_CONNECTIONS } from "../api.js";
+import { Arrival, MAX_CONNECTIONS } from "../api.js";
 import { readControl, tell } from "../control.js";
+import { ForwardFrame } from "../frames.js";
 import { reset } from "../join.js";
 import { listen, portOf } from "../sockets.js";
 

@@ -1,22 +1,55 @@
-import type { Gate } from "../../../rpc/gate.js";
-import type { Services } from "../../../services/services.js";
+import { messageOf } from "../../../base/errors.js";
+import type { Log } from "../../../base/log.js";
+import type { JobsOf } from "../../../fleet/membership/grants.js";
+import type { Gpus } from "../../../platform/gpus.js";
+import type { Launcher } from "../../../platform/launcher.js";
+import type { Router } from "../../../rpc/router.js";
+import type { Housekeeping } from "../../../state/housekeeping.js";
+import * as api from "../api.js";
+import { Jobs } from "./jobs.js";
 
-export function mountJobRoutes(gate: Gate, { jobs }: Services): void {
-  gate.route("POST /v1/jobs", ({ body, caller }) => jobs.start(body, caller));
-  gate.route("GET /v1/jobs", ({ query: { includeCommand = false, limit }, caller }) =>
-    jobs.list(caller, includeCommand, limit),
-  );
-  gate.route("GET /v1/jobs/:job", async ({ params, query, caller }) => {
-    const job = jobs.find(params.job, caller);
-    await job.waitForEnd((query.waitSec ?? 0) * 1000, caller.signal);
+interface Dependencies {
+  home: string;
+  launcher: Launcher;
+  gpus: Gpus;
+  housekeeping: Housekeeping;
+  log: Log;
+}
+
+/** What other parts may ask about jobs. */
+export interface JobQueries {
+  runningFor: JobsOf;
+  holderOf: Jobs["holderOf"];
+}
+
+export function serveJobs(router: Router, { home, launcher, gpus, housekeeping, log }: Dependencies): JobQueries {
+  const jobs = new Jobs(home, launcher, gpus);
+  housekeeping.schedule("jobs", () => jobs.forgetOld());
+
+  router.serve(api.start, (request, caller) => jobs.start(request, caller));
+  router.serve(api.list, ({ includeCommand = false, limit }, caller) => jobs.list(caller, includeCommand, limit));
+  router.serve(api.status, async ({ job: id, waitSec = 0 }, caller) => {
+    const job = jobs.find(id, caller);
+    await job.waitForEnd(waitSec * 1000, caller.signal);
     return job.describe(false);
   });
-  gate.route("GET /v1/jobs/:job/logs", ({ params, query, caller }) =>
-    jobs.find(params.job, caller).page(query, caller.signal),
-  );
-  gate.route("POST /v1/jobs/:job/cancel", async ({ params, caller }) => {
-    const job = jobs.find(params.job, caller);
+  router.serve(api.logs, ({ job, ...range }, caller) => jobs.find(job, caller).page(range, caller.signal));
+  router.serve(api.cancel, async ({ job: id }, caller) => {
+    const job = jobs.find(id, caller);
     const confirmed = await job.cancel();
     return { ...job.describe(false), confirmed };
   });
+
+  return {
+    holderOf: (card) => jobs.holderOf(card),
+    runningFor(owners) {
+      try {
+        return jobs.runningFor(owners);
+      } catch (error) {
+        // Access ends whether or not the jobs can be listed.
+        log.warn({ owners }, `the jobs that were left running could not be listed: ${messageOf(error)}`);
+        return [];
+      }
+    },
+  };
 }

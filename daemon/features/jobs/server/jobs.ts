@@ -5,7 +5,7 @@ import { pollUntil } from "../../../base/async.js";
 import { MeshError, messageOf } from "../../../base/errors.js";
 import type { Gpus } from "../../../platform/gpus.js";
 import type { Launcher } from "../../../platform/launcher.js";
-import { startKeeper } from "../../../platform/supervisor.js";
+import { startSupervisor } from "../../../platform/supervisor.js";
 import { canSee, type Caller } from "../../../rpc/caller.js";
 import { subfolder } from "../../../state/folder.js";
 import { attempt } from "../../../state/notes.js";
@@ -116,7 +116,7 @@ export class Jobs {
     try {
       mkdirSync(folder, { recursive: true, mode: 0o700 });
       const orders: JobOrders = { jobId, launch, stdin, timeoutSec };
-      await startKeeper(new URL("supervisor.js", import.meta.url), folder, orders, (supervisor) => {
+      await startSupervisor(new URL("supervisor.js", import.meta.url), folder, orders, (supervisor) => {
         const facts = { name, command, cwd: launch.cwd, gpuIndex, owner: caller.owner, ownerName: caller.name };
         replaceJson(join(folder, JobFile.record), { ...facts, startedAt: Date.now(), supervisor } satisfies JobRecord);
       });

@@ -5,10 +5,11 @@ import { finished } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ignore, within } from "../../../base/async.js";
 import { MeshError, messageOf } from "../../../base/errors.js";
+import type { Launched } from "../../../platform/launch.js";
 import { identify } from "../../../platform/process-id.js";
 import { endTree } from "../../../platform/process-tree.js";
-import { spawnCommand, type Launched } from "../../../platform/spawn.js";
-import { runKeeper } from "../../../platform/supervisor.js";
+import { spawnCommand } from "../../../platform/spawn.js";
+import { runSupervisor } from "../../../platform/supervisor.js";
 import { attempt, readNote } from "../../../state/notes.js";
 import { replaceJson } from "../../../state/replace.js";
 import { CANCEL_GRACE_MS, JOB_VARIABLE, JobFile, type JobEnd, type JobOrders, type JobRecord } from "./folder.js";
@@ -19,7 +20,7 @@ const ALIVE_MS = 10_000;
 const LINGER_MS = 200;
 const FULL_DISK_RETRY_MS = 2000;
 
-await runKeeper<JobOrders>(async (orders) => {
+await runSupervisor<JobOrders>(async (orders) => {
   if (!orders) {
     // Nothing ran, so a retried start may make this job anew, unless it already has.
     const holder = readNote<JobRecord>(JobFile.record)?.supervisor.pid ?? process.pid;

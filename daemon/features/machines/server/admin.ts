@@ -4,30 +4,48 @@ import { foldName, type Roster } from "../../../../certs/roster.js";
 import { ignore } from "../../../base/async.js";
 import { DEFAULT_CAPABILITIES, WHOLE_ACCOUNT } from "../../../base/capabilities.js";
 import { MeshError } from "../../../base/errors.js";
-import type { Named } from "../../../fleet/directory/directory.js";
 import { parseName } from "../../../fleet/directory/names.js";
-import type { Fleet } from "../../../fleet/fleet.js";
+import type { Naming } from "../../../fleet/directory/naming.js";
 import { accessOf } from "../../../fleet/membership/access.js";
-import type { Delivery } from "../../../fleet/presence/roster-sync.js";
-import type { Parsed, Reply } from "../../../operations.js";
+import type { JobsOf } from "../../../fleet/membership/grants.js";
+import type { Trust } from "../../../fleet/membership/trust.js";
+import { release } from "../../../fleet/pairing/api.js";
+import type { Peers } from "../../../fleet/presence/peers.js";
+import type { Reachability } from "../../../fleet/presence/reachability.js";
+import type { RosterSync } from "../../../fleet/presence/roster-sync.js";
 import { callOn } from "../../../rpc/call.js";
+import type { Named } from "../../../rpc/caller.js";
+import type { Output, Parsed } from "../../../rpc/operation.js";
+import type { Audit } from "../../../state/audit.js";
 import type { Temporary, TrustState } from "../../../state/trust-file.js";
 import type { LeftJob } from "../api.js";
+import type * as api from "../api.js";
 
-type Removal = Reply<"DELETE /v1/machines/:machine">;
-type RemovalOptions = Parsed<"DELETE /v1/machines/:machine">["query"];
+export interface AdminDependencies {
+  trust: Trust;
+  audit: Pick<Audit, "record">;
+  peers: Pick<Peers, "get" | "hasDuplicateIdentity">;
+  sync: Pick<RosterSync, "push" | "publish">;
+  reachability: Pick<Reachability, "settled">;
+  naming: Pick<Naming, "isOthersId" | "forTemporary">;
+  jobsOf: JobsOf;
+}
+
+type AccessChange = Omit<Parsed<typeof api.setAccess>, "machine">;
+type Removal = Output<typeof api.remove>;
+type RemovalOptions = Parsed<typeof api.remove>;
 
 /** The owner's changes to who is trusted, and how far. */
 export class Admin {
-  constructor(private readonly fleet: Fleet) {
-    fleet.trust.on("changed", (before) => this.#auditRecords(before));
+  constructor(private readonly deps: AdminDependencies) {
+    deps.trust.on("changed", (before) => this.#auditRecords(before));
   }
 
   async rename(machine: Named, typed: string): Promise<Named> {
-    const { trust, naming, audit } = this.fleet;
+    const { trust, naming, audit } = this.deps;
     const { id } = machine;
     const name = parseName(typed);
-    const isInFleet = id === trust.id || trust.fellow(id) !== undefined;
+    const isInFleet = id === trust.id || trust.fleetPeer(id) !== undefined;
     const holder = [...trust.roster.machines.values()].find((other) => foldName(other.name) === foldName(name));
     if (naming.isOthersId(name, id)) throw new MeshError("name_taken", `${name} is the start of another machine's id.`);
     if (isInFleet ? holder && holder.id !== id : naming.forTemporary(id, name) !== name) {
@@ -35,7 +53,7 @@ export class Admin {
     }
     if (isInFleet) {
       trust.requireMember("rename a machine");
-      await this.publish([trust.sign(id, { kind: "rename", name })]);
+      await this.deps.sync.publish([trust.sign(id, { kind: "rename", name })]);
     } else {
       trust.commit(this.#withTemporary(id, { name }));
       audit.record(trust, "rename", "ok", { subject: machine.name, subjectId: id, name });
@@ -44,14 +62,14 @@ export class Admin {
   }
 
   async remove(machine: Named, { withAdmitted, dryRun = false }: RemovalOptions): Promise<Removal> {
-    const { trust, peers, sync } = this.fleet;
+    const { trust, peers, sync } = this.deps;
     if (machine.id === trust.id) {
       throw new MeshError("invalid_argument", `${machine.name} is this machine.`, {
         suggestion: "To take it out of the fleet, run: mesh leave",
       });
     }
     const isOnlyGuest = trust.self?.role !== "member" && (trust.guest(machine.id) ?? trust.host(machine.id));
-    if (!trust.fellow(machine.id) || isOnlyGuest) {
+    if (!trust.fleetPeer(machine.id) || isOnlyGuest) {
       if (!dryRun) await this.#endTemporary(machine);
       const jobsLeftRunning = this.#jobsOf([machine.id]);
       return { dryRun, removed: [machine], temporary: true, admitted: [], notYetTold: [], jobsLeftRunning };
@@ -63,21 +81,21 @@ export class Admin {
     const ids = removed.map(({ id }) => id);
     const plan = { dryRun, removed, temporary: false, admitted };
     if (dryRun) {
-      const offline = trust.fellows().filter(({ id }) => !ids.includes(id) && !peers.get(id)?.session);
+      const offline = trust.fleetPeers().filter(({ id }) => !ids.includes(id) && !peers.get(id)?.session);
       return { ...plan, notYetTold: offline.map(named), jobsLeftRunning: this.#jobsOf(ids) };
     }
     const records = [...ids.map((id) => this.#signRemoval(id)), ...this.#pinNames(removed)];
-    trust.impose({}, this.#rosterWith(records));
+    trust.impose({}, trust.rosterWith(records));
     const { told, jobsLeftRunning } = await sync.push(records);
     trust.requireStored();
     jobsLeftRunning.unshift(...this.#jobsOf(ids));
-    const notYetTold = trust.fellows().flatMap((other) => (told.includes(other.id) ? [] : named(other)));
+    const notYetTold = trust.fleetPeers().flatMap((other) => (told.includes(other.id) ? [] : named(other)));
     return { ...plan, notYetTold, jobsLeftRunning };
   }
 
-  async leave(isCopy: boolean): Promise<Reply<"POST /v1/leave">> {
-    const { trust, sync, audit, peers } = this.fleet;
-    if (!isCopy && peers.hasTwin(trust.id)) {
+  async leave(isCopy: boolean): Promise<Output<typeof api.leave>> {
+    const { trust, sync, audit, peers } = this.deps;
+    if (!isCopy && peers.hasDuplicateIdentity(trust.id)) {
       throw new MeshError("invalid_argument", "Another running machine has this key, and would be removed too.", {
         suggestion: "To give only this one a new identity, run: mesh leave --copy",
       });
@@ -85,25 +103,22 @@ export class Admin {
     // Telling the fleet cannot be undone, so first see that the disk will take the new key.
     trust.commit({});
     const formerName = trust.name;
-    const fellows = isCopy ? [] : trust.fellows().map(named);
+    const fleetPeers = isCopy ? [] : trust.fleetPeers().map(named);
     const { told } = await sync.push(trust.self ? [this.#signRemoval(trust.id)] : [], isCopy ? [] : undefined);
     audit.record({ id: trust.id, name: formerName }, "leave", "ok");
     trust.renew();
-    await this.fleet.settled();
+    await this.deps.reachability.settled();
     const wasTold = ({ id }: Named): boolean => told.includes(id);
     return {
       ...named(trust),
       formerName,
-      told: fellows.filter(wasTold),
-      notYetTold: fellows.filter((m) => !wasTold(m)),
+      told: fleetPeers.filter(wasTold),
+      notYetTold: fleetPeers.filter((m) => !wasTold(m)),
     };
   }
 
-  setAccess(
-    { id, name }: Named,
-    change: Parsed<"PATCH /v1/access/:machine">["body"],
-  ): Reply<"PATCH /v1/access/:machine"> {
-    const { trust, audit } = this.fleet;
+  setAccess({ id, name }: Named, change: AccessChange): Output<typeof api.setAccess> {
+    const { trust, audit } = this.deps;
     const before = accessOf(trust, id);
     if (!before) {
       throw new MeshError(
@@ -132,7 +147,7 @@ export class Admin {
 
     const warnings: string[] = [];
     const isNarrowed = DEFAULT_CAPABILITIES.some((usual) => !capabilities.includes(usual));
-    if (trust.fellow(id)?.role === "member" && (access.blocked || isNarrowed)) {
+    if (trust.fleetPeer(id)?.role === "member" && (access.blocked || isNarrowed)) {
       warnings.push(
         `${name} is a member, so it could get round this by way of another machine, or one that it invites. ` +
           "A machine that must not drive yours should join as a worker: mesh invite --role worker",
@@ -145,59 +160,36 @@ export class Admin {
     return { id, name, ...access, warnings, jobsLeftRunning: access.blocked ? this.#jobsOf([id]) : [] };
   }
 
-  /** Stores records that this machine signed, and tells the fleet. */
-  async publish(records: SignedRecord[]): Promise<Delivery> {
-    const { trust, sync } = this.fleet;
-    trust.commit({}, this.#rosterWith(records));
-    return sync.push(records);
-  }
-
-  /** A guest gives up its access. */
-  release(id: MachineId): void {
-    const { trust } = this.fleet;
-    if (!trust.guest(id)) return;
-    trust.impose({
-      guests: trust.state.guests.map((guest) => (guest.id === id ? { ...guest, ended: "removed" } : guest)),
-    });
-  }
-
   async #endTemporary(machine: Named): Promise<void> {
-    const { trust, peers, audit } = this.fleet;
+    const { trust, peers, audit } = this.deps;
     const link = trust.host(machine.id) && peers.get(machine.id)?.session?.link;
     trust.impose(this.#withTemporary(machine.id, { ended: "removed" }));
     audit.record(trust, "remove", "ok", { subject: machine.name, subjectId: machine.id, temporary: true });
     await link
       ?.open()
-      .then((stream) => callOn(stream, "POST /peer/release", {}, 1000))
+      .then((stream) => callOn(stream, release, {}, 1000))
       .catch(ignore);
     trust.requireStored();
   }
 
   #withTemporary(id: MachineId, change: Partial<Temporary>): Partial<TrustState> {
-    const { trust } = this.fleet;
+    const { trust } = this.deps;
     const apply = <Peer extends Temporary>(peer: Peer): Peer => (peer.id === id ? { ...peer, ...change } : peer);
     return { guests: trust.state.guests.map(apply), hosts: trust.state.hosts.map(apply) };
   }
 
-  #withAccess(id: MachineId, change: Parsed<"PATCH /v1/access/:machine">["body"]): Partial<TrustState> {
-    const { trust } = this.fleet;
-    const guest = trust.fellow(id)?.role === "member" ? undefined : trust.guest(id);
+  #withAccess(id: MachineId, change: AccessChange): Partial<TrustState> {
+    const { trust } = this.deps;
+    const guest = trust.fleetPeer(id)?.role === "member" ? undefined : trust.guest(id);
     if (!guest) return { access: { ...trust.state.access, [id]: { ...trust.state.access[id], ...change } } };
     const { capabilities = guest.capabilities, blocked = guest.blocked } = change;
     const changed = { ...guest, capabilities: [...new Set(capabilities)], blocked };
     return { guests: trust.state.guests.map((other) => (other === guest ? changed : other)) };
   }
 
-  #rosterWith(records: SignedRecord[]): Roster {
-    const { roster } = this.fleet.trust;
-    const merged = roster.merge(records);
-    if (merged === roster) throw new MeshError("cap_reached", "The fleet's roster is full.");
-    return merged;
-  }
-
   /** A machine that lost a name to one of `removed` keeps the name that it has, and so does not inherit the other. */
   #pinNames(removed: Named[]): SignedRecord[] {
-    const { trust } = this.fleet;
+    const { trust } = this.deps;
     const freed = new Set(removed.map(({ name }) => foldName(name)));
     return [...trust.roster.machines.values()]
       .filter(({ wantedName }) => wantedName !== undefined && freed.has(foldName(wantedName)))
@@ -205,7 +197,7 @@ export class Admin {
   }
 
   #signRemoval(id: MachineId): SignedRecord {
-    const { trust } = this.fleet;
+    const { trust } = this.deps;
     if (trust.self?.role === "worker") return signRecord(trust.identity, workerLeaving(trust.roster.fleet, id)).signed;
     const removal = trust.sign(id, { kind: "remove", keep: trust.roster.standingRecordsBy(id) });
     // A roster that someone has filled takes only a bare removal, which also voids all that they signed.
@@ -213,12 +205,12 @@ export class Admin {
   }
 
   #jobsOf(owners: MachineId[]): LeftJob[] {
-    return this.fleet.jobsOf(owners).map((job) => ({ machine: this.fleet.trust.name, ...job }));
+    return this.deps.jobsOf(owners).map((job) => ({ machine: this.deps.trust.name, ...job }));
   }
 
   /** Every change of the roster goes into each machine's own trail, in the name of its signer. */
   #auditRecords(before: Roster): void {
-    const { trust, audit } = this.fleet;
+    const { trust, audit } = this.deps;
     if (before === trust.roster || before.fleet !== trust.roster.fleet) return;
     for (const record of trust.roster.records) {
       if (before.has(record.id)) continue;

@@ -1,34 +1,28 @@
-import type { FastifyInstance } from "fastify";
-import type { Fleet } from "../../../fleet/fleet.js";
-import { route } from "../../../rpc/http-server.js";
+import type { KeyedMutex } from "../../../base/keyed-mutex.js";
+import type { Directory } from "../../../fleet/directory/directory.js";
+import type { Router } from "../../../rpc/router.js";
+import * as api from "../api.js";
+import { Admin, type AdminDependencies } from "./admin.js";
 
-export function mountFleet(app: FastifyInstance, fleet: Fleet): void {
-  const { directory, admin, issuer, redeemer } = fleet;
-  // Joining and leaving wait on the network between their check and their write, so they take turns.
-  let turn: Promise<unknown> = Promise.resolve();
-  const inTurn = <T>(work: () => Promise<T>): Promise<T> => (turn = turn.then(work, work));
+interface Dependencies extends AdminDependencies {
+  directory: Pick<Directory, "resolve" | "describe" | "machines" | "guests">;
+  membership: KeyedMutex;
+  warnings: () => string[];
+}
 
-  route(app, "GET /v1/machines", () => ({
-    machines: directory.machines(),
-    guests: directory.guests(),
-    warnings: fleet.warnings(),
+export function serveMachines(router: Router, deps: Dependencies): void {
+  const { directory, membership, warnings } = deps;
+  const admin = new Admin(deps);
+
+  router.serve(api.list, (_input, caller) => ({
+    machines: directory.machines().filter(({ id }) => caller.mayUse(id)),
+    guests: directory.guests().filter(({ id }) => caller.mayUse(id)),
+    // A warning may name any machine.
+    warnings: caller.isScoped ? [] : warnings(),
   }));
-  route(app, "GET /v1/machines/:machine", ({ params }) => directory.describe(directory.resolve(params.machine)));
-  route(app, "PATCH /v1/machines/:machine", ({ params, body }) =>
-    admin.rename(directory.resolve(params.machine), body.name),
-  );
-  route(app, "DELETE /v1/machines/:machine", ({ params, query }) =>
-    admin.remove(directory.resolve(params.machine), query),
-  );
-  route(app, "PATCH /v1/access/:machine", ({ params, body }) =>
-    admin.setAccess(directory.resolve(params.machine), body),
-  );
-  route(app, "POST /v1/leave", ({ body }) => inTurn(() => admin.leave(body.copy ?? false)));
-
-  route(app, "POST /v1/invites", ({ body }) => issuer.invite(body));
-  route(app, "POST /v1/join", ({ body }) => inTurn(() => redeemer.join(body.code)));
-  route(app, "POST /v1/codes", ({ body }) => issuer.connectionCode(body));
-  route(app, "GET /v1/codes", () => ({ codes: issuer.list() }));
-  route(app, "POST /v1/codes/cancel", ({ body }) => ({ cancelled: issuer.cancel(body.code) }));
-  route(app, "POST /v1/trust", ({ body }) => inTurn(() => redeemer.trust(body.code)));
+  router.serve(api.get, ({ machine }) => directory.describe(directory.resolve(machine)));
+  router.serve(api.rename, ({ machine, name }) => admin.rename(directory.resolve(machine), name));
+  router.serve(api.remove, (request) => admin.remove(directory.resolve(request.machine), request));
+  router.serve(api.setAccess, ({ machine, ...change }) => admin.setAccess(directory.resolve(machine), change));
+  router.serve(api.leave, ({ copy = false }) => membership.run("self", () => admin.leave(copy)));
 }

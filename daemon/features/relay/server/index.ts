@@ -1,16 +1,17 @@
-import type { FastifyInstance } from "fastify";
-import type { Fleet } from "../../../fleet/fleet.js";
-import type { LoginEnvironment } from "../../../platform/login-env.js";
-import { route } from "../../../rpc/http-server.js";
-import { examine } from "../../doctor/server/index.js";
+import type { Directory } from "../../../fleet/directory/directory.js";
+import type { Router } from "../../../rpc/router.js";
+import * as api from "../api.js";
+import { RelayHost, type RelayDependencies } from "./relay-host.js";
 
-export function mountNetwork(app: FastifyInstance, home: string, fleet: Fleet, login: LoginEnvironment): void {
-  const { relayHost, directory } = fleet;
-  route(app, "GET /v1/relay", () => relayHost.status());
-  route(app, "POST /v1/relay/enable", ({ body }) => relayHost.enable(body));
-  route(app, "POST /v1/relay/disable", ({ body }) => relayHost.disable(directory.resolve(body.machine ?? "local")));
-  route(app, "POST /v1/relay/use", ({ body }) => relayHost.use(directory.resolve(body.machine)));
-  route(app, "GET /v1/doctor", ({ query }) =>
-    examine(home, fleet, login, query.machine ? directory.resolve(query.machine) : undefined),
-  );
+export function serveRelay(
+  router: Router,
+  deps: RelayDependencies & { directory: Pick<Directory, "resolve"> },
+): Pick<RelayHost, "start" | "stop" | "warning"> {
+  const { directory } = deps;
+  const relay = new RelayHost(deps);
+  router.serve(api.status, () => relay.status());
+  router.serve(api.enable, (request) => relay.enable(request));
+  router.serve(api.disable, ({ machine = "local" }) => relay.disable(directory.resolve(machine)));
+  router.serve(api.use, ({ machine }) => relay.use(directory.resolve(machine)));
+  return relay;
 }

@@ -4,13 +4,35 @@ import { z } from "zod";
 import type { MachineId } from "../../../../certs/identity.js";
 import { within } from "../../../base/async.js";
 import { MeshError, messageOf } from "../../../base/errors.js";
-import type { Named } from "../../../fleet/directory/directory.js";
-import type { Fleet } from "../../../fleet/fleet.js";
+import type { Trust } from "../../../fleet/membership/trust.js";
+import type { Handshake } from "../../../fleet/presence/handshake.js";
+import type { Peers } from "../../../fleet/presence/peers.js";
+import type { PublicAddress } from "../../../fleet/presence/public-address.js";
+import type { Reachability } from "../../../fleet/presence/reachability.js";
+import type { RosterSync } from "../../../fleet/presence/roster-sync.js";
+import type { Network } from "../../../net/link.js";
 import type { RelayServer } from "../../../net/relay/server.js";
-import type { Parsed } from "../../../operations.js";
+import type { Named } from "../../../rpc/caller.js";
+import type { Parsed } from "../../../rpc/operation.js";
+import type { AddressBook } from "../../../state/address-book.js";
 import { readJson } from "../../../state/read.js";
 import { replaceJson } from "../../../state/replace.js";
+import type { Settings } from "../../../state/settings.js";
 import type { RelayStatus } from "../api.js";
+import type * as api from "../api.js";
+
+export interface RelayDependencies {
+  home: string;
+  trust: Trust;
+  settings: Pick<Settings, "relay">;
+  book: Pick<AddressBook, "get">;
+  network: Pick<Network, "port" | "relays">;
+  handshake: Pick<Handshake, "relayOffer">;
+  peers: Pick<Peers, "announce">;
+  sync: Pick<RosterSync, "publish">;
+  publicAddress: Pick<PublicAddress, "declare">;
+  reachability: Pick<Reachability, "settled">;
+}
 
 const RelayConfig = z.object({
   url: z.url(),
@@ -32,11 +54,8 @@ export class RelayHost {
   #problem: string | undefined;
   #retry: NodeJS.Timeout | undefined;
 
-  constructor(
-    home: string,
-    private readonly fleet: Fleet,
-  ) {
-    this.#path = join(home, "relay.json");
+  constructor(private readonly deps: RelayDependencies) {
+    this.#path = join(deps.home, "relay.json");
     this.#config = readJson(this.#path, RelayConfig);
   }
 
@@ -60,8 +79,8 @@ export class RelayHost {
     this.#server = this.#problem = undefined;
   }
 
-  async enable(request: Parsed<"POST /v1/relay/enable">["body"]): Promise<RelayStatus> {
-    const { trust } = this.fleet;
+  async enable(request: Parsed<typeof api.enable>): Promise<RelayStatus> {
+    const { trust } = this.deps;
     const config = planRelay(request);
     try {
       await this.#serve(config);
@@ -71,27 +90,27 @@ export class RelayHost {
       throw error;
     }
     this.#config = config;
-    await within(1000, this.fleet.peers.announce());
+    await within(1000, this.deps.peers.announce());
     if (trust.self?.role === "member") await this.#record(trust.id, config.url);
     return this.status();
   }
 
   async disable(machine: Named): Promise<RelayStatus> {
-    const { trust } = this.fleet;
+    const { trust } = this.deps;
     // The others hear first, since this relay may be how they hear.
     if (machine.id !== trust.id || trust.self?.role === "member") await this.#record(machine.id, null);
     if (machine.id === trust.id) {
       rmSync(this.#path, { force: true });
       await this.#serve((this.#config = undefined));
-      void this.fleet.peers.announce();
+      void this.deps.peers.announce();
     }
     return this.status();
   }
 
   async use({ id, name }: Named): Promise<RelayStatus> {
-    const { trust, book } = this.fleet;
+    const { trust, book } = this.deps;
     trust.requireMember("choose the fleet's relays");
-    const url = id === trust.id ? this.#config?.url : trust.fellow(id) && book.get(id).profile?.relayOffer;
+    const url = id === trust.id ? this.#config?.url : trust.fleetPeer(id) && book.get(id).profile?.relayOffer;
     if (!url) {
       throw new MeshError("invalid_argument", `${name} does not offer this fleet a relay, as far as is known here.`, {
         suggestion: `On ${name}, run: mesh relay enable --url http://HOST:${USUAL_PORT}`,
@@ -102,7 +121,7 @@ export class RelayHost {
   }
 
   status(): RelayStatus {
-    const { trust, settings, network } = this.fleet;
+    const { trust, settings, network } = this.deps;
     const config = this.#config;
     const relays = [...trust.roster.machines.values()].flatMap(({ name, relayUrl }) =>
       relayUrl ? { machine: name, url: relayUrl } : [],
@@ -120,7 +139,7 @@ export class RelayHost {
       url: config.url,
       listen: `${config.host ?? "*"}:${config.port}`,
       tls: config.tls !== undefined,
-      clients: this.#server?.switchboard.clientCount ?? 0,
+      clients: this.#server?.packetRouter.clientCount ?? 0,
       problem: this.#problem ?? null,
     };
     return {
@@ -133,31 +152,26 @@ export class RelayHost {
   }
 
   async #serve(config: RelayConfig | undefined): Promise<void> {
-    const { trust, greeter, network, publicAddress } = this.fleet;
+    const { trust, handshake, network, publicAddress } = this.deps;
     this.stop();
     if (config) {
       const { RelayServer } = await import("../../../net/relay/server.js");
-      this.#server = await RelayServer.start(config, (key) => key === trust.id || trust.fellow(key) !== undefined);
+      this.#server = await RelayServer.start(config, (key) => key === trust.id || trust.fleetPeer(key) !== undefined);
     }
-    greeter.relayOffer = config?.url;
+    handshake.relayOffer = config?.url;
     if (network.port) void publicAddress.declare(config?.url);
   }
 
   async #record(id: MachineId, url: string | null): Promise<void> {
-    const { trust, admin } = this.fleet;
+    const { trust, sync } = this.deps;
     trust.requireMember("choose the fleet's relays");
     if ((trust.roster.machines.get(id)?.relayUrl ?? null) !== url)
-      await admin.publish([trust.sign(id, { kind: "relay", url })]);
-    await this.fleet.settled();
+      await sync.publish([trust.sign(id, { kind: "relay", url })]);
+    await this.deps.reachability.settled();
   }
 }
 
-export function planRelay({
-  url: typed,
-  listen,
-  certFile,
-  keyFile,
-}: Parsed<"POST /v1/relay/enable">["body"]): RelayConfig {
+export function planRelay({ url: typed, listen, certFile, keyFile }: Parsed<typeof api.enable>): RelayConfig {
   const refuse = (message: string): never => {
     throw new MeshError("invalid_argument", message, {
       suggestion: `For example: mesh relay enable --url http://HOST:${USUAL_PORT}`,

@@ -1,18 +1,29 @@
-import type { FastifyInstance } from "fastify";
 import { ignore } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
-import { isPassing } from "../../../base/retry.js";
-import type { Named } from "../../../fleet/directory/directory.js";
-import type { Fleet } from "../../../fleet/fleet.js";
-import { route } from "../../../rpc/http-server.js";
-import type { Machines } from "../../../rpc/machine-client.js";
+import { isTransient } from "../../../base/retry.js";
+import type { Directory } from "../../../fleet/directory/directory.js";
+import type { Trust } from "../../../fleet/membership/trust.js";
+import type { Peers } from "../../../fleet/presence/peers.js";
+import type { Named } from "../../../rpc/caller.js";
+import type { MachineClient } from "../../../rpc/machine-client.js";
+import type { Router } from "../../../rpc/router.js";
+import type { AddressBook } from "../../../state/address-book.js";
 import type { System } from "../api.js";
+import * as api from "../api.js";
 
 const DEADLINE_MS = 5000;
 
-export function mountStatus(app: FastifyInstance, machines: Machines, { directory, book, peers, trust }: Fleet): void {
+interface Dependencies {
+  machines: MachineClient;
+  trust: Pick<Trust, "isKnown" | "nameOf">;
+  peers: Pick<Peers, "on" | "get">;
+  directory: Pick<Directory, "mayDrive" | "describe">;
+  book: Pick<AddressBook, "get" | "update">;
+}
+
+export function serveStatus(router: Router, { machines, trust, peers, directory, book }: Dependencies): void {
   async function measure(machine: Named): Promise<{ system: System; at: number }> {
-    const measured = { system: await machines.call(machine, "GET /v1/system", {}, DEADLINE_MS), at: Date.now() };
+    const measured = { system: await machines.call(machine, api.measure, {}, DEADLINE_MS), at: Date.now() };
     if (trust.isKnown(machine.id)) book.update(machine.id, { measured });
     return measured;
   }
@@ -24,10 +35,10 @@ export function mountStatus(app: FastifyInstance, machines: Machines, { director
     if (!book.get(id).measured) setTimeout(first, 100);
   });
 
-  route(app, "GET /v1/machines/:machine/status", async ({ params }) => {
-    const machine = machines.resolve(params.machine);
+  router.serve(api.status, async (request) => {
+    const machine = machines.resolve(request.machine);
     const now = await measure(machine).catch((error: unknown) =>
-      isPassing(error) ? undefined : Promise.reject(MeshError.from(error)),
+      isTransient(error) ? undefined : Promise.reject(MeshError.from(error)),
     );
     const measured = now ?? book.get(machine.id).measured;
     const measuredAt = measured ? new Date(measured.at).toISOString() : null;

@@ -1,11 +1,28 @@
 import { accessOf } from "../../../fleet/membership/access.js";
 import type { Trust } from "../../../fleet/membership/trust.js";
-import type { Gate } from "../../../rpc/gate.js";
-import type { Services } from "../../../services/services.js";
-import { describeSystem } from "./system.js";
+import type { Handshake } from "../../../fleet/presence/handshake.js";
+import type { Peers } from "../../../fleet/presence/peers.js";
+import type { Router } from "../../../rpc/router.js";
+import * as api from "../api.js";
+import { describeSystem, type SystemSources } from "./system.js";
 
-export function mountSystemRoutes(gate: Gate, services: Services, trust: Trust): void {
-  gate.route("GET /v1/system", ({ caller }) =>
-    describeSystem(services, caller, accessOf(trust, caller.id)?.capabilities ?? []),
+interface Dependencies extends SystemSources {
+  trust: Trust;
+  handshake: Pick<Handshake, "gpus">;
+  peers: Pick<Peers, "announce">;
+}
+
+export function serveSystem(router: Router, deps: Dependencies): void {
+  const { trust, gpus, handshake, peers } = deps;
+  router.serve(api.measure, (_input, caller) =>
+    describeSystem(deps, caller, accessOf(trust, caller.id)?.capabilities ?? []),
   );
+
+  // The hello lists the cards, so peers are told when they change.
+  gpus.on("probed", ({ status, cards }) => {
+    const found = cards.map(({ index, model, memoryTotalMiB }) => ({ index, model, memoryTotalMiB }));
+    if (status === "failed" || JSON.stringify(found) === JSON.stringify(handshake.gpus)) return;
+    handshake.gpus = found;
+    void peers.announce();
+  });
 }

@@ -12,16 +12,26 @@ import {
   version,
 } from "node:os";
 import { within } from "../../../base/async.js";
+import type { Gpus } from "../../../platform/gpus.js";
+import type { Launcher } from "../../../platform/launcher.js";
 import { onPath } from "../../../platform/real-path.js";
 import { canSee, type Caller } from "../../../rpc/caller.js";
-import type { Services } from "../../../services/services.js";
 import type { System } from "../api.js";
 
 /** A wedged driver or a dead network disk holds the answer up no longer than this. */
 const PATIENCE_MS = 700;
 
+export interface SystemSources {
+  launcher: Pick<Launcher, "login">;
+  gpus: Gpus;
+  /** The running job that has reserved a card. */
+  jobs: { holderOf(card: number): { id: string; record: { owner: string; name: string | null } } | undefined };
+  /** Why a screenshot would not work now. */
+  screen: { problem(): Promise<string | undefined> };
+}
+
 export async function describeSystem(
-  { launcher, gpus, jobs, screen }: Services,
+  { launcher, gpus, jobs, screen }: SystemSources,
   caller: Caller,
   capabilities: readonly string[],
 ): Promise<System> {

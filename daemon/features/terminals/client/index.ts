@@ -1,23 +1,30 @@
-import type { FastifyInstance } from "fastify";
 import { MeshError } from "../../../base/errors.js";
 import type { Directory } from "../../../fleet/directory/directory.js";
-import type { Reply } from "../../../operations.js";
-import { route } from "../../../rpc/http-server.js";
-import type { Machines } from "../../../rpc/machine-client.js";
+import type { MachineClient } from "../../../rpc/machine-client.js";
+import type { Output } from "../../../rpc/operation.js";
+import type { Router } from "../../../rpc/router.js";
+import * as api from "../api.js";
 
 const ASK_DEADLINE_MS = 5000;
 
-export function mountSessions(app: FastifyInstance, machines: Machines, directory: Directory): void {
-  route(app, "GET /v1/sessions", async ({ query }) => {
-    const found: Reply<"GET /v1/sessions"> = { sessions: [], unreachable: [] };
-    const drivable = directory.machines().filter(({ id, isLocal }) => isLocal || directory.mayDrive(id));
+interface Dependencies {
+  machines: MachineClient;
+  directory: Pick<Directory, "machines" | "mayDrive">;
+}
+
+export function serveTerminalList(router: Router, { machines, directory }: Dependencies): void {
+  router.serve(api.listEverywhere, async ({ all }, caller) => {
+    const found: Output<typeof api.listEverywhere> = { sessions: [], unreachable: [] };
+    const drivable = directory
+      .machines()
+      .filter(({ id, isLocal }) => (isLocal || directory.mayDrive(id)) && caller.mayUse(id));
     await Promise.all(
       drivable.map(async (machine) => {
         try {
           if (!machine.reachable) throw new MeshError("machine_offline", machine.name);
-          for (const session of (await machines.call(machine, "GET /v1/terminals", {}, ASK_DEADLINE_MS)).sessions) {
+          for (const session of (await machines.call(machine, api.list, {}, ASK_DEADLINE_MS)).sessions) {
             // A machine cannot list a terminal whose id would send our keystrokes to another.
-            const isWanted = query.all === true || (session.isYours && session.kind === "agent");
+            const isWanted = all === true || (session.isYours && session.kind === "agent");
             if (isWanted && machine.id.startsWith(session.id.slice(0, 12))) {
               found.sessions.push({ ...session, machineId: machine.id, machine: machine.name });
             }

@@ -1,6 +1,6 @@
 /** What a terminal's folder holds, and how its host is asked things. Hosts outlive upgrades, so these may only grow. */
+import type { Launch } from "../../../platform/launch.js";
 import type { ProcessId } from "../../../platform/process-id.js";
-import type { Launch } from "../../../platform/spawn.js";
 import type { Terminal, TerminalSize } from "../api.js";
 
 export const TerminalFile = {
@@ -45,7 +45,7 @@ export interface HostOrders {
 }
 
 /** Beside a viewer's frames, a host takes one of these a connection, and answers with `reply` or an error. */
-export const HostFrame = { read: 32, write: 33, resize: 34, reply: 35 } as const;
+export const SupervisorFrame = { read: 32, write: 33, resize: 34, reply: 35 } as const;
 
 /** Between the hang-up and the kill. */
 export const CLOSE_GRACE_MS = 1000;

@@ -1,32 +1,79 @@
-import { MeshError } from "../../../base/errors.js";
+import { errnoOf, MeshError, messageOf } from "../../../base/errors.js";
 import { exactSize } from "../../../base/limit-text.js";
 import { MAX_INPUT_BYTES } from "../../../base/limits.js";
-import type { Trust } from "../../../fleet/membership/trust.js";
-import type { Gate } from "../../../rpc/gate.js";
-import { acceptStream } from "../../../rpc/http-server.js";
-import type { Services } from "../../../services/services.js";
-import { HostFrame } from "./folder.js";
+import type { Log } from "../../../base/log.js";
+import type { Launcher } from "../../../platform/launcher.js";
+import type { Named, OwnerAccess } from "../../../rpc/caller.js";
+import type { Router, Stoppable } from "../../../rpc/router.js";
+import type { Housekeeping } from "../../../state/housekeeping.js";
+import * as api from "../api.js";
+import { SupervisorFrame } from "./folder.js";
+import { Terminals } from "./terminals.js";
 
-export function mountTerminalRoutes(gate: Gate, { terminals }: Services, trust: Trust): void {
-  gate.route("POST /v1/terminals", ({ body, caller }) => terminals.open(body, caller, trust.id));
-  gate.route("GET /v1/terminals", ({ caller }) => ({ sessions: terminals.list(caller) }));
-  gate.route("GET /v1/terminals/:terminal/output", ({ params, query, caller }) =>
-    terminals.find(params.terminal, caller).ask(HostFrame.read, query, caller.signal),
+const CLOSE_RETRY_MS = 1000;
+
+interface Dependencies {
+  home: string;
+  self: Named;
+  launcher: Launcher;
+  access: OwnerAccess;
+  housekeeping: Housekeeping;
+  log: Log;
+}
+
+export function serveTerminals(router: Router, deps: Dependencies): Stoppable {
+  const { home, self, launcher, housekeeping } = deps;
+  const terminals = new Terminals(home, launcher);
+  housekeeping.schedule("terminals", () => terminals.forgetOld());
+
+  router.serve(api.open, (request, caller) => terminals.open(request, caller, self.id));
+  router.serve(api.list, (_input, caller) => ({ sessions: terminals.list(caller) }));
+  router.serve(api.read, ({ terminal, ...query }, caller) =>
+    terminals.find(terminal, caller).ask(SupervisorFrame.read, query, caller.signal),
   );
-  gate.route("POST /v1/terminals/:terminal/input", ({ params, body, caller }) => {
-    const bytes = Buffer.from(body.data);
+  router.serve(api.write, ({ terminal, data }, caller) => {
+    const bytes = Buffer.from(data);
     if (bytes.length > MAX_INPUT_BYTES)
       throw new MeshError("too_large", `One write may be at most ${exactSize(MAX_INPUT_BYTES)}.`);
-    return terminals.find(params.terminal, caller).ask(HostFrame.write, bytes.toString("base64"), caller.signal);
+    return terminals.find(terminal, caller).ask(SupervisorFrame.write, bytes.toString("base64"), caller.signal);
   });
-  gate.route("POST /v1/terminals/:terminal/resize", ({ params, body, caller }) =>
-    terminals.find(params.terminal, caller).ask(HostFrame.resize, body, caller.signal),
+  router.serve(api.resize, ({ terminal, ...size }, caller) =>
+    terminals.find(terminal, caller).ask(SupervisorFrame.resize, size, caller.signal),
   );
-  gate.route("GET /v1/terminals/:terminal/attach", ({ params, request, reply, caller }) =>
-    terminals.find(params.terminal, caller).attach(() => acceptStream(request, reply), caller),
+  router.serve(api.attach, ({ terminal }, caller, exchange) =>
+    terminals.find(terminal, caller).attach(() => exchange.upgrade(), caller),
   );
-  gate.route("DELETE /v1/terminals/:terminal", async ({ params, caller }) => {
-    await terminals.find(params.terminal, caller).close();
+  router.serve(api.close, async ({ terminal }, caller) => {
+    await terminals.find(terminal, caller).close();
     return { ok: true };
   });
+
+  return closeWhenRevoked(terminals, deps);
+}
+
+/** It repeats until it finds none to close. Looking and closing both need descriptors, which a peer can use up. */
+function closeWhenRevoked(terminals: Terminals, { access, log }: Dependencies): Stoppable {
+  let retry: NodeJS.Timeout | undefined;
+
+  async function closeRevoked(isRetry: boolean): Promise<void> {
+    let isDone = true;
+    try {
+      await terminals.closeUnless((owner) => {
+        const mayKeep = access.mayCall(owner, api.open);
+        isDone &&= mayKeep;
+        return mayKeep;
+      });
+    } catch (error) {
+      // A terminal whose folder is gone closes by itself.
+      if (errnoOf(error) === "ENOENT") return;
+      if (!isRetry) log.warn(`closing terminals failed, and will be retried: ${messageOf(error)}`);
+      isDone = false;
+    }
+    if (isDone) return;
+    clearTimeout(retry);
+    retry = setTimeout(() => void closeRevoked(true), CLOSE_RETRY_MS).unref();
+  }
+
+  access.watch(() => void closeRevoked(false));
+  return { stop: () => clearTimeout(retry) };
 }

@@ -8,15 +8,22 @@ import { createServer, type Socket } from "node:net";
 import { ignore } from "../../../base/async.js";
 import { MeshError, messageOf } from "../../../base/errors.js";
 import { FrameDecoder, messageFrame, parseMessage } from "../../../base/frames.js";
+import type { Launch } from "../../../platform/launch.js";
 import { identify, type ProcessId } from "../../../platform/process-id.js";
 import { endTree } from "../../../platform/process-tree.js";
-import type { Launch } from "../../../platform/spawn.js";
-import { runKeeper } from "../../../platform/supervisor.js";
+import { runSupervisor } from "../../../platform/supervisor.js";
 import { attempt, readNote } from "../../../state/notes.js";
 import { replaceJson } from "../../../state/replace.js";
 import type { Attach, ReadTerminal } from "../api.js";
 import { TerminalFrame } from "../frames.js";
-import { CLOSE_GRACE_MS, HostFrame, TerminalFile, type HostOrders, type Remains, type TerminalEnd } from "./folder.js";
+import {
+  CLOSE_GRACE_MS,
+  SupervisorFrame,
+  TerminalFile,
+  type HostOrders,
+  type Remains,
+  type TerminalEnd,
+} from "./folder.js";
 import { History } from "./history.js";
 import { readTerminal } from "./reader.js";
 import { Session } from "./session.js";
@@ -36,7 +43,7 @@ let usedAt = Date.now();
 let isStored = false;
 let program: ProcessId | undefined;
 
-await runKeeper<HostOrders>(async (orders) => {
+await runSupervisor<HostOrders>(async (orders) => {
   if (!orders) process.exit(0);
   if (process.platform !== "win32") rmSync(orders.socket, { force: true });
   const session = orders.launch ? await start(orders, orders.launch) : restore(orders);
@@ -117,18 +124,18 @@ function serve(session: Session, socket: Socket): void {
   });
   const fail = (error: unknown): unknown =>
     socket.writable && socket.end(messageFrame(TerminalFrame.error, MeshError.from(error)));
-  const reply = (message: unknown): unknown => socket.end(messageFrame(HostFrame.reply, message));
+  const reply = (message: unknown): unknown => socket.end(messageFrame(SupervisorFrame.reply, message));
   let viewer: Viewer | undefined;
   const decoder = new FrameDecoder((type, payload) => {
     if (viewer) return viewer.onFrame(type, payload);
     if (type === TerminalFrame.attach) viewer = attach(session, socket, parseMessage(payload) as Attach);
-    if (type === HostFrame.read)
+    if (type === SupervisorFrame.read)
       readTerminal(session, parseMessage(payload) as ReadTerminal, () => socket.destroyed).then(reply, fail);
-    if (type === HostFrame.resize) {
+    if (type === SupervisorFrame.resize) {
       session.resize(readSize(parseMessage(payload)));
       reply({ ok: true });
     }
-    if (type === HostFrame.write) {
+    if (type === SupervisorFrame.write) {
       const bytes = Buffer.from(parseMessage(payload) as string, "base64");
       session.type(bytes);
       reply({ ok: true, bytes: bytes.length, lastSequence: session.history.settled });

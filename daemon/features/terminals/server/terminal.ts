@@ -9,14 +9,14 @@ import { FrameDecoder, frameHeader, messageFrame, parseMessage } from "../../../
 import { parseInput } from "../../../base/validate.js";
 import { isRunning, type ProcessId } from "../../../platform/process-id.js";
 import { endTree } from "../../../platform/process-tree.js";
-import { startKeeper } from "../../../platform/supervisor.js";
+import { startSupervisor } from "../../../platform/supervisor.js";
 import type { Caller } from "../../../rpc/caller.js";
 import { replaceJson } from "../../../state/replace.js";
 import { Attach, type Terminal, TerminalSize } from "../api.js";
 import { TerminalFrame } from "../frames.js";
 import {
   CLOSE_GRACE_MS,
-  HostFrame,
+  SupervisorFrame,
   TerminalFile,
   type HostOrders,
   type TerminalEnd,
@@ -32,7 +32,7 @@ const reviving = new Map<string, Promise<void>>();
 export function startHost(folder: string, orders: HostOrders, record: Omit<TerminalRecord, "host">): Promise<void> {
   const onStarted = (host: ProcessId): void =>
     replaceJson(join(folder, TerminalFile.record), { ...record, host }, { durable: false });
-  return startKeeper(new URL("supervisor.js", import.meta.url), folder, orders, onStarted);
+  return startSupervisor(new URL("supervisor.js", import.meta.url), folder, orders, onStarted);
 }
 
 /** One terminal, as its folder shows it. The daemon keeps nothing of a terminal in memory. */
@@ -81,7 +81,7 @@ export class StoredTerminal {
     return new Promise<Answer>((resolve, reject) => {
       const decoder = new FrameDecoder(
         (kind, payload) =>
-          kind === HostFrame.reply
+          kind === SupervisorFrame.reply
             ? resolve(parseMessage(payload) as Answer)
             : reject(MeshError.fromDetail(parseMessage(payload))),
         8 * 1024 * 1024,
@@ -104,7 +104,7 @@ export class StoredTerminal {
     caller.begin({});
     const decoder = new FrameDecoder((type, payload) => {
       if (type === TerminalFrame.attach) host.write(messageFrame(type, parseInput(Attach, parseMessage(payload))));
-      else if (type < HostFrame.read && !host.write(Buffer.concat([frameHeader(type, payload.length), payload])))
+      else if (type < SupervisorFrame.read && !host.write(Buffer.concat([frameHeader(type, payload.length), payload])))
         stream.pause();
     }, 4096);
     stream.on("data", (chunk: Buffer) => {

@@ -1,17 +1,23 @@
-import type { FastifyInstance } from "fastify";
 import { onAbort, within } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
 import type { Directory } from "../../../fleet/directory/directory.js";
-import { callerGone, route } from "../../../rpc/http-server.js";
-import type { Machines } from "../../../rpc/machine-client.js";
+import type { LocalCaller } from "../../../rpc/caller.js";
+import type { MachineClient } from "../../../rpc/machine-client.js";
+import type { Router, Stoppable } from "../../../rpc/router.js";
 import type { StartTransfer } from "../api.js";
+import * as api from "../api.js";
 import { RunningTransfer } from "./transfer.js";
 
 const MAX_RUNNING = 32;
 const MAX_REMEMBERED = 100;
 const REPORT_MS = 200;
 
-export function mountTransfers(app: FastifyInstance, machines: Machines, directory: Directory): void {
+interface Dependencies {
+  machines: MachineClient;
+  directory: Pick<Directory, "describe">;
+}
+
+export function serveTransfers(router: Router, { machines, directory }: Dependencies): Stoppable {
   const transfers = new Map<string, RunningTransfer>();
 
   function start(request: StartTransfer): RunningTransfer {
@@ -25,36 +31,41 @@ export function mountTransfers(app: FastifyInstance, machines: Machines, directo
     return transfer;
   }
 
-  function find(id: string): RunningTransfer {
-    const transfer = transfers.get(id);
+  function visibleTo(caller: LocalCaller): RunningTransfer[] {
+    return [...transfers.values()].filter(({ ends }) => caller.mayUse(ends.source.id) && caller.mayUse(ends.dest.id));
+  }
+
+  function find(id: string, caller: LocalCaller): RunningTransfer {
+    const transfer = visibleTo(caller).find((candidate) => candidate.id === id);
     if (transfer) return transfer;
+    caller.refuseIfScoped();
     throw new MeshError("not_found", `There is no transfer ${id}; a restart of the daemon forgets them.`, {
       suggestion: "Start it again: only the rest will be sent.",
     });
   }
 
-  route(app, "POST /v1/transfers", ({ body }) => start(body).describe());
-  route(app, "POST /v1/transfers/run", async ({ body, reply }) => {
-    const transfer = start(body);
-    onAbort(callerGone(reply), () => void transfer.cancel());
-    const client = reply.hijack().raw.writeHead(200, { "content-type": "application/x-ndjson" });
+  router.serve(api.start, (request) => start(request).describe());
+  router.serve(api.run, async (request, caller, exchange) => {
+    const transfer = start(request);
+    onAbort(caller.signal, () => void transfer.cancel());
+    const client = exchange.respond("application/x-ndjson");
     const line = (): string => `${JSON.stringify(transfer.describe())}\n`;
     const reporter = setInterval(() => client.writableNeedDrain || client.write(line()), REPORT_MS);
     await transfer.ended;
     clearInterval(reporter);
     client.end(line());
   });
-  route(app, "GET /v1/transfers", () => ({
-    transfers: [...transfers.values()].map((transfer) => transfer.describe()),
-  }));
-  route(app, "GET /v1/transfers/:transfer", async ({ params, query }) => {
-    const transfer = find(params.transfer);
-    await within((query.waitSec ?? 0) * 1000, transfer.ended);
+  router.serve(api.list, (_input, caller) => ({ transfers: visibleTo(caller).map((transfer) => transfer.describe()) }));
+  router.serve(api.status, async ({ transfer: id, waitSec = 0 }, caller) => {
+    const transfer = find(id, caller);
+    await within(waitSec * 1000, transfer.ended);
     return transfer.describe();
   });
-  route(app, "DELETE /v1/transfers/:transfer", async ({ params }) => {
-    const transfer = find(params.transfer);
+  router.serve(api.cancel, async ({ transfer: id }, caller) => {
+    const transfer = find(id, caller);
     await transfer.cancel();
     return { ok: true, ...transfer.describe() };
   });
+
+  return { stop: () => transfers.forEach((transfer) => void transfer.cancel()) };
 }

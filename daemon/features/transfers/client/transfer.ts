@@ -3,14 +3,14 @@ import { randomBytes } from "node:crypto";
 import { posix, win32 } from "node:path";
 import { MeshError, type ErrorDetail } from "../../../base/errors.js";
 import { frameHeader, messageFrame } from "../../../base/frames.js";
-import { isPassing, pause } from "../../../base/retry.js";
+import { isTransient, pause } from "../../../base/retry.js";
 import { plural } from "../../../base/text.js";
-import type { Named } from "../../../fleet/directory/directory.js";
-import type { Machines } from "../../../rpc/machine-client.js";
-import type { StartTransfer, Transfer } from "../api.js";
+import type { Named } from "../../../rpc/caller.js";
+import type { MachineClient } from "../../../rpc/machine-client.js";
+import { receive, send, type StartTransfer, type Transfer } from "../api.js";
+import { read, type Message } from "../messages.js";
+import { meansContents } from "../names.js";
 import { framesOf, TransferFrame } from "../protocol.js";
-import { read, type Message } from "../server/messages.js";
-import { meansContents } from "../server/names.js";
 import { watchSources } from "./watch-sources.js";
 
 /** How long a transfer waits for a machine to come back. */
@@ -18,7 +18,7 @@ const PATIENCE_MS = 60_000;
 /** The receiver reports five times a second. */
 const SILENCE_MS = 60_000;
 
-type Storing = Pick<Message<"receiveOrders">, "overwrite" | "durable">;
+type Storing = Pick<Message<"receiveRequest">, "overwrite" | "durable">;
 
 export class RunningTransfer {
   readonly id = `transfer-${randomBytes(6).toString("hex")}`;
@@ -38,9 +38,9 @@ export class RunningTransfer {
 
   constructor(
     private readonly request: StartTransfer,
-    private readonly ends: { source: Named; dest: Named },
+    readonly ends: { source: Named; dest: Named },
     private readonly isSourceWindows: boolean,
-    private readonly machines: Machines,
+    private readonly machines: MachineClient,
   ) {
     this.ended = this.#run()
       .catch((error: unknown) => void (this.#error = MeshError.from(error)))
@@ -125,7 +125,7 @@ export class RunningTransfer {
       } catch (error) {
         // A machine that was never reached is simply offline.
         if (
-          !isPassing(error) ||
+          !isTransient(error) ||
           this.#controller.signal.aborted ||
           (!this.#progress && MeshError.from(error).is("machine_offline"))
         )
@@ -159,8 +159,8 @@ export class RunningTransfer {
       meansContents(path, this.isSourceWindows) ? null : (this.isSourceWindows ? win32 : posix).basename(path),
     );
     const hashKey = randomBytes(16).toString("hex");
-    const sendOrders: Message<"sendOrders"> = { hashKey, paths, recursive, move, exclude, moved: [...this.#moved] };
-    const receiveOrders: Message<"receiveOrders"> = {
+    const sendRequest: Message<"sendRequest"> = { hashKey, paths, recursive, move, exclude, moved: [...this.#moved] };
+    const receiveRequest: Message<"receiveRequest"> = {
       transferId: this.id,
       hashKey,
       path: destPath,
@@ -171,20 +171,8 @@ export class RunningTransfer {
     };
     const { signal } = this.#controller;
     const [sending, receiving] = await Promise.allSettled([
-      this.machines.stream(
-        this.ends.source,
-        "GET /v1/transfer/send",
-        {},
-        signal,
-        messageFrame(TransferFrame.orders, sendOrders),
-      ),
-      this.machines.stream(
-        this.ends.dest,
-        "GET /v1/transfer/receive",
-        {},
-        signal,
-        messageFrame(TransferFrame.orders, receiveOrders),
-      ),
+      this.machines.stream(this.ends.source, send, {}, signal, messageFrame(TransferFrame.request, sendRequest)),
+      this.machines.stream(this.ends.dest, receive, {}, signal, messageFrame(TransferFrame.request, receiveRequest)),
     ]);
     const close = (): void => [sending, receiving].forEach((end) => end.status === "fulfilled" && end.value.destroy());
     const silence = setTimeout(close, SILENCE_MS);

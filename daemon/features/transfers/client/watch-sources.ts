@@ -1,8 +1,8 @@
 import type { Duplex } from "node:stream";
 import { MeshError } from "../../../base/errors.js";
 import { FrameDecoder } from "../../../base/frames.js";
+import { read, type Entry } from "../messages.js";
 import { TransferFrame } from "../protocol.js";
-import { read, type Entry } from "../server/messages.js";
 
 /**
  * Tells `onSource` the kind of each source that a sender lists. Call it before the sender is piped on, so that

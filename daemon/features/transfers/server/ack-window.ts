@@ -1,9 +1,9 @@
 import { closeSync, fsyncSync, openSync } from "node:fs";
 import { dirname } from "node:path";
 import { errnoOf } from "../../../base/errors.js";
-import { fileError } from "../../../platform/paths.js";
+import { fileError } from "../../../platform/file-errors.js";
+import type { FileEntry, Message } from "../messages.js";
 import { raw, shown } from "../protocol.js";
-import type { FileEntry, Message } from "./messages.js";
 
 /** An entry that has been listed and not yet reported stored. */
 export interface Item {
@@ -21,7 +21,7 @@ export interface Item {
 }
 
 /** The receiver's window on the listing. Entries are settled in the order in which they were listed. */
-export class Ledger {
+export class AckWindow {
   readonly #items = new Map<number, Item>();
   #count = 0;
   #settled = 0;

@@ -16,11 +16,12 @@ import {
 import { dirname, sep } from "node:path";
 import { ignore } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
-import { fileError, protectedPath } from "../../../platform/paths.js";
+import { fileError } from "../../../platform/file-errors.js";
+import { protectedPath } from "../../../platform/paths.js";
 import { attempt } from "../../../state/notes.js";
+import type { Entry, Message } from "../messages.js";
+import { foldedName, nameProblem } from "../names.js";
 import { bytesOf, identitiesOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes } from "../protocol.js";
-import type { Entry, Message } from "./messages.js";
-import { foldedName, nameProblem } from "./names.js";
 import { borrowPartialPath, type Partials } from "./partials.js";
 import { alreadyThere, createFresh, place, secondsOf } from "./placing.js";
 import type { StateGuard } from "./state-guard.js";
@@ -49,7 +50,7 @@ interface OpenFolder {
   isOurs?: boolean;
 }
 
-/** Turns a listing into paths inside the destination. It only ever descends into real folders, never through a link. */
+/** KeyedMutex a listing into paths inside the destination. It only ever descends into real folders, never through a link. */
 export class Destination {
   readonly #stack: OpenFolder[] = [];
   #ignoresCase: boolean | undefined;
@@ -58,7 +59,7 @@ export class Destination {
   readonly #sources = new Set<string>();
 
   constructor(
-    private readonly orders: Message<"receiveOrders">,
+    private readonly orders: Message<"receiveRequest">,
     private readonly target: Target,
     private readonly guard: StateGuard,
     private readonly partials: Partials,

@@ -14,10 +14,10 @@ import {
 } from "node:fs";
 import { errnoOf, MeshError } from "../../../base/errors.js";
 import { attempt } from "../../../state/notes.js";
+import type { FileEntry } from "../messages.js";
 import { raw, shown } from "../protocol.js";
 import { Checksum } from "./checksum.js";
 import { hashStart, READ_FLAGS } from "./content.js";
-import type { FileEntry } from "./messages.js";
 import { borrowPartialPath, partialPath } from "./partials.js";
 import { createFresh, isMoreThanContent, KEPT_MODE_BITS, place, placeContent, secondsOf } from "./placing.js";
 import { syncSoon } from "./shared.js";

@@ -1,17 +1,28 @@
-import type { Gate } from "../../../rpc/gate.js";
-import { acceptStream } from "../../../rpc/http-server.js";
-import type { Services } from "../../../services/services.js";
+import type { Paths } from "../../../platform/paths.js";
+import type { Router } from "../../../rpc/router.js";
+import type { Housekeeping } from "../../../state/housekeeping.js";
+import * as api from "../api.js";
 import { Receiver } from "./receiver.js";
 import { Sender } from "./sender.js";
 import { serveEnd } from "./serve.js";
+import { Transfers } from "./transfers.js";
 
-export function mountTransferRoutes(gate: Gate, { transfers }: Services): void {
-  gate.route("GET /v1/transfer/send", ({ request, reply, caller }) => {
-    const stream = acceptStream(request, reply);
-    serveEnd(stream, caller, "source", (onOrders) => new Sender(stream, caller, transfers).run(onOrders));
+interface Dependencies {
+  home: string;
+  paths: Paths;
+  housekeeping: Housekeeping;
+}
+
+export function serveTransferEnds(router: Router, { home, paths, housekeeping }: Dependencies): void {
+  const transfers = new Transfers(home, paths);
+  housekeeping.schedule("partial files", () => transfers.forgetOld());
+
+  router.serve(api.send, (_input, caller, exchange) => {
+    const stream = exchange.upgrade();
+    serveEnd(stream, caller, "source", (onRequest) => new Sender(stream, caller, transfers).run(onRequest));
   });
-  gate.route("GET /v1/transfer/receive", ({ request, reply, caller }) => {
-    const stream = acceptStream(request, reply);
-    serveEnd(stream, caller, "dest", (onOrders) => new Receiver(stream, caller, transfers).run(onOrders));
+  router.serve(api.receive, (_input, caller, exchange) => {
+    const stream = exchange.upgrade();
+    serveEnd(stream, caller, "dest", (onRequest) => new Receiver(stream, caller, transfers).run(onRequest));
   });
 }

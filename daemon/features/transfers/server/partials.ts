@@ -6,9 +6,9 @@ import { ignore } from "../../../base/async.js";
 import { errnoOf } from "../../../base/errors.js";
 import { attempt, readNote } from "../../../state/notes.js";
 import { replaceJson } from "../../../state/replace.js";
+import type { FileEntry } from "../messages.js";
 import { PARTIAL_PREFIX, raw } from "../protocol.js";
 import { CHUNK_BYTES } from "./content.js";
-import type { FileEntry } from "./messages.js";
 import { borrowName } from "./shared.js";
 
 const STALE_MS = 86_400_000;

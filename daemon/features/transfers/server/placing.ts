@@ -13,8 +13,8 @@ import { errnoOf, MeshError } from "../../../base/errors.js";
 import { mayHaveAttributes } from "../../../platform/has-attributes.js";
 import { replaceContent } from "../../../platform/replace-content.js";
 import { attempt } from "../../../state/notes.js";
+import type { FileEntry } from "../messages.js";
 import { raw, shown } from "../protocol.js";
-import type { FileEntry } from "./messages.js";
 import { borrowPartialPath } from "./partials.js";
 
 /** Set-user and set-group bits are dropped: they would lend this user's rights to a peer's program. */

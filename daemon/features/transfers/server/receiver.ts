@@ -4,8 +4,8 @@ import { onAbort } from "../../../base/async.js";
 import { MeshError, type ErrorCode } from "../../../base/errors.js";
 import { messageFrame } from "../../../base/frames.js";
 import type { Caller } from "../../../rpc/caller.js";
-import { framesOf, noProgress, TransferFrame } from "../protocol.js";
-import { read } from "./messages.js";
+import { noProgress, read } from "../messages.js";
+import { framesOf, TransferFrame } from "../protocol.js";
 import { SourceError } from "./serve.js";
 import type { Step } from "./store.js";
 import type { Resolved } from "./target.js";
@@ -35,14 +35,14 @@ export class Receiver {
     private readonly transfers: Transfers,
   ) {}
 
-  async run(onOrders: () => void): Promise<void> {
+  async run(onRequest: () => void): Promise<void> {
     const { caller } = this;
     const { threads, writers, state, partialsFolder } = this.transfers;
     const signal = AbortSignal.any([caller.signal, this.#stopper.signal]);
     const frames = framesOf(this.stream);
     const [[, payload], ...rest] = await nextFrames(frames);
-    const orders = read("receiveOrders", payload);
-    onOrders();
+    const orders = read("receiveRequest", payload);
+    onRequest();
     caller.begin({ path: orders.path, names: orders.names.slice(0, 20).join(", ") });
     const reporter = setInterval(() => this.#report(), PROGRESS_MS);
     this.stream.once("close", () => clearInterval(reporter));

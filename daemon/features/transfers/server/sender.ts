@@ -4,12 +4,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { ignore } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
 import { messageFrame } from "../../../base/frames.js";
-import { fileError } from "../../../platform/paths.js";
+import { fileError } from "../../../platform/file-errors.js";
 import type { Caller } from "../../../rpc/caller.js";
+import { read, type Message } from "../messages.js";
+import { meansContents, meansFolder } from "../names.js";
 import { framesOf, LISTING_WINDOW, TransferFrame } from "../protocol.js";
 import { CHUNK_BYTES } from "./content.js";
-import { read, type Message } from "./messages.js";
-import { meansContents, meansFolder } from "./names.js";
 import type { News } from "./source.js";
 import type { Thread } from "./threads.js";
 import type { Transfers } from "./transfers.js";
@@ -30,17 +30,17 @@ export class Sender {
     private readonly transfers: Transfers,
   ) {}
 
-  async run(onOrders: () => void): Promise<void> {
+  async run(onRequest: () => void): Promise<void> {
     let hasOrders = false;
     return new Promise<void>((resolve, reject) => {
       const listen = async (): Promise<void> => {
         for await (const frames of framesOf(this.stream)) {
           for (const [type, payload] of frames) {
             if (hasOrders) this.#hear(type, payload);
-            else this.#send(read("sendOrders", payload)).then(resolve, reject);
+            else this.#send(read("sendRequest", payload)).then(resolve, reject);
             hasOrders = true;
           }
-          if (hasOrders) onOrders();
+          if (hasOrders) onRequest();
           this.#events.emit("news");
         }
         throw new MeshError("link_lost", "The receiver has gone.");
@@ -61,11 +61,11 @@ export class Sender {
       throw new MeshError("bad_reply", "The receiver speaks of more than was listed.");
   }
 
-  async #send(orders: Message<"sendOrders">): Promise<void> {
+  async #send(orders: Message<"sendRequest">): Promise<void> {
     const { caller, stream } = this;
     const { threads, state } = this.transfers;
     const signal = AbortSignal.any([caller.signal, this.#over.signal]);
-    if (orders.move) caller.require("files.write");
+    caller.authorize({ move: orders.move });
     caller.begin({ paths: orders.paths.slice(0, 20).join(", "), move: orders.move });
     const roots: Root[] = [];
     for (const path of orders.paths) {
@@ -76,7 +76,7 @@ export class Sender {
       await thread.call("openSource", [{ orders, roots, state }]);
       const measuring = new AbortController();
       this.#measure(thread, measuring.signal).catch(ignore);
-      await this.#takeTurns(thread, signal).finally(() => measuring.abort());
+      await this.#takeKeyedMutex(thread, signal).finally(() => measuring.abort());
       const tally = await thread.call("concludeSource", []);
       const isRefused = tally.files === 0 && (tally.error === "path_protected" || tally.error === "permission_denied");
       caller.conclude(tally.failures === 0 ? "ok" : isRefused ? "refused" : "failed", { ...tally });
@@ -85,7 +85,7 @@ export class Sender {
   }
 
   /** As cp and mv do: a copy follows a link that is named, unless trees are being copied, and a move never does. */
-  async #resolve(typed: string, { recursive, move }: Message<"sendOrders">): Promise<Root> {
+  async #resolve(typed: string, { recursive, move }: Message<"sendRequest">): Promise<Root> {
     const followLast = meansContents(typed) || (!move && (!recursive || meansFolder(typed)));
     try {
       return await this.transfers.paths.resolve(typed, { caller: this.caller, followLast });
@@ -94,7 +94,7 @@ export class Sender {
     }
   }
 
-  async #takeTurns(thread: Thread, signal: AbortSignal): Promise<void> {
+  async #takeKeyedMutex(thread: Thread, signal: AbortSignal): Promise<void> {
     const { stream } = this;
     for (;;) {
       const news = this.#news ?? noNews();

@@ -5,14 +5,14 @@ import { messageFrame } from "../../../base/frames.js";
 import type { Caller } from "../../../rpc/caller.js";
 import { TransferFrame } from "../protocol.js";
 
-const ORDERS_MS = 30_000;
+const REQUEST_MS = 30_000;
 
 /** Runs one end of a transfer, and closes its stream with the failure if there is one. */
 export function serveEnd(
   stream: Duplex,
   caller: Caller,
   side: "source" | "dest",
-  work: (onOrders: () => void) => Promise<void>,
+  work: (onRequest: () => void) => Promise<void>,
 ): void {
   const close = (last?: Buffer): unknown => stream.writableEnded || stream.end(last, () => stream.destroy());
   const fail = (cause: unknown): void => {
@@ -23,7 +23,7 @@ export function serveEnd(
     );
   };
   onAbort(caller.signal, () => fail(caller.signal.reason));
-  const deadline = setTimeout(() => fail(new MeshError("invalid_argument", "No orders came.")), ORDERS_MS);
+  const deadline = setTimeout(() => fail(new MeshError("invalid_argument", "No orders came.")), REQUEST_MS);
   stream.once("close", () => clearTimeout(deadline));
   work(() => clearTimeout(deadline)).then(() => close(), fail);
 }

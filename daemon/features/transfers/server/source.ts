@@ -1,11 +1,11 @@
 import { closeSync, fstatSync, lstatSync, openSync, readSync, rmdirSync, unlinkSync, type Stats } from "node:fs";
 import { errnoOf, MeshError } from "../../../base/errors.js";
 import { frameHeader, messageFrame } from "../../../base/frames.js";
-import { fileError } from "../../../platform/paths.js";
+import { fileError } from "../../../platform/file-errors.js";
+import type { FileEntry, Message } from "../messages.js";
 import { joined, LISTING_WINDOW, raw, shown, TransferFrame } from "../protocol.js";
 import { Checksum } from "./checksum.js";
 import { CHUNK_BYTES, hashStart, READ_FLAGS, readRuns } from "./content.js";
-import type { FileEntry, Message } from "./messages.js";
 import { throwIfStopped } from "./shared.js";
 import { StateGuard, type FolderId } from "./state-guard.js";
 import { walk, type Found, type Root, type Version } from "./walk.js";
@@ -15,7 +15,7 @@ const BATCH = { entries: 256, chars: 128 * 1024 };
 const TURN = { bytes: 256 * 1024, ms: 10 };
 
 export interface SourceSetup {
-  orders: Message<"sendOrders">;
+  orders: Message<"sendRequest">;
   roots: Root[];
   state: FolderId;
 }
@@ -48,7 +48,7 @@ export class Source {
   readonly #listed = new Map<number, Listed>();
   readonly #wanted: Message<"want"> = [];
   readonly #tally: Tally = { files: 0, failures: 0 };
-  readonly #orders: Message<"sendOrders">;
+  readonly #orders: Message<"sendRequest">;
   readonly #listing: Generator<Found, void, void>;
   readonly #measuring: Generator<Found, void, void>;
   readonly #gathered: Buffer[] = [];

@@ -1,11 +1,11 @@
 import { MeshError, type ErrorDetail } from "../../../base/errors.js";
-import { fileError } from "../../../platform/paths.js";
-import { LISTING_WINDOW, noProgress, shown } from "../protocol.js";
-import { Ledger, type Item } from "./ack-window.js";
+import { fileError } from "../../../platform/file-errors.js";
+import { noProgress, type Entry, type FileEntry, type Message } from "../messages.js";
+import { LISTING_WINDOW, shown } from "../protocol.js";
+import { AckWindow, type Item } from "./ack-window.js";
 import { CHUNK_BYTES } from "./content.js";
 import { Destination } from "./destination.js";
 import { hashPresent, IncomingFile, type Present } from "./incoming-file.js";
-import type { Entry, FileEntry, Message } from "./messages.js";
 import { Partials } from "./partials.js";
 import { alreadyThere, refreshMode } from "./placing.js";
 import { throwIfStopped } from "./shared.js";
@@ -17,7 +17,7 @@ const MAX_SYNCING = 16;
 const MAX_FAILURES_NAMED = 20;
 
 export interface StoreSetup {
-  orders: Message<"receiveOrders">;
+  orders: Message<"receiveRequest">;
   callerId: string;
   resolved: Resolved;
   state: FolderId;
@@ -50,11 +50,11 @@ interface Arriving {
 
 /** The receiver's work on the disk, in a thread of its own. */
 export class Store {
-  readonly #ledger = new Ledger();
+  readonly #ackWindow = new AckWindow();
   readonly #syncing = new Set<Promise<void>>();
   readonly #progress = noProgress();
   readonly #wanted: Message<"want"> = [];
-  readonly #orders: Message<"receiveOrders">;
+  readonly #orders: Message<"receiveRequest">;
   readonly #partials: Partials;
   readonly #target: Target;
   readonly #destination: Destination;
@@ -91,13 +91,13 @@ export class Store {
     }
     await Promise.all(this.#syncing);
     this.#progress.destPath = shown(this.#target.written);
-    const stored = this.#ledger.settle(this.#orders.durable);
+    const stored = this.#ackWindow.settle(this.#orders.durable);
     return { wanted: this.#wanted.splice(0), stored, progress: this.#progress };
   }
 
   /** For the sender's last word, once it has heard that all is stored and has deleted what was moved. */
   conclude(): void {
-    if (this.#ledger.size > 0 || !this.#destination.isComplete) throw senseless("ended early");
+    if (this.#ackWindow.size > 0 || !this.#destination.isComplete) throw senseless("ended early");
     if (this.#progress.failureCount === 0) this.#target.markFinished();
   }
 
@@ -109,7 +109,7 @@ export class Store {
   }
 
   #onEntries(entries: Entry[]): void {
-    if (this.#ledger.size + entries.length > LISTING_WINDOW) throw senseless("listed too far ahead");
+    if (this.#ackWindow.size + entries.length > LISTING_WINDOW) throw senseless("listed too far ahead");
     for (const entry of entries) {
       throwIfStopped();
       const item: Item = { state: "failed" };
@@ -120,7 +120,7 @@ export class Store {
         if (MeshError.from(error).is("bad_reply")) throw error;
         this.#fail(item, error);
       }
-      const number = this.#ledger.add(item);
+      const number = this.#ackWindow.add(item);
       if (item.file) this.#wanted.push([number, item.file.offset]);
     }
   }
@@ -150,7 +150,7 @@ export class Store {
   }
 
   #onBegin(number: number): Promise<void> | undefined {
-    const item = this.#ledger.get(number);
+    const item = this.#ackWindow.get(number);
     if (this.#arriving || !item?.file || !item.path) throw senseless("sent a file that was not wanted");
     const { path } = item;
     const { entry, offset } = item.file;

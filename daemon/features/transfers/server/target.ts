@@ -2,9 +2,9 @@ import { existsSync, lstatSync } from "node:fs";
 import { dirname } from "node:path";
 import { MeshError } from "../../../base/errors.js";
 import { attempt } from "../../../state/notes.js";
+import type { Message } from "../messages.js";
+import { meansFolder } from "../names.js";
 import { raw, shown, toBytes } from "../protocol.js";
-import type { Message } from "./messages.js";
-import { meansFolder } from "./names.js";
 import type { Partials, Place } from "./partials.js";
 import type { StateGuard } from "./state-guard.js";
 
@@ -29,7 +29,7 @@ export class Target {
   #isPinned = false;
 
   constructor(
-    private readonly orders: Message<"receiveOrders">,
+    private readonly orders: Message<"receiveRequest">,
     callerId: string,
     resolved: Resolved,
     guard: StateGuard,

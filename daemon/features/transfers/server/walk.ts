@@ -2,11 +2,12 @@ import { lstatSync, opendirSync, readlinkSync, statSync, type Stats } from "node
 import { sep } from "node:path";
 import { MeshError, type ErrorDetail } from "../../../base/errors.js";
 import { matcher } from "../../../base/patterns.js";
-import { fileError, protectedPath } from "../../../platform/paths.js";
+import { fileError } from "../../../platform/file-errors.js";
+import { protectedPath } from "../../../platform/paths.js";
+import type { Entry, Message } from "../messages.js";
+import { meansContents, meansFolder } from "../names.js";
 import { identitiesOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes } from "../protocol.js";
 import { CHUNK_BYTES } from "./content.js";
-import type { Entry, Message } from "./messages.js";
-import { meansContents, meansFolder } from "./names.js";
 import type { StateGuard } from "./state-guard.js";
 
 /** A source's real path, or why it has none. */
@@ -24,7 +25,7 @@ export type Version = Pick<Stats, "ino" | "size" | "mtimeMs" | "ctimeMs" | "nlin
 
 /** Lists the sources depth first, holding only the folders that it is inside. It never follows a link that it finds. */
 export function* walk(
-  { paths: typed, recursive, move, exclude, moved = [] }: Message<"sendOrders">,
+  { paths: typed, recursive, move, exclude, moved = [] }: Message<"sendRequest">,
   roots: Root[],
   guard: StateGuard,
 ): Generator<Found, void, void> {

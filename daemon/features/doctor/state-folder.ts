@@ -1,9 +1,9 @@
 import { existsSync, statfsSync } from "node:fs";
-import { MeshError } from "../base/errors.js";
-import type { Check } from "../features/relay/api.js";
-import { STATE_FORMAT } from "./folder.js";
-import { loadSettings } from "./settings.js";
-import { TrustFile } from "./trust-file.js";
+import { MeshError } from "../../base/errors.js";
+import { STATE_FORMAT } from "../../state/folder.js";
+import { loadSettings } from "../../state/settings.js";
+import { TrustFile } from "../../state/trust-file.js";
+import type { Check } from "./api.js";
 
 const LOW_SPACE_BYTES = 20 * 1024 * 1024;
 

@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { sep } from "node:path";
-import { bytesOf, PARTIAL_PREFIX, shown } from "../protocol.js";
+import { bytesOf, PARTIAL_PREFIX, shown } from "./protocol.js";
 
 /** Why this system cannot hold a file of this name; undefined when it can. */
 export function nameProblem(platform: NodeJS.Platform, name: string): string | undefined {

@@ -1,9 +1,9 @@
 /** The messages of a transfer. Unknown fields are dropped, so an end may add one without asking. */
 import { z } from "zod";
-import { parseMessage } from "../../../base/frames.js";
-import { SystemText } from "../../../base/schemas.js";
-import { parseReply } from "../../../base/validate.js";
-import { LISTING_WINDOW } from "../protocol.js";
+import { parseMessage } from "../../base/frames.js";
+import { SystemText } from "../../base/schemas.js";
+import { parseReply } from "../../base/validate.js";
+import { LISTING_WINDOW } from "./protocol.js";
 
 const Count = z.int().min(0);
 /** Bytes, one a character, so that a name need not be UTF-8. */
@@ -38,7 +38,7 @@ export const Entry = z.discriminatedUnion("kind", [
 ]);
 
 const Messages = {
-  sendOrders: z.object({
+  sendRequest: z.object({
     hashKey,
     paths: z.array(SystemText),
     recursive: z.boolean(),
@@ -48,7 +48,7 @@ const Messages = {
     moved: z.array(Count).optional(),
   }),
   /** `names` are the sources' names as the caller gave them; null is a folder's contents. */
-  receiveOrders: z.object({
+  receiveRequest: z.object({
     transferId: z.string().max(64),
     hashKey,
     path: SystemText,
@@ -96,4 +96,18 @@ export type Message<Name extends keyof typeof Messages> = z.infer<(typeof Messag
 
 export function read<Name extends keyof typeof Messages>(name: Name, payload: Buffer): Message<Name> {
   return parseReply(Messages[name], parseMessage(payload)) as Message<Name>;
+}
+
+export function noProgress(): Message<"progress"> {
+  return {
+    files: 0,
+    unchanged: 0,
+    bytesDone: 0,
+    bytesTotal: null,
+    bytesSent: 0,
+    failures: [],
+    failureCount: 0,
+    needsAnotherPass: false,
+    isFinal: false,
+  };
 }

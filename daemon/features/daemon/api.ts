@@ -1,0 +1,46 @@
+import { z } from "zod";
+import { MachineIdText, Ok } from "../../base/schemas.js";
+import { operation } from "../../rpc/operation.js";
+
+export const DaemonStatus = z.object({
+  id: MachineIdText,
+  name: z.string(),
+  role: z.enum(["member", "worker", "removed"]),
+  version: z.string(),
+  pid: z.int(),
+  home: z.string(),
+  port: z.int(),
+  fleetSize: z.int(),
+  openStreams: z.int().describe("Requests in progress, to and from other machines"),
+  usesPublicRelays: z.boolean(),
+  warnings: z.array(z.string()),
+});
+
+export type DaemonStatus = z.infer<typeof DaemonStatus>;
+
+export const health = operation({
+  route: "GET /v1/health",
+  summary: "Whether the daemon is up; needs no token",
+  needs: "owner",
+  output: Ok,
+});
+
+export const openApi = operation({
+  route: "GET /v1/openapi.json",
+  summary: "The OpenAPI description of every route",
+  needs: "owner",
+});
+
+export const status = operation({
+  route: "GET /v1/daemon",
+  summary: "This machine's identity, role and warnings",
+  needs: "owner",
+  output: DaemonStatus,
+});
+
+export const stop = operation({
+  route: "POST /v1/daemon/stop",
+  summary: "Stop the daemon",
+  needs: "owner",
+  output: Ok,
+});

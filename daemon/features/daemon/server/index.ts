@@ -1,0 +1,41 @@
+import { VERSION } from "../../../base/version.js";
+import type { Trust } from "../../../fleet/membership/trust.js";
+import type { Network } from "../../../net/link.js";
+import { openApiDocument } from "../../../rpc/openapi.js";
+import type { Operation } from "../../../rpc/operation.js";
+import type { Router } from "../../../rpc/router.js";
+import * as api from "../api.js";
+
+interface Dependencies {
+  home: string;
+  operations: readonly Operation[];
+  trust: Pick<Trust, "id" | "name" | "self" | "fleetPeers">;
+  network: Pick<Network, "port" | "openStreams" | "relays">;
+  warnings: () => string[];
+  requestStop: () => void;
+}
+
+export function serveDaemon(router: Router, deps: Dependencies): void {
+  const { home, operations, trust, network, warnings, requestStop } = deps;
+
+  router.serve(api.health, () => ({ ok: true }));
+  router.serve(api.openApi, () => openApiDocument(operations));
+  router.serve(api.status, () => ({
+    id: trust.id,
+    name: trust.name,
+    role: trust.self?.role ?? ("removed" as const),
+    version: VERSION,
+    pid: process.pid,
+    home,
+    port: network.port,
+    fleetSize: trust.fleetPeers().length + 1,
+    openStreams: network.openStreams,
+    usesPublicRelays: network.relays.usePublic,
+    warnings: warnings(),
+  }));
+  router.serve(api.stop, () => {
+    // The reply is written first.
+    setImmediate(requestStop);
+    return { ok: true };
+  });
+}

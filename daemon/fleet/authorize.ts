@@ -1,0 +1,77 @@
+/** The one function that decides whether a request is allowed. */
+import type { MachineId } from "../../certs/identity.js";
+import { CAPABILITIES, type Capability } from "../base/capabilities.js";
+import { MeshError } from "../base/errors.js";
+import type { AccessRequest } from "../rpc/caller.js";
+import type { Directory } from "./directory/directory.js";
+import { accessOf, unknownKey } from "./membership/access.js";
+import type { Trust } from "./membership/trust.js";
+
+export interface Policy {
+  trust: Trust;
+  directory: Pick<Directory, "resolve">;
+}
+
+/** Returns the reason to refuse, or undefined to allow. */
+export function authorize({ trust, directory }: Policy, request: AccessRequest): MeshError | undefined {
+  const { caller, client, operation, input } = request;
+  switch (operation.needs) {
+    case "anyone":
+      return undefined;
+    case "fleet":
+      return trust.fleetPeer(caller) ? undefined : unknownKey(trust, caller);
+    case "owner":
+      if (!client) return new MeshError("not_permitted", "Only a client on that machine may do this.");
+      return client.machines && checkScope(directory, client.machines, operation.machines?.(input ?? {}));
+    default: {
+      const needed = operation.needs === "driver" ? [] : [operation.needs];
+      const extra = input && operation.alsoNeeds?.(input);
+      return checkCapabilities(trust, caller, [...needed, ...(extra ?? [])]);
+    }
+  }
+}
+
+function checkCapabilities(trust: Trust, id: MachineId, needed: Capability[]): MeshError | undefined {
+  const access = accessOf(trust, id);
+  const here = trust.name;
+  const caller = id === trust.id ? "local" : trust.nameOf(id);
+  if (!access && trust.fleetPeer(id)) {
+    return new MeshError("not_permitted", `${caller} is a worker: it is driven, and cannot drive ${here}.`);
+  }
+  if (!access) return unknownKey(trust, id);
+  if (access.blocked) {
+    return new MeshError("blocked", `${here} has blocked ${caller}.`, {
+      suggestion: `Its owner can lift that by running there: mesh unblock ${caller}`,
+    });
+  }
+  const capability = needed.find((name) => !access.capabilities.includes(name));
+  if (!capability) return undefined;
+  const widened = CAPABILITIES.filter((name) => name === capability || access.capabilities.includes(name));
+  return new MeshError("capability_denied", `${here} does not grant ${caller} the ${capability} capability.`, {
+    suggestion: `Its owner can grant it by running there: mesh allow ${caller} ${widened.join(",")}`,
+    details: { capability },
+  });
+}
+
+/** An operation that does not say which machines it acts on is refused, so a new one is never open by accident. */
+function checkScope(
+  directory: Policy["directory"],
+  scope: readonly string[],
+  machines: string[] | undefined,
+): MeshError | undefined {
+  const idOf = (typed: string): MachineId | undefined => {
+    try {
+      return directory.resolve(typed).id;
+    } catch {
+      return undefined;
+    }
+  };
+  const allowed = scope.map(idOf).filter((id) => id !== undefined);
+  const outside = machines?.find((typed) => !allowed.includes(idOf(typed) ?? ""));
+  if (machines && outside === undefined) return undefined;
+
+  const what = outside === undefined ? "do that" : `use ${outside}`;
+  return new MeshError("not_permitted", `This bridge is confined to ${scope.join(", ")}, and may not ${what}.`, {
+    suggestion: "Tell the user. Only they can change the bridge's --machines.",
+  });
+}
