@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { MeshError } from "./base/errors.js";
 import type { Log } from "./base/log.js";
+import { TIMEOUTS } from "./base/timeouts.js";
 import { VERSION } from "./base/version.js";
 import { serveAgents } from "./features/agents/server/index.js";
 import { serveAudit } from "./features/audit/server/index.js";
@@ -70,7 +71,6 @@ export interface Daemon {
 
 /** Lets callers whose work is cut short hear why. */
 const STOP_GRACE_MS = 100;
-const LOCK_CHECK_MS = 2000;
 
 export async function startDaemon({ home, name, env = process.env, createNetwork }: DaemonOptions): Promise<Daemon> {
   const firstName = name === undefined ? defaultName() : parseName(name);
@@ -162,7 +162,7 @@ export async function startDaemon({ home, name, env = process.env, createNetwork
   void gpus.probe();
 
   // Without its folder, `mesh down` could no longer find this daemon.
-  const lockCheck = setInterval(() => hasLostLock(home) && requestStop(), LOCK_CHECK_MS);
+  const lockCheck = setInterval(() => hasLostLock(home) && requestStop(), TIMEOUTS.lockCheck);
 
   const stopped = stopRequested.then(async () => {
     clearInterval(lockCheck);

@@ -5,13 +5,13 @@
  */
 import { ignore } from "../base/async.js";
 import { MeshError } from "../base/errors.js";
+import { TIMEOUTS } from "../base/timeouts.js";
 import { Mounts } from "./mounts.js";
 
 /** Calls at once. The rest of the pool (see tuning.ts) is left for the state folder, DNS and compression. */
 const MAX_CALLS = { all: 48, mount: 8, guests: 24, guest: 12, guestOnMount: 4 };
 /** Past these a mount gets one call at a time, so that it takes many dead mounts to use up the rest. */
 const SCARCE_FROM = { all: 24, guests: 8 };
-const CALL_DEADLINE_MS = 20_000;
 /** A call that has taken this long counts as stuck. A younger one is let finish even if its caller has gone. */
 const STUCK_MS = 1000;
 const REVIEW_MS = 200;
@@ -71,7 +71,7 @@ export function onDisk<T>(path: string, work: () => Promise<T>, options: DiskOpt
       path,
       mount: mounts.pointOf(path),
       caller: options.caller,
-      deadlineMs: options.deadlineMs ?? CALL_DEADLINE_MS,
+      deadlineMs: options.deadlineMs ?? TIMEOUTS.diskCall,
       since: performance.now(),
       isAbandoned: false,
       start: () => void run().catch(reject),
@@ -147,7 +147,7 @@ function review(): void {
 
 /** Whether `other`, which is in the way of `call`, has run for longer than `call` itself may. */
 function isHopeless(call: Call, other: Call, now: number): boolean {
-  return now - other.since > Math.min(call.deadlineMs, Math.max(other.deadlineMs, CALL_DEADLINE_MS));
+  return now - other.since > Math.min(call.deadlineMs, Math.max(other.deadlineMs, TIMEOUTS.diskCall));
 }
 
 /** The table of mounts is read only when calls have to wait, so until then they may be counted against the wrong one. */

@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process";
 import { messageOf } from "../base/errors.js";
+import { TIMEOUTS } from "../base/timeouts.js";
 import { findProgram } from "./find-program.js";
 import type { Env } from "./launch.js";
 
@@ -15,8 +16,6 @@ export interface Card {
 export type Probe = { status: "ok" | "none"; cards: Card[] } | { status: "failed"; cards: []; problem: string };
 
 const ARGS = ["--query-gpu=index,name,memory.total,memory.used,utilization.gpu", "--format=csv,noheader,nounits"];
-/** A cold driver takes a few seconds. */
-const DEADLINE_MS = 10_000;
 const MAX_OUTPUT_CHARS = 64 * 1024;
 
 export async function probeNvidia(env: Env): Promise<Probe> {
@@ -33,8 +32,8 @@ export async function probeNvidia(env: Env): Promise<Probe> {
     // A wedged driver leaves it unkillable, so the answer does not wait for its end.
     const deadline = setTimeout(() => {
       child.kill("SIGKILL");
-      resolve(failed(`nvidia-smi did not answer within ${DEADLINE_MS / 1000} s`));
-    }, DEADLINE_MS);
+      resolve(failed(`nvidia-smi did not answer within ${TIMEOUTS.nvidiaSmi / 1000} s`));
+    }, TIMEOUTS.nvidiaSmi);
     const output = { stdout: "", stderr: "" };
     for (const name of ["stdout", "stderr"] as const) {
       child[name]

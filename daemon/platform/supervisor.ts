@@ -8,10 +8,9 @@ import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 import { ignore, within } from "../base/async.js";
 import { MeshError, messageOf } from "../base/errors.js";
+import { TIMEOUTS } from "../base/timeouts.js";
 import { refuseDebugger } from "./debugger.js";
 import { identify, type ProcessId } from "./process-id.js";
-
-const START_DEADLINE_MS = 20_000;
 
 /** `record` runs before the keeper has its orders, so no work ever starts that is not on record. */
 export async function startSupervisor(
@@ -43,7 +42,7 @@ export async function startSupervisor(
   try {
     if (child.pid !== undefined) record(identify(child.pid));
     child.stdin?.on("error", ignore).end(JSON.stringify(orders));
-    const said = await within(START_DEADLINE_MS, answer);
+    const said = await within(TIMEOUTS.supervisorStart, answer);
     if (!said) throw new MeshError("spawn_failed", "The process that should hold this work did not start.");
     const { error } = JSON.parse(said) as { error?: unknown };
     if (error) throw MeshError.fromDetail(error);

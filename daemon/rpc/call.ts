@@ -2,6 +2,7 @@ import type { RequestOptions } from "node:http";
 import type { Duplex } from "node:stream";
 import { within } from "../base/async.js";
 import { MeshError } from "../base/errors.js";
+import { TIMEOUTS } from "../base/timeouts.js";
 import { parseReply } from "../base/validate.js";
 import { expectSuccess, readJson, send, toRequest, upgrade } from "./http.js";
 import type { Input, Operation, Output } from "./operation.js";
@@ -37,11 +38,9 @@ export async function callOn<Op extends Operation>(
   }
 }
 
-const UPGRADE_DEADLINE_MS = 30_000;
-
 /** KeyedMutex `stream` into a framed stream. Throws `link_lost` when the request may have arrived but no answer came. */
 export async function upgradeOn(stream: Duplex, path: string, machine: string, opening?: Buffer): Promise<Duplex> {
-  const deadline = setTimeout(() => stream.destroy(), UPGRADE_DEADLINE_MS);
+  const deadline = setTimeout(() => stream.destroy(), TIMEOUTS.upgrade);
   try {
     return await upgrade({ ...over(stream), path }, opening);
   } catch (error) {

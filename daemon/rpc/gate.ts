@@ -4,6 +4,7 @@ import type { FastifyInstance, FastifyRequest } from "fastify";
 import type { MachineId } from "../../certs/identity.js";
 import { MeshError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
+import { TIMEOUTS } from "../base/timeouts.js";
 import type { Link } from "../net/link.js";
 import { MeshStream } from "../net/stream.js";
 import { wirePair } from "../net/wire.js";
@@ -16,8 +17,6 @@ import { RequestAudit } from "./request-audit.js";
 import { RequestContext, type PeerNames } from "./request-context.js";
 import type { Exchange } from "./router.js";
 
-/** For a request's head and its JSON body. Node applies its own deadlines only to sockets that it listens for. */
-const REQUEST_MS = 20_000;
 const BODY_LIMIT = 2 * 1024 * 1024;
 /** Requests in progress, for one peer, on routes that take no capability. */
 const MAX_UNPRIVILEGED = 32;
@@ -113,7 +112,7 @@ export class Gate {
     const deadline = setTimeout(() => {
       // The handler of a privileged request sets any further deadline.
       if (!context.response || !context.isPrivileged) stream.destroy();
-    }, REQUEST_MS);
+    }, TIMEOUTS.request);
     stream.once("close", () => {
       clearTimeout(deadline);
       this.#requests.delete(stream);

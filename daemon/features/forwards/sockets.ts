@@ -3,8 +3,7 @@ import { once } from "node:events";
 import { connect, createServer, type AddressInfo, type Server, type Socket } from "node:net";
 import { ignore, within } from "../../base/async.js";
 import { errnoOf, MeshError } from "../../base/errors.js";
-
-const CONNECT_MS = 10_000;
+import { TIMEOUTS } from "../../base/timeouts.js";
 
 export function formatAddress(host: string, port: number): string {
   return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
@@ -23,7 +22,7 @@ export async function dial(host: string, port: number, machine: string, signal: 
     signal.throwIfAborted();
     const socket = connect({ host: address, port, allowHalfOpen: true, noDelay: true }).on("error", ignore);
     try {
-      if (await within(CONNECT_MS, once(socket, "connect", { signal }))) return socket;
+      if (await within(TIMEOUTS.forwardConnect, once(socket, "connect", { signal }))) return socket;
       cause ??= "ETIMEDOUT";
     } catch (error) {
       cause ??= errnoOf(error);

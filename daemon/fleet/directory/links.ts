@@ -1,5 +1,6 @@
 import { MeshError } from "../../base/errors.js";
 import { formatAgo } from "../../base/text.js";
+import { TIMEOUTS } from "../../base/timeouts.js";
 import type { Link } from "../../net/link.js";
 import type { Named } from "../../rpc/caller.js";
 import type { Release } from "../../rpc/compatibility.js";
@@ -8,9 +9,6 @@ import { trustEnded } from "../membership/access.js";
 import type { Trust } from "../membership/trust.js";
 import type { Peers } from "../presence/peers.js";
 import type { Directory } from "./directory.js";
-
-/** Leaves the CLI room to refuse an offline machine within 3 s. */
-const REACH_MS = 2200;
 
 /** Finds the link on which to drive another machine, or says why there is none. */
 export class Links {
@@ -25,7 +23,7 @@ export class Links {
   async to(machine: Named): Promise<Link> {
     this.#requireDrivable(machine);
     const peer = this.peers.get(machine.id);
-    const session = await peer?.reach(REACH_MS);
+    const session = await peer?.reach(TIMEOUTS.reach);
     if (session) return session.link;
     this.#requireDrivable(machine);
     if (peer?.refusal) throw peer.refusal;

@@ -4,6 +4,7 @@ import { Roster } from "../../../certs/roster.js";
 import { ignore, within } from "../../base/async.js";
 import { CAPABILITIES } from "../../base/capabilities.js";
 import { MeshError } from "../../base/errors.js";
+import { TIMEOUTS } from "../../base/timeouts.js";
 import type { Link, Network } from "../../net/link.js";
 import { isPublicRelay, relaysToTry } from "../../net/relay/choice.js";
 import { callOn } from "../../rpc/call.js";
@@ -21,7 +22,6 @@ import type { Reachability } from "../presence/reachability.js";
 import * as api from "./api.js";
 import { wrongKind } from "./issuer.js";
 
-const DIAL_DEADLINE_MS = 12_000;
 const REDIAL_MS = 1000;
 /** The issuer honours the winner's retry, so a lost reply is simply asked for again. */
 const ATTEMPTS = 2;
@@ -187,7 +187,7 @@ export class Redeemer {
       };
       void keepDialling();
     });
-    await within(refusal ? DIAL_DEADLINE_MS / 4 : DIAL_DEADLINE_MS, found);
+    await within(refusal ? TIMEOUTS.redeemDial / 4 : TIMEOUTS.redeemDial, found);
     isOver = true;
     if (winner) return winner;
     if (isRetry) throw replyLost();

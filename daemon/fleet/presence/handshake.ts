@@ -4,6 +4,7 @@ import { hostname } from "node:os";
 import type { MachineId } from "../../../certs/identity.js";
 import { MeshError } from "../../base/errors.js";
 import type { Gpu } from "../../base/schemas.js";
+import { TIMEOUTS } from "../../base/timeouts.js";
 import { VERSION } from "../../base/version.js";
 import type { Link, Network } from "../../net/link.js";
 import { callOn } from "../../rpc/call.js";
@@ -14,9 +15,6 @@ import type { Trust } from "../membership/trust.js";
 import * as api from "./api.js";
 import { PROTOCOL, type Hello } from "./api.js";
 import { checkProtocol } from "./protocol.js";
-
-/** Other links to the peer are turned away meanwhile, so a hello that has stalled must not last. */
-const HELLO_MS = 4000;
 
 export class Handshake {
   gpus: Gpu[] = [];
@@ -45,7 +43,7 @@ export class Handshake {
     const admission = this.trust.fleetPeer(link.peer) && this.trust.roster.admissionOf(this.trust.id);
     // A chain too long to send is only a loss of convenience: any other member can vouch for us.
     const body = { ...this.#helloFor(link.peer), isConnected, admission: admission?.slice(0, 100) };
-    const reply = await callOn(await link.open(), api.hello, body, HELLO_MS);
+    const reply = await callOn(await link.open(), api.hello, body, TIMEOUTS.helloReply);
     if ("hello" in reply) {
       checkProtocol(reply.hello.protocol, this.trust.nameOf(link.peer), this.trust.name);
       return reply.hello;

@@ -3,17 +3,15 @@ import { EventEmitter } from "node:events";
 import { z } from "zod";
 import { within } from "../../base/async.js";
 import { MeshError } from "../../base/errors.js";
+import { TIMEOUTS } from "../../base/timeouts.js";
 import type { Link } from "../../net/link.js";
 
-const INTERVAL_MS = 3000;
 /** In a large fleet idle links are pinged less often: this much apart for each peer. */
 const IDLE_MS = { perPeer: 100, most: 9000 };
 /** The end that pinged last waits this much longer, so the two take turns and a link costs one exchange an interval. */
 const TURN_MS = 250;
 /** While a ping is unanswered. */
 const RETRY_MS = { least: 500, most: 1500 };
-/** After the interval. Outlasts a dozen lost pings and a change of network, and still shows a pulled cable within 15 s. */
-const PATIENCE_MS = 9000;
 
 const News = z.object({
   /** The sender's roster digest, for machines of its fleet. */
@@ -33,12 +31,12 @@ const Beat = News.extend({
 export type News = z.infer<typeof News>;
 
 export function pingIntervalMs(peerCount: number, isBusy: boolean): number {
-  return Math.max(INTERVAL_MS, isBusy ? 0 : Math.min(IDLE_MS.perPeer * peerCount, IDLE_MS.most));
+  return Math.max(TIMEOUTS.heartbeat, isBusy ? 0 : Math.min(IDLE_MS.perPeer * peerCount, IDLE_MS.most));
 }
 
 /** A late answer more often means a busy peer than a lost packet, and more pings would make it later still. */
 export function retryGapMs(intervalMs: number, rttMs = 0): number {
-  return Math.min(Math.max((RETRY_MS.least * intervalMs) / INTERVAL_MS, 2 * rttMs), RETRY_MS.most);
+  return Math.min(Math.max((RETRY_MS.least * intervalMs) / TIMEOUTS.heartbeat, 2 * rttMs), RETRY_MS.most);
 }
 
 interface HeartbeatEvents {
@@ -54,7 +52,7 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
   rttMs: number | undefined;
   /** How far the peer's clock is ahead of ours. Shown by `doctor`; never used to decide trust. */
   skewMs: number | undefined;
-  #intervalMs = INTERVAL_MS;
+  #intervalMs = TIMEOUTS.heartbeat;
   #unanswered = 0;
   #pongAt = -Infinity;
   #timer: NodeJS.Timeout | undefined;
@@ -67,7 +65,10 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
     super();
     this.setMaxListeners(0);
     link.on("datagram", (bytes) => this.#receive(bytes));
-    link.on("busy", () => this.#intervalMs > INTERVAL_MS && this.#unanswered === 0 && this.#schedule(INTERVAL_MS));
+    link.on(
+      "busy",
+      () => this.#intervalMs > TIMEOUTS.heartbeat && this.#unanswered === 0 && this.#schedule(TIMEOUTS.heartbeat),
+    );
     link.once("close", () => clearTimeout(this.#timer));
     this.#tick();
   }
@@ -101,7 +102,7 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
   #tick(): void {
     if (this.link.isClosed) return;
     // After a sleep or a stall of our own, the peer gets a chance to answer first.
-    const leftMs = this.#intervalMs + PATIENCE_MS - this.link.silentMs;
+    const leftMs = this.#intervalMs + TIMEOUTS.linkSilence - this.link.silentMs;
     if (leftMs < 0 && this.#unanswered > 0) return this.link.close(new MeshError("link_lost", "The link fell silent."));
     if (++this.#unanswered === 4) this.emit("silent");
     this.ping();
@@ -138,7 +139,7 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
       if (this.#unanswered === 0 && isFresh) this.#rest(0);
     }
     const rtt = performance.now() - (beat.pong ?? Infinity);
-    if (rtt >= 0 && rtt < INTERVAL_MS + PATIENCE_MS) {
+    if (rtt >= 0 && rtt < TIMEOUTS.heartbeat + TIMEOUTS.linkSilence) {
       this.rttMs = rtt;
       this.#pongAt = performance.now();
       this.skewMs = beat.clock === undefined ? undefined : beat.clock + rtt / 2 - Date.now();

@@ -2,6 +2,7 @@ import { EventEmitter } from "node:events";
 import type { MachineId } from "../../../certs/identity.js";
 import { RateLimit, within } from "../../base/async.js";
 import { MeshError } from "../../base/errors.js";
+import { TIMEOUTS } from "../../base/timeouts.js";
 import type { Link } from "../../net/link.js";
 import type { Hello } from "./api.js";
 import type { Heartbeat } from "./heartbeat.js";
@@ -15,14 +16,11 @@ export interface Session {
 }
 
 const FIRST_RETRY_MS = 500;
-const LAST_RETRY_MS = 30_000;
 /** A dial cannot be cancelled and resends ever more rarely, so an urgent caller starts a fresh one beside it. */
 const MIN_DIAL_GAP_MS = 400;
 const MAX_DIALS = 12;
 /** How long a link that has already been silent too long gets to answer. */
 const STALE_PROBE_MS = 800;
-/** A link younger than this may have crossed another that was being made at the same time. */
-const YOUNG_MS = 5000;
 /** How long a link outlasts the trust in its key, so that requests on it hear why they end. A distant one gets longer. */
 const PARTING_MS = { least: 300, most: 1000 };
 
@@ -46,7 +44,7 @@ export class Peer extends EventEmitter<{ settled: [] }> {
   #connectedAt = 0;
   #twins: Session[] = [];
   /** A peer that lets us in only to turn us away again must not keep us dialling. */
-  readonly #askingWhy = new RateLimit(1, YOUNG_MS);
+  readonly #askingWhy = new RateLimit(1, TIMEOUTS.crossedLinks);
 
   constructor(
     readonly id: MachineId,
@@ -87,7 +85,7 @@ export class Peer extends EventEmitter<{ settled: [] }> {
   isDuplicate({ instance, isConnected }: Hello): boolean {
     const existing = this.#sessions.find((session) => session.instance === instance);
     if (!existing) return !this.session && this.#greetings > 0 && this.preferred === "out";
-    return isConnected === true || performance.now() - this.#connectedAt < YOUNG_MS;
+    return isConnected === true || performance.now() - this.#connectedAt < TIMEOUTS.crossedLinks;
   }
 
   add(session: Session): void {
@@ -100,7 +98,7 @@ export class Peer extends EventEmitter<{ settled: [] }> {
     const end = (reason: MeshError | undefined): void => {
       if (!this.#sessions.includes(session)) return;
       this.#sessions = this.#sessions.filter((other) => other !== session);
-      if (performance.now() - openedAt > YOUNG_MS) this.#retryMs = FIRST_RETRY_MS;
+      if (performance.now() - openedAt > TIMEOUTS.crossedLinks) this.#retryMs = FIRST_RETRY_MS;
       if (this.session) return;
       this.saidGoodbye = reason?.is("daemon_stopping") ?? false;
       // The answer to a new hello says why, and brings the records that prove it.
@@ -191,7 +189,7 @@ export class Peer extends EventEmitter<{ settled: [] }> {
     if (this.#isDropped) return;
     // The jitter keeps two machines from dialling each other in step.
     this.#timer = setTimeout(() => this.dial(), this.#retryMs * (1 + Math.random() / 4));
-    this.#retryMs = Math.min(2 * this.#retryMs, LAST_RETRY_MS);
+    this.#retryMs = Math.min(2 * this.#retryMs, TIMEOUTS.longestRedial);
   }
 
   /** The peer has restarted, unless its old run still answers: then its state folder has been copied. */

@@ -3,6 +3,7 @@ import { EventEmitter } from "node:events";
 import type { MachineId } from "../../../certs/identity.js";
 import { MeshError } from "../../base/errors.js";
 import type { Log } from "../../base/log.js";
+import { TIMEOUTS } from "../../base/timeouts.js";
 import type { Link, Network } from "../../net/link.js";
 import { relaysToTry } from "../../net/relay/choice.js";
 import type { Output } from "../../rpc/operation.js";
@@ -14,12 +15,6 @@ import type { Hello, hello as helloOperation } from "./api.js";
 import type { Handshake } from "./handshake.js";
 import { Heartbeat, type News } from "./heartbeat.js";
 import { Peer, superseded, type Session } from "./peer.js";
-
-/** A known key that connects must say hello within this. */
-const HELLO_DEADLINE_MS = 10_000;
-
-/** How long the warning of a copied identity outlasts the last sign of it. */
-const TWIN_WARNING_MS = 10_000;
 
 /** A machine that has only just become known is usually about to say hello itself, to every machine in turn. */
 export function newcomerWaitMs(peerCount: number): number {
@@ -98,7 +93,7 @@ export class Peers extends EventEmitter<PeersEvents> {
   /** Whether two running daemons have this key. */
   hasDuplicateIdentity(id: MachineId): boolean {
     return id === this.trust.id
-      ? Date.now() - this.#ownTwinSeenAt < TWIN_WARNING_MS
+      ? Date.now() - this.#ownTwinSeenAt < TIMEOUTS.duplicateIdentityWarning
       : (this.get(id)?.hasDuplicateIdentity ?? false);
   }
 
@@ -192,7 +187,7 @@ export class Peers extends EventEmitter<PeersEvents> {
     const timer = setTimeout(() => {
       if (link.direction === "out" && !link.isTrusted) return;
       if (!this.get(link.peer)?.sessionOn(link)) link.close(new MeshError("link_lost", "No hello came."));
-    }, HELLO_DEADLINE_MS);
+    }, TIMEOUTS.helloArrival);
     link.once("close", () => clearTimeout(timer));
   }
 

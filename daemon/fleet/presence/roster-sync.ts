@@ -6,6 +6,7 @@ import type { MachineId } from "../../../certs/identity.js";
 import type { SignedRecord } from "../../../certs/records.js";
 import { messageOf } from "../../base/errors.js";
 import type { Log } from "../../base/log.js";
+import { TIMEOUTS } from "../../base/timeouts.js";
 import { callOn } from "../../rpc/call.js";
 import type { Output, Parsed } from "../../rpc/operation.js";
 import type { JobsOf } from "../membership/grants.js";
@@ -14,8 +15,6 @@ import { sync } from "./api.js";
 import type { Session } from "./peer.js";
 import type { Peers } from "./peers.js";
 
-const PUSH_DEADLINE_MS = 2000;
-const PULL_DEADLINE_MS = 30_000;
 /** Gives the author's own push time to arrive, so that a change does not set every machine pulling from every other. */
 const ECHO_DELAY_MS = 150;
 /** Each that had missed the change pulls it and echoes in turn, so a few are enough. */
@@ -61,7 +60,7 @@ export class RosterSync {
     const delivery: Delivery = { told: [], jobsLeftRunning: [] };
     await Promise.allSettled(
       sessions.map(async ({ link }) => {
-        const reply = await callOn(await link.open(), sync, { records }, PUSH_DEADLINE_MS);
+        const reply = await callOn(await link.open(), sync, { records }, TIMEOUTS.rosterPush);
         delivery.told.push(link.peer);
         const machine = this.trust.nameOf(link.peer);
         delivery.jobsLeftRunning.push(...reply.jobsLeftRunning.map((job) => ({ machine, ...job })));
@@ -92,7 +91,7 @@ export class RosterSync {
     this.#pulling.add(session);
     try {
       const body = { records: [], have: this.trust.roster.records.map((record) => record.id) };
-      const { records } = await callOn(await link.open(), sync, body, PULL_DEADLINE_MS);
+      const { records } = await callOn(await link.open(), sync, body, TIMEOUTS.rosterPull);
       // It may have been removed while we waited.
       if (this.trust.fleetPeer(link.peer)) this.trust.accept(link.peer, records);
       this.#pulled.set(session, digest);

@@ -5,12 +5,11 @@ import { createServer, type AddressInfo, type Socket } from "node:net";
 import { z } from "zod";
 import type { MachineId } from "../../../certs/identity.js";
 import { ignore, within } from "../../base/async.js";
+import { TIMEOUTS } from "../../base/timeouts.js";
 import { SETUP_MS, TOKEN_BYTES, type LaneHandshake } from "./handshake.js";
 import type { Lanes } from "./lanes.js";
 import type { LaneBroker } from "./seeker.js";
 
-/** After a failure, how long a host or relay is left untried. */
-const RETRY_MS = 30_000;
 const PATH_CHECK_MS = 1000;
 
 const Port = z.int().min(1).max(65535);
@@ -102,6 +101,6 @@ export class PeerBroker implements LaneBroker {
   }
 
   #hasJustFailed(way: string): boolean {
-    return performance.now() - (this.#failedAt.get(way) ?? -Infinity) < RETRY_MS;
+    return performance.now() - (this.#failedAt.get(way) ?? -Infinity) < TIMEOUTS.laneRetry;
   }
 }

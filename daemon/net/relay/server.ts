@@ -8,6 +8,7 @@ import { WebSocketServer } from "ws";
 import type { MachineId } from "../../../certs/identity.js";
 import { ignore } from "../../base/async.js";
 import { MeshError, messageOf } from "../../base/errors.js";
+import { TIMEOUTS } from "../../base/timeouts.js";
 import { singleFlight } from "../../platform/disk.js";
 import { onPath } from "../../platform/real-path.js";
 import { LANE_PROTOCOL } from "./lane-protocol.js";
@@ -29,7 +30,6 @@ interface Certificate {
 
 /** Connections that have not yet proved a key. The oldest makes room, so idle ones cannot keep a member out. */
 const MAX_UNPROVEN = 256;
-const PROOF_DEADLINE_MS = 10_000;
 
 /** The relay's HTTP side. */
 export class RelayServer {
@@ -96,7 +96,7 @@ export class RelayServer {
       oldest[1].socket.destroy();
       this.#forget(oldest[0]);
     }
-    this.#unproven.set(name, { socket, deadline: setTimeout(() => socket.destroy(), PROOF_DEADLINE_MS) });
+    this.#unproven.set(name, { socket, deadline: setTimeout(() => socket.destroy(), TIMEOUTS.relayAuthentication) });
     socket.once("close", () => this.#unproven.get(name)?.socket === socket && this.#forget(name));
     void this.#renew();
   }

@@ -1,12 +1,16 @@
 import { spawn } from "node:child_process";
 import { basename } from "node:path";
+import { TIMEOUTS } from "../../base/timeouts.js";
 import { hasProgram } from "../find-program.js";
 import { unavailable, type Programs } from "./camera.js";
 
-const DEADLINE_MS = 10_000;
 const MAX_OUTPUT_CHARS = 256 * 1024;
 
-export function systemPrograms(env: NodeJS.ProcessEnv, deadlineMs = DEADLINE_MS, signal?: AbortSignal): Programs {
+export function systemPrograms(
+  env: NodeJS.ProcessEnv,
+  deadlineMs = TIMEOUTS.screenCapture,
+  signal?: AbortSignal,
+): Programs {
   return {
     has: (program) => hasProgram(program, { PATH: env.PATH ?? "" }),
     run: (program, args) =>

@@ -1,7 +1,6 @@
 import type { IncomingMessage, Server } from "node:http";
 import { Socket } from "node:net";
-
-const LINGER_MS = 5000;
+import { TIMEOUTS } from "../../base/timeouts.js";
 
 /**
  * Node closes a connection as soon as its last reply is written. If the request's body is still arriving, that is a
@@ -13,7 +12,7 @@ export function lingerOverUnreadBodies(server: Server): void {
     const close = (): void => Socket.prototype.destroySoon.call(socket);
     socket.destroySoon = (): void => {
       if (request.complete) return close();
-      const deadline = setTimeout(() => socket.destroy(), LINGER_MS).unref();
+      const deadline = setTimeout(() => socket.destroy(), TIMEOUTS.unreadBody).unref();
       socket.once("close", () => clearTimeout(deadline)).end();
       request.unpipe().once("end", close).resume();
     };

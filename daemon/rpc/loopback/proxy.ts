@@ -5,6 +5,7 @@ import type { FastifyReply, FastifyRequest } from "fastify";
 import { onAbort } from "../../base/async.js";
 import { MeshError } from "../../base/errors.js";
 import { MachineRef } from "../../base/schemas.js";
+import { TIMEOUTS } from "../../base/timeouts.js";
 import { over, upgradeOn } from "../call.js";
 import type { Named } from "../caller.js";
 import { missingFields, requireFeatures } from "../compatibility.js";
@@ -18,8 +19,6 @@ const PASSED_HEADERS =
   /^(content-(type|length|range)|transfer-encoding|range|accept-ranges|last-modified|mesh-[a-z-]+)$/;
 /** A browser would run a peer's HTML or SVG as a page of this server's own. */
 const API_TYPES = /^application\/(json|x-ndjson|octet-stream)(; ?charset=utf-8)?$/i;
-/** Longer than any wait that a route lets its caller ask for. */
-const ANSWER_DEADLINE_MS = 75_000;
 
 /** Passing a request on, as `authorize` sees it. The machine that gets the request authorizes the rest. */
 export const PROXY = operation({
@@ -98,7 +97,7 @@ async function relay(body: Readable, reply: FastifyReply, stream: Duplex, path: 
   const outgoing = httpRequest({ ...over(stream), method: request.method, path, headers: passed(request.headers) });
   onAbort(callerGone(reply), () => stream.destroy());
   let deadline: NodeJS.Timeout | undefined;
-  outgoing.once("finish", () => (deadline = setTimeout(() => reply.sent || stream.destroy(), ANSWER_DEADLINE_MS)));
+  outgoing.once("finish", () => (deadline = setTimeout(() => reply.sent || stream.destroy(), TIMEOUTS.answer)));
   stream.once("close", () => clearTimeout(deadline));
   const lost = (): MeshError => new MeshError("link_lost", `Lost contact with ${name} before it answered.`);
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
@@ -127,10 +126,7 @@ async function relay(body: Readable, reply: FastifyReply, stream: Duplex, path: 
   if (!response.headers["content-length"]) client.flushHeaders();
   // A reply of a stated length is owed in full. Waiting for a slow client is not the peer's stall.
   const isStalled = (): boolean => Boolean(response.headers["content-length"]) && !client.writableNeedDrain;
-  const stall: NodeJS.Timeout = setTimeout(
-    () => (isStalled() ? stream.destroy() : stall.refresh()),
-    ANSWER_DEADLINE_MS,
-  );
+  const stall: NodeJS.Timeout = setTimeout(() => (isStalled() ? stream.destroy() : stall.refresh()), TIMEOUTS.answer);
   response.on("data", () => stall.refresh());
   client.on("drain", () => stall.refresh());
   response.once("close", () => {

@@ -7,6 +7,7 @@ import type {
 import { ignore, within } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
 import { formatDuration } from "../../../base/text.js";
+import { TIMEOUTS } from "../../../base/timeouts.js";
 import { attempt } from "../../../state/notes.js";
 import type { Turn } from "../api.js";
 import { AGENT_LIMITS } from "../limits.js";
@@ -15,7 +16,6 @@ import type { StoredHelper, TurnEnd } from "./stored-helper.js";
 import { Transcript } from "./transcript.js";
 
 const TURNS_KEPT = 20;
-const STEER_DEADLINE_MS = 10_000;
 
 export class LiveHelper implements Listener {
   /** Resolves once the end is on record, to whether every process was seen to end. */
@@ -95,7 +95,7 @@ export class LiveHelper implements Listener {
     const connection = this.#ready();
     const { provider } = this.stored.record;
     if (!this.canSteer) throw new MeshError("steer_unavailable", `${provider} cannot be steered during a turn.`);
-    const isTaken = await within(STEER_DEADLINE_MS, connection.steer(text)).catch((error: unknown) => {
+    const isTaken = await within(TIMEOUTS.helperSteer, connection.steer(text)).catch((error: unknown) => {
       throw new MeshError("steer_failed", `The message was not added to the turn. ${MeshError.from(error).message}`);
     });
     if (isTaken === undefined)

@@ -1,7 +1,7 @@
 import { MeshError } from "../../../base/errors.js";
+import { TIMEOUTS } from "../../../base/timeouts.js";
 import { AGENT_LIMITS } from "../limits.js";
 
-const WINDOW_MS = 60_000;
 const NOUNS = { opens: "open helpers", sends: "send messages", others: "ask about helpers" };
 
 export type CallKind = keyof typeof NOUNS;
@@ -12,13 +12,14 @@ export class Rates {
 
   take(owner: string, kind: CallKind): void {
     const now = performance.now();
-    for (const [key, times] of this.#times) if (now - (times.at(-1) ?? 0) >= WINDOW_MS) this.#times.delete(key);
+    for (const [key, times] of this.#times)
+      if (now - (times.at(-1) ?? 0) >= TIMEOUTS.helperRateWindow) this.#times.delete(key);
     const key = `${owner} ${kind}`;
-    const recent = (this.#times.get(key) ?? []).filter((time) => now - time < WINDOW_MS);
+    const recent = (this.#times.get(key) ?? []).filter((time) => now - time < TIMEOUTS.helperRateWindow);
     const limit = AGENT_LIMITS[`${kind}PerMinute`];
     if (recent.length >= limit) {
       throw new MeshError("rate_limited", `A machine may ${NOUNS[kind]} ${limit} times a minute.`, {
-        suggestion: `Try again in ${Math.ceil(((recent[0] ?? now) + WINDOW_MS - now) / 1000)} s.`,
+        suggestion: `Try again in ${Math.ceil(((recent[0] ?? now) + TIMEOUTS.helperRateWindow - now) / 1000)} s.`,
       });
     }
     this.#times.set(key, [...recent, now]);

@@ -7,6 +7,7 @@ import { pipeline } from "node:stream/promises";
 import { ignore } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
 import { messageFrame } from "../../../base/frames.js";
+import { TIMEOUTS } from "../../../base/timeouts.js";
 import type { Named } from "../../../rpc/caller.js";
 import type { MachineClient } from "../../../rpc/machine-client.js";
 import type { Router } from "../../../rpc/router.js";
@@ -27,9 +28,6 @@ import { jsonPieces } from "./json-pieces.js";
 /** With more output than this, the reply is sent as it is encoded. */
 const STREAMED_CHARS = 256 * 1024;
 
-/** How long past its own time-out a target may take to report it. */
-const OVERDUE_MS = 4000;
-
 export function serveBufferedExec(router: Router, { machines }: { machines: MachineClient }): void {
   /** Throws `link_lost` when the command may have arrived but no answer came. */
   async function run(
@@ -43,7 +41,8 @@ export function serveBufferedExec(router: Router, { machines }: { machines: Mach
     const opening = stdin ? first : Buffer.concat([first, messageFrame(ExecFrame.stdinEnd)]);
     const stream = await machines.stream(machine, api.stream, {}, signal, opening);
     if (stdin) feedStdin(stream, Readable.from([Buffer.from(stdin)]));
-    const overdue = start.timeoutSec && setTimeout(() => stream.destroy(), start.timeoutSec * 1000 + OVERDUE_MS);
+    const overdue =
+      start.timeoutSec && setTimeout(() => stream.destroy(), start.timeoutSec * 1000 + TIMEOUTS.execOverdue);
     try {
       return await followExec(stream, machine.name, listener);
     } finally {

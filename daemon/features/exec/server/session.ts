@@ -3,6 +3,7 @@ import type { Duplex } from "node:stream";
 import { ignore, onAbort } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
 import { FrameDecoder, messageFrame, parseMessage } from "../../../base/frames.js";
+import { TIMEOUTS } from "../../../base/timeouts.js";
 import { parseInput } from "../../../base/validate.js";
 import type { Launched } from "../../../platform/launch.js";
 import type { Launcher } from "../../../platform/launcher.js";
@@ -15,7 +16,6 @@ import { Output } from "./output.js";
 
 /** Between the polite signal and the forceful one. */
 const KILL_GRACE_MS = 1000;
-const START_DEADLINE_MS = 30_000;
 const PROBE_MS = 300;
 
 export class ExecSession {
@@ -41,7 +41,7 @@ export class ExecSession {
     const { stream, caller } = this;
     this.#deadline = setTimeout(
       () => this.#fail(new MeshError("invalid_argument", "No command came.")),
-      START_DEADLINE_MS,
+      TIMEOUTS.execStart,
     );
     const decoder = new FrameDecoder((type, payload) => this.#onFrame(type, payload));
     stream.on("data", (chunk: Buffer) => {

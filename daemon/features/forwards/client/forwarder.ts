@@ -6,6 +6,7 @@ import type { Duplex } from "node:stream";
 import { onAbort, within } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
 import { isTransient, pause } from "../../../base/retry.js";
+import { TIMEOUTS } from "../../../base/timeouts.js";
 import { Arrival, MAX_CONNECTIONS, Ready, type Forward } from "../api.js";
 import * as api from "../api.js";
 import { readControl, tell } from "../control.js";
@@ -14,7 +15,6 @@ import { join, reset } from "../join.js";
 import { dial, formatAddress, listen, portOf } from "../sockets.js";
 import { HERE, type Remote, type Route } from "./route.js";
 
-const READY_MS = 10_000;
 const RETRY_MS = { first: 100, longest: 2000 };
 
 export class Forwarder extends EventEmitter<{ changed: [Forward] }> {
@@ -101,7 +101,7 @@ export class Forwarder extends EventEmitter<{ changed: [Forward] }> {
         if (type === ForwardFrame.arrived && reverse) void this.#carryIn(control, Arrival.parse(message).connection);
       });
     });
-    const port = await within(READY_MS, ready);
+    const port = await within(TIMEOUTS.forwardReady, ready);
     if (port === undefined || control.destroyed) {
       control.destroy();
       throw new MeshError("link_lost", `Lost contact with ${remote.name} before the forward was ready.`, {

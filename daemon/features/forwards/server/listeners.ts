@@ -4,6 +4,7 @@ import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { onAbort } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
+import { TIMEOUTS } from "../../../base/timeouts.js";
 import type { Caller } from "../../../rpc/caller.js";
 import { Arrival, MAX_CONNECTIONS } from "../api.js";
 import { readControl, tell } from "../control.js";
@@ -13,8 +14,6 @@ import { listen, portOf } from "../sockets.js";
 
 /** For one caller. */
 const MAX_LISTENERS = 64;
-/** Longer than the caller may take to reach its destination. */
-const CLAIM_MS = 25_000;
 
 interface Listener {
   owner: string;
@@ -62,7 +61,10 @@ export class Listeners {
       server.on("connection", (socket) => {
         if (waiting.size >= MAX_CONNECTIONS) return reset(socket);
         const connection = randomBytes(16).toString("hex");
-        waiting.set(connection, { socket, deadline: setTimeout(() => turnAway(listener, connection), CLAIM_MS) });
+        waiting.set(connection, {
+          socket,
+          deadline: setTimeout(() => turnAway(listener, connection), TIMEOUTS.forwardClaim),
+        });
         if (!tell(control, ForwardFrame.arrived, { connection })) turnAway(listener, connection);
       });
     } catch (error) {

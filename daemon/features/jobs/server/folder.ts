@@ -42,7 +42,4 @@ export interface JobOrders {
   timeoutSec: number | undefined;
 }
 
-/** Between the polite signal and the forceful one: time to save a checkpoint. */
-export const CANCEL_GRACE_MS = 5000;
-
 export const JOB_VARIABLE = "MESH_JOB_ID";

@@ -3,11 +3,12 @@ import { existsSync, statSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { pollUntil } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
+import { TIMEOUTS } from "../../../base/timeouts.js";
 import { fromWholeCharacter, toWholeCharacter } from "../../../base/utf8.js";
 import { isRunning, type ProcessId } from "../../../platform/process-id.js";
 import { endTree } from "../../../platform/process-tree.js";
 import { PAGE_BYTES, type Job, type LogPage, type ReadLog } from "../api.js";
-import { CANCEL_GRACE_MS, JOB_VARIABLE, JobFile, type JobEnd, type JobRecord } from "./folder.js";
+import { JOB_VARIABLE, JobFile, type JobEnd, type JobRecord } from "./folder.js";
 import { listSegments, readLog, type Segment } from "./log.js";
 import { readJobFile } from "./read.js";
 import { StoredEnd, StoredProcess, StoredRecord } from "./schemas.js";
@@ -115,7 +116,7 @@ export class StoredJob {
     const hasEnded = await endTree(
       { leader: this.#leader(), mark: `${JOB_VARIABLE}=${this.id}` },
       "SIGTERM",
-      CANCEL_GRACE_MS,
+      TIMEOUTS.jobCancelGrace,
     );
     await this.waitForEnd(RECORD_WAIT_MS);
     return hasEnded && !this.isRunning;

@@ -5,6 +5,7 @@ import { finished } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ignore, within } from "../../../base/async.js";
 import { MeshError, messageOf } from "../../../base/errors.js";
+import { TIMEOUTS } from "../../../base/timeouts.js";
 import type { Launched } from "../../../platform/launch.js";
 import { identify } from "../../../platform/process-id.js";
 import { endTree } from "../../../platform/process-tree.js";
@@ -12,7 +13,7 @@ import { spawnCommand } from "../../../platform/spawn.js";
 import { runSupervisor } from "../../../platform/supervisor.js";
 import { attempt, readNote } from "../../../state/notes.js";
 import { replaceJson } from "../../../state/replace.js";
-import { CANCEL_GRACE_MS, JOB_VARIABLE, JobFile, type JobEnd, type JobOrders, type JobRecord } from "./folder.js";
+import { JOB_VARIABLE, JobFile, type JobEnd, type JobOrders, type JobRecord } from "./folder.js";
 import { HELD_BYTES, LogWriter } from "./log.js";
 
 const ALIVE_MS = 10_000;
@@ -55,7 +56,7 @@ async function supervise({ jobId, stdin, timeoutSec }: JobOrders, command: Launc
   }, ALIVE_MS);
   let timingOut: Promise<boolean> | undefined;
   const timeOut = (): void =>
-    void (timingOut = endTree({ leader, mark: `${JOB_VARIABLE}=${jobId}` }, "SIGTERM", CANCEL_GRACE_MS));
+    void (timingOut = endTree({ leader, mark: `${JOB_VARIABLE}=${jobId}` }, "SIGTERM", TIMEOUTS.jobCancelGrace));
   const deadline = timeoutSec && setTimeout(timeOut, timeoutSec * 1000);
   // At a shutdown the job gets its own signal, and its end is still worth recording.
   process.on("SIGTERM", ignore).on("SIGINT", ignore);

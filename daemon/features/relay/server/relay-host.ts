@@ -4,6 +4,7 @@ import { z } from "zod";
 import type { MachineId } from "../../../../certs/identity.js";
 import { within } from "../../../base/async.js";
 import { MeshError, messageOf } from "../../../base/errors.js";
+import { TIMEOUTS } from "../../../base/timeouts.js";
 import type { Trust } from "../../../fleet/membership/trust.js";
 import type { Handshake } from "../../../fleet/presence/handshake.js";
 import type { Peers } from "../../../fleet/presence/peers.js";
@@ -43,8 +44,6 @@ const RelayConfig = z.object({
 type RelayConfig = z.infer<typeof RelayConfig>;
 
 const USUAL_PORT = 8782;
-/** A port that is busy at boot is often free soon after. */
-const RETRY_MS = 5000;
 
 /** Serves a relay from this machine, across restarts, and keeps the roster's word on relays true. */
 export class RelayHost {
@@ -69,7 +68,7 @@ export class RelayHost {
       await this.#serve(this.#config);
     } catch (error) {
       this.#problem = messageOf(error);
-      this.#retry = setTimeout(() => void this.start(), RETRY_MS);
+      this.#retry = setTimeout(() => void this.start(), TIMEOUTS.relayRestart);
     }
   }
 

@@ -1,6 +1,7 @@
 import { ignore } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
 import { isTransient } from "../../../base/retry.js";
+import { TIMEOUTS } from "../../../base/timeouts.js";
 import type { Directory } from "../../../fleet/directory/directory.js";
 import type { Trust } from "../../../fleet/membership/trust.js";
 import type { Peers } from "../../../fleet/presence/peers.js";
@@ -10,8 +11,6 @@ import type { Router } from "../../../rpc/router.js";
 import type { AddressBook } from "../../../state/address-book.js";
 import type { System } from "../api.js";
 import * as api from "../api.js";
-
-const DEADLINE_MS = 5000;
 
 interface Dependencies {
   machines: MachineClient;
@@ -23,7 +22,7 @@ interface Dependencies {
 
 export function serveStatus(router: Router, { machines, trust, peers, directory, book }: Dependencies): void {
   async function measure(machine: Named): Promise<{ system: System; at: number }> {
-    const measured = { system: await machines.call(machine, api.measure, {}, DEADLINE_MS), at: Date.now() };
+    const measured = { system: await machines.call(machine, api.measure, {}, TIMEOUTS.status), at: Date.now() };
     if (trust.isKnown(machine.id)) book.update(machine.id, { measured });
     return measured;
   }

@@ -1,11 +1,10 @@
 import { MeshError } from "../../../base/errors.js";
+import { TIMEOUTS } from "../../../base/timeouts.js";
 import type { Directory } from "../../../fleet/directory/directory.js";
 import type { MachineClient } from "../../../rpc/machine-client.js";
 import type { Output } from "../../../rpc/operation.js";
 import type { Router } from "../../../rpc/router.js";
 import * as api from "../api.js";
-
-const ASK_DEADLINE_MS = 5000;
 
 interface Dependencies {
   machines: MachineClient;
@@ -22,7 +21,7 @@ export function serveTerminalList(router: Router, { machines, directory }: Depen
       drivable.map(async (machine) => {
         try {
           if (!machine.reachable) throw new MeshError("machine_offline", machine.name);
-          for (const session of (await machines.call(machine, api.list, {}, ASK_DEADLINE_MS)).sessions) {
+          for (const session of (await machines.call(machine, api.list, {}, TIMEOUTS.terminalList)).sessions) {
             // A machine cannot list a terminal whose id would send our keystrokes to another.
             const isWanted = all === true || (session.isYours && session.kind === "agent");
             if (isWanted && machine.id.startsWith(session.id.slice(0, 12))) {

@@ -5,6 +5,7 @@ import { MeshError, type ErrorDetail } from "../../../base/errors.js";
 import { frameHeader, messageFrame } from "../../../base/frames.js";
 import { isTransient, pause } from "../../../base/retry.js";
 import { plural } from "../../../base/text.js";
+import { TIMEOUTS } from "../../../base/timeouts.js";
 import type { Named } from "../../../rpc/caller.js";
 import type { MachineClient } from "../../../rpc/machine-client.js";
 import { receive, send, type StartTransfer, type Transfer } from "../api.js";
@@ -12,11 +13,6 @@ import { read, type Message } from "../messages.js";
 import { meansContents } from "../names.js";
 import { framesOf, TransferFrame } from "../protocol.js";
 import { watchSources } from "./watch-sources.js";
-
-/** How long a transfer waits for a machine to come back. */
-const PATIENCE_MS = 60_000;
-/** The receiver reports five times a second. */
-const SILENCE_MS = 60_000;
 
 type Storing = Pick<Message<"receiveRequest">, "overwrite" | "durable">;
 
@@ -131,7 +127,7 @@ export class RunningTransfer {
         )
           throw error;
         this.#lostAt ??= performance.now();
-        if (performance.now() - this.#lostAt < PATIENCE_MS) await pause();
+        if (performance.now() - this.#lostAt < TIMEOUTS.transferRetry) await pause();
         else
           throw new MeshError("link_lost", MeshError.from(error).message, {
             suggestion: "Run it again: only the rest will be sent.",
@@ -175,7 +171,7 @@ export class RunningTransfer {
       this.machines.stream(this.ends.dest, receive, {}, signal, messageFrame(TransferFrame.request, receiveRequest)),
     ]);
     const close = (): void => [sending, receiving].forEach((end) => end.status === "fulfilled" && end.value.destroy());
-    const silence = setTimeout(close, SILENCE_MS);
+    const silence = setTimeout(close, TIMEOUTS.transferSilence);
     try {
       if (sending.status === "rejected") throw sending.reason;
       if (receiving.status === "rejected") throw receiving.reason;

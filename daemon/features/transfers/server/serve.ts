@@ -2,10 +2,9 @@ import type { Duplex } from "node:stream";
 import { onAbort } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
 import { messageFrame } from "../../../base/frames.js";
+import { TIMEOUTS } from "../../../base/timeouts.js";
 import type { Caller } from "../../../rpc/caller.js";
 import { TransferFrame } from "../protocol.js";
-
-const REQUEST_MS = 30_000;
 
 /** Runs one end of a transfer, and closes its stream with the failure if there is one. */
 export function serveEnd(
@@ -23,7 +22,7 @@ export function serveEnd(
     );
   };
   onAbort(caller.signal, () => fail(caller.signal.reason));
-  const deadline = setTimeout(() => fail(new MeshError("invalid_argument", "No orders came.")), REQUEST_MS);
+  const deadline = setTimeout(() => fail(new MeshError("invalid_argument", "No orders came.")), TIMEOUTS.transferStart);
   stream.once("close", () => clearTimeout(deadline));
   work(() => clearTimeout(deadline)).then(() => close(), fail);
 }
