@@ -2,10 +2,19 @@ import js from "@eslint/js";
 import globals from "globals";
 import tseslint from "typescript-eslint";
 
+const PATTERN =
+  "CallExpression[callee.property.name=/^(match|matchOnly|rejects|throws)$/] > :not(:first-child).arguments";
+const IS_EXACT = "[value.callee.name=exactly], [value.regex], [value.raw=/^\\d+$/]";
+const looseCode = {
+  selector: `${PATTERN} Property[key.name=code]:not(${IS_EXACT})`,
+  message: "A string also matches part of a longer code. Use exactly() from test/support/exactly.js.",
+};
+
 export default tseslint.config(
   { ignores: ["dist", ".tap"] },
   js.configs.recommended,
   { languageOptions: { globals: globals.node } },
+  { files: ["test/**"], rules: { "no-restricted-syntax": ["error", looseCode] } },
   {
     files: ["**/*.ts"],
     extends: [tseslint.configs.recommendedTypeChecked],

@@ -82,7 +82,7 @@ export async function startDaemon({ home, name, env = process.env, createNetwork
   markFormat(home);
   const audit = new Audit(home, trust);
   const housekeeping = new Housekeeping(home, log);
-  const launcher = new Launcher(log, () => trust.name);
+  const launcher = new Launcher(log, env, () => trust.name);
   const paths = new Paths(home, launcher);
   const gpus = new Gpus(launcher.login);
   const base = { home, settings, log, trust, self: trust, audit, housekeeping, launcher, paths, gpus };
@@ -173,6 +173,7 @@ export async function startDaemon({ home, name, env = process.env, createNetwork
     await fleet.stop(reason);
     gate.cutAll(reason);
     await Promise.allSettled([relay, housekeeping, audit, ...features].map(async (part) => await part.stop()));
+    launcher.reaper.stop();
     log.info("stopped");
   });
   return { log, stopped, stop: requestStop };

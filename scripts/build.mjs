@@ -1,6 +1,6 @@
 // Installs and compiles, skipping whichever is current, so that every npm script works in a fresh clone.
 import { spawnSync } from "node:child_process";
-import { chmodSync, cpSync, existsSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { chmodSync, cpSync, existsSync, lstatSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
@@ -20,7 +20,9 @@ function run(program, args, options) {
 
 const npmIsInstalling = process.env.npm_lifecycle_event === "prepare";
 const lockIsNewer = changedAt("package-lock.json") > changedAt("node_modules/.package-lock.json");
-if (!existsSync(COMPILER) || (lockIsNewer && !npmIsInstalling)) {
+// `npm ci` would empty the folder that a link points to, which belongs to another checkout.
+const isLinked = lstatSync("node_modules", { throwIfNoEntry: false })?.isSymbolicLink();
+if (!isLinked && (!existsSync(COMPILER) || (lockIsNewer && !npmIsInstalling))) {
   const args = ["ci", "--include=dev", "--ignore-scripts", "--global=false", "--loglevel=error"];
   run("npm", args, { shell: process.platform === "win32" });
 }

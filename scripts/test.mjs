@@ -1,30 +1,82 @@
-// Runs tap in a private network. Prints a line a file, and a failing file in full; pass files to run only those.
+// Runs each test file as a plain Node program, several at once, in a private network. tap's own runner would add
+// seconds of loaders to each. Prints a line a file, with its failures and skipped cases.
+//
+//   node scripts/test.mjs                 the quick tests
+//   node scripts/test.mjs --full          the others: test/full and test/lab
+//   node scripts/test.mjs FILE|FOLDER...  only those
 import { spawn } from "node:child_process";
-import { createInterface } from "node:readline";
+import { once } from "node:events";
+import { readdirSync, statSync } from "node:fs";
+import { availableParallelism } from "node:os";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { parseArgs } from "node:util";
 import { isolate } from "./isolate.mjs";
+
+const FULL_FOLDERS = [join("test", "full"), join("test", "lab")];
+const TIMEOUT_SEC = Number(process.env.TAP_TIMEOUT ?? 420);
+/** tap reports a time-out itself, unless the file is stuck in a loop. */
+const KILL_AFTER_MS = (TIMEOUT_SEC + 10) * 1000;
+/** A file spends about half of its time waiting. */
+const JOBS = Number(process.env.TAP_JOBS ?? Math.min(2 * availableParallelism(), 12));
+
+function testFilesIn(path) {
+  if (!statSync(path).isDirectory()) return [path];
+  const names = readdirSync(path, { recursive: true }).filter((name) => name.endsWith(".test.js"));
+  return names.map((name) => join(path, name));
+}
+
+function chooseFiles() {
+  const { values, positionals } = parseArgs({ options: { full: { type: "boolean" } }, allowPositionals: true });
+  if (positionals.length > 0) return positionals.flatMap(testFilesIn);
+  const fullFiles = FULL_FOLDERS.flatMap(testFilesIn);
+  return values.full ? fullFiles : testFilesIn("test").filter((file) => !fullFiles.includes(file));
+}
+
+/** A failing file's output, without its passes and without the quoted source, which says no more than the stack. */
+function failureLines(output) {
+  const withoutSource = output.replace(/^( +)(source|at):.*\n(\1 .*\n| *\n)*/gm, "");
+  const isRoutine = /^\s*(ok (?!.*# SKIP)|1\.\.|# Subtest|# time=|TAP version|---$|\.\.\.$|$)/;
+  return withoutSource.split("\n").filter((line) => !isRoutine.test(line));
+}
+
+async function runFile(file) {
+  const startedAt = performance.now();
+  const child = spawn(process.execPath, [file], {
+    env: { ...process.env, TAP_TIMEOUT: String(TIMEOUT_SEC) },
+    stdio: ["ignore", "pipe", "pipe"],
+    timeout: KILL_AFTER_MS,
+    killSignal: "SIGKILL",
+  });
+  // A process that the file left behind may hold its output open.
+  child.once("exit", () => setTimeout(() => child.stdio.forEach((stream) => stream?.destroy()), 2000).unref());
+  let output = "";
+  let errors = "";
+  child.stdout.setEncoding("utf8").on("data", (text) => (output += text));
+  child.stderr.setEncoding("utf8").on("data", (text) => (errors += text));
+  const [code, signal] = await once(child, "close");
+
+  const summary = /^# \{ total: .*/m.exec(output)?.[0];
+  const count = (word) => Number(new RegExp(`${word}: (\\d+)`).exec(summary)?.[1] ?? 0);
+  const isOk = code === 0 && summary !== undefined && count("fail") === 0;
+  const lines = isOk ? output.split("\n").filter((line) => line.includes("# SKIP")) : failureLines(output);
+  const seconds = ((performance.now() - startedAt) / 1000).toFixed(1);
+  const verdict = isOk ? `ok ${file}` : `not ok ${file}, ended with ${signal ?? `code ${code}`}`;
+  console.log([...lines, errors.trimEnd(), `${verdict} (${seconds} s)`].filter(Boolean).join("\n"));
+  return { pass: count("pass"), fail: isOk ? 0 : Math.max(count("fail"), 1), skip: count("skip") };
+}
 
 isolate();
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
-const tap = spawn(process.execPath, ["node_modules/tap/dist/esm/run.mjs", ...process.argv.slice(2)], {
-  stdio: ["ignore", "pipe", "inherit"],
-});
-let lines = [];
-let skippedIndent;
-createInterface({ input: tap.stdout }).on("line", (line) => {
-  const totals = /^# \{ total: (\d+)/.exec(line);
-  const count = (word) => Number(new RegExp(`${word}: (\\d+)`).exec(line)?.[1] ?? 0);
-  if (totals) return console.log(`${count("pass")} passed, ${count("fail")} failed, ${count("skip")} skipped`);
-  // The quoted source and its position say no more than the stack does.
-  const indent = line.search(/\S|$/);
-  if (skippedIndent !== undefined && (indent > skippedIndent || line.trim() === "")) return;
-  skippedIndent = /^ +(source|at):/.test(line) ? indent : undefined;
-  if (skippedIndent !== undefined) return;
-  if (!/^(not )?ok /.test(line)) return void lines.push(line);
-  const isWorthShowing = (text) =>
-    /# SKIP/.test(text) || (line.startsWith("not") && !/^\s*(ok |1\.\.|# Subtest|---$|\.\.\.$|$)/.test(text));
-  console.log([...lines.filter(isWorthShowing), line].join("\n"));
-  lines = [];
-});
-tap.on("close", (code) => (process.exitCode = code ?? 1));
+// The longest files start first, so that none is left running alone at the end.
+const queue = chooseFiles().sort((a, b) => statSync(b).size - statSync(a).size);
+const results = [];
+async function work() {
+  while (queue.length > 0) results.push(await runFile(queue.shift()));
+}
+await Promise.all(Array.from({ length: JOBS }, work));
+
+const total = (kind) => results.reduce((sum, result) => sum + result[kind], 0);
+console.log(`${total("pass")} passed, ${total("fail")} failed, ${total("skip")} skipped`);
+process.exitCode = total("fail") === 0 && results.length > 0 ? 0 : 1;

@@ -27,9 +27,10 @@ export class Launcher {
 
   constructor(
     log: Log,
+    daemonEnv: NodeJS.ProcessEnv,
     private readonly machineName: () => string,
   ) {
-    this.login = new LoginEnvironment(log);
+    this.login = new LoginEnvironment(log, daemonEnv);
     void this.login.get();
   }
 

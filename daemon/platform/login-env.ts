@@ -47,10 +47,10 @@ interface Login {
 }
 
 export class LoginEnvironment {
-  readonly home = homedir();
+  readonly home: string;
   readonly user: string;
   readonly shell: string;
-  readonly #profiles = ["/etc/profile", ...PROFILE_FILES.map((name) => join(this.home, name))];
+  readonly #profiles: string[];
   readonly #lookAtHome = singleFlight(async () => {
     const times = [];
     for (const path of this.#profiles) times.push(await changedAt(path));
@@ -60,10 +60,15 @@ export class LoginEnvironment {
   #login: Promise<Login> | undefined;
   #profileTimes = "";
 
-  constructor(private readonly log: Log) {
+  constructor(
+    private readonly log: Log,
+    private readonly daemonEnv: NodeJS.ProcessEnv,
+  ) {
+    this.home = daemonEnv[process.platform === "win32" ? "USERPROFILE" : "HOME"] || homedir();
+    this.#profiles = ["/etc/profile", ...PROFILE_FILES.map((name) => join(this.home, name))];
     const account = accountInfo();
     this.user = account.username;
-    this.shell = defaultShell(process.platform, process.env, account.shell);
+    this.shell = defaultShell(process.platform, daemonEnv, account.shell);
   }
 
   async get(): Promise<Env> {
@@ -85,9 +90,9 @@ export class LoginEnvironment {
   /** For programs that mesh itself runs, which may be on the user's PATH or on the daemon's. */
   async forTools(): Promise<Env> {
     const env = await this.get();
-    return process.platform === "win32" || !process.env.PATH
+    return process.platform === "win32" || !this.daemonEnv.PATH
       ? env
-      : { ...env, PATH: `${process.env.PATH}:${env.PATH}` };
+      : { ...env, PATH: `${this.daemonEnv.PATH}:${env.PATH}` };
   }
 
   async #current(): Promise<Login> {
@@ -100,7 +105,7 @@ export class LoginEnvironment {
   }
 
   async #read(): Promise<Login> {
-    const env = baseEnvironment(process.platform, process.env, this);
+    const env = baseEnvironment(process.platform, this.daemonEnv, this);
     const login: Login = { env, readsStartupFiles: false, badLocales: [], problems: [] };
     if (process.platform === "win32") return login;
     try {

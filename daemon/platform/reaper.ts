@@ -35,6 +35,11 @@ export class Reaper {
     };
   }
 
+  /** Ends the groups that are still watched, as the daemon's death would. */
+  stop(): void {
+    this.#shell?.end();
+  }
+
   #start(): Writable | undefined {
     try {
       const shell = spawn("/bin/sh", [], {

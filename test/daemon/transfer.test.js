@@ -106,7 +106,7 @@ t.test("whatever a sender lists, nothing is written outside the destination", as
 
 t.test("an end that gets no orders gives up, and one that has them waits on", async (t) => {
   const REQUEST_MS = 1000;
-  const atlas = await new Machine(t, "atlas").upPatched(/\bORDERS_MS\s*=\s*3e4\b/, `REQUEST_MS=${REQUEST_MS}`);
+  const atlas = await new Machine(t, "atlas", { timeouts: { transferStart: REQUEST_MS } }).up();
   const laptop = await new Machine(t, "laptop").up();
   await laptop.admit(atlas);
   await laptop.sees("atlas");

@@ -25,7 +25,7 @@ export function configure(machine, settings = {}) {
 
 /** Starts its daemon, with these limits in place of the real ones. */
 export function upWith(machine, limits = {}) {
-  return machine.upPatched(/\bAGENT_LIMITS\s*=\s*\{[^}]*/, `$&,...${JSON.stringify(limits)}`);
+  return machine.up({ env: { MESH_TEST_AGENT_LIMITS: JSON.stringify(limits) } });
 }
 
 /** atlas, which runs helpers, and a laptop that drives it. */

@@ -20,6 +20,7 @@ import { isRunning } from "../../dist/daemon/platform/process-id.js";
 import { endTree } from "../../dist/daemon/platform/process-tree.js";
 import { lockHolder } from "../../dist/daemon/state/lock.js";
 import { readNote } from "../../dist/daemon/state/notes.js";
+import { startInProcess } from "./in-process.js";
 import { until, untilGone } from "./wait.js";
 
 export const CLI = fileURLToPath(new URL("../../dist/cli/mesh.cjs", import.meta.url));
@@ -30,15 +31,21 @@ export function scratch(t) {
   return folder;
 }
 
-/** One machine: a scratch home, the built CLI, and a real daemon in a process of its own. */
+/** One machine: a scratch home, the built CLI, and a real daemon. */
 export class Machine {
   #children = new Set();
+  #stopInProcess;
 
-  /** `prefix` runs each of its programs, as `ip netns exec NAME` does. */
-  constructor(t, name, { env = {}, prefix = [] } = {}) {
+  /**
+   * `prefix` runs each of its programs, as `ip netns exec NAME` does. `timeouts` replaces some in a daemon process.
+   * With `inProcess` the daemon runs in the test's process, and reaches only others that do: see in-process.js.
+   */
+  constructor(t, name, { env = {}, prefix = [], timeouts, inProcess = false } = {}) {
+    if (inProcess && timeouts) throw new Error("in-process daemons share their time-outs: use override()");
     const root = scratch(t);
     this.name = name;
     this.prefix = prefix;
+    this.inProcess = inProcess;
     this.home = join(root, "home");
     this.meshHome = join(this.home, ".mesh");
     mkdirSync(this.home);
@@ -53,6 +60,7 @@ export class Machine {
       MESH_PORT: "0",
       MESH_RELAY: "off",
       MESH_MDNS: "off",
+      MESH_TEST_TIMEOUTS: JSON.stringify(timeouts),
       ...env,
     };
     t.teardown(async () => {
@@ -62,7 +70,7 @@ export class Machine {
     });
   }
 
-  /** The words that run a program as this machine's user. `env -i` also sheds the loaders that tap gives its children. */
+  /** The words that run a program as this machine's user. */
   command(...words) {
     const variables = Object.entries(this.env).flatMap(([name, value]) =>
       value === undefined ? [] : `${name}=${value}`,
@@ -117,26 +125,26 @@ export class Machine {
     return JSON.parse(await this.ok(...args, "--json"));
   }
 
-  async up() {
-    this.id = (
-      await this.json("up", ...(existsSync(join(this.meshHome, "trust.json")) ? [] : ["--name", this.name]))
-    ).id;
+  /** `env` is for this one start of the daemon. */
+  async up({ env } = {}) {
+    const usualEnv = this.env;
+    this.env = { ...usualEnv, ...env };
+    try {
+      if (this.inProcess) this.#stopInProcess = await startInProcess(this);
+      const naming = existsSync(join(this.meshHome, "trust.json")) ? [] : ["--name", this.name];
+      this.id = (await (this.inProcess ? this.call("GET", "/v1/daemon") : this.json("up", ...naming))).id;
+    } finally {
+      this.env = usualEnv;
+    }
     return this;
   }
 
-  /** Starts its daemon with one piece of its code replaced, such as a deadline. */
-  upPatched(pattern, replacement) {
-    const { env } = this;
-    const preload = new URL("patch-daemon.js", import.meta.url);
-    this.env = {
-      ...env,
-      NODE_OPTIONS: `--import=${preload}`,
-      TEST_PATCH: JSON.stringify([pattern.source, replacement]),
-    };
-    return this.up().finally(() => (this.env = env));
+  async down() {
+    await (this.inProcess ? this.#stopInProcess?.() : this.ok("down"));
   }
 
   async kill() {
+    if (this.inProcess) throw new Error("an in-process daemon cannot be killed");
     const { pid } = this.daemon;
     process.kill(pid, "SIGKILL");
     await untilGone(pid);
@@ -213,7 +221,12 @@ export class Machine {
   }
 
   async machines() {
-    return (this.prefix.length > 0 ? await this.json("ls") : await this.call("GET", "/v1/machines")).machines;
+    return (await this.#viaCliOrRest(["ls"], "GET", "/v1/machines")).machines;
+  }
+
+  /** REST is cheaper than a CLI process, but cannot reach a daemon in another network. */
+  #viaCliOrRest(args, ...request) {
+    return this.prefix.length > 0 ? this.json(...args) : this.call(...request);
   }
 
   async names() {
@@ -232,7 +245,8 @@ export class Machine {
   }
 
   async admit(other, role = "member") {
-    return other.json("join", await this.ok("invite", "--role", role));
+    const { code } = await this.#viaCliOrRest(["invite", "--role", role], "POST", "/v1/invites", { role });
+    return other.#viaCliOrRest(["join", code], "POST", "/v1/join", { code });
   }
 
   /** The stacks of uncaught exceptions and internal errors in the daemon's log. */
@@ -245,7 +259,8 @@ export class Machine {
 
   async #cleanUp() {
     for (const child of this.#children) child.kill("SIGKILL");
-    const pid = existsSync(this.meshHome) && lockHolder(this.meshHome);
+    await this.#stopInProcess?.();
+    const pid = !this.inProcess && existsSync(this.meshHome) && lockHolder(this.meshHome);
     if (pid) {
       process.kill(pid, "SIGTERM");
       process.kill(pid, "SIGCONT");

@@ -1,6 +1,6 @@
 import { spawnSync } from "node:child_process";
 
-/** tap options for a test that needs these programs. In CI it runs regardless, and so fails without them. */
+/** tap options for a test that needs these programs. With MESH_TEST_NO_SKIP it runs regardless, and so fails without them. */
 export function needs(...programs) {
   const env = { PATH: `${process.env.PATH}:/usr/sbin:/sbin` };
   const missing = programs.filter((program) => spawnSync("sh", ["-c", `command -v ${program}`], { env }).status !== 0);
@@ -15,5 +15,5 @@ export function needsRoot(...programs) {
 export const needsLinux = skipIf(process.platform !== "linux" && "needs Linux");
 
 export function skipIf(reason) {
-  return reason && !process.env.CI ? { skip: reason } : {};
+  return reason && !process.env.MESH_TEST_NO_SKIP ? { skip: reason } : {};
 }

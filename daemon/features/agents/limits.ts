@@ -28,6 +28,9 @@ export const AGENT_LIMITS = {
   keptPerOwner: 100,
 };
 
+// For a test whose daemon runs in a process of its own.
+Object.assign(AGENT_LIMITS, JSON.parse(process.env.MESH_TEST_AGENT_LIMITS ?? "{}"));
+
 export const HELPER_ID = /^agent-[0-9a-f]{12}$/;
 export const HELPER_STATES = ["starting", "idle", "running", "closed", "failed", "interrupted"] as const;
 export const WATCHED_KINDS = ["tool", "thinking", "stats", "end", "message"] as const;

@@ -87,7 +87,8 @@ t.test("without the optional package commands still run, and the doctor says wha
   const findings = async () => JSON.parse((await box.mesh("doctor", "--json")).stdout).checks;
   t.notMatch(JSON.stringify(await findings()), /koffi/);
   await box.ok("down");
-  await box.upPatched(/\("koffi"\)/, '("not-installed")');
+  const preload = new URL("../../support/without-koffi.cjs", import.meta.url);
+  await box.up({ env: { NODE_OPTIONS: `--import=${preload}` } });
   t.has(await box.exec("local", "cat; echo e >&2; kill -TERM $$", { stdin: "in" }), {
     stdout: "in",
     stderr: "e\n",

@@ -28,7 +28,7 @@ t.test("mounts that never answer", needsFuse, async (t) => {
   const a = new Machine(t, "a");
   const b = new Machine(t, "b", { prefix, env: { MESH_HOME: `${scratch(t)}/state` } });
   b.meshHome = b.env.MESH_HOME;
-  await Promise.all([a.up(), b.upPatched(/\.deadlineMs ?\?\? ?[\w$]+/, ".deadlineMs ?? 3000")]);
+  await Promise.all([a.up(), b.up({ env: { MESH_TEST_TIMEOUTS: JSON.stringify({ diskCall: 3000 }) } })]);
   await a.admit(b);
   await a.sees("b");
   await deadMount(t, b.path("dead"));

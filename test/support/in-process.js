@@ -1,0 +1,27 @@
+// Daemons within the test's own process, linked in memory. They start in a fraction of the time.
+import { rmSync } from "node:fs";
+import { join } from "node:path";
+import { TIMEOUTS } from "../../dist/daemon/base/timeouts.js";
+
+/** Changes time-outs, or another table of limits, for every in-process daemon until the test ends. */
+export function override(t, values, table = TIMEOUTS) {
+  const unknown = Object.keys(values).filter((name) => !(name in table));
+  if (unknown.length > 0) throw new Error(`the table has no ${unknown.join(", ")}`);
+  const before = Object.fromEntries(Object.keys(values).map((name) => [name, table[name]]));
+  Object.assign(table, values);
+  t.teardown(() => Object.assign(table, before));
+}
+
+/** Returns the function that stops it. */
+export async function startInProcess({ meshHome, name, env }) {
+  // Imported late, since many test files need neither.
+  const { startDaemon } = await import("../../dist/daemon/daemon.js");
+  const { MemoryNetwork } = await import("../../dist/daemon/net/memory/network.js");
+  const daemon = await startDaemon({ home: meshHome, name, env, createNetwork: (known) => new MemoryNetwork(known) });
+  // A lock lasts as long as its process, and this process goes on.
+  const stopped = daemon.stopped.then(() => rmSync(join(meshHome, "lock"), { recursive: true, force: true }));
+  return () => {
+    daemon.stop();
+    return stopped;
+  };
+}
