@@ -5,6 +5,7 @@ import { connect } from "node:net";
 import t from "tap";
 import { identify } from "../dist/daemon/platform/process-id.js";
 import { loadSettings } from "../dist/daemon/state/settings.js";
+import { exactly } from "./support/exactly.js";
 import { startFleet } from "./support/machine.js";
 import { startLiar } from "./support/rogue.js";
 import { timed, until } from "./support/wait.js";
@@ -28,7 +29,7 @@ async function isRefused(t, what, figure, code, ...request) {
   const wording = code === "invalid_argument" ? /refused/i : new RegExp(code);
   t.ok(limit.includes(figure) && wording.test(past), `the manual has "${what}": ${figure}, ${code}`);
   const [ms, error] = await timed(() => laptop.error(...request));
-  t.match(error, { code, message: /\w/, suggestion: /\w/ }, error.message.slice(0, 100));
+  t.match(error, { code: exactly(code), message: /\w/, suggestion: /\w/ }, error.message.slice(0, 100));
   t.ok(ms < QUICK_MS, `${Math.round(ms)} ms`);
 }
 
@@ -66,7 +67,10 @@ t.test("sizes of arguments", async (t) => {
   }
   t.match(await laptop.exec("atlas", "true #".padEnd(120_000, "x")), { exitCode: 0 }, "the limit itself is allowed");
   laptop.write("large/config.json", " ".repeat(MIB + 1));
-  t.throws(() => loadSettings(laptop.path("large"), {}), { code: "invalid_setting", message: /over the limit/ });
+  t.throws(() => loadSettings(laptop.path("large"), {}), {
+    code: exactly("invalid_setting"),
+    message: /over the limit/,
+  });
 });
 
 t.test("sizes of requests", async (t) => {
@@ -112,7 +116,7 @@ t.test("the depth of a tree", async (t) => {
   });
   t.match(await laptop.call("GET", `/v1/transfers/${transferId}?waitSec=20`), {
     status: "failed",
-    error: { code: "too_large", message: /more than 256 folders deep/ },
+    error: { code: exactly("too_large"), message: /more than 256 folders deep/ },
   });
   t.equal(atlas.read("deep/shallow"), "kept");
 });

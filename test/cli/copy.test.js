@@ -2,6 +2,7 @@ import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, readdirSync, statSync, utimesSync } from "node:fs";
 import t from "tap";
 import { parseLocation } from "../../dist/cli/locations.js";
+import { exactly } from "../support/exactly.js";
 import { must, startFleet } from "../support/machine.js";
 import { startBridge } from "../support/mcp.js";
 import { needs, needsRoot } from "../support/needs.js";
@@ -248,7 +249,7 @@ t.test("interruptions", async (t) => {
 
   const racing = await partway("racing");
   await must(a, "echo more >>data");
-  t.match(JSON.parse((await racing.done).stdout), { status: "failed", error: { code: "file_changed" } });
+  t.match(JSON.parse((await racing.done).stdout), { status: "failed", error: { code: exactly("file_changed") } });
   t.strictSame(partialsIn(b.home), []);
 
   (await partway("stale")).kill("SIGINT");

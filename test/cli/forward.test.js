@@ -5,6 +5,7 @@ import { mkdirSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { userInfo } from "node:os";
 import t from "tap";
+import { exactly } from "../support/exactly.js";
 import { freePort, startFleet } from "../support/machine.js";
 import { startBridge } from "../support/mcp.js";
 import { needs } from "../support/needs.js";
@@ -79,7 +80,7 @@ for (const reverse of [false, true]) {
     t.equal(await failureOf(victim), "ECONNRESET");
 
     t.equal(await failureOf(dial(await open(t, await freePort(), reverse))), "ECONNRESET");
-    t.match((await list()).at(-1).lastError, { code: "port_refused", message: /nothing is listening/ });
+    t.match((await list()).at(-1).lastError, { code: exactly("port_refused"), message: /nothing is listening/ });
     await until("every connection to be let go", async () => (await list()).every((one) => one.connections === 0));
   });
 }

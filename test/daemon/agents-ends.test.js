@@ -2,6 +2,7 @@ import { spawn } from "node:child_process";
 import { appendFileSync } from "node:fs";
 import t from "tap";
 import { helpersOn, NO_RATES, startPair, upWith } from "../support/agents.js";
+import { exactly } from "../support/exactly.js";
 import { Machine } from "../support/machine.js";
 import { isAlive, processesIn, until } from "../support/wait.js";
 
@@ -22,7 +23,11 @@ t.test("a caller's helpers end with its right to them", async (t) => {
   await guest.call("POST", "/v1/trust", { code: code.code });
   await asGuest.start();
   t.equal((await asGuest.list("includeOrphaned=true")).sessions.length, 1);
-  t.match(await asGuest.refused.open({ resumeSession: orphan }), { code: "not_found" }, "a guest gets no one's orphan");
+  t.match(
+    await asGuest.refused.open({ resumeSession: orphan }),
+    { code: exactly("not_found") },
+    "a guest gets no one's orphan",
+  );
   await until("the lapsed guest's helper to end", () => processesIn(work).length === 1);
 
   for (const [change, undo] of [
@@ -73,7 +78,7 @@ t.test("after a kill, providers are reaped, the turn reads as interrupted, and i
   });
   t.match(await api.get(id), {
     state: "interrupted",
-    turn: { status: "interrupted", error: { code: "turn_interrupted" } },
+    turn: { status: "interrupted", error: { code: exactly("turn_interrupted") } },
   });
   t.match(await api.open({ resumeSession: id }), { name: "survivor", state: "idle" });
   t.match(await api.ask(id, "recall"), { turnId: "turn-3", text: /first;hang;$/ });
@@ -93,6 +98,9 @@ t.test("after a kill, providers are reaped, the turn reads as interrupted, and i
   await upWith(atlas, { ...NO_RATES, startMs: 300 });
   await laptop.sees("atlas");
   t.match((await api.get(id)).turn, { status: "interrupted", error: { message: /was stopped/ } });
-  t.match(await api.refused.open({ provider: "mute" }), { code: "provider_unavailable", message: /not ready within/ });
+  t.match(await api.refused.open({ provider: "mute" }), {
+    code: exactly("provider_unavailable"),
+    message: /not ready within/,
+  });
   t.strictSame(processesIn(work), []);
 });

@@ -1,6 +1,7 @@
 import { mkdirSync, readdirSync, renameSync, rmSync } from "node:fs";
 import t from "tap";
 import { helpersOn, NO_RATES, startPair } from "../support/agents.js";
+import { exactly } from "../support/exactly.js";
 import { memoryOf, processesIn } from "../support/wait.js";
 
 const LIMITS = { ...NO_RATES, cancelGraceMs: 200, minIdleSecs: 1, storedBytes: 1024 * 1024 };
@@ -13,8 +14,8 @@ t.afterEach(() => api.purge());
 
 t.test("a folder that cannot be used is named", async (t) => {
   atlas.write(".mesh/agents", "not a folder");
-  t.match(await api.refused.open(), { code: "data_dir_unavailable", status: 507, suggestion: /\w/ });
-  t.match(await api.refused.list(), { code: "data_dir_unavailable" });
+  t.match(await api.refused.open(), { code: exactly("data_dir_unavailable"), status: 507, suggestion: /\w/ });
+  t.match(await api.refused.list(), { code: exactly("data_dir_unavailable") });
   rmSync(atlas.path(".mesh/agents"));
 });
 
@@ -25,7 +26,10 @@ t.test("a provider that cannot start says why, and leaves nothing", async (t) =>
     ["broken", { message: /exited with 1, saying: cannot find its settings/ }],
     ["signed-out", { suggestion: /sign in/ }],
   ]) {
-    t.match(await api.refused.open({ provider, nativeTools: "all" }), { code: "provider_unavailable", ...expected });
+    t.match(await api.refused.open({ provider, nativeTools: "all" }), {
+      code: exactly("provider_unavailable"),
+      ...expected,
+    });
   }
   t.strictSame([(await api.list()).sessions, processesIn(work)], [[], []]);
 });
@@ -45,7 +49,7 @@ t.test("a provider that misbehaves ends its turn with the cause, and leaves no p
   const ids = {};
   const suffer = async ([text, message]) => {
     const id = (ids[text] = await api.start());
-    t.match(await api.ask(id, text), { status: "failed", error: { code: "provider_failed", message } }, text);
+    t.match(await api.ask(id, text), { status: "failed", error: { code: exactly("provider_failed"), message } }, text);
   };
   for (const batch of [faults.slice(0, 4), faults.slice(4)]) await Promise.all(batch.map(suffer));
   t.strictSame(processesIn(work), []);
@@ -55,7 +59,7 @@ t.test("a provider that misbehaves ends its turn with the cause, and leaves no p
   t.ok(page.droppedEvents > 0 && page.events[0].sequence === page.droppedEvents + 1);
   t.ok(readdirSync(folderOf(ids["flood text"])).length <= 9, "the oldest events gave way");
   t.match(await api.get(ids.crash), { state: "failed", turn: { text: "last words" } });
-  t.match(await api.refused.send(ids.crash, "hello"), { code: "provider_unavailable", suggestion: /resume/i });
+  t.match(await api.refused.send(ids.crash, "hello"), { code: exactly("provider_unavailable"), suggestion: /resume/i });
   await api.open({ resumeSession: ids.crash });
   t.match(await api.ask(ids.crash, "recall"), { status: "completed", text: /crash;/ });
 });
@@ -65,14 +69,14 @@ t.test("one that hangs is ended by force", async (t) => {
   await api.begin(cancelled, "hang");
   const [reply, turn] = await Promise.all([api.cancel(cancelled), api.ask(late, "hang", { timeoutMs: 100 })]);
   t.match(reply, { state: "failed", turn: { status: "cancelled", forced: true, text: "hanging" } });
-  t.match(turn, { status: "timed_out", forced: true, error: { code: "turn_timed_out" } });
+  t.match(turn, { status: "timed_out", forced: true, error: { code: exactly("turn_timed_out") } });
   t.strictSame(processesIn(work), []);
 });
 
 t.test("what cannot be stored is not run", async (t) => {
   const id = await api.start();
   mkdirSync(`${folderOf(id)}/helper.json.draft`);
-  t.match(await api.refused.send(id, "lost"), { code: "persist_failed", status: 507 });
+  t.match(await api.refused.send(id, "lost"), { code: exactly("persist_failed"), status: 507 });
   rmSync(`${folderOf(id)}/helper.json.draft`, { recursive: true });
   t.match(await api.ask(id, "recall"), { turnId: "turn-1", text: /recalls $/ });
 
@@ -80,7 +84,7 @@ t.test("what cannot be stored is not run", async (t) => {
   renameSync(folderOf(id), atlas.path("moved"));
   await api.cancel(id);
   await api.reaches(id, "failed");
-  t.match((await api.get(id)).turn, { status: "failed", error: { code: "persist_failed" } });
+  t.match((await api.get(id)).turn, { status: "failed", error: { code: exactly("persist_failed") } });
   t.strictSame(processesIn(work), []);
 });
 

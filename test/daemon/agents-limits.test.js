@@ -1,5 +1,6 @@
 import t from "tap";
 import { helpersOn, NO_RATES, startPair, upWith } from "../support/agents.js";
+import { exactly } from "../support/exactly.js";
 import { processesIn } from "../support/wait.js";
 
 const { laptop, atlas } = await startPair(t);
@@ -15,7 +16,12 @@ t.test("each owner has 10 opens, 30 sends and 240 other calls a minute", async (
     const errors = [];
     while (errors.length < limit) errors.push(...(await Promise.all(Array.from({ length: 10 }, () => call(api)))));
     t.notOk(errors.some(({ code }) => code === "rate_limited"));
-    t.match(await call(api), { code: "rate_limited", status: 429, message: `${limit} times`, suggestion: /in \d+ s/ });
+    t.match(await call(api), {
+      code: exactly("rate_limited"),
+      status: 429,
+      message: `${limit} times`,
+      suggestion: /in \d+ s/,
+    });
     t.not((await call(local)).code, "rate_limited");
   }
 });
@@ -33,9 +39,13 @@ t.test("4 live helpers an owner, and 16 a machine", async (t) => {
     await api.close({ all: true, detach: true });
     await Promise.all([1, 2, 3, 4].map(() => api.start()));
   }
-  t.match(await local.refused.open(), { code: "cap_reached", message: /^16 helpers/, suggestion: /Close one/ });
+  t.match(await local.refused.open(), {
+    code: exactly("cap_reached"),
+    message: /^16 helpers/,
+    suggestion: /Close one/,
+  });
   const [{ sessionId }] = (await local.list("includeOrphaned=true")).sessions;
-  t.match(await api.refused.open({ resumeSession: sessionId }), { code: "cap_reached" }, "reclaiming counts");
+  t.match(await api.refused.open({ resumeSession: sessionId }), { code: exactly("cap_reached") }, "reclaiming counts");
   t.match(await local.open({ resumeSession: sessionId }), { state: "idle" });
 
   t.equal((await api.close({ all: true })).sessions.length, 4, "all leaves orphans be");

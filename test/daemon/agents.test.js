@@ -5,6 +5,7 @@ import { holdsWithoutTools, listProviders } from "../../dist/daemon/features/age
 import { isInContainer } from "../../dist/daemon/platform/container.js";
 import { behindNpmShim } from "../../dist/daemon/platform/find-program.js";
 import { AGENT, configure, helpersOn, NO_RATES, startPair } from "../support/agents.js";
+import { exactly } from "../support/exactly.js";
 import { scratch } from "../support/machine.js";
 import { processesIn, timed } from "../support/wait.js";
 
@@ -71,7 +72,10 @@ t.test("a helper takes turns, and its events are read in pages", async (t) => {
   const waiting = api.read(id, `since=${since}&kinds=end&awaitMs=30000`);
   await api.send(id, "refuse");
   t.match((await waiting).events, [{ status: "incomplete", stopReason: "refusal" }]);
-  t.match(await api.ask(id, "error"), { status: "failed", error: { code: "provider_failed", message: /overloaded/ } });
+  t.match(await api.ask(id, "error"), {
+    status: "failed",
+    error: { code: exactly("provider_failed"), message: /overloaded/ },
+  });
   t.match(await api.get(id), { state: "idle", failures: [{ turnId: "turn-6" }] });
 
   t.match(await api.close({ sessionIds: [id, "other"] }), {
@@ -79,18 +83,18 @@ t.test("a helper takes turns, and its events are read in pages", async (t) => {
     notFound: ["other"],
   });
   t.strictSame(processesIn(work), []);
-  t.match(await api.refused.send(id, "hello"), { code: "not_found", suggestion: /resume/i });
+  t.match(await api.refused.send(id, "hello"), { code: exactly("not_found"), suggestion: /resume/i });
   await api.close({ sessionIds: [id], purge: true });
-  t.match(await api.refused.get(id), { code: "not_found" });
+  t.match(await api.refused.get(id), { code: exactly("not_found") });
   t.strictSame(readdirSync(atlas.path(".mesh/agents/helpers")), []);
 });
 
 t.test("one turn at a time, which can be steered, cancelled or timed out", async (t) => {
   const id = await api.start();
-  t.match(await api.refused.cancel(id), { code: "not_found" });
+  t.match(await api.refused.cancel(id), { code: exactly("not_found") });
   await api.begin(id, "wait");
-  t.match(await api.refused.send(id, "more"), { code: "turn_in_progress", status: 409 });
-  t.match(await api.refused.send(id, "no", { steer: true }), { code: "steer_failed" });
+  t.match(await api.refused.send(id, "more"), { code: exactly("turn_in_progress"), status: 409 });
+  t.match(await api.refused.send(id, "no", { steer: true }), { code: exactly("steer_failed") });
   t.match(await api.send(id, "left", { steer: true, awaitMs: 5000 }), {
     steered: true,
     turn: { turnId: "turn-1", status: "completed", text: /steered: left/ },
@@ -102,8 +106,8 @@ t.test("one turn at a time, which can be steered, cancelled or timed out", async
     { state: "running", turn: { status: "completed" } },
     "an old id stops nothing",
   );
-  t.match(await api.refused.cancel(id, { turnId: "turn-9" }), { code: "not_found" });
-  t.match(await api.refused.read(id, "turnId=turn-9"), { code: "not_found" });
+  t.match(await api.refused.cancel(id, { turnId: "turn-9" }), { code: exactly("not_found") });
+  t.match(await api.refused.read(id, "turnId=turn-9"), { code: exactly("not_found") });
   t.match(
     await api.cancel(id),
     {
@@ -114,7 +118,10 @@ t.test("one turn at a time, which can be steered, cancelled or timed out", async
     "even if the provider calls it finished",
   );
   t.equal((await api.ask(id, "twice")).text, "aa\nb", "separate messages do not run together");
-  t.match(await api.ask(id, "wait", { timeoutMs: 100 }), { status: "timed_out", error: { code: "turn_timed_out" } });
+  t.match(await api.ask(id, "wait", { timeoutMs: 100 }), {
+    status: "timed_out",
+    error: { code: exactly("turn_timed_out") },
+  });
   t.match(await api.send(id, "hi", { steer: true, awaitMs: 5000 }), { steered: false, turn: { status: "completed" } });
 });
 
@@ -128,12 +135,12 @@ t.test("without tools, permission is refused, and a release must be known to kee
     failures: { length: 0 },
   });
   await api.ask(id, "tool unasked");
-  t.match((await api.get(id)).failures, [{ code: "policy_unsupported", message: /ran the tool Write/ }]);
+  t.match((await api.get(id)).failures, [{ code: exactly("policy_unsupported"), message: /ran the tool Write/ }]);
   await api.ask(id, "think");
   t.equal(textOf(await api.read(id, "kinds=thinking")), "private musing");
 
   t.match(await api.refused.open({ provider: "plain" }), {
-    code: "policy_unsupported",
+    code: exactly("policy_unsupported"),
     message: /plain 1.2.3/,
     suggestion: /allow_unverified/,
   });
@@ -148,8 +155,8 @@ t.test("without tools, permission is refused, and a release must be known to kee
 t.test("a provider that only loads sessions resumes without repeating itself", async (t) => {
   const id = await api.start({ provider: "plain", allowUnverified: true });
   await api.begin(id, "wait");
-  t.match(await api.refused.send(id, "left", { steer: true }), { code: "steer_unavailable" });
-  t.match(await api.refused.open({ resumeSession: id, fork: true }), { code: "fork_unsupported" });
+  t.match(await api.refused.send(id, "left", { steer: true }), { code: exactly("steer_unavailable") });
+  t.match(await api.refused.open({ resumeSession: id, fork: true }), { code: exactly("fork_unsupported") });
   await api.close({ all: true });
   t.match(await api.get(id), { state: "closed", turn: { status: "cancelled" } });
   t.match(await api.open({ resumeSession: id }), { sessionId: id, unverified: true });
@@ -157,7 +164,11 @@ t.test("a provider that only loads sessions resumes without repeating itself", a
   t.notMatch(JSON.stringify(await api.read(id)), /REPLAYED/);
   t.equal((await api.list()).sessions.length, 1, "a refused fork leaves no record");
   await api.close({ all: true, detach: true });
-  t.match(await local.refused.open({ resumeSession: id }), { code: "policy_unsupported" }, "each owner must accept it");
+  t.match(
+    await local.refused.open({ resumeSession: id }),
+    { code: exactly("policy_unsupported") },
+    "each owner must accept it",
+  );
   t.match(await local.open({ resumeSession: id, allowUnverified: true }), { orphaned: false });
 });
 
@@ -166,16 +177,16 @@ t.test("resuming and forking keep the choices, and listing filters", async (t) =
   const { sessionId: id, providerSessionId } = await api.open({ ...choices, nativeTools: "all" });
   await api.ask(id, "first");
   t.match(await api.refused.open({ resumeProviderSession: providerSessionId }), {
-    code: "invalid_argument",
+    code: exactly("invalid_argument"),
     message: id,
   });
   await api.close({ all: true });
   t.match(await api.refused.open({ resumeSession: id, provider: "plain" }), {
-    code: "invalid_argument",
+    code: exactly("invalid_argument"),
     message: /keeps its provider/,
   });
   t.match(await api.refused.open({ resumeSession: id, model: "huge" }), {
-    code: "invalid_argument",
+    code: exactly("invalid_argument"),
     suggestion: /small, large/,
   });
   t.match(await api.open({ resumeSession: id }), { ...choices, sessionId: id, nativeTools: "none" });
@@ -197,7 +208,7 @@ t.test("resuming and forking keep the choices, and listing filters", async (t) =
 
   t.match(
     await local.refused.open({ resumeProviderSession: providerSessionId }),
-    { code: "not_found" },
+    { code: exactly("not_found") },
     "no way into another's",
   );
   t.match(
@@ -220,19 +231,19 @@ t.test("someone else's is not found, until it is detached and reclaimed", async 
     refused.open({ resumeSession: id }),
     refused.open({ resumeSession: id, fork: true }),
   ])) {
-    t.match(error, { code: "not_found", status: 404 });
+    t.match(error, { code: exactly("not_found"), status: 404 });
   }
   t.strictSame((await local.list("includeOrphaned=true")).sessions, []);
   t.strictSame((await local.close({ all: true })).sessions, []);
 
   t.match(await api.close({ sessionIds: [id], detach: true }), { sessions: [{ outcome: "detached" }] });
   t.strictSame((await api.list()).sessions, []);
-  t.match(await api.refused.send(id, "x", { steer: true }), { code: "not_found", message: /detached/ });
+  t.match(await api.refused.send(id, "x", { steer: true }), { code: exactly("not_found"), message: /detached/ });
   t.match((await local.list("includeOrphaned=true")).sessions, [{ sessionId: id, orphaned: true, state: "running" }]);
   const listening = api.refused.read(id, "kinds=end&awaitMs=30000");
-  t.match(await local.refused.open({ resumeSession: id, nativeTools: "all" }), { code: "invalid_argument" });
+  t.match(await local.refused.open({ resumeSession: id, nativeTools: "all" }), { code: exactly("invalid_argument") });
   t.match(await local.open({ resumeSession: id }), { sessionId: id, orphaned: false, state: "running" });
-  t.match(await listening, { code: "not_found" });
+  t.match(await listening, { code: exactly("not_found") });
   t.match(await local.cancel(id), { turn: { turnId: "turn-1", status: "cancelled" } });
 });
 
@@ -289,9 +300,9 @@ t.test("bad arguments are refused by name", async (t) => {
     [refused.list("limit=101"), /limit/],
     [refused.get("a", "fields=owner"), /fields/],
   ]) {
-    t.match(await error, { code: "invalid_argument", message, suggestion: /\w/ });
+    t.match(await error, { code: exactly("invalid_argument"), message, suggestion: /\w/ });
   }
-  t.match(await refused.get("..%2F..%2Fjobs"), { code: "not_found" });
+  t.match(await refused.get("..%2F..%2Fjobs"), { code: exactly("not_found") });
 });
 
 t.test("a workspace must lie in an allowed folder, after links", async (t) => {
@@ -318,7 +329,7 @@ t.test("a workspace must lie in an allowed folder, after links", async (t) => {
   t.equal((await api.get(id)).workspace, atlas.path("work-other"));
 
   atlas.write(".mesh/config.json", "{}");
-  t.match(await api.refused.open(), { code: "provider_unavailable" });
+  t.match(await api.refused.open(), { code: exactly("provider_unavailable") });
   t.match(await api.refused.open({ provider: "claude" }), {
     ...denied,
     message: /none yet/,
@@ -326,16 +337,18 @@ t.test("a workspace must lie in an allowed folder, after links", async (t) => {
   });
   t.match(await api.refused.send(id, "hello"), denied, "an edit counts at once");
   atlas.write(".mesh/config.json", '{ "agents": { "workspace": [] } }');
-  t.match(await api.refused.open(), { code: "invalid_setting", message: /workspace/ });
+  t.match(await api.refused.open(), { code: exactly("invalid_setting"), message: /workspace/ });
 });
 
 t.test("host mode needs consent, outside a container, and no peer can give it", async (t) => {
   configure(atlas, { host: false });
-  t.match(await api.refused.open(), { code: "host_not_isolated", suggestion: /mesh agent host on/ });
-  t.match(await laptop.error("PATCH", "/v1/machines/atlas/agent-settings", { host: true }), { code: "not_found" });
+  t.match(await api.refused.open(), { code: exactly("host_not_isolated"), suggestion: /mesh agent host on/ });
+  t.match(await laptop.error("PATCH", "/v1/machines/atlas/agent-settings", { host: true }), {
+    code: exactly("not_found"),
+  });
   configure(atlas, { host: undefined });
   t.equal((await api.capabilities("fields=modes")).modes.host.available, isInContainer());
-  t.match(hostRefusal(undefined, false), { code: "host_not_isolated" });
+  t.match(hostRefusal(undefined, false), { code: exactly("host_not_isolated") });
   t.strictSame([hostRefusal(undefined, true), hostRefusal(true, false)], [undefined, undefined]);
   t.notOk(isInContainer(scratch(t)));
   atlas.write("wsl/run/systemd/container", "wsl\n");
@@ -346,22 +359,25 @@ t.test("host mode needs consent, outside a container, and no peer can give it", 
 t.test("an allowed folder within another cannot be turned into a way out", async (t) => {
   symlinkSync(atlas.path("work-other"), atlas.path("work/was-a-folder"));
   configure(atlas, { workspaces: ["~/work", "~/work/was-a-folder"] });
-  t.match(await api.refused.open({ workspace: "work-other" }), { code: "workspace_denied" });
+  t.match(await api.refused.open({ workspace: "work-other" }), { code: exactly("workspace_denied") });
   configure(atlas);
 });
 
 t.test("nested mode: the command line that Docker is given, and its refusal", async (t) => {
-  t.match(await api.refused.open({ mode: "nested" }), { code: "nested_unavailable", message: /no image/ });
+  t.match(await api.refused.open({ mode: "nested" }), { code: exactly("nested_unavailable"), message: /no image/ });
   const gemini = { env: { GEMINI_API_KEY: "hush" } };
   configure(atlas, { host: false, image: "agents:1", dockerArgs: ["--memory=4g"], providers: { gemini } });
   const docker = (script) => chmodSync(atlas.write("../bin/docker", `#!/bin/sh\n${script}\n`), 0o755);
   docker("echo Cannot connect to the Docker daemon >&2; exit 1");
-  t.match(await api.refused.open({ mode: "nested" }), { code: "nested_unavailable", message: /Cannot connect/ });
+  t.match(await api.refused.open({ mode: "nested" }), {
+    code: exactly("nested_unavailable"),
+    message: /Cannot connect/,
+  });
   mkdirSync(atlas.path("work/swapped"));
   docker('[ "$1" = image ] && rmdir "$HOME/work/swapped" && ln -s "$HOME" "$HOME/work/swapped"');
   t.match(
     await api.refused.open({ mode: "nested", workspace: "work/swapped" }),
-    { code: "workspace_denied" },
+    { code: exactly("workspace_denied") },
     "a folder that becomes a link while Docker is asked is not mounted",
   );
 

@@ -1,6 +1,7 @@
 import t from "tap";
 import { OPERATIONS } from "../../dist/daemon/operations.js";
 import { clientRoute } from "../../dist/daemon/rpc/operation.js";
+import { exactly } from "../support/exactly.js";
 import { startFleet } from "../support/machine.js";
 
 const { laptop } = await startFleet(t, ["laptop", "atlas"]);
@@ -49,7 +50,11 @@ t.test("input is strict, and every failure has one shape", async (t) => {
     ["GET", "/v1/machines/atlas/exec/stream", undefined, 426, "upgrade_required", /stream/],
     ["GET", "/v1/nothing", undefined, 404, "not_found", /nothing/],
   ]) {
-    t.match(await laptop.error(method, path, body), { status, code, message, suggestion: /\w/ }, `${code}: ${message}`);
+    t.match(
+      await laptop.error(method, path, body),
+      { status, code: exactly(code), message, suggestion: /\w/ },
+      `${code}: ${message}`,
+    );
   }
 });
 
@@ -63,13 +68,17 @@ t.test("a path asked with the wrong method names the right ones", async (t) => {
     t.has(await laptop.error(method, path), { status: 404, code: "not_found", suggestion }, `${method} ${path}`);
   }
   const missing = await laptop.error("DELETE", "/v1/forwards/fwd-00000000");
-  t.match(missing, { code: "not_found", suggestion: /mesh forward ls/ }, "the right method keeps its own advice");
+  t.match(
+    missing,
+    { code: exactly("not_found"), suggestion: /mesh forward ls/ },
+    "the right method keeps its own advice",
+  );
 });
 
 t.test("what manages a machine cannot be reached through the mesh", async (t) => {
   for (const { route: key } of OPERATIONS.filter(({ needs }) => needs === "owner")) {
     const [method, path] = key.replace(/:\w+/g, "x").split(" ");
-    t.match(await laptop.error(method, path.replace("/v1", "/v1/machines/atlas")), { code: "not_found" }, key);
+    t.match(await laptop.error(method, path.replace("/v1", "/v1/machines/atlas")), { code: exactly("not_found") }, key);
   }
 });
 

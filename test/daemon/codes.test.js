@@ -1,5 +1,6 @@
 import t from "tap";
 import { decodeCode } from "../../dist/certs/codes.js";
+import { exactly } from "../support/exactly.js";
 import { Machine, startFleet, startMachines } from "../support/machine.js";
 import { identityOf, PROTOCOL, startRogue, stateOf } from "../support/rogue.js";
 import { until, untilGone } from "../support/wait.js";
@@ -102,7 +103,7 @@ t.test("running work counts as use and presence does not; the total limit cuts w
   t.match(await laptop.exec("idle", "true"), { status: "exited" });
   const { jobId } = await laptop.call("POST", "/v1/machines/idle/jobs", { command: "sleep 300" });
   await until("the lapse", async () => !(await laptop.names()).includes("idle"));
-  t.match(await laptop.error("POST", "/v1/machines/idle/exec", { command: "true" }), { code: "trust_lapsed" });
+  t.match(await laptop.error("POST", "/v1/machines/idle/exec", { command: "true" }), { code: exactly("trust_lapsed") });
 
   t.match(await friend.ok("audit"), new RegExp(`lapse .*${jobId}`), "the jobs that it left are listed");
 
@@ -127,16 +128,16 @@ t.test("each way that a code can fail has its own error, and none spends it", as
   const rogue = await startRogue(t);
   t.match(
     (await rogue.call(issuer, "POST", "/peer/join", redemption(code))).body,
-    { error: { code: "code_wrong_kind" } },
+    { error: { code: exactly("code_wrong_kind") } },
     "the issuer checks too",
   );
   t.match((await rogue.call(issuer, "POST", "/peer/trust", { ...redemption(code), secret: "0".repeat(32) })).body, {
-    error: { code: "code_unknown" },
+    error: { code: exactly("code_unknown") },
   });
   t.match(
     (await rogue.call(issuer, "POST", "/peer/trust", { ...redemption(code), protocol: { oldest: 9, newest: 9 } })).body,
     {
-      error: { code: "version_mismatch", suggestion: /Upgrade mesh on the issuing machine/ },
+      error: { code: exactly("version_mismatch"), suggestion: /Upgrade mesh on the issuing machine/ },
     },
   );
 

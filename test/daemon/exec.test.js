@@ -1,4 +1,5 @@
 import t from "tap";
+import { exactly } from "../support/exactly.js";
 import { Machine, startFleet } from "../support/machine.js";
 import { isAlive, timed, until, untilGone } from "../support/wait.js";
 
@@ -147,6 +148,6 @@ t.test("a stopping daemon ends its commands, and is then refused within 3 s", as
   await untilGone(pid);
 
   const [ms, error] = await timed(() => laptop.error("POST", "/v1/machines/atlas/exec", { command: "true" }));
-  t.match(error, { code: "machine_offline", message: /last seen \d+ seconds? ago/ });
+  t.match(error, { code: exactly("machine_offline"), message: /last seen \d+ seconds? ago/ });
   t.ok(ms < 3000, `${ms} ms`);
 });

@@ -1,4 +1,5 @@
 import t from "tap";
+import { exactly } from "../support/exactly.js";
 import { allConnected, Machine, startFleet, startMachines } from "../support/machine.js";
 import { timed, until, untilGone } from "../support/wait.js";
 
@@ -56,7 +57,7 @@ t.test("join refuses while the machine has a fleet, and spends nothing", async (
   await b.ok("leave");
   t.match(
     await b.error("POST", "/v1/join", { code: stale }),
-    { code: "code_unknown" },
+    { code: exactly("code_unknown") },
     "an invite does not follow its issuer into a fleet",
   );
 });

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import t from "tap";
 import { MAX_CONNECTIONS } from "../../dist/daemon/features/forwards/api.js";
+import { exactly } from "../support/exactly.js";
 import { startMachines } from "../support/machine.js";
 import { until } from "../support/wait.js";
 
@@ -71,9 +72,12 @@ for (const reverse of [false, true]) {
 t.test("forwards, and one caller's listeners, are capped", async (t) => {
   const reverse = { machine: "friend", reverse: true, port: 0, localPort: 1 };
   const opened = await Promise.all(Array.from({ length: 64 }, () => laptop.call("POST", "/v1/forwards", reverse)));
-  t.match(await laptop.error("POST", "/v1/forwards", reverse), { code: "cap_reached", message: /64 forwards/ });
+  t.match(await laptop.error("POST", "/v1/forwards", reverse), {
+    code: exactly("cap_reached"),
+    message: /64 forwards/,
+  });
   const listen = `/v1/machines/friend/ports/listen?bind=127.0.0.1&port=0&key=${"0".repeat(32)}`;
-  t.match(await laptop.error("GET", listen), { code: "cap_reached", message: /64 listeners/ });
+  t.match(await laptop.error("GET", listen), { code: exactly("cap_reached"), message: /64 listeners/ });
   for (const { id } of opened) await laptop.call("DELETE", `/v1/forwards/${id}`);
   await until("the streams to go", async () => (await friend.call("GET", "/v1/daemon")).openStreams === 0);
 });
@@ -86,5 +90,7 @@ t.test("when a guest lapses its connections are reset and its forwards end", asy
   t.strictSame(await Promise.all(failures), ["ECONNRESET", "ECONNRESET"]);
   await until("both to end", async () => (await list()).length === 0);
   for (const { port } of forwards) t.equal(await failureOf(dial(port)), "ECONNREFUSED");
-  t.match(await laptop.error("POST", "/v1/forwards", { machine: "friend", port: 1 }), { code: "trust_lapsed" });
+  t.match(await laptop.error("POST", "/v1/forwards", { machine: "friend", port: 1 }), {
+    code: exactly("trust_lapsed"),
+  });
 });

@@ -4,6 +4,7 @@ import { CAPABILITIES } from "../../dist/daemon/base/capabilities.js";
 import { OPERATIONS } from "../../dist/daemon/operations.js";
 import { Gate } from "../../dist/daemon/rpc/gate.js";
 import { OperationRouter } from "../../dist/daemon/rpc/operation-router.js";
+import { exactly } from "../support/exactly.js";
 import { Machine, startFleet } from "../support/machine.js";
 import { identityOf, PROTOCOL, startRogue, stateOf } from "../support/rogue.js";
 import { memoryOf, until, untilGone } from "../support/wait.js";
@@ -74,7 +75,7 @@ t.test("records are not taken from those who may not give them", async (t) => {
     t.ok(reply.body.refusal);
   }
   t.match((await gone.call(atlas, "POST", "/peer/hello", hello([eviction(gone)]))).body, {
-    refusal: { code: "removed" },
+    refusal: { code: exactly("removed") },
   });
   t.equal((await vps.call(atlas, "POST", "/peer/sync", { records: [admission(vps), eviction(vps)] })).status, 200);
   const coup = sign(gone, atlas.id, { kind: "remove", keep: [] });

@@ -7,6 +7,7 @@ import { decodeCode } from "../../dist/certs/codes.js";
 import { frameHeader, messageFrame } from "../../dist/daemon/base/frames.js";
 import { list } from "../../dist/daemon/features/machines/api.js";
 import { altered } from "../parsers/inputs.js";
+import { exactly } from "../support/exactly.js";
 import { startFleet } from "../support/machine.js";
 import { needsLinux } from "../support/needs.js";
 import { answerAsDaemon, json, PROTOCOL, startLiar, startRogue, SWITCH } from "../support/rogue.js";
@@ -29,7 +30,7 @@ t.test("a refused upgrade does not hand the peer the client's connection", async
       ).end();
     });
   t.match(await get("/v1/machines/liar/exec/stream", { connection: "upgrade", upgrade: "mesh-stream" }), {
-    error: { code: "blocked" },
+    error: { code: exactly("blocked") },
   });
   t.match(await get("/v1/daemon"), { name: "laptop" });
   await laptop.api("GET", "/v1/machines/liar/anything");
@@ -61,7 +62,7 @@ const isWell = async () => (await laptop.exec("atlas", "echo fine")).stdout === 
 t.test("a reply that is cut short or broken never looks whole", async (t) => {
   const head = (status, length) => `HTTP/1.1 ${status} X\r\nContent-Length: ${length}\r\n\r\n`;
   liar.lie = (stream) => stream.end(`${head(200, 100)}half`);
-  await t.rejects(laptop.api("GET", "/v1/machines/liar/files/content?path=x"), { code: "ECONNRESET" });
+  await t.rejects(laptop.api("GET", "/v1/machines/liar/files/content?path=x"), { code: exactly("ECONNRESET") });
   const reply = fc.oneof(
     fc.tuple(fc.constantFrom(99, 100, 101, 204, 304, 400, 404, 500, 999), fc.nat(20), fc.string()),
     fc
@@ -106,7 +107,10 @@ t.test(
       stream.write(opening, pour);
     };
     liar.lie = flood("HTTP/1.1 404 X\r\n\r\n");
-    t.match(await laptop.error("GET", "/v1/machines/liar/jobs"), { code: "bad_reply", message: /over the limit/ });
+    t.match(await laptop.error("GET", "/v1/machines/liar/jobs"), {
+      code: exactly("bad_reply"),
+      message: /over the limit/,
+    });
 
     const streams = [];
     liar.lie = (stream) =>
@@ -183,10 +187,10 @@ t.test("whatever it says in a hello is refused, or can be stored and shown", asy
 t.test("what it sends unasked is small, few and quickly refused", async (t) => {
   const link = await liar.dial(laptop);
   const [ms, reply] = await timed(() => liar.ask(link, "POST", "/peer/hello", { padding: "x".repeat(1_000_000) }));
-  t.match(reply.body, { error: { code: "too_large" } }, `${ms} ms`);
+  t.match(reply.body, { error: { code: exactly("too_large") } }, `${ms} ms`);
   for (let i = 0; i < 40; i++)
     (await link.open()).write("POST /peer/hello HTTP/1.1\r\nHost: x\r\nContent-Type: a/b\r\nContent-Length: 9\r\n\r\n");
-  t.match((await liar.ask(link, "POST", "/peer/hello", {})).body, { error: { code: "rate_limited" } });
+  t.match((await liar.ask(link, "POST", "/peer/hello", {})).body, { error: { code: exactly("rate_limited") } });
   t.equal(await laptop.ok("exec", "local", "echo fine"), "fine");
 });
 

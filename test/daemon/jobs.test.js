@@ -6,6 +6,7 @@ import t from "tap";
 import { parseNvidia } from "../../dist/daemon/platform/nvidia.js";
 import { identify } from "../../dist/daemon/platform/process-id.js";
 import { findMembers, parsePs } from "../../dist/daemon/platform/process-tree.js";
+import { exactly } from "../support/exactly.js";
 import { Machine, startFleet } from "../support/machine.js";
 import { startBridge } from "../support/mcp.js";
 import { needsRoot } from "../support/needs.js";
@@ -133,9 +134,11 @@ t.test("a full disk does not kill the job, nor hide its end", needsRoot("mount")
     logBytes: 9_000_010,
   });
 
-  t.throws(() => writeFileSync(box.path(".mesh/filler"), Buffer.alloc(3_000_000)), { code: "ENOSPC" });
-  t.match(await box.error("POST", "/v1/machines/local/jobs", { command: "touch ran" }), { code: "persist_failed" });
-  t.match(await box.error("POST", "/v1/invites"), { code: "persist_failed" });
+  t.throws(() => writeFileSync(box.path(".mesh/filler"), Buffer.alloc(3_000_000)), { code: exactly("ENOSPC") });
+  t.match(await box.error("POST", "/v1/machines/local/jobs", { command: "touch ran" }), {
+    code: exactly("persist_failed"),
+  });
+  t.match(await box.error("POST", "/v1/invites"), { code: exactly("persist_failed") });
   t.equal(await box.ok("exec", "local", "ls; echo alive"), "alive", "only those requests are harmed");
   rmSync(box.path(".mesh/filler"));
   await box.ok("invite");
@@ -214,7 +217,7 @@ t.test("a guest sees only its own jobs, and a removal lists those that it left",
     (await guest.json("job", "ls", "atlas")).jobs.map(({ jobId }) => jobId),
     [theirs],
   );
-  t.match(await guest.error("POST", `${JOBS}/${mine}/cancel`), { code: "not_found" });
+  t.match(await guest.error("POST", `${JOBS}/${mine}/cancel`), { code: exactly("not_found") });
   t.match((await atlas.mesh("remove", "guest")).stderr, `mesh job cancel atlas ${theirs}`);
 
   await laptop.admit(thief);

@@ -12,6 +12,7 @@ import { chooseRelays, isPublicRelay, relaysToTry } from "../../dist/daemon/net/
 import { RELAY_LIMITS } from "../../dist/daemon/net/relay/packet-router.js";
 import { challengeMessage, parseClientFrame, relayFrame } from "../../dist/daemon/net/relay/protocol.js";
 import { RelayServer } from "../../dist/daemon/net/relay/server.js";
+import { exactly } from "../support/exactly.js";
 import { freePort, Machine, startFleet } from "../support/machine.js";
 import { timed, until } from "../support/wait.js";
 
@@ -45,7 +46,7 @@ t.test("MESH_RELAY=fleet refuses a code's public relay, and says why", async (t)
   ]);
   const code = { ...decodeCode(await friend.ok("code")), relayUrl: PUBLIC_RELAYS[0] };
   t.match(await me.error("POST", "/v1/trust", { code: encodeCode({ ...code, addresses: [] }) }), {
-    code: "relay_refused",
+    code: exactly("relay_refused"),
     message: /public one.*MESH_RELAY=fleet/,
   });
   t.match(
@@ -78,7 +79,7 @@ t.test("where a relay listens", async (t) => {
     { url: "http://h", ...tls },
     { url: "http://h", listen: "h" },
   ]) {
-    t.throws(() => planRelay(bad), { code: "invalid_argument" });
+    t.throws(() => planRelay(bad), { code: exactly("invalid_argument") });
   }
 });
 

@@ -6,6 +6,7 @@ import { PNG } from "pngjs";
 import t from "tap";
 import { chooseCamera } from "../../dist/daemon/platform/capture/choose.js";
 import { systemPrograms } from "../../dist/daemon/platform/capture/programs.js";
+import { exactly } from "../support/exactly.js";
 import { startFleet } from "../support/machine.js";
 import { startBridge } from "../support/mcp.js";
 import { needs, needsLinux } from "../support/needs.js";
@@ -20,7 +21,7 @@ t.test("sharing is off at first, lapses after a day, and is audited", needsLinux
   const { sharedUntil, problem } = await atlas.json("screen", "on");
   t.equal(Math.round((Date.parse(sharedUntil) - Date.now()) / 60_000), 24 * 60);
   t.match(problem, /no display/);
-  t.match(await laptop.error("GET", SHOT), { code: "screen_unavailable", message: /no display/ });
+  t.match(await laptop.error("GET", SHOT), { code: exactly("screen_unavailable"), message: /no display/ });
   await atlas.call("POST", "/v1/screen/off");
   t.match(await laptop.error("GET", SHOT), off);
   const consent = (hours) => JSON.stringify({ sharedUntil: new Date(Date.now() + hours * 3600_000) });
@@ -71,11 +72,14 @@ t.test("real pictures of two monitors under Xvfb", needs("Xvfb", "xrandr", "xset
   const right = PNG.sync.read(Buffer.from(image.data, "base64"));
   t.strictSame([right.width, pixel(right, 0, 0), pixel(right, 1567, 469)], [1568, [0, 0, 255], [0, 0, 255]]);
 
-  t.match(await laptop.error("GET", `${SHOT}?display=3`), { code: "invalid_argument", message: /has 2 displays/ });
+  t.match(await laptop.error("GET", `${SHOT}?display=3`), {
+    code: exactly("invalid_argument"),
+    message: /has 2 displays/,
+  });
   t.notOk(existsSync(atlas.path(".mesh/capture")), "no picture stays behind");
   xvfb.kill();
   await once(xvfb, "close");
-  t.match(await laptop.error("GET", SHOT), { code: "screen_unavailable", message: /cannot be opened/ });
+  t.match(await laptop.error("GET", SHOT), { code: exactly("screen_unavailable"), message: /cannot be opened/ });
 });
 
 t.test("a busy picture from a stand-in grim shrinks to suit an agent", needsLinux, async (t) => {
@@ -87,7 +91,7 @@ t.test("a busy picture from a stand-in grim shrinks to suit an agent", needsLinu
   t.ok(png.length < 1_000_000);
   t.match(caption, /800x600, scaled down/);
   atlas.write("noise.png", "not a picture");
-  t.match(await laptop.error("GET", SHOT), { code: "screen_unavailable", message: /no usable picture/ });
+  t.match(await laptop.error("GET", SHOT), { code: exactly("screen_unavailable"), message: /no usable picture/ });
 });
 
 t.test("each system's commands, against stand-in programs", async (t) => {

@@ -2,6 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
 import { loadSettings } from "../../dist/daemon/state/settings.js";
+import { exactly } from "../support/exactly.js";
 import { scratch } from "../support/machine.js";
 
 const home = scratch(t);
@@ -40,7 +41,7 @@ t.test("what cannot be read is named", async (t) => {
     ['{ "port": 70000 }', /must be a port/],
     ["[".repeat(100_000), /nested too deeply|not valid JSON/],
   ]) {
-    t.throws(() => load(content), { code: "invalid_setting", message });
+    t.throws(() => load(content), { code: exactly("invalid_setting"), message });
   }
   t.throws(() => load("", { MESH_RELAY: "“off”" }), { message: /MESH_RELAY holds a curly quote/ });
   t.throws(() => load("", { MESH_PORT: "9\u00a0000" }), { message: /MESH_PORT holds a no-break space/ });

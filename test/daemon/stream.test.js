@@ -8,6 +8,7 @@ import { EndsOfText } from "../../dist/daemon/features/exec/ends.js";
 import { Inbox } from "../../dist/daemon/net/inbox.js";
 import { MeshStream } from "../../dist/daemon/net/stream.js";
 import { encodeOffsets, wirePair } from "../../dist/daemon/net/wire.js";
+import { exactly } from "../support/exactly.js";
 
 const closed = (stream) => new Promise((resolve) => stream.once("close", resolve));
 
@@ -35,7 +36,7 @@ t.test("frames survive any splitting", async (t) => {
     return flatten(seen) === flatten(frames);
   });
   t.doesNotThrow(() => fc.assert(property, { seed: 5, numRuns: 500 }));
-  t.throws(() => new FrameDecoder(() => {}).push(frameHeader(16, 2 ** 31)), { code: "too_large" });
+  t.throws(() => new FrameDecoder(() => {}).push(frameHeader(16, 2 ** 31)), { code: exactly("too_large") });
 });
 
 t.test("the ends of a text are whole characters, and the count is exact", async (t) => {
@@ -72,7 +73,7 @@ t.test("a cancel gets past a reader that is not reading", async (t) => {
   t.equal(caller.writableLength, 10_000_000, "the write is held back");
   caller.destroy();
   await closed(server);
-  t.match(server.errored, { code: "link_lost" });
+  t.match(server.errored, { code: exactly("link_lost") });
 });
 
 t.test("what came before a break is delivered, and the break is not an end", async (t) => {
@@ -99,7 +100,7 @@ t.test("a peer that ignores its window is cut off", async (t) => {
   const server = new MeshStream(far, "server");
   void near.write([frameHeader(0, 2_000_000), Buffer.alloc(2_000_000)]);
   await closed(server);
-  t.match(server.errored, { code: "bad_reply" });
+  t.match(server.errored, { code: exactly("bad_reply") });
 });
 
 /** Streams whose caller is given lanes that swallow everything, and whose server never gets one. */

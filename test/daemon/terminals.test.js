@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import t from "tap";
 import { History } from "../../dist/daemon/features/terminals/server/history.js";
 import { plainText } from "../../dist/daemon/features/terminals/server/plain-text.js";
+import { exactly } from "../support/exactly.js";
 import { Machine, startFleet } from "../support/machine.js";
 import { startBridge } from "../support/mcp.js";
 import { descriptorsOf, isAlive, processesIn, timed, until, untilGone } from "../support/wait.js";
@@ -147,8 +148,8 @@ t.test("whose terminals are listed, and what ends them", async (t) => {
   await guest.ok("trust", await atlas.ok("code"));
   await guest.call("POST", TERMINALS, { title: "guest's", command: "trap '' HUP; echo $$ >guests; sleep 300" });
   t.match((await guest.call("GET", TERMINALS)).sessions, { length: 1, 0: { title: "guest's" } });
-  t.match(await guest.error("GET", `${TERMINALS}/${person.id}/output`), { code: "not_found" });
-  t.match(await guest.error("DELETE", `${TERMINALS}/${person.id}`), { code: "not_found" });
+  t.match(await guest.error("GET", `${TERMINALS}/${person.id}/output`), { code: exactly("not_found") });
+  t.match(await guest.error("DELETE", `${TERMINALS}/${person.id}`), { code: exactly("not_found") });
 
   const [guests, desks] = [await atlas.pidFrom("guests"), await atlas.pidFrom("desks")];
   await atlas.ok("remove", "guest");

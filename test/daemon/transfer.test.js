@@ -6,6 +6,7 @@ import { matcher } from "../../dist/daemon/base/patterns.js";
 import { framesOf, toBytes, TransferFrame } from "../../dist/daemon/features/transfers/protocol.js";
 import { Checksum } from "../../dist/daemon/features/transfers/server/checksum.js";
 import { foldedName, nameProblem } from "../../dist/daemon/features/transfers/names.js";
+import { exactly } from "../support/exactly.js";
 import { Machine } from "../support/machine.js";
 import { timed, until } from "../support/wait.js";
 
@@ -145,7 +146,7 @@ t.test("an end that gets no orders gives up, and one that has them waits on", as
     ["receive", "dest"],
   ]) {
     const [ms, errors] = await timed(async () => errorsOn(await open(end)));
-    t.match(errors, { length: 1, 0: { side, code: "invalid_argument", message: "No orders came." } }, end);
+    t.match(errors, { length: 1, 0: { side, code: exactly("invalid_argument"), message: "No orders came." } }, end);
     t.ok(ms > REQUEST_MS * 0.9 && ms < 15_000, `after ${Math.round(ms)} ms`);
   }
 

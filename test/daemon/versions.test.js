@@ -3,6 +3,7 @@ import t from "tap";
 import { decodeCode } from "../../dist/certs/codes.js";
 import { MeshError } from "../../dist/daemon/base/errors.js";
 import { messageFrame } from "../../dist/daemon/base/frames.js";
+import { exactly } from "../support/exactly.js";
 import { Machine } from "../support/machine.js";
 import { answerAsDaemon, json, PROTOCOL, startRogue, SWITCH } from "../support/rogue.js";
 import { until } from "../support/wait.js";
@@ -53,7 +54,11 @@ t.test("an older release that lacks a route or a field is named", async (t) => {
   t.match(await laptop.error("GET", "/v1/machines/atlas/status"), upgrade);
   t.match(await laptop.error("POST", "/v1/forwards", { machine: "atlas", port: 1 }), upgrade);
   t.match(await laptop.mesh("exec", "atlas", "true"), { code: 255, stderr: /Upgrade mesh on atlas/ });
-  t.match(await laptop.error("GET", "/v1/machines/atlas/nothing"), { code: "not_found" }, "a slip is not its fault");
+  t.match(
+    await laptop.error("GET", "/v1/machines/atlas/nothing"),
+    { code: exactly("not_found") },
+    "a slip is not its fault",
+  );
 
   for (const path of ["jobs?novel=1", "terminals?novel=1"]) {
     const error = await laptop.error("GET", `/v1/machines/local/${path}`);
@@ -69,7 +74,7 @@ for (const [older, protocol] of [
 ]) {
   t.test(`with no protocol in common, both ends and the doctor say to upgrade ${older}`, async (t) => {
     const cure = `Upgrade mesh on ${older}.`;
-    t.match(await connectAs(older, protocol), { error: { code: "version_mismatch", suggestion: cure } });
+    t.match(await connectAs(older, protocol), { error: { code: exactly("version_mismatch"), suggestion: cure } });
     await laptop.sees("atlas", { status: "offline" });
     const refusal = () => laptop.error("POST", "/v1/machines/atlas/exec", { command: "true" });
     await until("the refusal", async () => (await refusal()).suggestion === cure);

@@ -2,6 +2,7 @@ import { existsSync, readdirSync, readFileSync, rmdirSync, rmSync, writeFileSync
 import t from "tap";
 import { CAPABILITIES } from "../../dist/daemon/base/capabilities.js";
 import { smallDisk } from "../support/disk.js";
+import { exactly } from "../support/exactly.js";
 import { Machine, startFleet } from "../support/machine.js";
 import { needsRoot } from "../support/needs.js";
 import { stateOf } from "../support/rogue.js";
@@ -43,7 +44,11 @@ t.test("a full disk under the state folder harms only what must be stored there"
       [atlas, "PATCH", "/v1/access/laptop", { capabilities: CAPABILITIES }],
       [atlas, "PATCH", "/v1/machines/local", { name: "other" }],
     ]) {
-      t.match(await machine.error(...request), { code: "persist_failed", message: /no space left/ }, request[1]);
+      t.match(
+        await machine.error(...request),
+        { code: exactly("persist_failed"), message: /no space left/ },
+        request[1],
+      );
     }
     t.strictSame(stateOf(atlas), before);
     t.notOk(existsSync(atlas.path("ran")));

@@ -3,6 +3,7 @@ import { text } from "node:stream/consumers";
 import t from "tap";
 import { DaemonClient } from "../../../dist/daemon/client/client.js";
 import { spawnCommand } from "../../../dist/daemon/platform/spawn.js";
+import { exactly } from "../../support/exactly.js";
 import { Machine, must } from "../../support/machine.js";
 import { needs, needsLinux } from "../../support/needs.js";
 
@@ -65,7 +66,7 @@ t.test("a start that fails says why, runs nothing and leaks nothing", needsLinux
     [{ args: ["-c", "touch ran\0; rest"] }, "EINVAL"],
     [{ args: ["-c", ": >ran"], env: { A: "b\0c" } }, "EINVAL"],
   ]) {
-    await t.rejects(run(changes), { code: "spawn_failed", message: new RegExp(cause) }, cause);
+    await t.rejects(run(changes), { code: exactly("spawn_failed"), message: new RegExp(cause) }, cause);
   }
   t.notOk(readdirSync(box.home).includes("ran"));
   t.ok(descriptors() <= before);
@@ -78,7 +79,7 @@ t.test("a shortage of descriptors at the first command does not last", needs("pr
   // This connection stays open, and the profile has been read once a job can start.
   await client.call("POST /v1/jobs", { command: "true" }, { machine: "local" });
   await must(short, `prlimit --pid ${short.daemon.pid} --nofile=3:`);
-  await t.rejects(exec("true"), { code: "spawn_failed", message: /EMFILE/ });
+  await t.rejects(exec("true"), { code: exactly("spawn_failed"), message: /EMFILE/ });
   await must(short, `prlimit --pid ${short.daemon.pid} --nofile=1024:`);
   t.has(await exec("echo x >/dev/stderr; kill -34 $$"), { stderr: "x\n", exitCode: 162 });
 });
