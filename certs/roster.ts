@@ -136,7 +136,7 @@ export class Roster {
   }
 
   /** What a removal of `id` must list to leave its past acts in place. Its removals are listed for `mergeFrom`. */
-  standingRecordsBy(id: MachineId): string[] {
+  validRecordsBy(id: MachineId): string[] {
     const acts = [...this.#standing, ...ofKind(this.records, "remove")];
     return acts.filter((record) => record.signer === id).map((record) => record.id);
   }
@@ -157,7 +157,7 @@ export class Roster {
   }
 
   /** What shows a machine that it is out, while telling it of no machine but those involved. */
-  expulsionOf(id: MachineId): SignedRecord[] {
+  removalProofOf(id: MachineId): SignedRecord[] {
     const involved = new Set([id]);
     const proof: SignedRecord[] = [];
     for (const key of involved) {

@@ -1,7 +1,7 @@
 /** Turning what people type into values. */
 import { InvalidArgumentError, type Command } from "commander";
 import { CAPABILITIES, DEFAULT_CAPABILITIES, type Capability } from "../daemon/base/capabilities.js";
-import { exactTime } from "../daemon/base/limit-text.js";
+import { exactTime } from "../daemon/base/text.js";
 import { MAX_TIMEOUT_SEC } from "../daemon/base/limits.js";
 import { joinCommand, startsWithOption } from "./remote-command.js";
 

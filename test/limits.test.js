@@ -3,7 +3,7 @@ import { spawn } from "node:child_process";
 import { mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { connect } from "node:net";
 import t from "tap";
-import { identify } from "../dist/daemon/platform/process-id.js";
+import { identify } from "../dist/daemon/platform/processes.js";
 import { loadSettings } from "../dist/daemon/state/settings.js";
 import { exactly } from "./support/exactly.js";
 import { startFleet } from "./support/machine.js";

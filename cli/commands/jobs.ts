@@ -1,7 +1,8 @@
 import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Command } from "commander";
 import { MeshError } from "../../daemon/base/errors.js";
-import { isTransient, pause } from "../../daemon/base/retry.js";
+import { isTransient, RECONNECT_DELAY_MS } from "../../daemon/base/retry.js";
 import { formatAgo, formatBytes, formatDuration } from "../../daemon/base/text.js";
 import { DaemonClient } from "../../daemon/client/client.js";
 import { startJob } from "../../daemon/client/start-job.js";
@@ -141,7 +142,7 @@ function patient(machine: string): <T>(request: () => Promise<T>) => Promise<T> 
   let hasWorked = false;
   return async (request) => {
     const outage = new Outage(machine, (cause) => say(`mesh: ${cause}; the job goes on. Still trying.`));
-    for (; ; await pause()) {
+    for (; ; await sleep(RECONNECT_DELAY_MS)) {
       try {
         const reply = await request();
         hasWorked = true;

@@ -1,8 +1,9 @@
 import { randomUUID } from "node:crypto";
 import type { Duplex } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
 import { MeshError } from "../../daemon/base/errors.js";
 import { FrameDecoder, messageFrame, parseMessage, writeBytes } from "../../daemon/base/frames.js";
-import { isTransient, pause } from "../../daemon/base/retry.js";
+import { isTransient } from "../../daemon/base/retry.js";
 import type { DaemonClient } from "../../daemon/client/client.js";
 import { countIn, TerminalFrame } from "../../daemon/features/terminals/frames.js";
 import { Outage } from "../outage.js";
@@ -82,7 +83,7 @@ export class Attachment {
         if (!isTransient(error) || (isFirst && this.sequence === undefined)) throw error;
         failure = error;
       }
-      await pause(100);
+      await sleep(100);
       if (!this.#hasParted) this.#outage.note(failure);
     }
   }

@@ -3,7 +3,7 @@
  * Types below 16 carry plain bytes and may be split or joined freely. The others carry one whole message.
  */
 import { MeshError } from "./errors.js";
-import { exactSize } from "./limit-text.js";
+import { exactSize } from "./text.js";
 
 export const STREAM_PROTOCOL = "mesh-stream";
 

@@ -1,6 +1,8 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { MeshError } from "./errors.js";
 
-const RETRY_MS = 500;
+/** The usual wait before a request is repeated. */
+export const RECONNECT_DELAY_MS = 500;
 
 /** Whether a failure says only that the machine, or the daemon here, is out of reach for now. */
 export function isTransient(error: unknown): boolean {
@@ -9,23 +11,19 @@ export function isTransient(error: unknown): boolean {
   );
 }
 
-export function pause(ms = RETRY_MS): Promise<void> {
-  return new Promise((resolve) => setTimeout(resolve, ms));
-}
-
 /**
- * For a request that is safe to repeat: when its reply is lost, asks again for up to `patienceMs`. If that fails too,
- * the first error stands, since the request may have arrived.
+ * Repeats an idempotent request for up to `timeoutMs` if its reply is lost. If the retries fail too, it throws the
+ * first error, since the request may have arrived.
  */
-export async function repeatIfLost<T>(request: () => Promise<T>, patienceMs: number): Promise<T> {
+export async function repeatIfLost<T>(request: () => Promise<T>, timeoutMs: number): Promise<T> {
   let lost: MeshError | undefined;
-  for (let deadline = Infinity; ; await pause()) {
+  for (let deadline = Infinity; ; await sleep(RECONNECT_DELAY_MS)) {
     try {
       return await request();
     } catch (error) {
       if (!isTransient(error) || !(lost ?? MeshError.from(error).is("link_lost"))) throw error;
       lost ??= MeshError.from(error);
-      deadline = Math.min(deadline, performance.now() + patienceMs);
+      deadline = Math.min(deadline, performance.now() + timeoutMs);
       if (performance.now() > deadline) throw lost;
     }
   }

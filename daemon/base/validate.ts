@@ -1,7 +1,6 @@
 import type { z } from "zod";
 import { MeshError } from "./errors.js";
-import { exactCount, exactSize, exactTime } from "./limit-text.js";
-import { describeOddCharacter } from "./odd-characters.js";
+import { describeOddCharacter, exactCount, exactSize, exactTime } from "./text.js";
 
 type Bound = z.core.$ZodRawIssue<z.core.$ZodIssueTooBig | z.core.$ZodIssueTooSmall>;
 

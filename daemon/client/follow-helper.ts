@@ -1,7 +1,8 @@
 /** The client's side of following a helper. */
 import type { IncomingMessage } from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
 import { MeshError } from "../base/errors.js";
-import { isTransient, pause } from "../base/retry.js";
+import { isTransient } from "../base/retry.js";
 import { parseReply } from "../base/validate.js";
 import { HelperEvent, type FollowEvents } from "../features/agents/api.js";
 import type { DaemonClient } from "./client.js";
@@ -22,7 +23,7 @@ export interface Following extends FollowEvents {
 /** Each event once and in order, until the turn asked for ends or the helper stops. */
 export async function* followHelper(client: DaemonClient, following: Following): AsyncGenerator<HelperEvent> {
   const { machine, session, signal, outage, ...query } = following;
-  for (let isLost = false; ; await pause(RETRY_MS)) {
+  for (let isLost = false; ; await sleep(RETRY_MS)) {
     try {
       const response = await client.fetch("GET /v1/agents/:session/follow", { session, ...query }, { machine, signal });
       isLost = false;

@@ -10,7 +10,7 @@ import { ignore, within } from "../base/async.js";
 import { MeshError, messageOf } from "../base/errors.js";
 import { TIMEOUTS } from "../base/timeouts.js";
 import { refuseDebugger } from "./debugger.js";
-import { identify, type ProcessId } from "./process-id.js";
+import { identify, type ProcessId } from "./processes.js";
 
 /** `record` runs before the keeper has its orders, so no work ever starts that is not on record. */
 export async function startSupervisor(

@@ -7,7 +7,7 @@ import Fastify, { type FastifyError, type FastifyInstance, type FastifyReply, ty
 import { ignore } from "../base/async.js";
 import { MeshError } from "../base/errors.js";
 import { STREAM_PROTOCOL } from "../base/frames.js";
-import { exactSize } from "../base/limit-text.js";
+import { exactSize } from "../base/text.js";
 import type { Log } from "../base/log.js";
 import { readInput } from "./input.js";
 import type { Operation } from "./operation.js";

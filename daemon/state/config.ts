@@ -3,8 +3,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { parse, type ParseError } from "jsonc-parser";
 import { errnoOf, MeshError } from "../base/errors.js";
-import { exactSize } from "../base/limit-text.js";
-import { describeOddCharacter } from "../base/odd-characters.js";
+import { describeOddCharacter, exactSize } from "../base/text.js";
 
 const MAX_CONFIG_BYTES = 1024 * 1024;
 

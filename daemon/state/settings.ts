@@ -1,6 +1,6 @@
 /** Settings come from the environment, then config.json, then these defaults. */
 import { z } from "zod";
-import { describeOddCharacter } from "../base/odd-characters.js";
+import { describeOddCharacter } from "../base/text.js";
 import { parseAgentSettings } from "./agent-settings.js";
 import { configPath, invalid, readConfig } from "./config.js";
 

@@ -68,7 +68,7 @@ t.test("proofs convince a machine that knows only the founder", async (t) => {
   const full = rosterOf(ab, bc, admit(a, d));
   t.equal(names(rosterOf().merge(full.admissionOf(c.id))), "m0 m1 m2");
   const after = full.merge([remove(d, b).signed]);
-  for (const key of [b, c]) t.notOk(rosterOf(ab, bc).merge(after.expulsionOf(key.id)).machines.has(key.id));
+  for (const key of [b, c]) t.notOk(rosterOf(ab, bc).merge(after.removalProofOf(key.id)).machines.has(key.id));
 });
 
 t.test("what a removed key signs later is taken only from a member that it leaves in the fleet", async (t) => {
@@ -92,7 +92,7 @@ t.test("what a removed key signs later is taken only from a member that it leave
   t.equal(founderless.mergeFrom(worker.id, [remove(a, a).signed]), founderless, "a removed founder cannot void itself");
 
   const earlier = remove(b, d);
-  const keep = rosterOf(...known, earlier).standingRecordsBy(b.id);
+  const keep = rosterOf(...known, earlier).validRecordsBy(b.id);
   const behind = rosterOf(...known, sign(a, b, { kind: "remove", keep }));
   t.equal(names(behind.mergeFrom(worker.id, [earlier.signed])), "m0 m2 m4", "what its remover knew of counts");
 });
@@ -192,7 +192,7 @@ t.test("honest members that can still meet agree, whatever workers and removed m
       isPartial,
     } of steps) {
       const node = nodes[signer];
-      const honestKeep = node.roster.standingRecordsBy(keys[subject].id);
+      const honestKeep = node.roster.validRecordsBy(keys[subject].id);
       if (isRogue(node) || node.roster.machines.get(node.key.id)?.role === "member") {
         const keep = isRogue(node) ? gen(fc.subarray, honestKeep) : honestKeep;
         const record = sign(node.key, keys[subject], {

@@ -47,6 +47,6 @@ t.test("a listener that fails does not keep a change of trust from the others", 
   const heard = [];
   const trust = Trust.open(scratch(t), "box", { error: () => heard.push("logged") });
   trust.on("changed", () => JSON.parse("{")).on("changed", () => heard.push("told"));
-  trust.impose({});
+  trust.restrict({});
   t.strictSame(heard, ["logged", "told"]);
 });

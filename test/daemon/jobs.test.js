@@ -4,7 +4,7 @@ import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import t from "tap";
 import { parseNvidia } from "../../dist/daemon/platform/nvidia.js";
-import { identify } from "../../dist/daemon/platform/process-id.js";
+import { identify } from "../../dist/daemon/platform/processes.js";
 import { findMembers, parsePs } from "../../dist/daemon/platform/process-tree.js";
 import { exactly } from "../support/exactly.js";
 import { Machine, startFleet } from "../support/machine.js";

@@ -8,7 +8,7 @@ import { secure } from "../../dist/daemon/net/bulk/secure.js";
 import { readInSlabs } from "../../dist/daemon/net/bulk/slab-reader.js";
 import { writeTicket } from "../../dist/daemon/net/relay/lane-protocol.js";
 import { RelayServer } from "../../dist/daemon/net/relay/server.js";
-import { JUNCTION_LIMITS } from "../../dist/daemon/net/relay/tcp-relay.js";
+import { TCP_RELAY_LIMITS } from "../../dist/daemon/net/relay/tcp-relay.js";
 import { readExactly, upgradeAtRelay } from "../../dist/daemon/net/sockets.js";
 import { freePort } from "../support/machine.js";
 import { until } from "../support/wait.js";
@@ -99,7 +99,7 @@ t.test("one machine cannot take all of a relay's lanes", async (t) => {
   const { enter } = await startJunction(t);
   const join = async (x, y, token = newToken()) =>
     (await Promise.all([enter(x, y, token), enter(y, x, token)]))[0].isJoined;
-  for (let count = 0; count < JUNCTION_LIMITS.endsPerKey; count++) await join(one, count % 2 ? two : three);
+  for (let count = 0; count < TCP_RELAY_LIMITS.endsPerKey; count++) await join(one, count % 2 ? two : three);
   const token = newToken();
   await enter(two, one, token);
   t.equal(await (await enter(one, two, token)).isJoined, false);

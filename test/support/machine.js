@@ -16,7 +16,7 @@ import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { isRunning } from "../../dist/daemon/platform/process-id.js";
+import { isRunning } from "../../dist/daemon/platform/processes.js";
 import { endTree } from "../../dist/daemon/platform/process-tree.js";
 import { lockHolder } from "../../dist/daemon/state/lock.js";
 import { readNote } from "../../dist/daemon/state/notes.js";

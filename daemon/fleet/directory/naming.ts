@@ -40,7 +40,7 @@ export class Naming {
     }
     if (!this.trust.self) throw this.trust.removedError();
     const names = [...fleet, ...temporaries.filter(({ id }) => this.trust.isKnown(id))].map(({ name }) => name);
-    const isPast = this.#fleetNames(self.id).has(word) || this.isOthersId(word, self.id);
+    const isPast = this.#fleetNames(self.id).has(word) || this.isOtherMachineId(word, self.id);
     const past = isPast ? " One was, and has been removed or renamed." : "";
     throw new MeshError(
       "machine_unknown",
@@ -57,10 +57,10 @@ export class Naming {
    * The name for a machine that is joining. A member may reuse a name, since it could rename itself anyway. A worker
    * gets back only what was its own, under the key `formerId`.
    */
-  forNewcomer(id: MachineId, wanted: string, role: Role, formerId: MachineId | undefined): string {
+  forNewMachine(id: MachineId, wanted: string, role: Role, formerId: MachineId | undefined): string {
     const present = [...this.trust.roster.machines.values()].filter((machine) => machine.id !== id);
     const taken = new Set(present.map(({ name }) => foldName(name)));
-    if (this.isOthersId(wanted, id)) taken.add(foldName(wanted));
+    if (this.isOtherMachineId(wanted, id)) taken.add(foldName(wanted));
     const isOwn = formerId !== undefined && this.trust.roster.formerName(formerId) === wanted;
     return freeName(wanted, role === "member" || isOwn ? taken : new Set([...taken, ...this.#wordsOfOthers(id)]));
   }
@@ -69,13 +69,13 @@ export class Naming {
   forTemporary(id: MachineId, claimed: string): string {
     const taken = this.#wordsOfOthers(id);
     const name = plainName(claimed);
-    const isClash = taken.has(foldName(name)) || this.isOthersId(name, id);
+    const isClash = taken.has(foldName(name)) || this.isOtherMachineId(name, id);
     // The mark goes first, so that completing a member's name never offers this one.
     return freeName(isClash ? `temp-${name}` : name, taken);
   }
 
   /** Whether `name` could be read as the id of a machine other than `id`, past or present. */
-  isOthersId(name: string, id: MachineId): boolean {
+  isOtherMachineId(name: string, id: MachineId): boolean {
     const { roster, state } = this.trust;
     const admitted = roster.records.flatMap((record) => (record.kind === "admit" ? record.subject : []));
     const keys = [...admitted, ...[...state.guests, ...state.hosts].map((peer) => peer.id)];
@@ -133,7 +133,7 @@ export class Naming {
   }
 
   #meantAnother(word: string, id: MachineId): boolean {
-    if (this.#fleetNames(id).has(word) || this.isOthersId(word, id)) return true;
+    if (this.#fleetNames(id).has(word) || this.isOtherMachineId(word, id)) return true;
     // A member that was set up again has its old hostname under a new key.
     return this.trust.fleetPeer(id)?.role === "worker" && this.#hostnames(id).has(word);
   }

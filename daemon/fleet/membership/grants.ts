@@ -96,6 +96,6 @@ export class Grants {
     const { guests, hosts } = this.trust.state;
     this.#savedAt = Date.now();
     this.#hasUnsavedUse = false;
-    this.trust.impose({ guests: guests.filter(isRecent), hosts: hosts.filter(isRecent) });
+    this.trust.restrict({ guests: guests.filter(isRecent), hosts: hosts.filter(isRecent) });
   }
 }

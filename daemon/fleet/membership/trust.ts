@@ -137,14 +137,14 @@ export class Trust extends EventEmitter<TrustEvents> {
   /** Takes the records that `source` may give. They hold even when they cannot be stored. */
   accept(source: MachineId, records: readonly SignedRecord[]): void {
     const roster = this.roster.mergeFrom(source, records);
-    if (roster !== this.roster) this.impose({}, roster);
+    if (roster !== this.roster) this.restrict({}, roster);
   }
 
   /**
    * For a change that ends access. It holds at once and is stored as soon as that is possible, so that a peer cannot
    * keep its access by filling the disk. Never throws; see `requireStored`.
    */
-  impose(change: Partial<TrustState>, roster = this.roster): void {
+  restrict(change: Partial<TrustState>, roster = this.roster): void {
     this.#believe(this.#stateWith(change, roster), roster);
     this.#trySaving();
   }

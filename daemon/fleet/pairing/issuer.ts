@@ -38,9 +38,9 @@ export interface IssuerDependencies {
   reachability: Pick<Reachability, "settled">;
   peers: Pick<Peers, "fleetSessions">;
   sync: Pick<RosterSync, "push">;
-  locator: Pick<Locator, "whereAre">;
+  locator: Pick<Locator, "addressesOf">;
   grants: Pick<Grants, "sweep">;
-  naming: Pick<Naming, "forNewcomer" | "forTemporary">;
+  naming: Pick<Naming, "forNewMachine" | "forTemporary">;
   directory: Pick<Directory, "machines" | "mayDrive">;
 }
 
@@ -80,7 +80,7 @@ export class Issuer {
       });
     }
     const targets = chosen ? [chosen] : trust.state.codes.filter((code) => statusOf(code) === "unused");
-    trust.impose({
+    trust.restrict({
       codes: trust.state.codes.map((code) => (targets.includes(code) ? { ...code, cancelled: true } : code)),
     });
     for (const code of targets) audit.record(trust, "code.cancel", "ok", { code: idOf(code) });
@@ -96,7 +96,7 @@ export class Issuer {
         throw new MeshError("code_cancelled", "That invite's issuer is no longer a member.");
       const { formerKey } = redemption;
       const formerId = formerKey && isSuccessor(caller, formerKey) ? formerKey.id : undefined;
-      const name = naming.forNewcomer(caller, parseName(redemption.name), code.grants.role, formerId);
+      const name = naming.forNewMachine(caller, parseName(redemption.name), code.grants.role, formerId);
       const admission = trust.sign(caller, { kind: "admit", name, role: code.grants.role });
       const roster = trust.roster.merge([admission]);
       if (!roster.machines.has(caller)) throw new MeshError("cap_reached", "The fleet's roster is full.");
@@ -107,7 +107,7 @@ export class Issuer {
     }
     if (!trust.fleetPeer(caller)) throw alreadyUsed();
     const records = trust.roster.records.map((record) => record.signed);
-    return { fleet: trust.roster.fleet, records, located: locator.whereAre([...trust.roster.machines.keys()]) };
+    return { fleet: trust.roster.fleet, records, located: locator.addressesOf([...trust.roster.machines.keys()]) };
   }
 
   grant(caller: MachineId, redemption: Redemption): Output<typeof api.redeemCode> {
@@ -133,7 +133,7 @@ export class Issuer {
   release(id: MachineId): void {
     const { trust } = this.deps;
     if (!trust.guest(id)) return;
-    trust.impose({
+    trust.restrict({
       guests: trust.state.guests.map((guest) => (guest.id === id ? { ...guest, ended: "removed" } : guest)),
     });
   }

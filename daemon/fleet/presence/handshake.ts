@@ -66,7 +66,7 @@ export class Handshake {
     const refusal = isPeerOut
       ? new MeshError("removed", "This machine was removed from the fleet.")
       : new MeshError("not_trusted", "The other machine was removed from the fleet.");
-    return { refusal: refusal.toJSON(), records: claimed.expulsionOf(isPeerOut ? peer : trust.id) };
+    return { refusal: refusal.toJSON(), records: claimed.removalProofOf(isPeerOut ? peer : trust.id) };
   }
 
   #helloFor(peer: MachineId): Hello {

@@ -8,7 +8,7 @@ import type { RosterSync } from "./roster-sync.js";
 interface Dependencies {
   peers: Pick<Peers, "answerHello">;
   sync: Pick<RosterSync, "answer">;
-  locator: Pick<Locator, "whereAre">;
+  locator: Pick<Locator, "addressesOf">;
 }
 
 export function servePresence(router: Router, { peers, sync, locator }: Dependencies): void {
@@ -20,5 +20,5 @@ export function servePresence(router: Router, { peers, sync, locator }: Dependen
     return reply;
   });
   router.serve(api.sync, (offer, caller) => sync.answer(caller.id, offer));
-  router.serve(api.locate, ({ ids }) => ({ located: locator.whereAre(ids) }));
+  router.serve(api.locate, ({ ids }) => ({ located: locator.addressesOf(ids) }));
 }

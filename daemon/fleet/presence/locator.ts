@@ -26,7 +26,7 @@ export class Locator {
     });
   }
 
-  whereAre(ids: readonly MachineId[]): Located {
+  addressesOf(ids: readonly MachineId[]): Located {
     return ids.flatMap((id) => {
       const { addresses, relayUrl } = this.book.get(id);
       return this.trust.fleetPeer(id) ? { id, addresses, relayUrl } : [];

@@ -32,7 +32,7 @@ export class Peer extends EventEmitter<{ settled: [] }> {
   /** Why the peer last turned us away, if it did. */
   refusal: MeshError | undefined;
   /** Whether its last link ended with its daemon stopping. */
-  saidGoodbye = false;
+  hasStopped = false;
   #sessions: Session[] = [];
   #dials = 0;
   #attempts = 0;
@@ -100,7 +100,7 @@ export class Peer extends EventEmitter<{ settled: [] }> {
       this.#sessions = this.#sessions.filter((other) => other !== session);
       if (performance.now() - openedAt > TIMEOUTS.crossedLinks) this.#retryMs = FIRST_RETRY_MS;
       if (this.session) return;
-      this.saidGoodbye = reason?.is("daemon_stopping") ?? false;
+      this.hasStopped = reason?.is("daemon_stopping") ?? false;
       // The answer to a new hello says why, and brings the records that prove it.
       if (reason?.is("removed", "trust_lapsed", "not_trusted") && this.#askingWhy.take()) this.dial({ urgent: true });
       else this.#retryLater();

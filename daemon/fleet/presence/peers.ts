@@ -17,7 +17,7 @@ import { Heartbeat, type News } from "./heartbeat.js";
 import { Peer, superseded, type Session } from "./peer.js";
 
 /** A machine that has only just become known is usually about to say hello itself, to every machine in turn. */
-export function newcomerWaitMs(peerCount: number): number {
+export function firstDialDelayMs(peerCount: number): number {
   return Math.min(100 + 50 * Math.max(0, peerCount - 10), 5000);
 }
 
@@ -202,7 +202,7 @@ export class Peers extends EventEmitter<PeersEvents> {
       if (this.#peers.has(id)) continue;
       const peer = new Peer(id, this.trust.id < id ? "out" : "in", (attempt) => this.#connect(id, attempt));
       this.#peers.set(id, peer);
-      const waitMs = this.book.get(id).lastSeenAt ? 0 : newcomerWaitMs(this.#peers.size);
+      const waitMs = this.book.get(id).lastSeenAt ? 0 : firstDialDelayMs(this.#peers.size);
       setTimeout(() => peer.session ?? peer.dial(), waitMs);
     }
     this.book.keepOnly(

@@ -7,7 +7,7 @@ import { ignore } from "../../base/async.js";
 import { readExactly } from "../sockets.js";
 import { CHALLENGE_HEADER, LANE_PROTOCOL, readTicket, TICKET_BYTES, type Ticket } from "./lane-protocol.js";
 
-export const JUNCTION_LIMITS = {
+export const TCP_RELAY_LIMITS = {
   /** Twice what a machine keeps, as its old lanes may be slow to close. */
   endsPerKey: 32,
   ends: 512,
@@ -31,7 +31,7 @@ export class TcpRelay {
     const challenge = randomBytes(16).toString("hex");
     const headers = `Connection: upgrade\r\nUpgrade: ${LANE_PROTOCOL}\r\n${CHALLENGE_HEADER}: ${challenge}`;
     socket.setNoDelay().write(`HTTP/1.1 101 Switching Protocols\r\n${headers}\r\n\r\n`);
-    const bytes = await readExactly(socket, TICKET_BYTES, AbortSignal.timeout(JUNCTION_LIMITS.waitMs)).catch(ignore);
+    const bytes = await readExactly(socket, TICKET_BYTES, AbortSignal.timeout(TCP_RELAY_LIMITS.waitMs)).catch(ignore);
     const ticket = bytes && readTicket(bytes, challenge);
     if (!ticket || !this.#mayPass(ticket) || !this.#hasRoomFor(ticket.from) || socket.destroyed)
       return void socket.destroy();
@@ -49,7 +49,7 @@ export class TcpRelay {
 
   #hasRoomFor(key: MachineId): boolean {
     const own = [...this.#ends.values()].filter(({ from }) => from === key);
-    return this.#ends.size < JUNCTION_LIMITS.ends && own.length < JUNCTION_LIMITS.endsPerKey;
+    return this.#ends.size < TCP_RELAY_LIMITS.ends && own.length < TCP_RELAY_LIMITS.endsPerKey;
   }
 
   #add(socket: Socket, ticket: Ticket): void {
@@ -63,13 +63,13 @@ export class TcpRelay {
     });
 
     const other = this.#waiting.get(wanted);
-    if (!other) return void this.#waiting.set(name, socket.setTimeout(JUNCTION_LIMITS.waitMs));
+    if (!other) return void this.#waiting.set(name, socket.setTimeout(TCP_RELAY_LIMITS.waitMs));
     this.#waiting.delete(wanted);
     for (const [from, to] of [
       [socket, other],
       [other, socket],
     ] as const) {
-      to.setTimeout(JUNCTION_LIMITS.idleMs).write(Buffer.of(0));
+      to.setTimeout(TCP_RELAY_LIMITS.idleMs).write(Buffer.of(0));
       // A lane has no half-close: when either end goes, so does the other.
       pipeline(from, to, () => [from, to].forEach((end) => end.destroy()));
     }

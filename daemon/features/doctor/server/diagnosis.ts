@@ -11,7 +11,7 @@ export interface PeerFacts {
   isSilent: boolean;
   skewMs: number | undefined;
   refusal: ErrorDetail | undefined;
-  saidGoodbye: boolean;
+  hasStopped: boolean;
   isRelayHost: boolean;
 }
 
@@ -143,10 +143,10 @@ export function diagnoseMachine(facts: Facts, peer: PeerFacts, wasAsked: boolean
   return { name, ...warn(`${timing} ${reason}`, cure) };
 }
 
-function whyUnreachable(facts: Facts, { machine, refusal, saidGoodbye }: PeerFacts): [string, string] {
+function whyUnreachable(facts: Facts, { machine, refusal, hasStopped }: PeerFacts): [string, string] {
   if (refusal?.code === "version_mismatch") return [refusal.message, refusal.suggestion];
   if (refusal) return [`It answers, but refuses this machine: ${refusal.message}`, "Pair the two again."];
-  if (saidGoodbye) return ["Its daemon was stopped.", `Run mesh up on ${machine.name}.`];
+  if (hasStopped) return ["Its daemon was stopped.", `Run mesh up on ${machine.name}.`];
   if (facts.usesPublicRelays ? facts.relayUrl : facts.relays.some(({ problem }) => !problem)) {
     return [
       "The relay works from here, so it is most likely off, asleep or without a network.",

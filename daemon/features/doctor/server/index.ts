@@ -51,7 +51,7 @@ async function examine(deps: Dependencies, only: Named | undefined): Promise<Out
       isSilent: peer?.session?.heartbeat.isSuspect ?? false,
       skewMs: peer?.session?.heartbeat.skewMs,
       refusal: peer?.refusal?.toJSON(),
-      saidGoodbye: peer?.saidGoodbye ?? false,
+      hasStopped: peer?.hasStopped ?? false,
       isRelayHost: trust.fleetPeer(machine.id)?.relayUrl !== undefined,
     };
   };

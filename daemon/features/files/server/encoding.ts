@@ -1,7 +1,7 @@
 /** Text in an encoding that the caller names. Nothing is guessed. */
 import { createRequire } from "node:module";
 import { MeshError } from "../../../base/errors.js";
-import { codePointOf } from "../../../base/odd-characters.js";
+import { codePointOf } from "../../../base/text.js";
 import { markedEncoding, readAt, type OpenFile } from "./regular-file.js";
 
 const MAX_CHARACTER_BYTES = 4;

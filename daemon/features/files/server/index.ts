@@ -1,7 +1,7 @@
 import { sep } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { MeshError } from "../../../base/errors.js";
-import { exactSize } from "../../../base/limit-text.js";
+import { exactSize } from "../../../base/text.js";
 import { fileError } from "../../../platform/file-errors.js";
 import type { Paths } from "../../../platform/paths.js";
 import type { Caller } from "../../../rpc/caller.js";

@@ -3,9 +3,10 @@ import { randomBytes } from "node:crypto";
 import { EventEmitter, setMaxListeners } from "node:events";
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
 import { onAbort, within } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
-import { isTransient, pause } from "../../../base/retry.js";
+import { isTransient } from "../../../base/retry.js";
 import { TIMEOUTS } from "../../../base/timeouts.js";
 import { Arrival, MAX_CONNECTIONS, Ready, type Forward } from "../api.js";
 import * as api from "../api.js";
@@ -117,7 +118,7 @@ export class Forwarder extends EventEmitter<{ changed: [Forward] }> {
     for (let waitMs = RETRY_MS.first; ;) {
       await closed;
       this.#isConnected = false;
-      await pause(waitMs);
+      await sleep(waitMs);
       if (this.signal.aborted) return;
       try {
         ({ closed } = await this.#connect());

@@ -1,6 +1,6 @@
 /** What a job's folder holds. Supervisors of earlier releases go on writing these, so they may only gain fields. */
 import type { Launch } from "../../../platform/launch.js";
-import type { ProcessId } from "../../../platform/process-id.js";
+import type { ProcessId } from "../../../platform/processes.js";
 
 export const JobFile = {
   /** `JobRecord`, by the daemon, before the job starts. */

@@ -5,7 +5,7 @@ import { pollUntil } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
 import { TIMEOUTS } from "../../../base/timeouts.js";
 import { fromWholeCharacter, toWholeCharacter } from "../../../base/utf8.js";
-import { isRunning, type ProcessId } from "../../../platform/process-id.js";
+import { isRunning, type ProcessId } from "../../../platform/processes.js";
 import { endTree } from "../../../platform/process-tree.js";
 import { PAGE_BYTES, type Job, type LogPage, type ReadLog } from "../api.js";
 import { JOB_VARIABLE, JobFile, type JobEnd, type JobRecord } from "./folder.js";

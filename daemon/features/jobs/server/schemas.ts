@@ -1,6 +1,6 @@
 /** What the daemon accepts in a job's files. They are apart from `folder.ts` so that a supervisor need not load zod. */
 import { z } from "zod";
-import type { ProcessId } from "../../../platform/process-id.js";
+import type { ProcessId } from "../../../platform/processes.js";
 import type { JobEnd, JobRecord } from "./folder.js";
 
 const Moment = z.number().min(0).max(Date.UTC(9999, 0));

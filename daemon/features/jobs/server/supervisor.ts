@@ -7,7 +7,7 @@ import { ignore, within } from "../../../base/async.js";
 import { MeshError, messageOf } from "../../../base/errors.js";
 import { TIMEOUTS } from "../../../base/timeouts.js";
 import type { Launched } from "../../../platform/launch.js";
-import { identify } from "../../../platform/process-id.js";
+import { identify } from "../../../platform/processes.js";
 import { endTree } from "../../../platform/process-tree.js";
 import { spawnCommand } from "../../../platform/spawn.js";
 import { runSupervisor } from "../../../platform/supervisor.js";

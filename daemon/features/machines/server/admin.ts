@@ -27,7 +27,7 @@ export interface AdminDependencies {
   peers: Pick<Peers, "get" | "hasDuplicateIdentity">;
   sync: Pick<RosterSync, "push" | "publish">;
   reachability: Pick<Reachability, "settled">;
-  naming: Pick<Naming, "isOthersId" | "forTemporary">;
+  naming: Pick<Naming, "isOtherMachineId" | "forTemporary">;
   jobsOf: JobsOf;
 }
 
@@ -47,7 +47,8 @@ export class Admin {
     const name = parseName(typed);
     const isInFleet = id === trust.id || trust.fleetPeer(id) !== undefined;
     const holder = [...trust.roster.machines.values()].find((other) => foldName(other.name) === foldName(name));
-    if (naming.isOthersId(name, id)) throw new MeshError("name_taken", `${name} is the start of another machine's id.`);
+    if (naming.isOtherMachineId(name, id))
+      throw new MeshError("name_taken", `${name} is the start of another machine's id.`);
     if (isInFleet ? holder && holder.id !== id : naming.forTemporary(id, name) !== name) {
       throw new MeshError("name_taken", `The name ${name} is taken${isInFleet ? "" : ", or is not plain ASCII"}.`);
     }
@@ -85,7 +86,7 @@ export class Admin {
       return { ...plan, notYetTold: offline.map(named), jobsLeftRunning: this.#jobsOf(ids) };
     }
     const records = [...ids.map((id) => this.#signRemoval(id)), ...this.#pinNames(removed)];
-    trust.impose({}, trust.rosterWith(records));
+    trust.restrict({}, trust.rosterWith(records));
     const { told, jobsLeftRunning } = await sync.push(records);
     trust.requireStored();
     jobsLeftRunning.unshift(...this.#jobsOf(ids));
@@ -137,10 +138,10 @@ export class Admin {
     const isWidened = kept.length < capabilities.length || (before.blocked && !access.blocked);
     if (isWidened) {
       if (change.capabilities && kept.length < before.capabilities.length)
-        trust.impose(this.#withAccess(id, { capabilities: kept }));
-      if (change.blocked) trust.impose(this.#withAccess(id, { blocked: true }));
+        trust.restrict(this.#withAccess(id, { capabilities: kept }));
+      if (change.blocked) trust.restrict(this.#withAccess(id, { blocked: true }));
       trust.commit(this.#withAccess(id, change));
-    } else trust.impose(this.#withAccess(id, change));
+    } else trust.restrict(this.#withAccess(id, change));
     const action = change.blocked === undefined ? "allow" : change.blocked ? "block" : "unblock";
     audit.record(trust, action, "ok", { subject: name, subjectId: id, capabilities });
     trust.requireStored();
@@ -163,7 +164,7 @@ export class Admin {
   async #endTemporary(machine: Named): Promise<void> {
     const { trust, peers, audit } = this.deps;
     const link = trust.host(machine.id) && peers.get(machine.id)?.session?.link;
-    trust.impose(this.#withTemporary(machine.id, { ended: "removed" }));
+    trust.restrict(this.#withTemporary(machine.id, { ended: "removed" }));
     audit.record(trust, "remove", "ok", { subject: machine.name, subjectId: machine.id, temporary: true });
     await link
       ?.open()
@@ -199,7 +200,7 @@ export class Admin {
   #signRemoval(id: MachineId): SignedRecord {
     const { trust } = this.deps;
     if (trust.self?.role === "worker") return signRecord(trust.identity, workerLeaving(trust.roster.fleet, id)).signed;
-    const removal = trust.sign(id, { kind: "remove", keep: trust.roster.standingRecordsBy(id) });
+    const removal = trust.sign(id, { kind: "remove", keep: trust.roster.validRecordsBy(id) });
     // A roster that someone has filled takes only a bare removal, which also voids all that they signed.
     return trust.roster.merge([removal]) === trust.roster ? trust.sign(id, { kind: "remove", keep: [] }) : removal;
   }

@@ -1,6 +1,6 @@
 /** What a terminal's folder holds, and how its host is asked things. Hosts outlive upgrades, so these may only grow. */
 import type { Launch } from "../../../platform/launch.js";
-import type { ProcessId } from "../../../platform/process-id.js";
+import type { ProcessId } from "../../../platform/processes.js";
 import type { Terminal, TerminalSize } from "../api.js";
 
 export const TerminalFile = {

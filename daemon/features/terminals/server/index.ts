@@ -1,5 +1,5 @@
 import { errnoOf, MeshError, messageOf } from "../../../base/errors.js";
-import { exactSize } from "../../../base/limit-text.js";
+import { exactSize } from "../../../base/text.js";
 import { MAX_INPUT_BYTES } from "../../../base/limits.js";
 import type { Log } from "../../../base/log.js";
 import type { Launcher } from "../../../platform/launcher.js";

@@ -9,7 +9,7 @@ import { ignore } from "../../../base/async.js";
 import { MeshError, messageOf } from "../../../base/errors.js";
 import { FrameDecoder, messageFrame, parseMessage } from "../../../base/frames.js";
 import type { Launch } from "../../../platform/launch.js";
-import { identify, type ProcessId } from "../../../platform/process-id.js";
+import { identify, type ProcessId } from "../../../platform/processes.js";
 import { endTree } from "../../../platform/process-tree.js";
 import { runSupervisor } from "../../../platform/supervisor.js";
 import { attempt, readNote } from "../../../state/notes.js";

@@ -7,7 +7,7 @@ import { ignore, onAbort, pollUntil } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
 import { FrameDecoder, frameHeader, messageFrame, parseMessage } from "../../../base/frames.js";
 import { parseInput } from "../../../base/validate.js";
-import { isRunning, type ProcessId } from "../../../platform/process-id.js";
+import { isRunning, type ProcessId } from "../../../platform/processes.js";
 import { endTree } from "../../../platform/process-tree.js";
 import { startSupervisor } from "../../../platform/supervisor.js";
 import type { Caller } from "../../../rpc/caller.js";

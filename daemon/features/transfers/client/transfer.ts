@@ -1,9 +1,10 @@
 /** The caller's part in a transfer: it opens both ends, joins them, and opens them again when a link is cut. */
 import { randomBytes } from "node:crypto";
 import { posix, win32 } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { MeshError, type ErrorDetail } from "../../../base/errors.js";
 import { frameHeader, messageFrame } from "../../../base/frames.js";
-import { isTransient, pause } from "../../../base/retry.js";
+import { isTransient, RECONNECT_DELAY_MS } from "../../../base/retry.js";
 import { plural } from "../../../base/text.js";
 import { TIMEOUTS } from "../../../base/timeouts.js";
 import type { Named } from "../../../rpc/caller.js";
@@ -127,7 +128,7 @@ export class RunningTransfer {
         )
           throw error;
         this.#lostAt ??= performance.now();
-        if (performance.now() - this.#lostAt < TIMEOUTS.transferRetry) await pause();
+        if (performance.now() - this.#lostAt < TIMEOUTS.transferRetry) await sleep(RECONNECT_DELAY_MS);
         else
           throw new MeshError("link_lost", MeshError.from(error).message, {
             suggestion: "Run it again: only the rest will be sent.",
