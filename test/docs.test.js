@@ -6,6 +6,7 @@ import { buildProgram } from "../dist/cli/program.js";
 import { ERRORS } from "../dist/daemon/base/errors.js";
 import { OPERATIONS } from "../dist/daemon/operations.js";
 import { openApiDocument } from "../dist/daemon/rpc/openapi.js";
+import { fillRegions, GENERATED_PAGES } from "../scripts/docs.mjs";
 import { Machine } from "./support/machine.js";
 import { startBridge } from "./support/mcp.js";
 
@@ -13,11 +14,14 @@ const root = fileURLToPath(new URL("..", import.meta.url));
 const files = [
   "README.md",
   "mcp-bridge/skill/SKILL.md",
+  "test/fixtures/README.md",
   ...readdirSync(join(root, "docs")).map((name) => `docs/${name}`),
 ];
 const read = (file) => readFileSync(join(root, file), "utf8");
 const { client } = await startBridge(t, new Machine(t, "box"));
-const [{ tools }, { prompts }] = [await client.listTools(), await client.listPrompts()];
+const { tools } = await client.listTools();
+const { prompts } = await client.listPrompts();
+const { scripts } = JSON.parse(read("package.json"));
 const program = await buildProgram();
 
 const words = new Set([
@@ -29,6 +33,30 @@ const words = new Set([
   ...["node_modules", "mcp_servers", "tool_timeout_sec"],
 ]);
 const SNAKE_CASE = /(?<![\w./-])[a-z]+(?:_[a-z]+)+(?![\w./-])/g;
+
+const SOURCE_PATH = /(?<![\w./~-])(?:certs|daemon|cli|[a-z]+-bridge|scripts|test|docs|dist|\.ci)\/[\w./-]*/g;
+
+/** The paths in a text that are not in the repository. A folder in capitals, such as NAME, stands for any. */
+function missingPaths(text) {
+  const paths = (text.match(SOURCE_PATH) ?? []).map((path) => path.replace(/\/[A-Z]+(\/.*)?$|\.$/, ""));
+  return paths.filter((path) => !existsSync(join(root, path)));
+}
+
+/** Whether a link's file exists, and has the heading that the link names. */
+function leadsSomewhere(file, link) {
+  const [target, anchor] = link.split("#");
+  const path = target ? join(dirname(file), target) : file;
+  if (!existsSync(join(root, path))) return false;
+  if (!anchor) return true;
+  const headings = read(path).match(/(?<=^#+ ).*/gm);
+  return headings.some(
+    (heading) =>
+      heading
+        .toLowerCase()
+        .replace(/[^\w -]/g, "")
+        .replaceAll(" ", "-") === anchor,
+  );
+}
 
 /** What is wrong with a `mesh …` line, if anything. */
 function fault(line) {
@@ -61,7 +89,8 @@ function fault(line) {
 
 for (const file of files) {
   t.test(`${file} names only what exists`, async (t) => {
-    const text = read(file);
+    // A TypeScript block is an example of code that is not in the product.
+    const text = read(file).replace(/```ts\n[^]*?```/g, "");
     const code = [...text.matchAll(/```\w*\n([^]*?)```|`([^`]+)`/g)].flatMap(
       ([, block, span]) => block?.split("\n") ?? span.replace(/\s+/g, " "),
     );
@@ -76,11 +105,17 @@ for (const file of files) {
       [],
       "commands and flags",
     );
-    const links = [...text.matchAll(/\]\(([^)#:]+)[#)]/g)].map(([, target]) => target);
+    const links = [...text.matchAll(/\]\(([^):]+)\)/g)].map(([, link]) => link);
     t.strictSame(
-      links.filter((target) => !existsSync(join(root, dirname(file), target))),
+      links.filter((link) => !leadsSomewhere(file, link)),
       [],
       "links",
+    );
+    t.strictSame(missingPaths(text), [], "source paths");
+    t.strictSame(
+      (text.match(/(?<=npm run )[\w:]+/g) ?? []).filter((name) => !(name in scripts)),
+      [],
+      "npm scripts",
     );
   });
 }
@@ -92,6 +127,16 @@ t.test("the check itself catches a slip", async (t) => {
     "--nope",
     undefined,
   ]);
+  t.strictSame(missingPaths("`daemon/api/`, daemon/daemon.ts. `daemon/features/NAME/api.ts` cli/gone.ts"), [
+    "daemon/api/",
+    "cli/gone.ts",
+  ]);
+  t.notOk(leadsSomewhere("README.md", "docs/rest.md#no-such-heading"));
+  t.match(fillRegions("<!-- generated: errors -->\n<!-- end -->", tools), "| 401 | `unauthorized` |");
+});
+
+t.test("the generated tables are current", async (t) => {
+  for (const page of GENERATED_PAGES) t.equal(read(page), fillRegions(read(page), tools), `${page}; run: npm run docs`);
 });
 
 t.test("descriptions name only what exists, and the manual leaves nothing out", async (t) => {
