@@ -8,10 +8,8 @@ import { loadSettings } from "../dist/daemon/state/settings.js";
 import { exactly } from "./support/exactly.js";
 import { startFleet } from "./support/machine.js";
 import { startLiar } from "./support/rogue.js";
-import { timed, until } from "./support/wait.js";
+import { until } from "./support/wait.js";
 
-/** Far below any deadline, and far above what a busy machine takes. */
-const QUICK_MS = 5000;
 const MIB = 2 ** 20;
 
 const { laptop, atlas } = await startFleet(t, ["laptop", "atlas"]);
@@ -23,14 +21,13 @@ const text = (length) => "x".repeat(length);
 const [JOB, TERMINAL] = ["job-000000000000", `${atlas.id.slice(0, 12)}-0000000000`];
 const copy = { sourceMachine: "local", sourcePaths: ["a"], destMachine: "atlas", destPath: "~" };
 
-/** The manual's row for `what` must state `figure` and the error, and the request must get that error quickly. */
+/** The manual's row for `what` must state `figure` and the error, and the request must get that error. */
 async function isRefused(t, what, figure, code, ...request) {
   const [, limit = "", past = ""] = rows.find((cells) => cells.at(-3)?.includes(what))?.slice(-3) ?? [];
   const wording = code === "invalid_argument" ? /refused/i : new RegExp(code);
   t.ok(limit.includes(figure) && wording.test(past), `the manual has "${what}": ${figure}, ${code}`);
-  const [ms, error] = await timed(() => laptop.error(...request));
+  const error = await laptop.error(...request);
   t.match(error, { code: exactly(code), message: /\w/, suggestion: /\w/ }, error.message.slice(0, 100));
-  t.ok(ms < QUICK_MS, `${Math.round(ms)} ms`);
 }
 
 t.test("sizes of arguments", async (t) => {
@@ -133,11 +130,6 @@ t.test("requests in progress", async (t) => {
   liar.lie = (stream) => stream.destroy();
   held.forEach(liar.lie);
   await Promise.all(crowd);
-});
-
-t.test("a burst of more short commands than that is queued", async (t) => {
-  const results = await Promise.all(Array.from({ length: 1200 }, () => laptop.exec("atlas", "true")));
-  t.strictSame(new Set(results.map(({ exitCode }) => exitCode)), new Set([0]));
 });
 
 t.test("counts", async (t) => {

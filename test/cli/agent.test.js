@@ -1,9 +1,11 @@
 import { mkdirSync } from "node:fs";
 import t from "tap";
-import { AGENT, helpersOn, startPair } from "../support/agents.js";
+import { AGENT, configure, helpersOn } from "../support/agents.js";
+import { startFleet } from "../support/machine.js";
 import { processesIn } from "../support/wait.js";
 
-const { laptop, atlas } = await startPair(t);
+const { laptop, atlas } = await startFleet(t, ["laptop", "atlas"], { inProcess: true });
+configure(atlas);
 const api = helpersOn(laptop, "atlas");
 
 t.test("the owner sets it up by command, and config.json keeps its comments", async (t) => {

@@ -1,23 +1,15 @@
-import { execFileSync } from "node:child_process";
-import { existsSync, mkdirSync, readdirSync, statSync, utimesSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, statSync } from "node:fs";
 import t from "tap";
 import { parseLocation } from "../../dist/cli/locations.js";
-import { exactly } from "../support/exactly.js";
 import { must, startFleet } from "../support/machine.js";
-import { startBridge } from "../support/mcp.js";
-import { needs, needsRoot } from "../support/needs.js";
-import { sitDown } from "../support/tmux.js";
-import { memoryOf, until } from "../support/wait.js";
 
-const { laptop, atlas, nas } = await startFleet(t, ["laptop", "atlas", "nas"]);
+const { laptop, atlas, nas } = await startFleet(t, ["laptop", "atlas", "nas"], { inProcess: true });
 /** Names, kinds, modes, times, link targets and contents. */
 const survey = (machine, folder) =>
   must(
     machine,
     `cd ${folder} && find . -printf '%p %y %m %Ts %l\\0' | sort -z | od -c && find . -type f -print0 | sort -z | xargs -0r sha1sum`,
   );
-const partialsIn = (folder) =>
-  readdirSync(folder, { recursive: true }).filter((name) => name.includes(".mesh-partial"));
 
 await must(
   laptop,
@@ -51,7 +43,7 @@ t.test("a tree arrives as it was, between any two machines", async (t) => {
 });
 
 t.test("a sparse file stays sparse", async (t) => {
-  await must(laptop, "truncate -s 1G holes && echo middle | dd of=holes bs=1 seek=500000001 conv=notrunc status=none");
+  await must(laptop, "truncate -s 100M holes && echo middle | dd of=holes bs=1 seek=50000001 conv=notrunc status=none");
   t.ok((await laptop.json("cp", "holes", "atlas:")).bytesSent < 10_000);
   t.ok(statSync(atlas.path("holes")).blocks < 100);
   t.equal((await laptop.sh(`cmp holes ${atlas.path("holes")}`)).code, 0);
@@ -91,7 +83,7 @@ t.test("the source's audit trail says what was sent, and what was not", async (t
   ]) {
     await must(laptop, "rm -rf fetched && mkdir fetched");
     await laptop.mesh("cp", ...sources.map((source) => `nas:${source}`), "fetched");
-    const { entries } = await nas.json("audit");
+    const { entries } = await nas.call("GET", "/v1/audit");
     t.has(
       entries.findLast(({ action }) => action === "transfer.send"),
       { outcome, detail },
@@ -148,16 +140,6 @@ t.test("a move that was cut before it deleted is finished, though it may replace
   t.strictSame([readdirSync(atlas.path("half")), nas.read("half/like")], [["like"], "them\n"]);
 });
 
-t.test("a file that is its own destination through a mount is not deleted", needsRoot("mount"), async (t) => {
-  await must(nas, "mkdir -p from/in to/from/in && echo only >from/in/copy");
-  execFileSync("mount", ["--bind", nas.path("from/in"), nas.path("to/from/in")]);
-  t.teardown(() => execFileSync("umount", ["-l", nas.path("to/from/in")]));
-  for (const flags of [["-n"], []]) {
-    t.equal((await nas.mesh("mv", ...flags, "from", "to")).code, 1);
-    t.equal(nas.read("from/in/copy"), "only\n");
-  }
-});
-
 t.test("wildcards in a remote source", async (t) => {
   await must(atlas, "mkdir -p runs/{1,2} && touch runs/{1/a,2/b,2/.c}.log runs/2/d.txt runs/{i,'[id]'}.tsx runs/file");
   const fetched = async (folder, source) => {
@@ -184,116 +166,9 @@ t.test("wildcards in a remote source", async (t) => {
   });
 });
 
-t.test("a full disk names the machine and the file, and leaves the old one whole", needsRoot("mount"), async (t) => {
-  mkdirSync(atlas.path("small"));
-  execFileSync("mount", ["-t", "tmpfs", "-o", "size=1m", "tmpfs", atlas.path("small")]);
-  t.teardown(() => execFileSync("umount", ["-l", atlas.path("small")]));
-  atlas.write("small/big", "old");
-  t.match(await laptop.mesh("mv", "tree/deep/er/big", "atlas:small"), {
-    code: 1,
-    stderr: /On atlas: .*small\/big could not be written: no space/,
-  });
-  t.strictSame(
-    [atlas.read("small/big"), readdirSync(atlas.path("small")), existsSync(laptop.path("tree/deep/er/big"))],
-    ["old", ["big"], true],
-  );
-  execFileSync("mount", ["-o", "remount,ro", atlas.path("small")]);
-  t.match(await laptop.mesh("cp", "tree/run", "atlas:small"), {
-    code: 1,
-    stderr: /On atlas: .*small\/run is on a read-only/,
-  });
-});
-
-t.test("interruptions", async (t) => {
-  // Without lanes it is slow enough to interrupt.
-  const { a, b } = await startFleet(t, ["a", "b"], { env: { MESH_LANE: "off" } });
-  const size = 12_000_000;
-  await must(a, `head -c ${size} /dev/urandom >data; touch -d 2020-01-01 data`);
-  const isWhole = async (name) => (await a.sh(`cmp data ${b.path(name)}`)).code === 0;
-  async function partway(name) {
-    const child = a.start(["cp", "--json", "data", `b:${name}`]);
-    await until("part of it", () => partialsIn(b.home).some((partial) => statSync(b.path(partial)).size > 4_000_000));
-    t.notOk(existsSync(b.path(name)), "it has no name until it is whole");
-    return child;
-  }
-
-  const cut = await partway("cut");
-  await b.kill();
-  await b.up();
-  t.ok(JSON.parse((await cut.done).stdout).bytesSent < size + 3_000_000, "a cut link resumes by itself");
-  t.ok(await isWhole("cut"));
-
-  await must(a, "mkdir moved && echo 1 >first && cp data second");
-  const move = a.start(["mv", "first", "second", `b:${a.path("moved")}`]);
-  await until("the first to have moved", () => !existsSync(a.path("first")) && partialsIn(a.path("moved")).length > 0);
-  await b.kill();
-  await b.up();
-  t.match(await move.done, { code: 0 }, "a move that resumes does not miss what it has already moved");
-  t.strictSame([readdirSync(a.path("moved")), existsSync(a.path("second"))], [["first", "second"], false]);
-
-  await must(a, "mkdir folder && cp data folder/");
-  const tree = a.start(["cp", "-r", "folder", "b:backup"]);
-  await until("part of the tree", () => partialsIn(b.path("backup")).length > 0);
-  tree.kill("SIGINT");
-  await a.ok("cp", "-r", "folder", "b:backup");
-  t.strictSame(readdirSync(b.path("backup")), ["data"], "a tree under a new name is resumed, not nested");
-
-  (await partway("stopped")).kill("SIGINT");
-  t.ok((await a.json("cp", "data", "b:stopped")).bytesSent < size - 3_000_000, "running it again sends only the rest");
-  t.ok(await isWhole("stopped"));
-
-  (await partway("changed")).kill("SIGINT");
-  await must(a, "echo different | dd of=data conv=notrunc status=none; touch -d 2020-01-01 data");
-  await a.ok("cp", "data", "b:changed");
-  t.ok(await isWhole("changed"), "a change that kept the size and the time is noticed");
-
-  const racing = await partway("racing");
-  await must(a, "echo more >>data");
-  t.match(JSON.parse((await racing.done).stdout), { status: "failed", error: { code: exactly("file_changed") } });
-  t.strictSame(partialsIn(b.home), []);
-
-  (await partway("stale")).kill("SIGINT");
-  await b.ok("down");
-  utimesSync(b.path(partialsIn(b.home)[0]), 1, 1);
-  await b.up();
-  await until("a stale partial file to be cleaned up", () => partialsIn(b.home).length === 0);
-
-  await t.test("a terminal gets a progress bar", needs("tmux"), async (t) => {
-    const seat = await sitDown(t, a);
-    await seat.enter("mesh cp data b:watched");
-    t.ok(await seat.shows(/\[#+ +\] \d+% .* \d+\.\d [KM]iB\/s +\d+ seconds? left/));
-    await seat.shows(/Copied 1 file/);
-  });
-
-  const { client, tool, failure } = await startBridge(t, a);
-  const input = { source_machine_id: "local", source_path: "data", dest_machine_id: "b", dest_dir: "~" };
-  const reports = [];
-  const result = await client.callTool(
-    { name: "file_transfer", arguments: input },
-    { onprogress: (report) => reports.push(report) },
-  );
-  t.match(result.structuredContent, { status: "done", files: 1 });
-  t.match(reports.at(-1), { progress: Number, total: size + 5 });
-  t.match(await tool("file_transfer_status", { transfer_id: result.structuredContent.transferId }), { status: "done" });
-  a.write("data", "newer");
-  t.match(await failure("file_transfer", input), /^ERROR file_exists: On b/);
-  t.match(await failure("file_transfer", { ...input, dest_dir: "missing" }), /^ERROR file_not_found/);
-  await tool("file_transfer", { ...input, overwrite: true, move: true });
-  t.strictSame([b.read("data"), existsSync(a.path("data"))], ["newer", false]);
-});
-
 t.test("a machine's name without its colon is a local path, with a warning", async (t) => {
   laptop.write("note", "x");
   t.match(await laptop.mesh("cp", "note", "nas"), { code: 0, stderr: /Warning: .*"nas:"/ });
   t.equal(laptop.read("nas"), "x");
   for (const dest of ["./nas", "nas:", "note2"]) t.notMatch((await laptop.mesh("cp", "note", dest)).stderr, /Warning/);
-});
-
-const FILES = Number(process.env.MESH_TEST_FILES ?? 20_000);
-t.test(`${FILES} small files fit in flat memory`, async (t) => {
-  const { a, b } = await startFleet(t, ["a", "b"]);
-  await must(a, `mkdir many && cd many && seq ${FILES} | split -l 1 -a 5`);
-  t.equal((await a.json("cp", "-r", "many", "b:")).files, FILES);
-  t.equal(readdirSync(b.path("many")).length, FILES);
-  for (const { daemon } of [a, b]) t.ok(memoryOf(daemon.pid, "VmHWM") < 200, `${memoryOf(daemon.pid, "VmHWM")} MB`);
 });

@@ -4,7 +4,7 @@ import { startFleet } from "../support/machine.js";
 import { needs } from "../support/needs.js";
 import { sitDown } from "../support/tmux.js";
 
-const { laptop } = await startFleet(t, ["laptop", "atlas"]);
+const { laptop } = await startFleet(t, ["laptop", "atlas"], { inProcess: true });
 const visible = (command) => command.commands.filter((child) => !child.name().startsWith("_"));
 
 t.test("the help fits a screen and names every command, and each has an example", async (t) => {

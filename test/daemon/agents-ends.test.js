@@ -48,7 +48,7 @@ t.test("and with its removal", async (t) => {
   const old = await new Machine(t, "old").up();
   await atlas.admit(old);
   await helpersOn(old, "atlas").start();
-  await atlas.ok("remove", "old");
+  await atlas.call("DELETE", "/v1/machines/old");
   t.ok(await noneLeft());
 });
 

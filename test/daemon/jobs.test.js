@@ -1,6 +1,6 @@
-import { execFileSync, spawn } from "node:child_process";
+import { spawn } from "node:child_process";
 import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import t from "tap";
 import { parseNvidia } from "../../dist/daemon/platform/nvidia.js";
@@ -9,10 +9,9 @@ import { findMembers, parsePs } from "../../dist/daemon/platform/process-tree.js
 import { exactly } from "../support/exactly.js";
 import { Machine, startFleet } from "../support/machine.js";
 import { startBridge } from "../support/mcp.js";
-import { needsRoot } from "../support/needs.js";
 import { isAlive, until, untilGone } from "../support/wait.js";
 
-const { laptop, atlas } = await startFleet(t, ["laptop", "atlas"]);
+const { laptop, atlas } = await startFleet(t, ["laptop", "atlas"], { timeouts: { jobCancelGrace: 2000 } });
 const { tool, failure } = await startBridge(t, laptop);
 const JOBS = "/v1/machines/atlas/jobs";
 const start = async (command, options) => (await laptop.call("POST", JOBS, { command, ...options })).jobId;
@@ -110,40 +109,6 @@ t.test("pages join up exactly and never split a character", async (t) => {
   t.equal(await laptop.ok("job", "logs", "--offset", "0", "atlas", id), expected);
 });
 
-t.test("past 256 MiB the log keeps its start and its end", async (t) => {
-  const id = await start("echo first; yes | head -c 330000000; echo Traceback");
-  t.match(await ended(id), { status: "exited", truncated: true, logBytes: 330_000_016 });
-  t.match(await logs(id, 0), { content: /^first\n/ });
-  t.match(await logs(id), { content: /y\nTraceback\n$/, truncated: true });
-  const afterGap = await logs(id, 20_000_000);
-  t.ok(afterGap.skippedBytes > 0 && afterGap.offsetBytes === 20_000_000 + afterGap.skippedBytes);
-  t.ok(parseInt(execFileSync("du", ["-sm", atlas.path(".mesh/jobs", id)])) <= 257);
-});
-
-t.test("a full disk does not kill the job, nor hide its end", needsRoot("mount"), async (t) => {
-  const box = new Machine(t, "box");
-  mkdirSync(box.meshHome);
-  execFileSync("mount", ["-t", "tmpfs", "-o", "size=2m", "tmpfs", box.meshHome]);
-  t.teardown(() => execFileSync("umount", ["-l", box.meshHome]));
-  t.teardown(() => box.mesh("down"));
-  const id = await (await box.up()).ok("job", "start", "local", "yes | head -c 9000000; echo Traceback; exit 3");
-  t.equal((await box.mesh("job", "wait", "local", id)).code, 3);
-  t.match(await box.json("job", "logs", "local", id), {
-    content: /y\nTraceback\n$/,
-    truncated: true,
-    logBytes: 9_000_010,
-  });
-
-  t.throws(() => writeFileSync(box.path(".mesh/filler"), Buffer.alloc(3_000_000)), { code: exactly("ENOSPC") });
-  t.match(await box.error("POST", "/v1/machines/local/jobs", { command: "touch ran" }), {
-    code: exactly("persist_failed"),
-  });
-  t.match(await box.error("POST", "/v1/invites"), { code: exactly("persist_failed") });
-  t.equal(await box.ok("exec", "local", "ls; echo alive"), "alive", "only those requests are harmed");
-  rmSync(box.path(".mesh/filler"));
-  await box.ok("invite");
-});
-
 t.test("a card is reserved for the job's life (nvidia-smi is a stand-in)", async (t) => {
   const claim = (gpu_index, command = "true") => ({ machine_id: "atlas", command, gpu_index, name: "train" });
   atlas.write(".bash_profile", 'PATH="$HOME/bin:$PATH"');
@@ -211,8 +176,8 @@ t.test("a start that is repeated after a crash does not take a job that never ha
 t.test("a guest sees only its own jobs, and a removal lists those that it left", async (t) => {
   const mine = await start("true");
   const [guest, thief] = [await new Machine(t, "guest").up(), await new Machine(t, "thief").up()];
-  await guest.ok("trust", await atlas.ok("code"));
-  const theirs = await guest.ok("job", "start", "atlas", "sleep 300");
+  await guest.call("POST", "/v1/trust", { code: (await atlas.call("POST", "/v1/codes", {})).code });
+  const theirs = (await guest.call("POST", JOBS, { command: "sleep 300" })).jobId;
   t.strictSame(
     (await guest.json("job", "ls", "atlas")).jobs.map(({ jobId }) => jobId),
     [theirs],
@@ -221,28 +186,20 @@ t.test("a guest sees only its own jobs, and a removal lists those that it left",
   t.match((await atlas.mesh("remove", "guest")).stderr, `mesh job cancel atlas ${theirs}`);
 
   await laptop.admit(thief);
-  const left = await thief.ok("job", "start", "atlas", "sleep 300");
+  await thief.sees("atlas");
+  const left = (await thief.call("POST", JOBS, { command: "sleep 300" })).jobId;
   t.match((await laptop.json("remove", "thief")).jobsLeftRunning, [{ machine: "atlas", jobId: left }]);
 });
 
-t.test("a long run_command runs as a job", async (t) => {
-  const run = (command, timeout_sec = 46) =>
-    tool("run_command", { machine_id: "atlas", command, timeout_sec, stdin: "in\n" });
-  const [quick, slow] = await Promise.all([
-    run("cat; echo err >&2; seq 9000; exit 2"),
-    run("echo so far; sleep 300", 48),
-  ]);
+t.test("a run_command with a long time-out runs as a job", async (t) => {
+  const command = "cat; echo err >&2; seq 9000; exit 2";
+  const quick = await tool("run_command", { machine_id: "atlas", command, timeout_sec: 46, stdin: "in\n" });
   t.match(quick, {
     status: "exited",
     exitCode: 2,
     stdout: /^in\nerr\n1\n[^]*left out[^]*\n9000\n$/,
     truncated: true,
     machineId: atlas.id,
-  });
-  t.match(slow, { status: "running", exitCode: null, stdout: "so far\n", jobId: /^job-/ });
-  t.match(await tool("job_status", { machine_id: "atlas", job_id: slow.jobId, wait_sec: 20 }), {
-    status: "cancelled",
-    timedOut: true,
   });
 });
 

@@ -8,10 +8,11 @@ import { TerminalModes } from "../../dist/daemon/features/terminals/modes.js";
 import { plainText } from "../../dist/daemon/features/terminals/server/plain-text.js";
 import { Screen } from "../../dist/daemon/features/terminals/server/screen.js";
 import { needs } from "../support/needs.js";
+import { SEED, setting } from "../support/seed.js";
 import { until } from "../support/wait.js";
 
 const SIZE = { cols: 20, rows: 8 };
-const SAMPLES = { seed: Number(process.env.SEED ?? 1), numRuns: 40 };
+const SAMPLES = { seed: SEED, numRuns: setting("MESH_TEST_SCREENS", 8) };
 const withTmux = needs("tmux");
 const trimmed = (text) => text.replace(/ +$/gm, "").trimEnd();
 

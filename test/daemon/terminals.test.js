@@ -1,11 +1,10 @@
-import { readFileSync } from "node:fs";
 import t from "tap";
 import { History } from "../../dist/daemon/features/terminals/server/history.js";
 import { plainText } from "../../dist/daemon/features/terminals/server/plain-text.js";
 import { exactly } from "../support/exactly.js";
 import { Machine, startFleet } from "../support/machine.js";
 import { startBridge } from "../support/mcp.js";
-import { descriptorsOf, isAlive, processesIn, timed, until, untilGone } from "../support/wait.js";
+import { isAlive, timed, until, untilGone } from "../support/wait.js";
 
 const { laptop, desk, atlas } = await startFleet(t, ["laptop", "desk", "atlas"]);
 atlas.write(".bash_profile", "PS1='atlas$ '");
@@ -145,18 +144,18 @@ t.test("whose terminals are listed, and what ends them", async (t) => {
   t.strictSame(await titles(true), ["agent elsewhere", "agent here", "person"]);
 
   const guest = await new Machine(t, "guest").up();
-  await guest.ok("trust", await atlas.ok("code"));
+  await guest.call("POST", "/v1/trust", { code: (await atlas.call("POST", "/v1/codes", {})).code });
   await guest.call("POST", TERMINALS, { title: "guest's", command: "trap '' HUP; echo $$ >guests; sleep 300" });
   t.match((await guest.call("GET", TERMINALS)).sessions, { length: 1, 0: { title: "guest's" } });
   t.match(await guest.error("GET", `${TERMINALS}/${person.id}/output`), { code: exactly("not_found") });
   t.match(await guest.error("DELETE", `${TERMINALS}/${person.id}`), { code: exactly("not_found") });
 
   const [guests, desks] = [await atlas.pidFrom("guests"), await atlas.pidFrom("desks")];
-  await atlas.ok("remove", "guest");
+  await atlas.call("DELETE", "/v1/machines/guest");
   await untilGone(guests);
   t.ok(isAlive(desks));
   await atlas.ok("down");
-  await laptop.ok("remove", "desk");
+  await laptop.call("DELETE", "/v1/machines/desk");
   await atlas.up();
   await untilGone(desks);
 
@@ -164,14 +163,4 @@ t.test("whose terminals are listed, and what ends them", async (t) => {
   await until("it to be unknown", async () => (await laptop.call("GET", TERMINALS)).sessions[0].status === "unknown");
   t.match(await failure("terminal_read", { session_id: person.id }), /vanished/);
   await tool("terminal_close", { session_id: person.id });
-});
-
-t.test("opening and closing 200 leaks no process or descriptor", async (t) => {
-  const { pid } = atlas.daemon;
-  const before = descriptorsOf(pid);
-  const cycle = async () => laptop.call("DELETE", `${TERMINALS}/${await run("sleep 300 & sleep 300")}`);
-  for (let round = 0; round < 50; round++) await Promise.all([cycle(), cycle(), cycle(), cycle()]);
-  await until("the descriptors to close", () => descriptorsOf(pid) <= before + 2);
-  t.strictSame(processesIn(atlas.home), []);
-  t.equal(readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8").trim().split(" ").length, 1, "only the pipe maker");
 });

@@ -1,17 +1,9 @@
 // Here the length of the absence is the subject, so these tests do sleep. They run side by side.
 import { setTimeout as sleep } from "node:timers/promises";
 import t from "tap";
-import { timed, until } from "../support/wait.js";
-import { needsLab, startSites } from "./lab.js";
+import { expectRecovery, needsLab, startSites } from "./lab.js";
 
 t.jobs = 3;
-
-async function expectRecovery(t, pairs) {
-  const works = ([from, to]) =>
-    until("a command to work", async () => (await from.mesh("exec", to.name, "true")).code === 0, 60_000);
-  const [ms] = await timed(() => Promise.all(pairs.map(works)));
-  t.ok(ms < 5000, `${ms} ms`);
-}
 
 for (const kind of ["home", "symmetric"]) {
   t.test(`a lid closed for 2 minutes, behind ${kind} routers`, needsLab, async (t) => {
@@ -22,10 +14,7 @@ for (const kind of ["home", "symmetric"]) {
     await sleep(120_000);
     b.on.become(kind);
     process.kill(b.daemon.pid, "SIGCONT");
-    await expectRecovery(t, [
-      [a, b],
-      [b, a],
-    ]);
+    await Promise.all([expectRecovery(t, a, b), expectRecovery(t, b, a)]);
   });
 }
 
@@ -35,8 +24,5 @@ t.test("the only relay is down for 40 s", needsLab, async (t) => {
   await hub.kill();
   await sleep(40_000);
   await hub.up();
-  await expectRecovery(t, [
-    [a, b],
-    [b, a],
-  ]);
+  await Promise.all([expectRecovery(t, a, b), expectRecovery(t, b, a)]);
 });

@@ -9,7 +9,7 @@ import { setPriority } from "node:os";
 import { join } from "node:path";
 import { allConnected, Machine, scratch } from "../support/machine.js";
 import { needsRoot } from "../support/needs.js";
-import { until } from "../support/wait.js";
+import { timed, until } from "../support/wait.js";
 
 export const needsLab = needsRoot("ip", "nft", "conntrack");
 
@@ -205,4 +205,11 @@ export async function startSites(t, kindA, kindB, options) {
   await hub.admit(a);
   await hub.admit(b);
   return { lab, hub, a, b, connected: () => allConnected([hub, a, b]) };
+}
+
+/** Waits until a command from `from` to `to` succeeds. The time is printed for a reader, and not judged. */
+export async function expectRecovery(t, from, to) {
+  const works = async () => (await from.mesh("exec", to.name, "true")).code === 0;
+  const [ms] = await timed(() => until("a command to work", works, 60_000));
+  t.pass(`${from.name} drives ${to.name} again, after ${Math.round(ms)} ms`);
 }

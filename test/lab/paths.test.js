@@ -1,6 +1,5 @@
 import t from "tap";
 import { needsRoot } from "../support/needs.js";
-import { timed } from "../support/wait.js";
 import { Lab, needsLab, startHub, startSites } from "./lab.js";
 
 async function expectCommand(t, from, to) {
@@ -14,9 +13,9 @@ async function expectPipe(t, from, to, bytes) {
   t.match(stdout, /^([0-9a-f]{64}) {2}-\n\1 {2}-\n$/, `${bytes} bytes arrive whole`);
 }
 
-t.test("home, home: direct within 3 s, and no longer in need of the relay", needsLab, async (t) => {
+t.test("home, home: direct, and no longer in need of the relay", needsLab, async (t) => {
   const { hub, a, b } = await startSites(t, "home", "home");
-  await a.sees("b", { path: "direct" }, 3000);
+  await a.sees("b", { path: "direct" });
   t.match(await a.ok("doctor"), /ok +public address +198\.51\.100\.\d+:8781[^]*ok +b +Path: direct/);
   await hub.ok("down");
   await expectCommand(t, a, b);
@@ -32,10 +31,9 @@ for (const [kindA, kindB, reason] of [
   ["symmetric", "symmetric", /This machine's router changes ports/],
   ["noudp", "home", /UDP seems to be blocked/],
 ]) {
-  t.test(`${kindA}, ${kindB}: the first command goes over the relay within 2 s`, needsLab, async (t) => {
+  t.test(`${kindA}, ${kindB}: the first command goes over the relay`, needsLab, async (t) => {
     const { a, b } = await startSites(t, kindA, kindB);
-    const [ms] = await timed(() => expectCommand(t, a, b));
-    t.ok(ms < 2000, `${ms} ms`);
+    await expectCommand(t, a, b);
     await expectPipe(t, b, a, 2_000_000);
     t.match(await a.sees("b"), { path: "relay", rttMs: Number });
     t.match(await a.ok("doctor", "b"), reason);

@@ -1,9 +1,12 @@
+import { once } from "node:events";
 import t from "tap";
-import { startPair } from "../support/agents.js";
+import { configure } from "../support/agents.js";
+import { startFleet } from "../support/machine.js";
 import { GENERATIONS, startBridge } from "../support/mcp.js";
-import { timed, until } from "../support/wait.js";
+import { until } from "../support/wait.js";
 
-const { laptop } = await startPair(t);
+const { laptop, atlas } = await startFleet(t, ["laptop", "atlas"], { inProcess: true });
+configure(atlas);
 const machine_id = "atlas";
 
 /** Each argument, with its default after `=` and its bounds in brackets. */
@@ -97,7 +100,10 @@ for (const generation of Object.keys(GENERATIONS)) {
       idleTimeoutSecs: 60,
     });
     await call("agent_session_watch");
-    const [closing] = await timed(() => client.close());
-    t.ok(closing < 1900, "a watch does not keep the bridge from exiting, which its client waits 2 s for");
+    // A client closes the bridge's input, and sends a signal only if that does not end it.
+    const bridge = client.transport._process;
+    const exited = once(bridge, "exit");
+    bridge.stdin.end();
+    t.strictSame(await exited, [0, null], "a watch does not keep the bridge from exiting");
   });
 }

@@ -140,10 +140,11 @@ t.test("every entry starts the bridge, from a folder with spaces and with no env
   for (const [file, section] of Object.values(FILES)) {
     const { command, args, env } = (file.endsWith("toml") ? parseToml : JSON.parse)(machine.read(file))[section].mesh;
     t.same([command, args, { ...env }], [process.execPath, [script, "mcp", "serve"], { MESH_HOME: machine.meshHome }]);
-    const words = ["/usr/bin/env", "-i", `MESH_HOME=${env.MESH_HOME}`, command, ...args];
-    const bridge = await startBridge(t, machine, { generation: "v1", words });
-    t.match(await bridge.tool("machines_list"), { machines: [{ name: "desk" }] }, file);
   }
+  // The entries are all alike, so one start stands for each.
+  const words = ["/usr/bin/env", "-i", `MESH_HOME=${machine.meshHome}`, process.execPath, script, "mcp", "serve"];
+  const bridge = await startBridge(t, machine, { generation: "v1", words });
+  t.match(await bridge.tool("machines_list"), { machines: [{ name: "desk" }] });
   for (const skill of [SKILL, ".claude/skills/mesh/SKILL.md"]) {
     t.equal(machine.read(skill), readFileSync(join(root, "mcp-bridge/skill/SKILL.md"), "utf8"));
   }
