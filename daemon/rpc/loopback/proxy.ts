@@ -97,7 +97,10 @@ async function relay(body: Readable, reply: FastifyReply, stream: Duplex, path: 
   const outgoing = httpRequest({ ...over(stream), method: request.method, path, headers: passed(request.headers) });
   onAbort(callerGone(reply), () => stream.destroy());
   let deadline: NodeJS.Timeout | undefined;
-  outgoing.once("finish", () => (deadline = setTimeout(() => reply.sent || stream.destroy(), TIMEOUTS.answer)));
+  outgoing.once("finish", () => {
+    // A machine can answer and close before the request has finished.
+    if (!stream.destroyed) deadline = setTimeout(() => reply.sent || stream.destroy(), TIMEOUTS.answer);
+  });
   stream.once("close", () => clearTimeout(deadline));
   const lost = (): MeshError => new MeshError("link_lost", `Lost contact with ${name} before it answered.`);
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
