@@ -38,16 +38,17 @@ export async function callOn<Op extends Operation>(
   }
 }
 
-/** KeyedMutex `stream` into a framed stream. Throws `link_lost` when the request may have arrived but no answer came. */
+/** Turns `stream` into a framed stream. Throws `link_lost` when the request may have arrived but no answer came. */
 export async function upgradeOn(stream: Duplex, path: string, machine: string, opening?: Buffer): Promise<Duplex> {
+  const lost = (): MeshError => new MeshError("link_lost", `Lost contact with ${machine} before it answered.`);
+  // Node's HTTP client would wait for ever on a stream that has already closed.
+  if (stream.destroyed) throw lost();
   const deadline = setTimeout(() => stream.destroy(), TIMEOUTS.upgrade);
   try {
     return await upgrade({ ...over(stream), path }, opening);
   } catch (error) {
     stream.destroy();
-    throw error instanceof MeshError
-      ? error
-      : new MeshError("link_lost", `Lost contact with ${machine} before it answered.`);
+    throw error instanceof MeshError ? error : lost();
   } finally {
     clearTimeout(deadline);
   }
