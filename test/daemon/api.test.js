@@ -2,9 +2,10 @@ import t from "tap";
 import { OPERATIONS } from "../../dist/daemon/operations.js";
 import { clientRoute } from "../../dist/daemon/rpc/operation.js";
 import { exactly } from "../support/exactly.js";
+import { IN_PROCESS } from "../support/in-process.js";
 import { startFleet } from "../support/machine.js";
 
-const { laptop } = await startFleet(t, ["laptop", "atlas"]);
+const { laptop } = await startFleet(t, ["laptop", "atlas"], IN_PROCESS);
 const UPGRADE = { connection: "upgrade", upgrade: "mesh-stream" };
 
 const requests = [

@@ -2,11 +2,12 @@ import { readdirSync, rmSync, statSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
 import { Audit } from "../../dist/daemon/state/audit.js";
+import { IN_PROCESS } from "../support/in-process.js";
 import { scratch, startMachines } from "../support/machine.js";
 import { until } from "../support/wait.js";
 
 const MIB = 1024 * 1024;
-const { host, guest } = await startMachines(t, ["host", "guest"]);
+const { host, guest } = await startMachines(t, ["host", "guest"], IN_PROCESS);
 await guest.call("POST", "/v1/trust", { code: (await host.call("POST", "/v1/codes", {})).code });
 const api = "/v1/machines/host";
 const trail = async () => (await host.call("GET", "/v1/audit?limit=10000")).entries;
@@ -84,6 +85,6 @@ t.test("the trail and the log go on after they are deleted or emptied, and say s
       ["audit.lost", "screen.off"],
     );
   }
-  await host.ok("down");
+  await host.down();
   t.match(host.read(".mesh/logs/daemon.log"), /was deleted.*"stopped"/s);
 });

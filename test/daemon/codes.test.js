@@ -1,12 +1,15 @@
 import t from "tap";
 import { decodeCode } from "../../dist/certs/codes.js";
 import { exactly } from "../support/exactly.js";
+import { IN_PROCESS } from "../support/in-process.js";
 import { Machine, startFleet, startMachines } from "../support/machine.js";
-import { identityOf, PROTOCOL, startRogue, stateOf } from "../support/rogue.js";
+import { identityOf, PROTOCOL, startMemoryRogue, startRogue, stateOf } from "../support/rogue.js";
 import { until, untilGone } from "../support/wait.js";
 
-const { laptop, atlas } = await startFleet(t, ["laptop", "atlas"]);
-const friendNamed = (t, name) => new Machine(t, name).up();
+const { laptop, atlas } = await startFleet(t, ["laptop", "atlas"], IN_PROCESS);
+const friendNamed = (t, name) => new Machine(t, name, IN_PROCESS).up();
+const codeOf = async (issuer) => (await issuer.call("POST", "/v1/codes", {})).code;
+const trust = async (redeemer, issuer) => redeemer.call("POST", "/v1/trust", { code: await codeOf(issuer) });
 const redemption = (code, name = "rogue") => ({
   protocol: PROTOCOL,
   secret: decodeCode(code).secret.toString("hex"),
@@ -14,7 +17,7 @@ const redemption = (code, name = "rogue") => ({
 });
 
 t.test("a code lets me drive a friend's machine, one way, until they end it", async (t) => {
-  const { pat, pats2 } = await startFleet(t, ["pat", "pats2"]);
+  const { pat, pats2 } = await startFleet(t, ["pat", "pats2"], IN_PROCESS);
   const issued = await pat.mesh("code");
   t.match(issued.stderr, /grants: exec, terminal.*\n.*full control of your account/);
   t.match(issued.stderr, /Warning: .* could also drive pats2/);
@@ -37,7 +40,7 @@ t.test("a code lets me drive a friend's machine, one way, until they end it", as
   t.match(await pat.ok("ls"), /Guests[^]*laptop/);
   t.match(await pat.ok("code", "ls"), /connection +used .* laptop/);
 
-  await Promise.all([pat.kill(), laptop.kill()]);
+  await Promise.all([pat.down(), laptop.down()]);
   await Promise.all([pat.up(), laptop.up()]);
   const command = laptop.start(["exec", "pat", "echo $$ >pid; exec sleep 300"]);
   const pid = await pat.pidFrom("pid");
@@ -62,11 +65,20 @@ t.test("a code lets me drive a friend's machine, one way, until they end it", as
   t.strictSame((await pat.json("ls")).guests, [], "the redeemer can end it too");
 });
 
+t.test("temporary trust outlasts a crash of both machines", async (t) => {
+  const { host, guest } = await startMachines(t, ["host", "guest"]);
+  await trust(guest, host);
+  await Promise.all([host.kill(), guest.kill()]);
+  await Promise.all([host.up(), guest.up()]);
+  await guest.sees("host");
+  t.equal((await guest.exec("host", "pwd")).stdout, `${host.home}\n`);
+});
+
 t.test("the friend's key reaches nothing here, even asking by hand", async (t) => {
   const friend = await friendNamed(t, "nosy");
-  await laptop.ok("trust", await friend.ok("code"));
-  await friend.ok("down");
-  const rogue = await startRogue(t, identityOf(friend));
+  await trust(laptop, friend);
+  await friend.down();
+  const rogue = await startMemoryRogue(t, identityOf(friend));
   const { body } = await rogue.call(laptop, "POST", "/peer/hello", { protocol: PROTOCOL, instance: "x" });
   t.strictSame(Object.keys(body.hello).sort(), ["instance", "protocol"]);
   for (const path of ["/peer/sync", "/peer/locate"]) {
@@ -82,8 +94,8 @@ t.test("the default terms are an hour idle and a day in all, and hold across a r
     ["since", 1439, true],
     ["since", 1441, false],
   ]) {
-    await laptop.ok("trust", await friend.ok("code"));
-    await friend.ok("down");
+    await trust(laptop, friend);
+    await friend.down();
     const state = stateOf(friend);
     state.guests[0][field] -= minutes * 60_000;
     friend.write(".mesh/trust.json", JSON.stringify(state));
@@ -113,7 +125,7 @@ t.test("running work counts as use and presence does not; the total limit cuts w
 });
 
 t.test("each way that a code can fail has its own error, and none spends it", async (t) => {
-  const { issuer, other } = await startMachines(t, ["issuer", "other"]);
+  const { issuer, other } = await startMachines(t, ["issuer", "other"], IN_PROCESS);
   const failure = async (machine, path, code) => (await machine.error("POST", path, { code })).code;
   const [code, invite, cancelled] = [await issuer.ok("code"), await issuer.ok("invite"), await issuer.json("code")];
   const expired = await issuer.ok("code", "--ttl", "1ms");
@@ -125,7 +137,7 @@ t.test("each way that a code can fail has its own error, and none spends it", as
   t.equal(await failure(other, "/v1/trust", expired), "code_expired");
   t.equal(await failure(other, "/v1/trust", cancelled.code), "code_cancelled");
 
-  const rogue = await startRogue(t);
+  const rogue = await startMemoryRogue(t);
   t.match(
     (await rogue.call(issuer, "POST", "/peer/join", redemption(code))).body,
     { error: { code: exactly("code_wrong_kind") } },
@@ -151,7 +163,7 @@ for (const [command, path] of [
   ["invite", "/peer/join"],
 ]) {
   t.test(`of twenty who redeem one ${command} at once, one wins and may retry`, async (t) => {
-    const issuer = await friendNamed(t, "issuer");
+    const issuer = await new Machine(t, "issuer").up();
     const body = redemption(await issuer.ok(command));
     const rogues = await Promise.all(Array.from({ length: 20 }, () => startRogue(t)));
     const replies = await Promise.all(rogues.map((rogue) => rogue.call(issuer, "POST", path, body)));
@@ -175,7 +187,7 @@ t.test("a temporary peer cannot pass for a member", async (t) => {
   t.match(await laptop.mesh("rename", "temp-Atlas", "atlas"), { code: 1, stderr: /taken/ });
 
   const early = await friendNamed(t, "nas");
-  await laptop.ok("trust", await early.ok("code"));
+  await trust(laptop, early);
   await laptop.ok("rename", "atlas", "nas");
   t.equal(await laptop.ok("exec", "nas", "pwd"), atlas.home, "a member takes its name from a temporary peer");
   await laptop.ok("rename", "nas", "atlas");
@@ -186,15 +198,15 @@ t.test("a temporary peer cannot pass for a member", async (t) => {
     ["\u001b[2Jаtlas\n", "2J-tlas"],
     [atlas.id.slice(0, 8), `temp-${atlas.id.slice(0, 8)}`],
   ]) {
-    const rogue = await startRogue(t);
-    await rogue.call(laptop, "POST", "/peer/trust", redemption(await laptop.ok("code"), claimed));
-    t.equal((await laptop.json("ls")).guests.find(({ id }) => id === rogue.id).name, given);
+    const rogue = await startMemoryRogue(t);
+    await rogue.call(laptop, "POST", "/peer/trust", redemption(await codeOf(laptop), claimed));
+    t.equal((await laptop.call("GET", "/v1/machines")).guests.find(({ id }) => id === rogue.id).name, given);
   }
 });
 
 t.test("a peer's words are printed with control characters escaped", async (t) => {
   const host = await friendNamed(t, "host");
-  await laptop.ok("trust", await host.ok("code"));
+  await trust(laptop, host);
   const { stderr } = await laptop.mesh("exec", "--cwd", "/\u001b[2J\u009b\u202e\nfake", "host", "true");
   t.ok(stderr.includes(String.raw`/\u001b[2J\u009b\u202e\u000afake`));
   await laptop.ok("exec", "host", ": '\u001b[2J\u009b\u202e'");

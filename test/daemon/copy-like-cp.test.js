@@ -1,62 +1,10 @@
 // Every step is done twice, on twin trees: by mesh, and by the program whose result is the right one.
-import { execFileSync, spawn, spawnSync } from "node:child_process";
+import { spawn } from "node:child_process";
 import { once } from "node:events";
 import * as fs from "node:fs";
 import t from "tap";
-import { startFleet } from "../support/machine.js";
 import { needs, needsLinux, needsRoot } from "../support/needs.js";
-import { dice, setting } from "../support/seed.js";
-
-const { a, b } = await startFleet(t, ["a", "b"]);
-const needsGnu = { ...needsLinux, ...needs("rsync") };
-const sh = (cwd, line) => execFileSync("bash", ["-ec", line], { cwd, encoding: "utf8" });
-
-async function transfer(source, destPath, options) {
-  const ends = { sourceMachine: "b", sourcePaths: [source], destMachine: "local", destPath };
-  const { bytes } = await a.api("POST", "/v1/transfers/run", { ...ends, overwrite: true, ...options });
-  return JSON.parse(String(bytes).trim().split("\n").at(-1));
-}
-
-/** Names, kinds, link targets and contents. */
-function survey(folder, prefix = "") {
-  return fs
-    .readdirSync(folder, { withFileTypes: true })
-    .flatMap((entry) => {
-      const path = `${folder}/${entry.name}`;
-      const name = prefix + entry.name;
-      if (entry.isDirectory()) return [`${name}/`, ...survey(path, `${name}/`)];
-      return entry.isSymbolicLink() ? `${name} -> ${fs.readlinkSync(path)}` : `${name}: ${fs.readFileSync(path)}`;
-    })
-    .sort();
-}
-
-let twins = 0;
-/** `make` fills each of the two folders. */
-function twin(make) {
-  const tops = ["ours", "theirs"].map((name) => a.path(`${name}${twins}`));
-  twins++;
-  for (const top of tops) {
-    fs.mkdirSync(top);
-    make(top);
-  }
-  return tops;
-}
-
-const PROGRAMS = {
-  cp: {},
-  "cp -r": { recursive: true },
-  mv: { move: true },
-  "rsync -a --checksum": { recursive: true },
-};
-
-async function both([ours, theirs], program, source, dest) {
-  const [name, ...flags] = program.split(" ");
-  const { status } = spawnSync(name, [...flags, source.replace(/\/\.$/, name === "rsync" ? "/" : "/."), dest], {
-    cwd: theirs,
-  });
-  const result = await transfer(`${ours}/${source}`, `${ours}/${dest}`, PROGRAMS[program]);
-  return { found: [result.status === "done", survey(ours)], wanted: [status === 0, survey(theirs)] };
-}
+import { a, b, both, generatedSteps, needsGnu, sh, transfer, twin } from "./twin-trees.js";
 
 t.test("links, .. and repeats give what cp and mv give", needsGnu, async (t) => {
   const setUp = `mkdir -p {s,d}/releases/v2 s/dir; for side in s d; do (cd $side; ln -s releases/v2 cur; ln -s v2.txt now
@@ -91,51 +39,7 @@ t.test("links, .. and repeats give what cp and mv give", needsGnu, async (t) => 
   }
 });
 
-/** Every file has one size and one time, so only content tells them apart. */
-function grow(folder, { pick, below }, { depth, label }) {
-  fs.mkdirSync(folder);
-  // A name has one kind, since cp, mv and rsync each treat a clash of kinds in a way of their own.
-  for (const name of ["f", "g", "d", "e", "l", "m"].filter(() => below(4) > 0)) {
-    const path = `${folder}/${name}`;
-    if ("fg".includes(name)) {
-      fs.writeFileSync(path, label + below(10));
-      fs.utimesSync(path, 1e9, 1e9);
-    } else if ("de".includes(name)) {
-      if (depth > 0) grow(path, { pick, below }, { depth: depth - 1, label });
-    } else {
-      fs.symlinkSync(pick(["f", "d", "d/e", "e/f", "e/d", "none", "l"]), path);
-    }
-  }
-}
-
-t.test("generated trees and paths give what cp, mv and rsync give", needsGnu, async (t) => {
-  let done = 0;
-  for (let round = 0; round < setting("MESH_SOAK_INPUTS", 300) / 10; round++) {
-    const { pick, below } = dice(`steps ${round}`);
-    const tops = twin((top) => {
-      for (const label of ["s", "t"]) grow(`${top}/${label}`, dice(`${label} ${round}`), { depth: 2, label });
-    });
-    // Never more steps up than down, so a path stays on its side.
-    const way = () => pick(["", "", "d/", "e/", "l/", "m/", "l/../", "m/../", "d/../", "./"]);
-    const steps = [];
-    while (steps.length < 4) {
-      const program = pick(["cp", "cp -r", "cp -r", "mv"]);
-      const name = pick(["f", "g", "d", "e", "l", "m"]);
-      // A move to a name of its own, since mesh merges folders where mv refuses.
-      const last = program === "mv" && "de".includes(name) ? `new${steps.length}` : pick([name, "", `new-${name}`]);
-      const step = [program, `s/${way()}${name}`, `t/${way()}${last}`];
-      steps.push(...(below(2) ? [step] : [step, step]));
-    }
-    steps.unshift(["rsync -a --checksum", "s/.", pick(["t", "t", "mirror"])]);
-    if (below(2)) steps.push(steps.shift());
-    for (const step of steps.filter((step, at) => at === 0 || !step[0].startsWith("rsync") || step[2] === "mirror")) {
-      const { found, wanted } = await both(tops, ...step);
-      done += Number(wanted[0]);
-      if (JSON.stringify(found) !== JSON.stringify(wanted)) return t.strictSame(found, wanted, `${round}: ${step}`);
-    }
-  }
-  t.ok(done > 30, `all agree, and ${done} steps succeeded`);
-});
+t.test("generated trees and paths give what cp, mv and rsync give", needsGnu, (t) => generatedSteps(t, 6));
 
 t.test("a copy skips only what it has compared by content", needsLinux, async (t) => {
   const stamp = "touch -d 2020-01-01 *";

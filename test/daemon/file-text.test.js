@@ -4,11 +4,12 @@ import { chmodSync, chownSync, linkSync, readdirSync, readFileSync, statSync, wr
 import iconv from "iconv-lite";
 import t from "tap";
 import { smallDisk } from "../support/disk.js";
+import { IN_PROCESS } from "../support/in-process.js";
 import { Machine, startFleet } from "../support/machine.js";
 import { startBridge } from "../support/mcp.js";
 import { needs, needsRoot } from "../support/needs.js";
 
-const { atlas } = await startFleet(t, ["atlas"]);
+const { atlas } = await startFleet(t, ["atlas"], IN_PROCESS);
 const bridge = await startBridge(t, atlas);
 const FILES = "/v1/machines/local/files";
 const tool = (name, path, rest) => bridge.tool(`file_${name}`, { machine_id: "atlas", path, ...rest });

@@ -12,12 +12,13 @@ import {
 } from "node:fs";
 import { request } from "node:http";
 import t from "tap";
-import { startFleet } from "../support/machine.js";
+import { IN_PROCESS } from "../support/in-process.js";
+import { Machine, startFleet } from "../support/machine.js";
 import { startBridge } from "../support/mcp.js";
 import { needsLinux } from "../support/needs.js";
 import { memoryOf, until } from "../support/wait.js";
 
-const { laptop, atlas } = await startFleet(t, ["laptop", "atlas"]);
+const { laptop, atlas } = await startFleet(t, ["laptop", "atlas"], IN_PROCESS);
 const bridge = await startBridge(t, laptop);
 const tool = (name, path, rest) => bridge.tool(`file_${name}`, { machine_id: "atlas", path, ...rest });
 const failure = (name, path, rest) => bridge.failure(`file_${name}`, { machine_id: "atlas", path, ...rest });
@@ -132,13 +133,13 @@ t.test("streams honour Range", async (t) => {
 });
 
 t.test("an upload that is cut short leaves only the old file", async (t) => {
-  (await startUpload(t, "cut")).destroy();
+  (await startUpload(t, "cut", laptop, atlas)).destroy();
   await until("the draft to go", () => readdirSync(atlas.path("cut")).length === 1);
   t.equal(atlas.read("cut/file"), "old");
 });
 
 /** An upload that has begun, and waits. */
-async function startUpload(t, folder) {
+async function startUpload(t, folder, laptop, atlas) {
   atlas.write(`${folder}/file`, "old");
   const { url, token } = laptop.daemon;
   const headers = { authorization: `Bearer ${token}` };
@@ -150,14 +151,14 @@ async function startUpload(t, folder) {
 }
 
 t.test("the next start removes the draft that a crash left, and nothing else", async (t) => {
-  await startUpload(t, "crash");
+  const atlas = await new Machine(t, "atlas").up();
+  await startUpload(t, "crash", atlas, atlas);
   atlas.write("crash/.mesh-write-0123456789abcdef", "another daemon's");
   await atlas.kill();
   await atlas.up();
   await until("the note to go", () => readdirSync(atlas.path(".mesh/drafts")).length === 0);
   t.strictSame(readdirSync(atlas.path("crash")).sort(), [".mesh-write-0123456789abcdef", "file"]);
   t.equal(atlas.read("crash/file"), "old");
-  await laptop.ok("exec", "atlas", "true");
 });
 
 t.test("an edit gives way to whatever writes the file meanwhile", async (t) => {
@@ -177,11 +178,16 @@ t.test("an edit gives way to whatever writes the file meanwhile", async (t) => {
 });
 
 t.test("memory does not grow with the file", needsLinux, async (t) => {
-  truncateSync(atlas.write("big", ""), 300e6);
-  appendFileSync(atlas.path("big"), "\nend");
-  t.has(await tool("edit", "big", { old_text: "end", new_text: "last" }), { size: 300e6 + 5 });
-  t.has(await tool("read", "big", { start_line: 2 }), { content: "last" });
-  t.ok(memoryOf(atlas.daemon.pid, "VmHWM") < 250);
+  const box = await new Machine(t, "box").up();
+  const files = "/v1/machines/local/files";
+  truncateSync(box.write("big", ""), 300e6);
+  appendFileSync(box.path("big"), "\nend");
+  t.has(await box.call("POST", `${files}/edit`, { path: "big", oldText: "end", newText: "last" }), { size: 300e6 + 5 });
+  t.has(await box.call("GET", `${files}/read?path=big&startLine=2`), { content: "last" });
+  t.ok(memoryOf(box.daemon.pid, "VmHWM") < 250);
+});
+
+t.test("a file that states no size is read to its end, if it has one", needsLinux, async (t) => {
   t.equal((await tool("read", "/proc/version")).content, readFileSync("/proc/version", "utf8"));
   t.same((await laptop.api("GET", content("/proc/version"))).bytes, readFileSync("/proc/version"));
   t.has(await laptop.error("GET", content("/proc/self/pagemap")), { code: "too_large" }, "endless is not cut silently");

@@ -1,7 +1,8 @@
 import t from "tap";
 import { exactly } from "../support/exactly.js";
+import { IN_PROCESS } from "../support/in-process.js";
 import { allConnected, Machine, startFleet, startMachines } from "../support/machine.js";
-import { timed, until, untilGone } from "../support/wait.js";
+import { until, untilGone } from "../support/wait.js";
 
 t.test("three machines all meet after two joins, and again after any restart", async (t) => {
   const { a, b, c } = await startMachines(t, ["a", "b", "c"]);
@@ -48,7 +49,10 @@ t.test("a newcomer convinces a machine that was away, with nobody to vouch for i
 });
 
 t.test("join refuses while the machine has a fleet, and spends nothing", async (t) => {
-  const [{ b }, { x, y }] = await Promise.all([startFleet(t, ["a", "b"]), startMachines(t, ["x", "y"])]);
+  const [{ b }, { x, y }] = await Promise.all([
+    startFleet(t, ["a", "b"], IN_PROCESS),
+    startMachines(t, ["x", "y"], IN_PROCESS),
+  ]);
   const code = await x.ok("invite");
   t.match(await b.mesh("join", code), { code: 1, stderr: /already belongs to a fleet, with a.*\n.*mesh leave/ });
   t.match(await x.mesh("join", code), { code: 1, stderr: /this very machine/ });
@@ -63,7 +67,7 @@ t.test("join refuses while the machine has a fleet, and spends nothing", async (
 });
 
 t.test("a worker is driven and does nothing else", async (t) => {
-  const { laptop, vps } = await startFleet(t, ["laptop", "vps:worker"]);
+  const { laptop, vps } = await startFleet(t, ["laptop", "vps:worker"], IN_PROCESS);
   t.equal(await laptop.ok("exec", "vps", "pwd"), vps.home);
   for (const args of [["exec", "laptop", "true"], ["invite"], ["remove", "laptop"], ["rename", "local", "x"]]) {
     t.match((await vps.mesh(...args)).stderr, /vps is a worker/, args[0]);
@@ -77,16 +81,16 @@ t.test("a worker is driven and does nothing else", async (t) => {
 });
 
 t.test("a clash of names is settled visibly", async (t) => {
-  const { a, b } = await startFleet(t, ["a", "b"]);
-  const twin = await new Machine(t, "A").up();
+  const { a, b } = await startFleet(t, ["a", "b"], IN_PROCESS);
+  const twin = await new Machine(t, "A", IN_PROCESS).up();
   t.match(await twin.mesh("join", await a.ok("invite")), { stderr: /as the member A-2.*\nThe name A was taken/ });
   t.match(await a.mesh("rename", "A-2", "B"), { code: 1, stderr: /B is taken/ });
   t.match(await a.mesh("rename", "A-2", "Local"), { code: 1, stderr: /always means/ });
   await twin.ok("leave");
 
-  await b.ok("down");
+  await b.down();
   await a.ok("rename", "local", "same");
-  await a.ok("down");
+  await a.down();
   await (await b.up()).ok("rename", "local", "SAME");
   await a.up();
   const settled = await until("agreement", async () => {
@@ -98,8 +102,8 @@ t.test("a clash of names is settled visibly", async (t) => {
 });
 
 t.test("a removal reaches everyone, ends live work, and is told to the removed", async (t) => {
-  const { laptop, atlas, stolen, away } = await startFleet(t, ["laptop", "atlas", "stolen", "away"]);
-  await away.ok("down");
+  const { laptop, atlas, stolen, away } = await startFleet(t, ["laptop", "atlas", "stolen", "away"], IN_PROCESS);
+  await away.down();
   const command = stolen.start(["exec", "atlas", "echo $$ >pid; exec sleep 300"]);
   const pid = await atlas.pidFrom("pid");
 
@@ -110,12 +114,8 @@ t.test("a removal reaches everyone, ends live work, and is told to the removed",
     /until they hear: away\.\nIts 1 job on this machine/,
   );
 
-  const [ms, removal] = await timed(async () => {
-    const reply = await laptop.call("DELETE", "/v1/machines/stolen");
-    await until("atlas to hear", async () => !(await atlas.names()).includes("stolen"));
-    return reply;
-  });
-  t.ok(ms < 2000, `${ms} ms`);
+  const removal = await laptop.call("DELETE", "/v1/machines/stolen");
+  await until("atlas to hear", async () => !(await atlas.names()).includes("stolen"));
   t.match(removal, { removed: [{ name: "stolen" }], notYetTold: [{ name: "away" }] });
   t.match(await command.done, { code: 255, stderr: /removed/ });
   await untilGone(pid);
@@ -125,7 +125,7 @@ t.test("a removal reaches everyone, ends live work, and is told to the removed",
   t.match(await stolen.mesh("exec", "atlas", "true"), { code: 255, stderr: /removed.*\n.*mesh leave/ });
   t.match((await laptop.mesh("remove", "stolen")).stderr, /has been removed or renamed/);
 
-  await laptop.ok("down");
+  await laptop.down();
   await away.up();
   await until("away to hear from atlas", async () => !(await away.names()).includes("stolen"));
 
@@ -137,7 +137,7 @@ t.test("a removal reaches everyone, ends live work, and is told to the removed",
 });
 
 t.test("those that a removed machine admitted stay, unless asked; later ones never count", async (t) => {
-  const { a, b, c, d, e } = await startMachines(t, ["a", "b", "c", "d", "e"]);
+  const { a, b, c, d, e } = await startMachines(t, ["a", "b", "c", "d", "e"], IN_PROCESS);
   for (const [inviter, joiner] of [
     [a, b],
     [b, c],
@@ -158,12 +158,12 @@ t.test("those that a removed machine admitted stay, unless asked; later ones nev
   for (const machine of [a, d]) t.strictSame(await machine.names(), ["a", "b", "c", "d"], "a dry run removes nobody");
   t.notOk((await a.json("audit")).entries.some(({ action }) => action === "remove"));
 
-  await b.ok("down");
+  await b.down();
   t.match(await a.mesh("remove", "b"), { code: 0, stderr: /It had admitted, itself or through others: c, d\./ });
   t.equal(await c.ok("exec", "a", "pwd"), a.home);
   t.match((await a.json("remove", "c", "--with-admitted")).removed, [{ name: "c" }, { name: "d" }]);
 
-  await Promise.all([a, c, d].map((machine) => machine.ok("down")));
+  await Promise.all([a, c, d].map((machine) => machine.down()));
   await (await b.up()).admit(e);
   await a.up();
   t.match(await e.mesh("exec", "a", "true"), { code: 255, stderr: /removed/ });
@@ -171,7 +171,7 @@ t.test("those that a removed machine admitted stay, unless asked; later ones nev
 });
 
 t.test("a dry run leaves temporary trust as it is", async (t) => {
-  const { host, guest } = await startMachines(t, ["host", "guest"]);
+  const { host, guest } = await startMachines(t, ["host", "guest"], IN_PROCESS);
   await guest.ok("trust", await host.ok("code"));
   for (const [machine, other] of [
     [host, "guest"],

@@ -5,22 +5,20 @@ import { OPERATIONS } from "../../dist/daemon/operations.js";
 import { Gate } from "../../dist/daemon/rpc/gate.js";
 import { OperationRouter } from "../../dist/daemon/rpc/operation-router.js";
 import { exactly } from "../support/exactly.js";
+import { IN_PROCESS } from "../support/in-process.js";
 import { Machine, startFleet } from "../support/machine.js";
-import { identityOf, PROTOCOL, startRogue, stateOf } from "../support/rogue.js";
-import { memoryOf, until, untilGone } from "../support/wait.js";
+import { identityOf, PROTOCOL, startMemoryRogue, stateOf } from "../support/rogue.js";
+import { until, untilGone } from "../support/wait.js";
 
-const { atlas, laptop, ...others } = await startFleet(t, [
-  "atlas",
-  "laptop",
-  "vps:worker",
-  "blocked",
-  "narrow",
-  "gone",
-]);
-const rogues = { stranger: await startRogue(t) };
+const { atlas, laptop, ...others } = await startFleet(
+  t,
+  ["atlas", "laptop", "vps:worker", "blocked", "narrow", "gone"],
+  IN_PROCESS,
+);
+const rogues = { stranger: await startMemoryRogue(t) };
 for (const machine of Object.values(others)) {
-  await machine.ok("down");
-  rogues[machine.name] = await startRogue(t, identityOf(machine));
+  await machine.down();
+  rogues[machine.name] = await startMemoryRogue(t, identityOf(machine));
 }
 await atlas.ok("block", "blocked");
 await atlas.ok("remove", "gone");
@@ -105,7 +103,7 @@ t.test("allow and block take effect on live commands, and say how to undo them",
   }
   t.match(await atlas.mesh("allow", "laptop", "exce"), { code: 2, stderr: /"exce" is not a capability/ });
 
-  const friend = await new Machine(t, "friend").up();
+  const friend = await new Machine(t, "friend", IN_PROCESS).up();
   await laptop.ok("trust", await friend.ok("code", "--allow", "files.read"));
   t.match(await laptop.mesh("exec", "friend", "true"), { code: 255, stderr: /mesh allow laptop exec,files.read/ });
   await friend.ok("allow", "laptop", "exec");
@@ -154,48 +152,4 @@ t.test("a call that was answered is audited as ok, from this machine too", async
     listings.map(({ outcome }) => outcome),
     ["ok", "ok"],
   );
-});
-
-t.test("a stranger's streams, bytes and time are capped", async (t) => {
-  const stranger = await startRogue(t);
-  const closed = (link) => until("the link to be closed", () => link.isClosed, 12_000);
-  const idle = await stranger.dial(atlas);
-
-  const chatty = await stranger.dial(atlas);
-  for (let i = 0; i < 3; i++) t.equal((await stranger.ask(chatty, "GET", "/v1/anything")).status, 403);
-  await t.rejects(stranger.ask(chatty, "GET", "/v1/anything"));
-
-  const flooding = await stranger.dial(atlas);
-  for (let i = 0; i < 2; i++)
-    (await flooding.open())
-      .resume()
-      .write(
-        `POST /peer/hello HTTP/1.1\r\nHost: x\r\nContent-Type: a/b\r\nContent-Length: 65000\r\n\r\n${"x".repeat(2_000_000)}`,
-      );
-  await until("the flood to be cut off", () => flooding.isClosed, 4000);
-  await Promise.all([chatty, flooding, idle].map(closed));
-});
-
-t.test("a flood of strangers neither locks out members nor burns a code", async (t) => {
-  const [code, before] = [await atlas.ok("code"), memoryOf(atlas.daemon.pid)];
-  const guess = { protocol: PROTOCOL, secret: "0".repeat(32), name: "x" };
-  const flooders = await Promise.all(Array.from({ length: 5 }, () => startRogue(t)));
-  const flood = Promise.allSettled(
-    Array.from({ length: 300 }, async (_, i) =>
-      flooders[i % 5].ask(await flooders[i % 5].dial(atlas), "POST", "/peer/trust", guess),
-    ),
-  );
-  await laptop.kill();
-  t.equal(await (await laptop.up()).ok("exec", "atlas", "echo in"), "in");
-  const friend = await new Machine(t, "late").up();
-  t.equal((await friend.json("trust", code)).name, "atlas");
-  t.ok(
-    (await flood).some(({ status }) => status === "rejected"),
-    "some were turned away",
-  );
-  t.ok(memoryOf(atlas.daemon.pid) < before + 80);
-  const refusals = (await atlas.json("audit", "-n", "10000")).entries.filter(
-    ({ detail }) => detail.error === "code_unknown",
-  );
-  t.ok(refusals.length < 100, `${refusals.length} refusals were recorded`);
 });

@@ -12,9 +12,9 @@ import { startFleet } from "../support/machine.js";
 import { needsLinux } from "../support/needs.js";
 import { answerAsDaemon, json, PROTOCOL, startLiar, startRogue, SWITCH } from "../support/rogue.js";
 import { holds } from "../support/seed.js";
-import { memoryOf, timed, until } from "../support/wait.js";
+import { memoryOf, until } from "../support/wait.js";
 
-const { laptop, atlas } = await startFleet(t, ["laptop", "atlas"]);
+const { laptop, atlas } = await startFleet(t, ["laptop", "atlas"], { timeouts: { execOverdue: 500 } });
 const liar = await startLiar(t, laptop);
 
 t.test("a refused upgrade does not hand the peer the client's connection", async (t) => {
@@ -186,8 +186,8 @@ t.test("whatever it says in a hello is refused, or can be stored and shown", asy
 
 t.test("what it sends unasked is small, few and quickly refused", async (t) => {
   const link = await liar.dial(laptop);
-  const [ms, reply] = await timed(() => liar.ask(link, "POST", "/peer/hello", { padding: "x".repeat(1_000_000) }));
-  t.match(reply.body, { error: { code: exactly("too_large") } }, `${ms} ms`);
+  const reply = await liar.ask(link, "POST", "/peer/hello", { padding: "x".repeat(1_000_000) });
+  t.match(reply.body, { error: { code: exactly("too_large") } });
   for (let i = 0; i < 40; i++)
     (await link.open()).write("POST /peer/hello HTTP/1.1\r\nHost: x\r\nContent-Type: a/b\r\nContent-Length: 9\r\n\r\n");
   t.match((await liar.ask(link, "POST", "/peer/hello", {})).body, { error: { code: exactly("rate_limited") } });

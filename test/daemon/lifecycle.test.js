@@ -14,6 +14,7 @@ import { join } from "node:path";
 import t from "tap";
 import { Identity } from "../../dist/certs/identity.js";
 import { RotatingFile } from "../../dist/daemon/state/rotating-file.js";
+import { IN_PROCESS } from "../support/in-process.js";
 import { Machine, scratch, startFleet } from "../support/machine.js";
 import { identityOf, stateOf } from "../support/rogue.js";
 import { isAlive, until, untilGone } from "../support/wait.js";
@@ -185,7 +186,7 @@ t.test("a daemon whose folder is replaced serves nothing, and leaves the new dae
 });
 
 t.test("logs hold no secrets", async (t) => {
-  const { laptop, atlas } = await startFleet(t, ["laptop", "atlas"]);
+  const { laptop, atlas } = await startFleet(t, ["laptop", "atlas"], IN_PROCESS);
   const code = await laptop.ok("invite");
   await laptop.exec("atlas", `cat; : ${code} API_TOKEN=sesame1 https://me:sesame2@host`, {
     env: { A: "sesame3" },
@@ -222,6 +223,6 @@ t.test("a log rotates and stays bounded", async (t) => {
 });
 
 t.test("the doctor notices an account with no login shell", async (t) => {
-  const box = await new Machine(t, "box", { env: { SHELL: "/usr/sbin/nologin" } }).up();
+  const box = await new Machine(t, "box", { ...IN_PROCESS, env: { SHELL: "/usr/sbin/nologin" } }).up();
   t.match((await box.mesh("doctor")).stdout, /nologin, so no command[^]*SHELL=\/bin\/bash mesh up/);
 });

@@ -3,15 +3,16 @@ import { decodeCode } from "../../dist/certs/codes.js";
 import { Identity } from "../../dist/certs/identity.js";
 import { signRecord } from "../../dist/certs/records.js";
 import { proveSuccession } from "../../dist/certs/succession.js";
+import { IN_PROCESS } from "../support/in-process.js";
 import { Machine } from "../support/machine.js";
-import { identityOf, PROTOCOL, startRogue } from "../support/rogue.js";
+import { identityOf, PROTOCOL, startMemoryRogue } from "../support/rogue.js";
 import { until } from "../support/wait.js";
 
-const a = await new Machine(t, "a").up();
+const a = await new Machine(t, "a", IN_PROCESS).up();
 
 /** A hand-driven machine that has joined under the name it wanted, or the one that it was given. */
 async function join(name, role, formerKey) {
-  const peer = await startRogue(t);
+  const peer = await startMemoryRogue(t);
   peer.network.on("link", (link) => link.on("stream", (stream) => stream.destroy()));
   const secret = decodeCode((await a.call("POST", "/v1/invites", { role })).code).secret.toString("hex");
   await peer.call(a, "POST", "/peer/join", { protocol: PROTOCOL, secret, name, formerKey });
@@ -41,7 +42,7 @@ t.test("a worker's hostname does not take what meant another machine", async (t)
   await a.call("PATCH", "/v1/machines/b", { name: "c" });
   t.equal(await meaningOf("b"), "machine_unknown", "after a rename");
   await a.call("DELETE", "/v1/machines/c");
-  await a.ok("down");
+  await a.down();
   await a.up();
   for (const word of ["b", "C", "buildbox", "buildbox.example.com", b.id.slice(0, 4), b.id.slice(0, 12)]) {
     await worker.report(word);
@@ -62,7 +63,7 @@ t.test("nor does the name that it asks for", async (t) => {
 });
 
 t.test("a worker that joins again has its own name back, with a code as mail delivers it", async (t) => {
-  const vps = await new Machine(t, "vps").up();
+  const vps = await new Machine(t, "vps", IN_PROCESS).up();
   const invite = async () => (await a.call("POST", "/v1/invites", { role: "worker" })).code;
   await vps.ok("join", "my", "mesh", "invite:", await invite(), "--", "Bob");
   await vps.sees("a");

@@ -4,10 +4,11 @@ import { expandWildcards } from "../../dist/cli/wildcards.js";
 import { DaemonClient } from "../../dist/daemon/client/client.js";
 import { linuxMounts, macMounts } from "../../dist/daemon/platform/mounts.js";
 import { windowsPathProblem, withoutNamespace } from "../../dist/daemon/platform/windows-path.js";
+import { IN_PROCESS } from "../support/in-process.js";
 import { startFleet } from "../support/machine.js";
 import { json, startLiar } from "../support/rogue.js";
 
-const { a, b } = await startFleet(t, ["a", "b"]);
+const { a, b } = await startFleet(t, ["a", "b"], IN_PROCESS);
 const liar = await startLiar(t, a);
 const client = new DaemonClient(a.meshHome);
 const url = (route, query) => `/v1/machines/b/${route}?${new URLSearchParams(query)}`;
@@ -62,11 +63,10 @@ t.test("a large folder is paged whole and in order, and a wildcard finds its few
 
 t.test("a wildcard works on a release that does not know match", async (t) => {
   liar.lie = (stream, request) => {
-    const error = { code: "invalid_argument", message: 'Unrecognized key: "match".' };
-    if (request.includes("match=")) stream.end(json({ error }, 400));
-    else stream.end(request.includes("after=") ? listing(["c.log", "d"]) : listing(["a.log", "b"], "b"));
+    stream.end(request.includes("after=") ? listing(["c.log", "d"]) : listing(["a.log", "b"], "b"));
   };
   t.strictSame(await expandWildcards(client, "liar", "*.log"), ["./a.log", "./c.log"]);
+  t.notMatch(liar.heard, /match=/);
 });
 
 t.test("a peer's listing cannot plant a file", async (t) => {

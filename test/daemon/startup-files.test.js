@@ -1,6 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { mkdirSync, rmSync } from "node:fs";
 import t from "tap";
+import { IN_PROCESS } from "../support/in-process.js";
 import { Machine } from "../support/machine.js";
 import { needs, needsLinux } from "../support/needs.js";
 
@@ -30,7 +31,7 @@ for (const [shell, file, text] of [
   ],
 ]) {
   t.test(`${shell} reads ${file} before a command, quietly`, needs(shell), async (t) => {
-    const box = new Machine(t, "box", { env: { SHELL: pathOf(shell) } });
+    const box = new Machine(t, "box", { ...IN_PROCESS, env: { SHELL: pathOf(shell) } });
     box.write(file, `${CHATTER}\n${text}\nfalse\n`);
     box.write("more", shell === "fish" ? "function more; echo more; end" : "more() { echo more; }");
     box.write("bin/mine", ...TOOL);
@@ -53,7 +54,10 @@ for (const [shell, file, text] of [
   });
 }
 
-const box = await new Machine(t, "box", { env: { LC_CTYPE: "UTF-8", LANG: "xx_XX.UTF-8", LC_TIME: "yy_YY" } }).up();
+const box = await new Machine(t, "box", {
+  ...IN_PROCESS,
+  env: { LC_CTYPE: "UTF-8", LANG: "xx_XX.UTF-8", LC_TIME: "yy_YY" },
+}).up();
 box.write("bin/mine", ...TOOL);
 t.beforeEach(() => [".bashrc", ".bash_profile"].forEach((name) => rmSync(box.path(name), { force: true })));
 

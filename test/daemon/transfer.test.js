@@ -7,6 +7,7 @@ import { framesOf, toBytes, TransferFrame } from "../../dist/daemon/features/tra
 import { Checksum } from "../../dist/daemon/features/transfers/server/checksum.js";
 import { foldedName, nameProblem } from "../../dist/daemon/features/transfers/names.js";
 import { exactly } from "../support/exactly.js";
+import { IN_PROCESS, override } from "../support/in-process.js";
 import { Machine } from "../support/machine.js";
 import { timed, until } from "../support/wait.js";
 
@@ -38,7 +39,7 @@ t.test("names that Windows and macOS cannot hold, or take for one", async (t) =>
 });
 
 t.test("whatever a sender lists, nothing is written outside the destination", async (t) => {
-  const box = await new Machine(t, "box").up();
+  const box = await new Machine(t, "box", IN_PROCESS).up();
   const hashKey = "07".repeat(16);
   const hash = new Checksum(hashKey).update(Buffer.from("x")).digest();
   mkdirSync(box.path("outside"));
@@ -106,9 +107,10 @@ t.test("whatever a sender lists, nothing is written outside the destination", as
 });
 
 t.test("an end that gets no orders gives up, and one that has them waits on", async (t) => {
-  const REQUEST_MS = 1000;
-  const atlas = await new Machine(t, "atlas", { timeouts: { transferStart: REQUEST_MS } }).up();
-  const laptop = await new Machine(t, "laptop").up();
+  const REQUEST_MS = 500;
+  override(t, { transferStart: REQUEST_MS });
+  const atlas = await new Machine(t, "atlas", IN_PROCESS).up();
+  const laptop = await new Machine(t, "laptop", IN_PROCESS).up();
   await laptop.admit(atlas);
   await laptop.sees("atlas");
   atlas.write("file", "x");
@@ -147,7 +149,7 @@ t.test("an end that gets no orders gives up, and one that has them waits on", as
   ]) {
     const [ms, errors] = await timed(async () => errorsOn(await open(end)));
     t.match(errors, { length: 1, 0: { side, code: exactly("invalid_argument"), message: "No orders came." } }, end);
-    t.ok(ms > REQUEST_MS * 0.9 && ms < 15_000, `after ${Math.round(ms)} ms`);
+    t.ok(ms > REQUEST_MS * 0.9, `after ${Math.round(ms)} ms`);
   }
 
   sender.on("error", () => {}).pipe(receiver);

@@ -3,6 +3,9 @@ import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { TIMEOUTS } from "../../dist/daemon/base/timeouts.js";
 
+/** Options for `Machine`, `startMachines` and `startFleet`. */
+export const IN_PROCESS = { inProcess: true };
+
 /** Changes time-outs, or another table of limits, for every in-process daemon until the test ends. */
 export function override(t, values, table = TIMEOUTS) {
   const unknown = Object.keys(values).filter((name) => !(name in table));

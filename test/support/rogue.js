@@ -1,9 +1,10 @@
-// A peer that a test drives by hand, over real QUIC, with any key.
+// A peer that a test drives by hand, over real QUIC or in memory, with any key.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { encodeCode } from "../../dist/certs/codes.js";
 import { Identity } from "../../dist/certs/identity.js";
 import { MeshError } from "../../dist/daemon/base/errors.js";
+import { MemoryNetwork } from "../../dist/daemon/net/memory/network.js";
 import { QuicNetwork } from "../../dist/daemon/net/quic/network.js";
 import { over } from "../../dist/daemon/rpc/call.js";
 import { readBody, send } from "../../dist/daemon/rpc/http.js";
@@ -19,8 +20,11 @@ export function stateOf(machine) {
   return JSON.parse(readFileSync(join(machine.meshHome, "trust.json"), "utf8"));
 }
 
-export async function startRogue(t, identity = Identity.generate()) {
-  const network = new QuicNetwork({ isKnown: () => true, isKnownAddress: () => true });
+/** For in-process daemons. */
+export const startMemoryRogue = (t, identity) => startRogue(t, identity, MemoryNetwork);
+
+export async function startRogue(t, identity = Identity.generate(), Network = QuicNetwork) {
+  const network = new Network({ isKnown: () => true, isKnownAddress: () => true });
   await network.bind(identity, { usePublic: false, urls: [], isOff: true }, { setting: 0 });
   t.teardown(() => network.close(new MeshError("link_lost", "The test is over.")));
 
@@ -86,7 +90,8 @@ export function answerAsDaemon(rogue, name) {
 
 /** A rogue whose connection code `machine` has redeemed: it has no rights there, but is talked to. */
 export async function startLiar(t, machine, hello) {
-  const liar = Object.assign(answerAsDaemon(await startRogue(t), "liar"), { hello });
+  const rogue = await (machine.inProcess ? startMemoryRogue(t) : startRogue(t));
+  const liar = Object.assign(answerAsDaemon(rogue, "liar"), { hello });
   const where = { addresses: [`127.0.0.1:${liar.network.port}`], relayUrl: null };
   const code = encodeCode({ kind: "connection", issuer: liar.id, secret: Buffer.alloc(16), ...where });
   // A daemon asks a new peer for its status by itself. That request must be over before a test holds or counts any.

@@ -1,0 +1,11 @@
+// The generated cases of copy-like-cp.test.js and hostile-source.test.js, with many more inputs.
+import t from "tap";
+import { generatedTries } from "../daemon/lying-source.js";
+import { a, generatedSteps, needsGnu } from "../daemon/twin-trees.js";
+import { setting } from "../support/seed.js";
+
+const ROUNDS = setting("MESH_SOAK_INPUTS", 300) / 10;
+
+t.test("generated trees and paths give what cp, mv and rsync give", needsGnu, (t) => generatedSteps(t, ROUNDS));
+
+t.test("no series of tries writes anywhere but the destination that was named", (t) => generatedTries(t, a, 0.5));
