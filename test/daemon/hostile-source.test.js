@@ -44,7 +44,8 @@ t.test("a peer that answers with a link and cuts the stream", async (t) => {
       if (!request.includes("/transfer/send")) return stream.destroy();
       stream.write(SWITCH);
       const isFirst = tries++ === 0;
-      const hashKey = await until("the orders", () => [...liar.heard.matchAll(/"hashKey":"(\w+)"/g)].at(-1)?.[1]);
+      const heardSince = () => liar.heard.slice(liar.heard.lastIndexOf("/transfer/send"));
+      const hashKey = await until("the request", () => /"hashKey":"(\w+)"/.exec(heardSince())?.[1]);
       const entry = isFirst ? { kind: "link", target: `${top}/outside/victim` } : { kind: "file" };
       stream.write(listing([{ ...entry, root: ROOT }], hashKey));
       stream.on("data", (chunk) => {

@@ -61,7 +61,7 @@ export async function startRogue(t, identity = Identity.generate(), Network = Qu
 export const SWITCH = "HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: mesh-stream\r\n\r\n";
 
 export const json = (body, status = 200) =>
-  `HTTP/1.1 ${status} X\r\nContent-Length: ${Buffer.byteLength(JSON.stringify(body))}\r\n\r\n${JSON.stringify(body)}`;
+  `HTTP/1.1 ${status} X\r\nContent-Type: application/json\r\nContent-Length: ${Buffer.byteLength(JSON.stringify(body))}\r\n\r\n${JSON.stringify(body)}`;
 
 /**
  * Makes a rogue answer hellos and pings as a daemon would, with `hello` merged into its own. Every other request goes
