@@ -1,4 +1,4 @@
-// One contract, over everything that can carry a stream.
+// The carriers that need the lab. The others meet the same contract in daemon/carriers.test.js.
 import { once } from "node:events";
 import { connect as dial, createServer } from "node:net";
 import { connect } from "node:tls";
@@ -6,15 +6,13 @@ import t from "tap";
 import { Identity } from "../../dist/certs/identity.js";
 import { selfSignedCertificate } from "../../dist/certs/x509.js";
 import { secure } from "../../dist/daemon/net/bulk/secure.js";
-import { freePort, startFleet } from "../support/machine.js";
-import { until, untilGone } from "../support/wait.js";
+import { meetsContract } from "../support/carrier-contract.js";
+import { startFleet } from "../support/machine.js";
+import { until } from "../support/wait.js";
 import { needsLab, startSites } from "./lab.js";
 
 const NO_LANE = { env: { MESH_LANE: "off" } };
 const CARRIERS = {
-  local: [{}, async (t) => ({ ...(await startFleet(t, ["a"])), hasLane: false })],
-  QUIC: [{}, async (t) => ({ ...(await startFleet(t, ["a", "b"], NO_LANE)), hasLane: false })],
-  lane: [{}, async (t) => ({ ...(await startFleet(t, ["a", "b"])), hasLane: true })],
   relay: [needsLab, async (t) => ({ ...(await startSites(t, "symmetric", "symmetric", NO_LANE)), hasLane: false })],
   "a lane through the relay": [
     needsLab,
@@ -25,38 +23,9 @@ const CARRIERS = {
 
 for (const [carrier, [options, start]] of Object.entries(CARRIERS)) {
   t.test(carrier, options, async (t) => {
-    const { a, b = a, hasLane } = await start(t);
+    const { a, b, hasLane } = await start(t);
     if (carrier === "a punched lane") await a.sees("b", { path: "direct" });
-    await a.sh("(head -c 3000000 /dev/urandom; seq 500000) >data");
-    const echo = `mesh exec ${b.name} 'cat; exit 3' <data | cmp - data; echo "\${PIPESTATUS[@]}"`;
-    t.equal((await a.sh(echo)).stdout, "3 0\n", "a pipe, both ways at once");
-    t.equal(
-      (await a.sh(`mesh cp data ${b.name}:there && mesh mv ${b.name}:there back && cmp data back`)).code,
-      0,
-      "files",
-    );
-
-    const port = await freePort();
-    const server = `net.createServer({ allowHalfOpen: true }, (s) => s.pipe(s)).listen(${port}, "127.0.0.1", () => console.log("up"))`;
-    await b.spawn([process.execPath, "-e", server]).waitFor(/up/);
-    t.equal((await a.sh(`mesh pipe ${b.name} ${port} <data | cmp - data`)).code, 0, "a port");
-
-    const ended = (await b.json("audit")).entries.filter(
-      ({ action, outcome }) => /^(exec|transfer)/.test(action) && outcome !== "started",
-    );
-    t.strictSame(
-      [...new Set(ended.map(({ detail }) => detail.lane ?? false))],
-      [hasLane],
-      "the audit trail shows the carrier",
-    );
-
-    const flood = a.start(["exec", "-n", b.name, "echo $$ >pid; exec cat /dev/urandom"], { keep: false });
-    let received = 0;
-    flood.stdout.on("data", (chunk) => (received += chunk.length));
-    await until("the flood", () => received > 3_000_000);
-    await b.ok("allow", a === b ? "local" : "a", "none");
-    t.equal((await flood.done).code, 255, "a withdrawn right ends it");
-    await untilGone(await b.pidFrom("pid"));
+    await meetsContract(t, { a, b, hasLane });
   });
 }
 

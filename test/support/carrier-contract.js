@@ -57,7 +57,10 @@ export async function meetsContract(t, { a, b = a, hasLane }) {
   let received = 0;
   flood.stdout.on("data", (chunk) => (received += chunk.length));
   await until("the flood", () => received > 3_000_000);
+  // The output backs up meanwhile, which spares the processor.
+  flood.stdout.pause();
   await b.ok("allow", a === b ? "local" : "a", "none");
+  flood.stdout.resume();
   t.equal((await flood.done).code, 255, "a withdrawn right ends it");
   await untilGone(await b.pidFrom("pid"));
 }
