@@ -1,6 +1,6 @@
 /** IP addresses as text and as bytes. A socket address is `1.2.3.4:8781` or `[::1]:8781`. */
 
-/** For one machine. */
+/** The most addresses that are kept for one machine. */
 export const MAX_ADDRESSES = 16;
 
 export interface SocketAddress {

@@ -30,10 +30,10 @@ const KINDS: readonly CodeKind[] = ["invite", "connection"];
 const CHECKSUM_BYTES = 4;
 const FIXED_BYTES = 1 + 32 + SECRET_BYTES;
 /** In base 32. The longest has 16 IPv6 addresses, each with its own port, and a relay. */
-const CODE_CHARS = { least: Math.ceil(((FIXED_BYTES + CHECKSUM_BYTES) * 8) / 5), most: 1000 };
+const CODE_CHARS = { min: Math.ceil(((FIXED_BYTES + CHECKSUM_BYTES) * 8) / 5), max: 1000 };
 /** Bounds the search of a pasted text. */
 const MAX_STARTS = 16;
-const USUAL_PORT = 8781;
+const DEFAULT_PORT = 8781;
 const PUBLIC_RELAY = /^https:\/\/([a-z0-9-]{1,20})\.relay\.n0\.iroh\.link\.\/$/;
 
 const Tag = {
@@ -50,9 +50,10 @@ const Tag = {
 
 export function encodeCode(code: Code): string {
   const parts = [Buffer.of(KINDS.indexOf(code.kind)), Buffer.from(code.issuer, "hex"), code.secret];
-  let port = USUAL_PORT;
+  let port = DEFAULT_PORT;
   for (const address of code.addresses.flatMap((text) => parseSocketAddress(text) ?? [])) {
-    if (address.port !== port) parts.push(Buffer.of(Tag.port), portBytes((port = address.port)));
+    if (address.port !== port) parts.push(Buffer.of(Tag.port), portBytes(address.port));
+    port = address.port;
     parts.push(Buffer.of(address.ip.length === 4 ? Tag.ipv4 : Tag.ipv6), address.ip);
   }
   if (code.relayUrl) parts.push(encodeRelay(new URL(code.relayUrl)));
@@ -84,7 +85,7 @@ export function decodeCode(pasted: string): Code {
 
 const FROM_NEWER_MESH = "it was made by a newer mesh, so upgrade this machine";
 
-/** A code ends where a word does, and only its checksum tells which word that is. */
+/** A code ends at a word boundary. Each boundary is tried, and the checksum shows which is right. */
 function findContent(pasted: string): Buffer {
   const plain = pasted.normalize("NFKC").toLowerCase();
   // Wrapping, quoting and typography only ever add or swap characters that are not letters or digits.
@@ -94,15 +95,15 @@ function findContent(pasted: string): Buffer {
       .replace(/[il]/g, "1")
       .match(/[a-z0-9]+/g) ?? [];
   const text = words.join("");
-  let length = 0;
-  const ends = words.map((word) => (length += word.length));
+  const ends: number[] = [];
+  for (const word of words) ends.push((ends.at(-1) ?? 0) + word.length);
   // The kind's byte makes the first character 0, which tells a code from words such as "mesh invite".
   const starts = [...text.matchAll(new RegExp(`${PREFIX}(?=0)`, "g"))].map(({ index }) => index + PREFIX.length);
   const [content, ...others] = starts
     .slice(0, MAX_STARTS)
     .flatMap((start) =>
       ends
-        .filter((end) => end - start >= CODE_CHARS.least && end - start <= CODE_CHARS.most)
+        .filter((end) => end - start >= CODE_CHARS.min && end - start <= CODE_CHARS.max)
         .flatMap((end) => checkedContent(text.slice(start, end)) ?? []),
     );
   if (content && others.every((other) => other.equals(content))) return content;
@@ -123,11 +124,12 @@ function decodeHints(hints: Buffer): Pick<Code, "addresses" | "relayUrl"> {
   let at = 0;
   const take = (count: number): Buffer => {
     if (at + count > hints.length) throw new CodeError("it ends in the middle of an address");
-    return hints.subarray(at, (at += count));
+    at += count;
+    return hints.subarray(at - count, at);
   };
   const text = (): string => take(take(1).readUInt8()).toString("latin1");
   const addresses: string[] = [];
-  let port = USUAL_PORT;
+  let port = DEFAULT_PORT;
   let relay: string | undefined;
   while (at < hints.length) {
     const tag = take(1).readUInt8();
@@ -140,7 +142,7 @@ function decodeHints(hints: Buffer): Pick<Code, "addresses" | "relayUrl"> {
     else if (tag === Tag.publicRelay) relay = `https://${text()}.relay.n0.iroh.link./`;
     else throw new CodeError(FROM_NEWER_MESH);
   }
-  // These are stored, and one that could not be read back would cost every other peer's address too.
+  // Addresses are stored in peers.json, and one invalid address would make that whole file unreadable.
   if (addresses.length > MAX_ADDRESSES || !addresses.every(parseSocketAddress))
     throw new CodeError("it has too many addresses, or one with no port");
   if (relay === undefined) return { addresses, relayUrl: null };

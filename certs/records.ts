@@ -35,13 +35,10 @@ const Header = z.object({
 const Statement = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("admit"), name, role: z.enum(["member", "worker"]) }),
   z.object({ kind: z.literal("rename"), name }),
-  /** `keep` lists the subject's own records that still stand. */
+  /** `keep` lists the subject's own records that remain valid. */
   z.object({ kind: z.literal("remove"), keep: z.array(RecordId) }),
   /** The subject serves a relay at `url`, or no longer does. */
-  z.object({
-    kind: z.literal("relay"),
-    url: RelayUrl.nullable(),
-  }),
+  z.object({ kind: z.literal("relay"), url: RelayUrl.nullable() }),
 ]);
 const KNOWN_KINDS = new Set<string>(Statement.options.map((option) => option.shape.kind.value));
 
@@ -73,7 +70,7 @@ export function readRecord(signed: SignedRecord): RosterRecord | undefined {
   return { ...header, ...statement, id: recordId(signed), signed };
 }
 
-/** Whether a record is as its signer made it, whatever it says. */
+/** Whether the signature is valid, even if the statement is not. */
 export function isIntact(signed: SignedRecord): boolean {
   const header = Header.safeParse(parseBody(signed)).data;
   return header !== undefined && isAuthentic({ signer: header.signer, signed });
@@ -106,6 +103,6 @@ function signedBytes(body: string): Buffer {
 
 /** The record that starts a fleet of one. */
 export function foundFleet(founder: Identity, machineName: string): RosterRecord {
-  const fleet: MachineId = founder.id;
+  const fleet = founder.id;
   return signRecord(founder, { kind: "admit", fleet, subject: fleet, seq: 0, name: machineName, role: "member" });
 }

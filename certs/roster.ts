@@ -3,7 +3,7 @@
  * same records give the same roster in any order.
  *
  * A record is *accepted* if its signer was ever a member, or it is a worker's leaving. An accepted removal
- * always counts. Any other record *stands* only if its signer's own admission stands and every removal of the signer
+ * always counts. Any other record is *valid* only if its signer's own admission is valid and every removal of the signer
  * lists it.
  */
 import { createHash } from "node:crypto";
@@ -27,7 +27,7 @@ export interface RosterEntry {
 export const MAX_RECORDS = 5000;
 const MAX_BYTES = 2 * 1024 * 1024;
 /** Enough for a removal that lists nothing. */
-const URGENT_BYTES = 400;
+const EXEMPT_REMOVAL_BYTES = 400;
 
 export class Roster {
   readonly machines = new Map<MachineId, RosterEntry>();
@@ -35,7 +35,7 @@ export class Roster {
   readonly digest: string;
   readonly #ids: Set<string>;
   readonly #removals: Map<MachineId, Of<"remove">[]>;
-  readonly #standing: RosterRecord[];
+  readonly #valid: RosterRecord[];
 
   /** `records` are accepted ones, each after the admission of its signer. */
   private constructor(
@@ -48,7 +48,7 @@ export class Roster {
       .digest("base64url")
       .slice(0, 22);
     this.#removals = groupBy(ofKind(records, "remove"), (record) => record.subject);
-    this.#standing = this.#findStanding().sort((a, b) => a.seq - b.seq || (a.id < b.id ? -1 : 1));
+    this.#valid = this.#findValid().sort((a, b) => a.seq - b.seq || (a.id < b.id ? -1 : 1));
     this.#listMachines();
   }
 
@@ -68,13 +68,14 @@ export class Roster {
     const waiting = groupBy([...offered.values()], (record) => record.signer);
     const present = new Set(this.machines.keys());
     let bytes = accepted.reduce((sum, record) => sum + sizeOf(record), 0);
-    const accept = (signer: MachineId, may: (record: RosterRecord) => boolean): void => {
+    const accept = (signer: MachineId, isAllowed: (record: RosterRecord) => boolean): void => {
       for (const record of waiting.get(signer) ?? []) {
-        if (!may(record) || !offered.delete(record.id)) continue;
+        if (!isAllowed(record) || !offered.delete(record.id)) continue;
         const fits = accepted.length < MAX_RECORDS && bytes + sizeOf(record) <= MAX_BYTES;
-        // A full roster still takes removals of its machines, or filling it would make a thief unremovable.
-        const isUrgent = record.kind === "remove" && sizeOf(record) <= URGENT_BYTES && present.delete(record.subject);
-        if (isBounded && !fits && !isUrgent) continue;
+        // A full roster still takes removals of its machines, so that an attacker cannot prevent its own removal by filling it.
+        const isExempt =
+          record.kind === "remove" && sizeOf(record) <= EXEMPT_REMOVAL_BYTES && present.delete(record.subject);
+        if (isBounded && !fits && !isExempt) continue;
         // No honest machine passes on a forgery, and checking thousands of them would stall this one.
         if (!isAuthentic(record)) return offered.clear();
         accepted.push(record);
@@ -90,26 +91,26 @@ export class Roster {
   }
 
   /**
-   * Adds records that the machine `source` passes on. What a key signed after it was put out is taken only from a
-   * member that is still one afterwards. Members that go on meeting must agree, and no other source needs to be believed.
+   * Adds records that the machine `source` passes on. Records that a key signed after its removal are accepted only from
+   * a member that is still one after the merge: members that stay connected must agree, and no other source need be trusted.
    */
   mergeFrom(source: MachineId, signed: readonly SignedRecord[]): Roster {
     const whole = this.#isMember(source) ? this.merge(signed) : undefined;
     if (whole && whole.#isMember(source)) return whole;
-    return this.#mergeCredible(signed.flatMap((item) => readRecord(item) ?? []));
+    return this.#mergeTrusted(signed.flatMap((item) => readRecord(item) ?? []));
   }
 
-  #mergeCredible(offered: RosterRecord[]): Roster {
+  #mergeTrusted(offered: RosterRecord[]): Roster {
     const admitted = new Set(ofKind(this.records, "admit").map((record) => record.subject));
     const isKept = ({ id, signer }: RosterRecord): boolean =>
       this.#removals.get(signer)?.every((removal) => removal.keep.includes(id)) ?? false;
     // A signer that is new here is accepted only if one of these records admits it.
-    const credible = offered.filter(
+    const trusted = offered.filter(
       (record) =>
         this.#isMember(record.signer) || !admitted.has(record.signer) || isWorkerLeaving(record) || isKept(record),
     );
-    const merged = this.merge(credible.map((record) => record.signed));
-    return merged === this ? this : merged.#mergeCredible(offered.filter(({ id }) => !merged.has(id)));
+    const merged = this.merge(trusted.map((record) => record.signed));
+    return merged === this ? this : merged.#mergeTrusted(offered.filter(({ id }) => !merged.has(id)));
   }
 
   #isMember(id: MachineId): boolean {
@@ -127,36 +128,36 @@ export class Roster {
 
   /** The name under which a key was last known, whether or not it is still in the fleet. */
   formerName(id: MachineId): string | undefined {
-    const claims = [...ofKind(this.records, "admit"), ...ofKind(this.#standing, "rename")];
+    const claims = [...ofKind(this.records, "admit"), ...ofKind(this.#valid, "rename")];
     return claims.findLast((record) => record.subject === id)?.name;
   }
 
   nextSeq(): number {
-    return Math.min((this.#standing.at(-1)?.seq ?? 0) + 1, Number.MAX_SAFE_INTEGER);
+    return Math.min((this.#valid.at(-1)?.seq ?? 0) + 1, Number.MAX_SAFE_INTEGER);
   }
 
-  /** What a removal of `id` must list to leave its past acts in place. Its removals are listed for `mergeFrom`. */
+  /** What a removal of `id` must list to keep its past records valid. Its removals are listed for `mergeFrom`. */
   validRecordsBy(id: MachineId): string[] {
-    const acts = [...this.#standing, ...ofKind(this.records, "remove")];
-    return acts.filter((record) => record.signer === id).map((record) => record.id);
+    const records = [...this.#valid, ...ofKind(this.records, "remove")];
+    return records.filter((record) => record.signer === id).map((record) => record.id);
   }
 
-  /** The machines that are in the fleet only by the word of `id`, directly or through others. `judge` vouches for itself. */
-  admittedThrough(id: MachineId, judge: MachineId): RosterEntry[] {
-    const bySigner = groupBy(ofKind(this.#standing, "admit"), (record) => record.signer);
-    const vouched = new Set([this.fleet, judge]);
-    for (const signer of vouched) {
-      for (const admit of signer === id ? [] : (bySigner.get(signer) ?? [])) vouched.add(admit.subject);
+  /** The machines whose admission depends on `id`, directly or through others. `viewer` counts as admitted. */
+  admittedThrough(id: MachineId, viewer: MachineId): RosterEntry[] {
+    const bySigner = groupBy(ofKind(this.#valid, "admit"), (record) => record.signer);
+    const reachable = new Set([this.fleet, viewer]);
+    for (const signer of reachable) {
+      for (const admit of signer === id ? [] : (bySigner.get(signer) ?? [])) reachable.add(admit.subject);
     }
-    return [...this.machines.values()].filter((machine) => machine.id !== id && !vouched.has(machine.id));
+    return [...this.machines.values()].filter((machine) => machine.id !== id && !reachable.has(machine.id));
   }
 
-  /** The admissions that lead from the founder to `id`: enough to convince a machine that has not heard of it. */
+  /** The admissions that lead from the founder to `id`: proof for a machine that does not know it yet. */
   admissionOf(id: MachineId): SignedRecord[] {
-    return chainTo(id, this.machines.has(id) ? this.#standing : this.records);
+    return chainTo(id, this.machines.has(id) ? this.#valid : this.records);
   }
 
-  /** What shows a machine that it is out, while telling it of no machine but those involved. */
+  /** The records that prove to a machine that it was removed. They name only the machines involved. */
   removalProofOf(id: MachineId): SignedRecord[] {
     const involved = new Set([id]);
     const proof: SignedRecord[] = [];
@@ -169,50 +170,49 @@ export class Roster {
     return proof;
   }
 
-  #findStanding(): RosterRecord[] {
+  #findValid(): RosterRecord[] {
     const bySigner = groupBy(this.records, (record) => record.signer);
     const members = new Set([this.fleet]);
-    const standing: RosterRecord[] = [];
+    const valid: RosterRecord[] = [];
     for (const member of members) {
       const lists = (this.#removals.get(member) ?? []).map((removal) => new Set(removal.keep));
       for (const record of bySigner.get(member) ?? []) {
         if (record.kind === "remove" || !lists.every((kept) => kept.has(record.id))) continue;
-        standing.push(record);
+        valid.push(record);
         if (record.kind === "admit" && record.role === "member") members.add(record.subject);
       }
     }
-    return standing;
+    return valid;
   }
 
   #listMachines(): void {
     const claims = new Map<MachineId, Of<"admit" | "rename">>();
-    const claim = (record: Of<"admit" | "rename">): void => void claims.set(record.subject, record);
-    for (const admit of ofKind(this.#standing, "admit")) {
+    for (const admit of ofKind(this.#valid, "admit")) {
       if (this.#removals.has(admit.subject)) continue;
       const known = this.machines.get(admit.subject);
       if (known && admit.role === "member") known.role = "member";
       if (known) continue;
       const { subject: id, name, role } = admit;
       this.machines.set(id, { id, name, role });
-      claim(admit);
+      claims.set(id, admit);
     }
-    for (const record of this.#standing) {
+    for (const record of this.#valid) {
       const machine = this.machines.get(record.subject);
-      if (machine && record.kind === "rename") claim(record);
+      if (machine && record.kind === "rename") claims.set(machine.id, record);
       if (machine && record.kind === "relay") machine.relayUrl = record.url ?? undefined;
     }
 
     const taken = new Set<string>();
-    const losers: RosterEntry[] = [];
-    for (const record of this.#standing) {
+    const conflicting: RosterEntry[] = [];
+    for (const record of this.#valid) {
       const machine = this.machines.get(record.subject);
       const claimed = claims.get(record.subject);
       if (!machine || claimed !== record) continue;
       machine.name = claimed.name;
-      if (taken.has(foldName(machine.name))) losers.push(machine);
+      if (taken.has(foldName(machine.name))) conflicting.push(machine);
       taken.add(foldName(machine.name));
     }
-    for (const machine of losers) {
+    for (const machine of conflicting) {
       machine.wantedName = machine.name;
       machine.name = freeName(`${[...machine.name].slice(0, 56).join("")}-${machine.id.slice(0, 6)}`, taken);
       taken.add(foldName(machine.name));

@@ -4,7 +4,7 @@ import { createRequire } from "node:module";
 import type forge from "node-forge";
 import type { Identity, MachineId } from "./identity.js";
 
-// Only its writers are wanted: the whole of node-forge is large, and its own X.509 knows only RSA.
+// Only the ASN.1 and PEM encoders are loaded: the whole of node-forge is large, and its own X.509 knows only RSA.
 const require = createRequire(import.meta.url);
 const asn1 = require("node-forge/lib/asn1") as typeof forge.asn1;
 const pem = require("node-forge/lib/pem") as typeof forge.pem;
@@ -22,9 +22,9 @@ export function selfSignedCertificate(identity: Identity): string {
 
   const algorithm = sequence(oid(ED25519));
   const name = sequence(node(Type.SET, [sequence(oid(COMMON_NAME), node(Type.UTF8, "mesh"))]));
-  const forEver = sequence(node(Type.UTCTIME, "000101000000Z"), node(Type.GENERALIZEDTIME, "99991231235959Z"));
+  const validity = sequence(node(Type.UTCTIME, "000101000000Z"), node(Type.GENERALIZEDTIME, "99991231235959Z"));
   const key = sequence(algorithm, bits(Buffer.from(identity.id, "hex")));
-  const content = sequence(node(Type.INTEGER, "\x01"), algorithm, name, forEver, name, key);
+  const content = sequence(node(Type.INTEGER, "\x01"), algorithm, name, validity, name, key);
   const signature = identity.sign(Buffer.from(asn1.toDer(content).getBytes(), "latin1"));
   return pem.encode({
     type: "CERTIFICATE",

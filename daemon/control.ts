@@ -28,7 +28,8 @@ const POLL_MS = 15;
 export async function runDaemon(home: string, name: string | undefined, onReady: () => Promise<void>): Promise<never> {
   checkPlatform(process.platform, process.arch);
   // On Windows the pool sees only the environment that the process began with.
-  if (process.platform === "win32" && process.env.UV_THREADPOOL_SIZE !== POOL_ENV.UV_THREADPOOL_SIZE) return runAgain();
+  if (process.platform === "win32" && process.env.UV_THREADPOOL_SIZE !== POOL_ENV.UV_THREADPOOL_SIZE)
+    return respawnWithPoolSize();
   await startPool();
   tuneMemory();
   const { startDaemon } = createRequire(import.meta.url)("./daemon.cjs") as typeof import("./daemon.js");
@@ -37,16 +38,17 @@ export async function runDaemon(home: string, name: string | undefined, onReady:
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) process.on(signal, daemon.stop);
   // This daemon may be the only way into its machine, so one failed request must not end it.
   process.on("uncaughtException", (error) => daemon.log.error({ stack: error.stack }, "unexpected failure"));
-  await onReady().catch((error: unknown) => {
+  await onReady().catch(async (error: unknown) => {
     daemon.stop();
-    return daemon.stopped.then(() => Promise.reject(MeshError.from(error)));
+    await daemon.stopped;
+    throw MeshError.from(error);
   });
   await daemon.stopped;
   return exitProcess(0);
 }
 
 /** Runs this same command with the pool's size set. Windows ends the child if this process is killed. */
-async function runAgain(): Promise<never> {
+async function respawnWithPoolSize(): Promise<never> {
   const child = spawn(process.execPath, [...process.execArgv, ...process.argv.slice(1)], {
     env: { ...process.env, ...POOL_ENV },
     stdio: "inherit",
@@ -61,7 +63,7 @@ async function runAgain(): Promise<never> {
 export async function ensureDaemon(home: string, name?: string): Promise<boolean> {
   for (const deadline = performance.now() + START_DEADLINE_MS; performance.now() < deadline; await sleep(POLL_MS)) {
     if (isReady(home)) return false;
-    // A holder of the lock is another daemon on its way up or down.
+    // A holder of the lock is another daemon that is starting or stopping.
     if (lockHolder(home)) continue;
     const report = await within(START_DEADLINE_MS, spawnDaemon(home, name));
     if (report?.isReady) return true;
@@ -76,7 +78,9 @@ export async function ensureDaemon(home: string, name?: string): Promise<boolean
 export async function stopDaemon(home: string): Promise<boolean> {
   const pid = lockHolder(home);
   if (!pid) return false;
-  const signal = (name: NodeJS.Signals): unknown => lockHolder(home) === pid && process.kill(pid, name);
+  const signal = (name: NodeJS.Signals): void => {
+    if (lockHolder(home) === pid) process.kill(pid, name);
+  };
   // The API comes first because Windows has no signal that a process can act on.
   await new DaemonClient(home)
     .call("POST /v1/daemon/stop", {}, { signal: AbortSignal.timeout(2000) })

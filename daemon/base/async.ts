@@ -1,30 +1,26 @@
-/** Bounded waits. */
+/** Time-outs, abort handling and rate limits. */
+import { setTimeout as sleep } from "node:timers/promises";
 
 /** The result of `work`, or undefined when `ms` pass first. The work itself goes on. */
-export async function within<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
-  let timer: NodeJS.Timeout | undefined;
-  try {
-    return await Promise.race([
-      work,
-      new Promise<undefined>((resolve) => (timer = setTimeout(() => resolve(undefined), ms))),
-    ]);
-  } finally {
-    clearTimeout(timer);
-  }
+export function within<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(resolve, ms, undefined);
+    work.finally(() => clearTimeout(timer)).then(resolve, reject);
+  });
 }
 
-/** Calls `action` once `signal` aborts, or now if it has. Returns a function that withdraws it. */
+/** Calls `action` once `signal` aborts, or now if it has. Returns a function that removes the listener. */
 export function onAbort(signal: AbortSignal, action: () => void): () => void {
   if (signal.aborted) action();
   else signal.addEventListener("abort", action, { once: true });
   return () => signal.removeEventListener("abort", action);
 }
 
-/** Looks often at first and then less, until `check` passes, `ms` have gone by, or `signal` aborts (which throws). */
+/** Polls, at growing intervals, until `check` passes, `ms` have gone by, or `signal` aborts (which throws). */
 export async function pollUntil(check: () => boolean, ms: number, signal?: AbortSignal): Promise<void> {
   const start = performance.now();
   for (let waited = 0; !check() && waited < ms; waited = performance.now() - start) {
-    await new Promise((resolve) => setTimeout(resolve, Math.min(5 + waited / 10, 100, ms - waited)));
+    await sleep(Math.min(5 + waited / 10, 100, ms - waited));
     signal?.throwIfAborted();
   }
 }

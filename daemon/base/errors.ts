@@ -141,9 +141,9 @@ export interface ErrorDetail {
   details?: Record<string, string>;
 }
 
-/** A peer's words are cut to this, so that it cannot fill a screen or an agent's context. */
-const MAX_FOREIGN_TEXT = 2000;
-const MAX_FOREIGN_DETAILS = 8;
+/** A peer's error text is truncated to this, so that it cannot fill a screen or an agent's context. */
+const MAX_REMOTE_TEXT = 2000;
+const MAX_REMOTE_DETAILS = 8;
 
 interface ErrorOptions {
   suggestion?: string;
@@ -174,8 +174,8 @@ export class MeshError extends Error {
     if (typeof code !== "string" || !/^[a-z_]{1,64}$/.test(code) || typeof message !== "string") {
       return new MeshError("bad_reply", "The other side reported a failure in a form that mesh does not understand.");
     }
-    return new MeshError(code as ErrorCode, message.slice(0, MAX_FOREIGN_TEXT), {
-      suggestion: typeof suggestion === "string" ? suggestion.slice(0, MAX_FOREIGN_TEXT) : undefined,
+    return new MeshError(code as ErrorCode, message.slice(0, MAX_REMOTE_TEXT), {
+      suggestion: typeof suggestion === "string" ? suggestion.slice(0, MAX_REMOTE_TEXT) : undefined,
       status: status !== undefined && status >= 400 ? status : undefined,
       details: details ? boundDetails(details) : undefined,
     });
@@ -199,9 +199,9 @@ export class MeshError extends Error {
 }
 
 function boundDetails(details: object): Record<string, string> {
-  const entries = Object.entries(details).slice(0, MAX_FOREIGN_DETAILS);
+  const entries = Object.entries(details).slice(0, MAX_REMOTE_DETAILS);
   const texts = entries.filter((entry): entry is [string, string] => typeof entry[1] === "string");
-  return Object.fromEntries(texts.map(([name, text]) => [name.slice(0, 64), text.slice(0, MAX_FOREIGN_TEXT)]));
+  return Object.fromEntries(texts.map(([name, text]) => [name.slice(0, 64), text.slice(0, MAX_REMOTE_TEXT)]));
 }
 
 export function messageOf(error: unknown): string {
@@ -211,4 +211,23 @@ export function messageOf(error: unknown): string {
 /** The system's name for a failure, such as ENOENT. */
 export function errnoOf(error: unknown): string | undefined {
   return (error as NodeJS.ErrnoException | undefined)?.code;
+}
+
+/** The result of `action`, or undefined if it throws. */
+export function orUndefined<T>(action: () => T): T | undefined {
+  try {
+    return action();
+  } catch {
+    return undefined;
+  }
+}
+
+/** Undefined for text that is not JSON. */
+export function tryParseJson(text: string): unknown {
+  return orUndefined<unknown>(() => JSON.parse(text));
+}
+
+/** An error as a failed system call would throw it. */
+export function systemError(code: string): Error {
+  return Object.assign(new Error(code), { code });
 }

@@ -2,7 +2,8 @@
  * The framing of every mesh stream: a type byte, a 32-bit big-endian length, then the payload.
  * Types below 16 carry plain bytes and may be split or joined freely. The others carry one whole message.
  */
-import { MeshError } from "./errors.js";
+import type { Writable } from "node:stream";
+import { MeshError, tryParseJson } from "./errors.js";
 import { exactSize } from "./text.js";
 
 export const STREAM_PROTOCOL = "mesh-stream";
@@ -25,7 +26,7 @@ export function messageFrame(type: number, message: unknown = {}): Buffer {
 }
 
 /** Writes a frame of plain bytes without copying them. Returns false when the caller should wait for `drain`. */
-export function writeBytes(stream: NodeJS.WritableStream & Corkable, type: number, bytes: Buffer): boolean {
+export function writeBytes(stream: Writable, type: number, bytes: Buffer): boolean {
   stream.cork();
   stream.write(frameHeader(type, bytes.length));
   stream.write(bytes);
@@ -33,20 +34,10 @@ export function writeBytes(stream: NodeJS.WritableStream & Corkable, type: numbe
   return !stream.writableNeedDrain || stream.writableLength < stream.writableHighWaterMark;
 }
 
-interface Corkable {
-  cork(): void;
-  uncork(): void;
-  readonly writableNeedDrain: boolean;
-  readonly writableLength: number;
-  readonly writableHighWaterMark: number;
-}
-
 export function parseMessage(payload: Buffer): unknown {
-  try {
-    return JSON.parse(payload.toString());
-  } catch {
-    throw new MeshError("bad_reply", "A stream carried a message that is not JSON.");
-  }
+  const message = tryParseJson(payload.toString());
+  if (message === undefined) throw new MeshError("bad_reply", "A stream carried a message that is not JSON.");
+  return message;
 }
 
 /** Holds at most one message, whatever lengths the sender claims. */

@@ -1,4 +1,4 @@
-/** Limits that code which must not load the schemas also needs. */
+/** Shared limits. They are apart from the schemas so that the CLI can use them without loading zod. */
 
 /** A terminal's input that its program has not yet read. */
 export const MAX_INPUT_BYTES = 512 * 1024;
@@ -6,7 +6,7 @@ export const MAX_INPUT_BYTES = 512 * 1024;
 /** Paths named in one transfer. */
 export const MAX_SOURCES = 5000;
 
-/** The longest that one request may wait for news, which lets a tool answer within 50 s. */
+/** The longest that one request may wait for an event, which lets a tool answer within 50 s. */
 export const MAX_WAIT_SEC = 45;
 
 /** Just under the longest delay that a timer can hold. */

@@ -1,22 +1,20 @@
 /**
  * Patterns as in rsync: one with no slash matches a name at any depth, a leading slash anchors it at the source, and a
- * closing slash matches only folders. They are a peer's, so all are tried in one pass with no backtracking: each token
+ * closing slash matches only folders. They come from peers, so all are matched in one pass with no backtracking: each token
  * is one bit, which is set while the path so far fits the tokens before it.
  */
 export function matcher(patterns: string[]): (relativePath: string, isFolder: boolean) => boolean {
-  const machine = new Machine(patterns.flatMap(spellings).flatMap(tokensOf));
-  /** The folders above the last path, so that a walk pays only for each name. */
-  const above = [{ prefix: "", state: machine.start }];
+  const automaton = new Automaton(patterns.flatMap(variantsOf).flatMap(tokensOf));
+  /** The state at each folder above the last path, so that a walk pays only for each name. */
+  const ancestors = [{ prefix: "", state: automaton.start }];
   return (path, isFolder) => {
-    const kept = above.findLastIndex(({ prefix }) => path.startsWith(prefix));
-    above.length = kept + 1;
-    let { prefix, state } = above[kept] as (typeof above)[number];
-    for (let end; (end = path.indexOf("/", prefix.length) + 1) > 0;) {
-      state = machine.advance(state, path.slice(prefix.length, end));
-      prefix = path.slice(0, end);
-      above.push({ prefix, state });
+    ancestors.length = ancestors.findLastIndex(({ prefix }) => path.startsWith(prefix)) + 1;
+    for (;;) {
+      const { prefix, state } = ancestors.at(-1) as (typeof ancestors)[number];
+      const end = path.indexOf("/", prefix.length) + 1;
+      if (end === 0) return automaton.accepts(automaton.advance(state, path.slice(prefix.length)), isFolder);
+      ancestors.push({ prefix: path.slice(0, end), state: automaton.advance(state, path.slice(prefix.length, end)) });
     }
-    return machine.accepts(machine.advance(state, path.slice(prefix.length)), isFolder);
   };
 }
 
@@ -52,7 +50,7 @@ const CLASSES = new Map(
 const MAX_CACHED_CHARS = 512;
 
 /** `folder/***` also means the folder itself, and with no wildcard a backslash may also be just that. */
-function spellings(pattern: string): string[] {
+function variantsOf(pattern: string): string[] {
   if (/.\/\*{3,}\/?$/s.test(pattern)) return [pattern, pattern.replace(/\*+\/?$/, "")];
   return pattern.includes("\\") && !/[*?[]/.test(pattern) ? [pattern, pattern.replaceAll("\\", "\\\\")] : [pattern];
 }
@@ -86,7 +84,7 @@ function codeOf(char: string): number {
 /** A bit for each token. */
 type Bits = Int32Array;
 
-class Machine {
+class Automaton {
   readonly start: Bits;
   readonly #repeating: Bits;
   readonly #stars: Bits;
@@ -96,12 +94,12 @@ class Machine {
   readonly #wildcards: { slash: Bits; other: Bits };
   readonly #chars = new Map<number, number[]>();
   readonly #sets: { at: number; isNegated: boolean; ranges: number[] }[] = [];
-  readonly #takers = new Map<number, Bits>();
+  readonly #consumers = new Map<number, Bits>();
 
   constructor(tokens: Token[]) {
     const bitsOf = (...kinds: Token["kind"][]): Bits => {
       const bits = new Int32Array(Math.ceil(tokens.length / 32));
-      tokens.forEach(({ kind }, at) => kinds.includes(kind) && setBit(bits, at));
+      for (const [at, { kind }] of tokens.entries()) if (kinds.includes(kind)) setBit(bits, at);
       return bits;
     };
     this.#repeating = bitsOf("star", "stars", "folders");
@@ -122,7 +120,7 @@ class Machine {
 
   advance(from: Bits, text: string): Bits {
     const state = from.slice();
-    for (const char of text) this.#step(state, this.#takersOf(codeOf(char)), char === "/");
+    for (const char of text) this.#step(state, this.#consumersOf(codeOf(char)), char === "/");
     return state;
   }
 
@@ -131,14 +129,14 @@ class Machine {
     return state.some((word, at) => (word & (ends[at] as number)) !== 0);
   }
 
-  /** A token that takes the character hands on to the next, or stays if it repeats. Then what may be empty is passed. */
-  #step(state: Bits, takers: Bits, isAtName: boolean): void {
+  /** A token that consumes the character activates the next, or stays active if it repeats. Optional ones are skipped. */
+  #step(state: Bits, consumers: Bits, isAtName: boolean): void {
     const repeating = this.#repeating;
     const stars = this.#stars;
     const folders = this.#folders;
     let carry = 0;
     for (let at = 0; at < state.length; at++) {
-      const taken = (state[at] as number) & (takers[at] as number);
+      const taken = (state[at] as number) & (consumers[at] as number);
       const moving = taken & ~(repeating[at] as number);
       let word = (taken ^ moving) | (moving << 1) | carry;
       const pastFolders = isAtName ? word & (folders[at] as number) : 0;
@@ -149,16 +147,16 @@ class Machine {
     }
   }
 
-  #takersOf(code: number): Bits {
-    const known = this.#takers.get(code);
+  #consumersOf(code: number): Bits {
+    const known = this.#consumers.get(code);
     if (known) return known;
     const bits = (code === SLASH ? this.#wildcards.slash : this.#wildcards.other).slice();
     for (const at of this.#chars.get(code) ?? []) setBit(bits, at);
     for (const { at, isNegated, ranges } of code === SLASH ? [] : this.#sets) {
       if (isInRanges(code, ranges) !== isNegated) setBit(bits, at);
     }
-    if (this.#takers.size === MAX_CACHED_CHARS) this.#takers.clear();
-    this.#takers.set(code, bits);
+    if (this.#consumers.size === MAX_CACHED_CHARS) this.#consumers.clear();
+    this.#consumers.set(code, bits);
     return bits;
   }
 }

@@ -5,7 +5,7 @@ export const TIMEOUTS = {
   heartbeat: 3000,
   /** After the interval. Outlasts a dozen lost pings and a change of network, and still shows a pulled cable within 15 s. */
   linkSilence: 9000,
-  /** Other links to the peer are turned away meanwhile, so a hello that has stalled must not last. */
+  /** Short, because other links to the peer are refused while a hello is pending. */
   helloReply: 4000,
   /** A known key that connects must say hello within this. */
   helloArrival: 10_000,

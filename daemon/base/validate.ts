@@ -44,18 +44,17 @@ function describeBound({ code, origin, path }: Bound, relation: string, limit: n
   return `must be ${relation} ${/(Bytes|_bytes)$/.test(field) ? exactSize(limit) : exactCount(limit)}`;
 }
 
-/** What is wrong with each field, by its path. The key is empty for a problem of the whole. */
+/** The first problem of each field, by its path. The key is empty for a problem of the whole value. */
 function problemsOf(issues: readonly z.core.$ZodIssue[]): Record<string, string> {
-  const problems = issues.slice(0, 5).map((issue) => {
+  const problems = new Map<string, string>();
+  for (const issue of issues.slice(0, 5)) {
     let message = issue.code === "invalid_key" ? (issue.issues[0]?.message ?? issue.message) : issue.message;
     const odd = issue.code === "unrecognized_keys" && describeOddCharacter(issue.keys.join());
     if (odd) message += `, which holds ${odd}`;
-    return [issue.path.map(String).join(".").slice(0, 200), message.slice(0, 500)] as const;
-  });
-  // Of two problems with one field, the first is kept.
-  return Object.fromEntries(
-    problems.filter(([path], index) => problems.findIndex(([other]) => other === path) === index),
-  );
+    const path = issue.path.map(String).join(".").slice(0, 200);
+    if (!problems.has(path)) problems.set(path, message.slice(0, 500));
+  }
+  return Object.fromEntries(problems);
 }
 
 function describeProblems(problems: [path: string, problem: string][]): string {
@@ -75,7 +74,7 @@ export function parseInput<Schema extends z.ZodType>(schema: Schema, value: unkn
   throw new MeshError("invalid_argument", `${describeIssues(issues)}.`, { details: problemsOf(issues) });
 }
 
-/** Calls the fields in a refusal of `parseInput` by the names that were typed: a command's flags, or a tool's arguments. */
+/** Renames the fields in an error from `parseInput` to what the user typed: a command's flags, or a tool's arguments. */
 export function renameFields(error: MeshError, nameOf: (field: string) => string | undefined): MeshError {
   if (!error.is("invalid_argument") || !error.details) return error;
   const problems = Object.entries(error.details).map(([path, problem]): [string, string] => [

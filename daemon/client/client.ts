@@ -43,12 +43,12 @@ export class DaemonClient {
   ) {}
 
   async call<R extends Route>(route: R, ...[input, options]: Arguments<R>): Promise<OutputAt<R>> {
-    const reply = this.#send(route, input, options).then(readJson).catch(explain);
+    const reply = this.#send(route, input, options).then(readJson).catch(rethrow);
     if ((options as CallOptions | undefined)?.machine === undefined) return reply as Promise<OutputAt<R>>;
 
     // The daemon passes another machine's answer on unread, so it is checked here.
     const answer = await reply.catch(async (error: unknown) => {
-      // Release 0.3.0 words its limits as its validator does, so the input is checked again here.
+      // Release 0.3.0 reports limits in zod's wording, so the input is checked again here.
       if (MeshError.from(error).is("invalid_argument")) parseInput((await declarationOf(route)).input, input);
       throw error;
     });
@@ -58,12 +58,12 @@ export class DaemonClient {
 
   /** For a reply that is read as it comes. */
   fetch<R extends Route>(route: R, ...[input, options]: Arguments<R>): Promise<IncomingMessage> {
-    return this.#send(route, input, options).catch(explain);
+    return this.#send(route, input, options).catch(rethrow);
   }
 
   async stream<R extends Route>(route: R, ...[input, options]: Arguments<R>): Promise<Duplex> {
     const { path } = toRequest(route, input, (options as CallOptions | undefined)?.machine);
-    return upgrade({ ...this.#connection(options), path }, options?.opening).catch(explain);
+    return upgrade({ ...this.#connection(options), path }, options?.opening).catch(rethrow);
   }
 
   async #send(route: string, input: object, options: CallOptions = {}): Promise<IncomingMessage> {
@@ -83,7 +83,7 @@ async function declarationOf(route: Route): Promise<Operation> {
   return OPERATIONS.find((operation) => operation.route === route) as Operation;
 }
 
-function explain(error: unknown): never {
+function rethrow(error: unknown): never {
   if (error instanceof MeshError || errnoOf(error) === "ABORT_ERR") throw error;
   if ((error as NodeJS.ErrnoException).syscall === "connect") {
     throw new MeshError(

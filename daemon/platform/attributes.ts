@@ -1,14 +1,14 @@
 /** Copies a file's ACL and extended attributes, which Node has no calls for. Every call runs off the main thread. */
-import { createRequire } from "node:module";
 import { promisify } from "node:util";
 import type { LibraryHandle } from "koffi";
+import { openCLibrary } from "./ffi.js";
 
 type Path = string | Buffer;
 type Copy = (from: Buffer, to: Buffer) => Promise<void>;
 
 /** Linux's limit on a value, and on the list of names. */
 const MAX_ATTRIBUTE_BYTES = 64 * 1024;
-/** These vouch for the old content, so the kernel too drops or renews them at a write. */
+/** These describe the old content, so the kernel too drops or renews them at a write. */
 const BOUND_TO_CONTENT = new Set(["security.capability", "security.ima", "security.evm"]);
 const DARWIN = { ACL_TYPE_EXTENDED: 0x100, COPYFILE_XATTR: 1 << 2, COPYFILE_NOFOLLOW: 3 << 18 } as const;
 
@@ -18,10 +18,7 @@ let copy: Copy | undefined;
 export async function copyAttributes(from: Path, to: Path): Promise<boolean> {
   if (process.platform !== "linux" && process.platform !== "darwin") return false;
   try {
-    if (!copy) {
-      const koffi = createRequire(import.meta.url)("koffi") as typeof import("koffi");
-      copy = process.platform === "linux" ? onLinux(koffi.load(null)) : onDarwin(koffi.load("libSystem.B.dylib"));
-    }
+    copy ??= (process.platform === "linux" ? onLinux : onDarwin)(openCLibrary().library);
     await copy(cString(from), cString(to));
     return true;
   } catch {
@@ -62,10 +59,9 @@ function onLinux(library: LibraryHandle): Copy {
 
 /** copyfile would merge an ACL with the inherited one, so a file with either is left to be written in place. */
 function onDarwin(library: LibraryHandle): Copy {
-  const getAcl = promisify(library.func("void *acl_get_link_np(void *path, int type)").async) as (
-    path: Buffer,
-    type: number,
-  ) => Promise<unknown>;
+  const getAcl: (...values: unknown[]) => Promise<unknown> = promisify(
+    library.func("void *acl_get_link_np(void *path, int type)").async,
+  );
   const freeAcl = bind(library, "int acl_free(void *acl)");
   const copyFile = bind(library, "int copyfile(void *from, void *to, void *state, uint32_t flags)");
   return async (from, to) => {

@@ -1,5 +1,5 @@
 /**
- * Bounds calls on paths that a caller has named. A call on a mount that never answers cannot be withdrawn, and keeps
+ * Bounds calls on paths that a caller has named. A call on a mount that never answers cannot be cancelled, and keeps
  * one of Node's pool of threads. So each file system and each guest gets only a share of the pool, and the calls past
  * that share wait here, where they hold no thread.
  */
@@ -12,9 +12,9 @@ import { Mounts } from "./mounts.js";
 const MAX_CALLS = { all: 48, mount: 8, guests: 24, guest: 12, guestOnMount: 4 };
 /** Past these a mount gets one call at a time, so that it takes many dead mounts to use up the rest. */
 const SCARCE_FROM = { all: 24, guests: 8 };
-/** A call that has taken this long counts as stuck. A younger one is let finish even if its caller has gone. */
+/** A call that has taken this long counts as stuck. A newer one may finish even if its caller has gone. */
 const STUCK_MS = 1000;
-const REVIEW_MS = 200;
+const CHECK_MS = 200;
 
 /** The part of a `Caller` that matters here. */
 export interface DiskUser {
@@ -46,7 +46,7 @@ interface Call {
 const mounts = new Mounts();
 const running = new Set<Call>();
 const waiting = new Set<Call>();
-let reviewer: NodeJS.Timeout | undefined;
+let deadlineTimer: NodeJS.Timeout | undefined;
 
 /**
  * Runs `work`, which makes one call at a time on `path` and waits for nothing else, not even another `onDisk`. `path`
@@ -77,21 +77,24 @@ export function onDisk<T>(path: string, work: () => Promise<T>, options: DiskOpt
       start: () => void run().catch(reject),
       reject,
     };
-    reviewer ??= setInterval(review, REVIEW_MS);
-    reviewer.ref();
-    if (obstaclesTo(call)) waiting.add(call);
+    deadlineTimer ??= setInterval(checkDeadlines, CHECK_MS);
+    deadlineTimer.ref();
+    if (blockersOf(call)) waiting.add(call);
     else call.start();
   });
 }
 
-/** For a look that is taken again and again: calls share the one in progress, so it never holds more than one thread. */
-export function singleFlight<T>(look: () => Promise<T>): () => Promise<T> {
+/** Concurrent calls share the one in progress, so a repeated check never holds more than one thread. */
+export function singleFlight<T>(work: () => Promise<T>): () => Promise<T> {
   let current: Promise<T> | undefined;
-  return () => (current ??= look().finally(() => (current = undefined)));
+  return () => {
+    current ??= work().finally(() => (current = undefined));
+    return current;
+  };
 }
 
 /** The running calls that fill a share which `call` needs, if one is full. */
-function obstaclesTo({ mount, caller }: Call): Call[] | undefined {
+function blockersOf({ mount, caller }: Call): Call[] | undefined {
   if (running.size < MAX_CALLS.guestOnMount) return undefined;
   const all = [...running];
   const shares: [Call[], number][] = [
@@ -114,44 +117,44 @@ function startWaiting(): void {
   const full = new Set<string>();
   for (const call of waiting) {
     if (full.has(call.mount)) continue;
-    if (!obstaclesTo(call)) {
+    if (!blockersOf(call)) {
       waiting.delete(call);
       call.start();
     } else if (!call.caller?.isTemporary) {
       full.add(call.mount);
     }
   }
-  if (running.size === 0) reviewer?.unref();
+  if (running.size === 0) deadlineTimer?.unref();
 }
 
-function review(): void {
+function checkDeadlines(): void {
   if (running.size === 0) {
-    clearInterval(reviewer);
-    reviewer = undefined;
+    clearInterval(deadlineTimer);
+    deadlineTimer = undefined;
     return;
   }
   const now = performance.now();
   for (const call of running) {
     if (call.isAbandoned || now - call.since < STUCK_MS) continue;
     if (call.caller?.signal.aborted) abandon(call, call.caller.signal.reason);
-    else if (now - call.since > call.deadlineMs) abandon(call, unanswered(call));
+    else if (now - call.since > call.deadlineMs) abandon(call, timeoutError(call));
   }
   for (const call of waiting) {
-    const obstacles = obstaclesTo(call);
+    const blockers = blockersOf(call);
     if (call.caller?.signal.aborted) abandon(call, call.caller.signal.reason);
-    else if (now - call.since > STUCK_MS && obstacles?.every((other) => isHopeless(call, other, now)))
-      abandon(call, crowdedOut(call, obstacles));
+    else if (now - call.since > STUCK_MS && blockers?.every((other) => isOverdue(call, other, now)))
+      abandon(call, blockedError(call, blockers));
   }
-  if (waiting.size > 0) mounts.refresh().then(regroup, ignore);
+  if (waiting.size > 0) mounts.refresh().then(reassignMounts, ignore);
 }
 
 /** Whether `other`, which is in the way of `call`, has run for longer than `call` itself may. */
-function isHopeless(call: Call, other: Call, now: number): boolean {
+function isOverdue(call: Call, other: Call, now: number): boolean {
   return now - other.since > Math.min(call.deadlineMs, Math.max(other.deadlineMs, TIMEOUTS.diskCall));
 }
 
 /** The table of mounts is read only when calls have to wait, so until then they may be counted against the wrong one. */
-function regroup(): void {
+function reassignMounts(): void {
   for (const call of [...running, ...waiting]) call.mount = mounts.pointOf(call.path);
   startWaiting();
 }
@@ -162,19 +165,17 @@ function abandon(call: Call, reason: unknown): void {
   call.reject(reason);
 }
 
-const SUGGESTION = "Check the disk or network share that it is on. A change that was under way may still take effect.";
-
-function unanswered({ path, deadlineMs }: Call): MeshError {
+function timeoutError({ path, deadlineMs }: Call): MeshError {
   return new MeshError("io_failed", `The file system did not answer for ${path} within ${deadlineMs / 1000} s.`, {
-    suggestion: SUGGESTION,
+    suggestion: "Check the disk or network share that it is on. A change that was under way may still take effect.",
   });
 }
 
-function crowdedOut({ path }: Call, obstacles: Call[]): MeshError {
-  const points = [...new Set(obstacles.map(({ mount }) => mount))].join(", ");
+function blockedError({ path }: Call, blockers: Call[]): MeshError {
+  const points = [...new Set(blockers.map(({ mount }) => mount))].join(", ");
   return new MeshError(
     "io_failed",
-    `${path} was not tried: the file system at ${points} did not answer ${obstacles.length} earlier calls.`,
+    `${path} was not tried: the file system at ${points} did not answer ${blockers.length} earlier calls.`,
     { suggestion: "Mend or unmount that disk or network share, then try again." },
   );
 }

@@ -1,4 +1,4 @@
-/** Running as root by the system's own means, and only where those ask for nothing. */
+/** Runs a command as root, but only where that needs no prompt. */
 import { execFile, spawn } from "node:child_process";
 import { MeshError } from "../base/errors.js";
 import { findProgram } from "./find-program.js";
@@ -22,22 +22,16 @@ export async function elevate(launch: Launch, variables: string[]): Promise<Laun
   if (process.platform === "win32") {
     // fltmc works only for an administrator. Windows has no way to become one without a prompt.
     if ((await failureOf({ ...launch, program: "fltmc", args: [] })) === undefined) return launch;
-    throw new MeshError(
-      "elevation_unavailable",
-      "The daemon there is not running as an administrator, and Windows would prompt.",
-      {
-        suggestion: "Start mesh there from an elevated terminal.",
-      },
-    );
+    const message = "The daemon there is not running as an administrator, and Windows would prompt.";
+    const suggestion = "Start mesh there from an elevated terminal.";
+    throw new MeshError("elevation_unavailable", message, { suggestion });
   }
   // Node would search the caller's PATH on this thread.
   const sudo = await findProgram("sudo", launch.env);
   if (!sudo) throw new MeshError("elevation_unavailable", "There is no sudo on the PATH there.");
   // Tried first, so that sudo's refusal is never taken for the command's own exit.
-  const failure = await failureOf({
-    ...withSudo({ ...launch, args: ["-c", "exit 0"] }, variables),
-    program: sudo.program,
-  });
+  const trial = withSudo({ ...launch, args: ["-c", "exit 0"] }, variables);
+  const failure = await failureOf({ ...trial, program: sudo.program });
   if (failure === undefined) return withSudo(launch, variables);
   throw new MeshError("elevation_unavailable", `sudo cannot be used there without a password: ${failure}`, {
     suggestion:

@@ -10,7 +10,7 @@ import { signalGroup } from "./processes.js";
 export const DUMP_DEADLINE_SEC = 10;
 const MAX_DUMP_BYTES = 4 * 1024 * 1024;
 /** These describe the shell that made the dump; the last would run a file before every command. */
-const SHELLS_OWN = /^(_|SHLVL|PWD|OLDPWD|BASH_ENV)$/;
+const SHELL_INTERNALS = /^(_|SHLVL|PWD|OLDPWD|BASH_ENV)$/;
 
 export interface Dump {
   env: Env;
@@ -26,7 +26,7 @@ export function dumpEnvironment(
   launchOf: (command: string) => Launch & { argv0?: string },
   { followExec }: { followExec: boolean },
 ): Promise<Dump | undefined> {
-  // The marks part the dump from the profile's chatter. Older macOS has no `env -0`.
+  // The marks separate the dump from the profile's own output. Older macOS has no `env -0`.
   const id = randomUUID();
   const script = 'for (const e of Object.entries(process.env)) process.stdout.write(e.join("=") + "\\0")';
   const dump =
@@ -74,7 +74,7 @@ function parseDump(dump: string): Dump {
   const result: Dump = { env: {}, notUtf8: [] };
   for (const entry of dump.split("\0")) {
     const [, name = "_", value = ""] = /^([^=]+)=(.*)$/s.exec(entry) ?? [];
-    if (SHELLS_OWN.test(name)) continue;
+    if (SHELL_INTERNALS.test(name)) continue;
     if (isText(entry)) {
       result.env[decode(name)] = decode(value);
       continue;

@@ -10,7 +10,7 @@ import type { Invocation } from "./shell.js";
 
 /** `command` is a bare name or an absolute path. Rejects only when a file system does not answer. */
 export async function findProgram(command: string, env: Env, caller?: DiskUser): Promise<Invocation | undefined> {
-  for (const path of placesFor(command, env)) {
+  for (const path of candidatePaths(command, env)) {
     if (!(await isProgram(path, caller))) continue;
     if (process.platform !== "win32" || !/\.cmd$/i.test(path)) return { program: path, args: [] };
     return behindNpmShim(path, await onPath(path, (real) => readFile(real, "utf8"), caller));
@@ -18,9 +18,9 @@ export async function findProgram(command: string, env: Env, caller?: DiskUser):
   return undefined;
 }
 
-/** Blocks while it looks, so it is only for a PATH that no caller has chosen. */
+/** Synchronous, so it is only for a PATH that no caller has chosen. */
 export function hasProgram(command: string, env: Env): boolean {
-  return placesFor(command, env).some((path) => {
+  return candidatePaths(command, env).some((path) => {
     try {
       accessSync(path, constants.X_OK);
       return statSync(path).isFile();
@@ -42,7 +42,7 @@ export function isProgram(path: string, caller?: DiskUser): Promise<boolean> {
 }
 
 /** Relative folders on the PATH are skipped: they would be the workspace. */
-function placesFor(command: string, env: Env): string[] {
+function candidatePaths(command: string, env: Env): string[] {
   const isWindows = process.platform === "win32";
   const [, searched = ""] =
     Object.entries(env).find(([name]) => (isWindows ? name.toUpperCase() : name) === "PATH") ?? [];

@@ -1,5 +1,6 @@
 import { EventEmitter } from "node:events";
 import { within } from "../base/async.js";
+import { singleFlight } from "./disk.js";
 import type { LoginEnvironment } from "./login-env.js";
 import { probeNvidia, type Probe } from "./nvidia.js";
 
@@ -8,25 +9,19 @@ const RECENT_MS = 30_000;
 
 /** This machine's NVIDIA cards. Only one probe runs at a time, and nobody has to wait for it. */
 export class Gpus extends EventEmitter<{ probed: [Probe] }> {
-  #probing: Promise<Probe> | undefined;
+  readonly probe = singleFlight(() => this.#run());
   #last: { probe: Probe; at: number; tookMs: number } | undefined;
 
   constructor(private readonly login: LoginEnvironment) {
     super();
   }
 
-  probe(): Promise<Probe> {
-    return (this.#probing ??= this.#run().finally(() => (this.#probing = undefined)));
-  }
-
-  async recent(patienceMs: number): Promise<Probe> {
-    const fresh = await within(patienceMs, this.probe());
+  async recent(timeoutMs: number): Promise<Probe> {
+    const fresh = await within(timeoutMs, this.probe());
+    if (fresh) return fresh;
     const last = this.#last;
-    const isUsuallySlow = last && last.tookMs > patienceMs && performance.now() - last.at < RECENT_MS;
-    return (
-      fresh ??
-      (isUsuallySlow ? last.probe : { status: "failed", cards: [], problem: "nvidia-smi has not answered yet" })
-    );
+    const isUsuallySlow = last && last.tookMs > timeoutMs && performance.now() - last.at < RECENT_MS;
+    return isUsuallySlow ? last.probe : { status: "failed", cards: [], problem: "nvidia-smi has not answered yet" };
   }
 
   async #run(): Promise<Probe> {

@@ -45,11 +45,8 @@ export class Launcher {
   async prepare(request: LaunchRequest, caller: DiskUser): Promise<Launch> {
     const cwd = await this.workingFolder(request.cwd, caller);
     const env = { ...(await this.login.get()), PWD: cwd, ...request.env };
-    const plain: Launch = {
-      ...shellInvocation(process.platform, request.shell ?? this.login.shell, request.command),
-      cwd,
-      env,
-    };
+    const invocation = shellInvocation(process.platform, request.shell ?? this.login.shell, request.command);
+    const plain: Launch = { ...invocation, cwd, env };
     const launch = request.elevated ? await elevate(plain, Object.keys(request.env ?? {})) : plain;
     // The user's files are not for root to run.
     const skipsFiles = launch.isSudo || request.command === undefined;

@@ -1,7 +1,7 @@
-/** The few calls of Linux's C library that Node lacks. Nothing else touches the foreign function interface. */
-import { createRequire } from "node:module";
+/** The few calls of Linux's C library that Node lacks. */
 import { constants } from "node:os";
-import type { LibraryHandle } from "koffi";
+import { orUndefined, systemError } from "../base/errors.js";
+import { openCLibrary } from "./ffi.js";
 
 // These are the same in glibc and musl, on every processor that the QUIC engine is built for.
 const O_CLOEXEC = 0o2000000;
@@ -11,46 +11,26 @@ const SIGSET_BYTES = 128;
 /** The largest of the structures that the library fills in has 336 bytes. */
 const OPAQUE_BYTES = 1024;
 
-/** An address that the library keeps data at. */
-type Pointer = bigint;
-type Strings = (string | null)[];
+/** `bigint` is a pointer to memory that the library manages. */
+type Argument = number | bigint | string | Buffer | Int32Array | (string | null)[];
 
-interface Calls {
-  calloc(count: number, size: number): Pointer;
-  pipe2(ends: Int32Array, flags: number): number;
-  waitpid(pid: number, status: Int32Array, options: number): number;
-  posix_spawn(
-    pid: Int32Array,
-    path: string,
-    actions: Pointer,
-    attributes: Pointer,
-    argv: Strings,
-    env: Strings,
-  ): number;
-  posix_spawnattr_init(attributes: Pointer): number;
-  posix_spawnattr_setflags(attributes: Pointer, flags: number): number;
-  posix_spawnattr_setsigdefault(attributes: Pointer, signals: Buffer): number;
-  posix_spawnattr_setsigmask(attributes: Pointer, signals: Buffer): number;
-  posix_spawn_file_actions_init(actions: Pointer): number;
-  posix_spawn_file_actions_adddup2(actions: Pointer, from: number, to: number): number;
-  posix_spawn_file_actions_addchdir_np(actions: Pointer, path: string): number;
-  posix_spawn_file_actions_destroy(actions: Pointer): number;
-}
-
-const SIGNATURES: Record<keyof Calls, [result: string, ...parameters: string[]]> = {
-  calloc: ["void *", "size_t", "size_t"],
-  pipe2: ["int", "int *", "int"],
-  waitpid: ["int", "int", "int *", "int"],
-  posix_spawn: ["int", "int *", "str", "void *", "void *", "const char **", "const char **"],
-  posix_spawnattr_init: ["int", "void *"],
-  posix_spawnattr_setflags: ["int", "void *", "short"],
-  posix_spawnattr_setsigdefault: ["int", "void *", "void *"],
-  posix_spawnattr_setsigmask: ["int", "void *", "void *"],
-  posix_spawn_file_actions_init: ["int", "void *"],
-  posix_spawn_file_actions_adddup2: ["int", "void *", "int", "int"],
-  posix_spawn_file_actions_addchdir_np: ["int", "void *", "str"],
-  posix_spawn_file_actions_destroy: ["int", "void *"],
+/** Each returns an `int`. */
+const PARAMETERS = {
+  pipe2: ["int *", "int"],
+  waitpid: ["int", "int *", "int"],
+  posix_spawn: ["int *", "str", "void *", "void *", "const char **", "const char **"],
+  posix_spawnattr_init: ["void *"],
+  posix_spawnattr_setflags: ["void *", "short"],
+  posix_spawnattr_setsigdefault: ["void *", "void *"],
+  posix_spawnattr_setsigmask: ["void *", "void *"],
+  posix_spawn_file_actions_init: ["void *"],
+  posix_spawn_file_actions_adddup2: ["void *", "int", "int"],
+  posix_spawn_file_actions_addchdir_np: ["void *", "str"],
+  posix_spawn_file_actions_destroy: ["void *"],
 };
+
+type Call = (...values: Argument[]) => number;
+type Calls = Record<keyof typeof PARAMETERS, Call>;
 
 export interface Pipe {
   read: number;
@@ -59,28 +39,25 @@ export interface Pipe {
 
 export class Libc {
   readonly #calls: Calls;
-  readonly #attributes: Pointer;
-  readonly #actions: Pointer;
-  readonly #addCloseFrom: ((actions: Pointer, first: number) => number) | undefined;
-  /** Where a call leaves the numbers that it gives back. */
+  readonly #errno: () => number;
+  readonly #attributes: bigint;
+  readonly #actions: bigint;
+  /** musl lacks it. */
+  readonly #addCloseFrom: Call | undefined;
+  /** For output parameters. */
   readonly #out = new Int32Array(2);
 
-  constructor(
-    library: LibraryHandle,
-    private readonly errno: () => number,
-  ) {
-    const bound = Object.entries(SIGNATURES).map(([name, [result, ...rest]]) => [
-      name,
-      library.func(name, result, rest),
-    ]);
-    const c = (this.#calls = Object.fromEntries(bound) as Calls);
-    try {
-      this.#addCloseFrom = library.func("posix_spawn_file_actions_addclosefrom_np", "int", ["void *", "int"]);
-    } catch {
-      // musl lacks it.
-    }
-    this.#actions = c.calloc(1, OPAQUE_BYTES);
-    const attributes = (this.#attributes = c.calloc(1, OPAQUE_BYTES));
+  constructor() {
+    const { library, errno } = openCLibrary();
+    const bind = (name: string, parameters: string[]): Call => library.func(name, "int", parameters);
+    const calloc = library.func("void *calloc(size_t, size_t)") as (count: number, size: number) => bigint;
+    const c = Object.fromEntries(Object.entries(PARAMETERS).map(([name, types]) => [name, bind(name, types)])) as Calls;
+    const attributes = calloc(1, OPAQUE_BYTES);
+    this.#calls = c;
+    this.#errno = errno;
+    this.#attributes = attributes;
+    this.#actions = calloc(1, OPAQUE_BYTES);
+    this.#addCloseFrom = orUndefined(() => bind("posix_spawn_file_actions_addclosefrom_np", ["void *", "int"]));
     check(c.posix_spawnattr_init(attributes));
     check(c.posix_spawnattr_setflags(attributes, POSIX_SPAWN.SETSID | POSIX_SPAWN.SETSIGDEF | POSIX_SPAWN.SETSIGMASK));
     // Not sigfillset, which leaves out two signals that glibc would then have the child ignore.
@@ -89,7 +66,7 @@ export class Libc {
   }
 
   pipe(): Pipe {
-    if (this.#calls.pipe2(this.#out, O_CLOEXEC) !== 0) check(this.errno());
+    if (this.#calls.pipe2(this.#out, O_CLOEXEC) !== 0) check(this.#errno());
     return { read: this.#out[0] as number, write: this.#out[1] as number };
   }
 
@@ -97,7 +74,8 @@ export class Libc {
   spawn(path: string, argv: string[], env: string[], cwd: string, standardStreams: number[]): number {
     // C would take it for the end of the text, and run something else than was asked.
     if ([path, cwd, ...argv, ...env].some((text) => text.includes("\0"))) check(constants.errno.EINVAL);
-    const [c, actions] = [this.#calls, this.#actions];
+    const c = this.#calls;
+    const actions = this.#actions;
     check(c.posix_spawn_file_actions_init(actions));
     try {
       standardStreams.forEach((from, to) => check(c.posix_spawn_file_actions_adddup2(actions, from, to)));
@@ -121,17 +99,16 @@ export class Libc {
 function check(errno: number): void {
   if (errno === 0) return;
   const [code = `error ${errno}`] = Object.entries(constants.errno).find(([, value]) => value === errno) ?? [];
-  throw Object.assign(new Error(code), { code });
+  throw systemError(code);
 }
 
 let loaded: Libc | undefined;
 
-/** Gives the cause instead where it cannot be had. That may be a passing shortage, so it is tried again each time. */
+/** Returns the error if the library cannot be loaded. Each call tries again, since the cause may be transient. */
 export function loadLibc(): Libc | Error {
   try {
-    if (loaded) return loaded;
-    const koffi = createRequire(import.meta.url)("koffi") as typeof import("koffi");
-    return (loaded = new Libc(koffi.load(null), koffi.errno));
+    loaded ??= new Libc();
+    return loaded;
   } catch (error) {
     return error as Error;
   }

@@ -3,12 +3,11 @@ import { stat } from "node:fs/promises";
 import { homedir, userInfo } from "node:os";
 import { basename, join } from "node:path";
 import { within } from "../base/async.js";
-import { errnoOf, messageOf } from "../base/errors.js";
+import { errnoOf, messageOf, orUndefined } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { singleFlight } from "./disk.js";
 import { DUMP_DEADLINE_SEC, dumpEnvironment, type Dump } from "./env-dump.js";
-import type { Launch } from "./launch.js";
-import type { Env } from "./launch.js";
+import type { Env, Launch } from "./launch.js";
 import { missingLocales, withUtf8 } from "./locale.js";
 import { defaultShell, shellInvocation } from "./shell.js";
 import { STARTUP_FILES, withStartupFiles } from "./startup-files.js";
@@ -29,7 +28,7 @@ const PROFILE_FILES = [
 ];
 
 /** A home folder on a dead mount holds a command up no longer than this. */
-const HOME_PATIENCE_MS = 2000;
+const HOME_TIMEOUT_MS = 2000;
 
 /** Something that keeps commands from getting what the user has set up. */
 export interface LoginProblem {
@@ -51,7 +50,7 @@ export class LoginEnvironment {
   readonly user: string;
   readonly shell: string;
   readonly #profiles: string[];
-  readonly #lookAtHome = singleFlight(async () => {
+  readonly #statHome = singleFlight(async () => {
     const times = [];
     for (const path of this.#profiles) times.push(await changedAt(path));
     return { times: times.join(), hasHome: (await changedAt(this.home)) !== undefined };
@@ -66,9 +65,10 @@ export class LoginEnvironment {
   ) {
     this.home = daemonEnv[process.platform === "win32" ? "USERPROFILE" : "HOME"] || homedir();
     this.#profiles = ["/etc/profile", ...PROFILE_FILES.map((name) => join(this.home, name))];
-    const account = accountInfo();
-    this.user = account.username;
-    this.shell = defaultShell(process.platform, daemonEnv, account.shell);
+    // A container may run under a uid that has no account.
+    const account = orUndefined(() => userInfo());
+    this.user = account?.username ?? process.env.USER ?? String(process.getuid?.());
+    this.shell = defaultShell(process.platform, daemonEnv, account?.shell ?? null);
   }
 
   async get(): Promise<Env> {
@@ -96,7 +96,7 @@ export class LoginEnvironment {
   }
 
   async #current(): Promise<Login> {
-    const found = await within(HOME_PATIENCE_MS, this.#lookAtHome());
+    const found = await within(HOME_TIMEOUT_MS, this.#statHome());
     this.#hasHome = found?.hasHome ?? false;
     const times = found?.times ?? this.#profileTimes;
     if (!this.#login || times !== this.#profileTimes) this.#login = this.#read();
@@ -112,7 +112,7 @@ export class LoginEnvironment {
       await this.#readProfile(login);
       await this.#tryStartupFiles(login);
     } catch (error) {
-      // The cause may pass, as a lack of descriptors does, so the next command tries again.
+      // The cause may be transient, such as a lack of descriptors, so the next command tries again.
       this.#profileTimes = "";
       login.problems.push({
         detail: `The shell ${this.shell} could not be started: ${errnoOf(error) ?? messageOf(error)}.`,
@@ -193,18 +193,5 @@ export function baseEnvironment(
 }
 
 async function changedAt(path: string): Promise<number | undefined> {
-  try {
-    return (await stat(path)).mtimeMs;
-  } catch {
-    return undefined;
-  }
-}
-
-function accountInfo(): { username: string; shell: string | null } {
-  try {
-    return userInfo();
-  } catch {
-    // A container may run under a uid that has no account.
-    return { username: process.env.USER ?? String(process.getuid?.()), shell: null };
-  }
+  return (await stat(path).catch(() => undefined))?.mtimeMs;
 }

@@ -1,8 +1,8 @@
-import { spawn } from "node:child_process";
 import { messageOf } from "../base/errors.js";
 import { TIMEOUTS } from "../base/timeouts.js";
 import { findProgram } from "./find-program.js";
 import type { Env } from "./launch.js";
+import { runProgram } from "./run-program.js";
 
 export interface Card {
   index: number;
@@ -16,41 +16,24 @@ export interface Card {
 export type Probe = { status: "ok" | "none"; cards: Card[] } | { status: "failed"; cards: []; problem: string };
 
 const ARGS = ["--query-gpu=index,name,memory.total,memory.used,utilization.gpu", "--format=csv,noheader,nounits"];
-const MAX_OUTPUT_CHARS = 64 * 1024;
 
 export async function probeNvidia(env: Env): Promise<Probe> {
-  // Looking first spares most machines a fork for every question about their status.
+  // Searching the PATH first saves a fork for each status request on machines without the program.
   const found = await findProgram("nvidia-smi", env).catch(messageOf);
   if (typeof found === "string") return failed(`nvidia-smi could not be looked for: ${found.slice(0, 300)}`);
   if (!found) return { status: "none", cards: [] };
-  return new Promise((resolve) => {
-    const child = spawn(found.program, [...found.args, ...ARGS], {
-      env,
-      stdio: ["ignore", "pipe", "pipe"],
-      windowsHide: true,
-    });
-    // A wedged driver leaves it unkillable, so the answer does not wait for its end.
-    const deadline = setTimeout(() => {
-      child.kill("SIGKILL");
-      resolve(failed(`nvidia-smi did not answer within ${TIMEOUTS.nvidiaSmi / 1000} s`));
-    }, TIMEOUTS.nvidiaSmi);
-    const output = { stdout: "", stderr: "" };
-    for (const name of ["stdout", "stderr"] as const) {
-      child[name]
-        .setEncoding("utf8")
-        .on("data", (text: string) => (output[name] = (output[name] + text).slice(0, MAX_OUTPUT_CHARS)));
-    }
-    child.on("error", (error) => resolve(failed(messageOf(error))));
-    child.on("close", (code) => {
-      clearTimeout(deadline);
-      resolve(parseNvidia(code, output.stdout, output.stderr));
-    });
-  });
+  return runProgram(found.program, [...found.args, ...ARGS], TIMEOUTS.nvidiaSmi, { env }).then(
+    (result) =>
+      result
+        ? parseNvidia(result.code, result.stdout, result.stderr)
+        : failed(`nvidia-smi did not answer within ${TIMEOUTS.nvidiaSmi / 1000} s`),
+    (error: unknown) => failed(messageOf(error)),
+  );
 }
 
 export function parseNvidia(exitCode: number | null, stdout: string, stderr: string): Probe {
-  const said = `${stdout}\n${stderr}`.trim();
-  if (/^No devices were found/m.test(said)) return { status: "none", cards: [] };
+  const output = `${stdout}\n${stderr}`.trim();
+  if (/^No devices were found/m.test(output)) return { status: "none", cards: [] };
   // A card that cannot tell a figure gives [N/A] or [Not Supported].
   const figure = (text = ""): number | null => (Number.isFinite(parseFloat(text)) ? parseFloat(text) : null);
   const cards = [...stdout.matchAll(/^(\d{1,9}), *(.+), *([^,\n]+), *([^,\n]+), *([^,\n]+)$/gm)].map(
@@ -62,9 +45,9 @@ export function parseNvidia(exitCode: number | null, stdout: string, stderr: str
       utilizationPercent: figure(busy),
     }),
   );
-  if (exitCode === 0 && (cards.length > 0 || said === ""))
+  if (exitCode === 0 && (cards.length > 0 || output === ""))
     return { status: cards.length > 0 ? "ok" : "none", cards: cards.slice(0, 64) };
-  return failed(`nvidia-smi said: ${said.split("\n", 1).join().slice(0, 300) || `nothing, and exited ${exitCode}`}`);
+  return failed(`nvidia-smi said: ${output.split("\n", 1).join().slice(0, 300) || `nothing, and exited ${exitCode}`}`);
 }
 
 function failed(problem: string): Probe {

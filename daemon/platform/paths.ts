@@ -5,10 +5,10 @@ import type { Launcher } from "./launcher.js";
 import { followPath, type FollowOptions } from "./real-path.js";
 import { windowsPathProblem } from "./windows-path.js";
 
-/** These pass for regular files, and the daemon's own hold its key and the secrets of whoever started it. */
+/** These look like regular files, and the daemon's own hold its key and the secrets of whoever started it. */
 const PROCESS_MEMORY = /^\/proc\/\d+\/(task\/\d+\/)?(mem|environ)$/;
 
-/** KeyedMutex a caller's path into one on this machine, and keeps it out of the state folder, which would give away the fleet. */
+/** Resolves callers' paths, and refuses those in the state folder, which holds this machine's key. */
 export class Paths {
   readonly #state: { dev: bigint; ino: bigint };
 

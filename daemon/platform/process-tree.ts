@@ -2,8 +2,10 @@
 import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { pollUntil } from "../base/async.js";
+import { orUndefined } from "../base/errors.js";
 import { signalAsRoot } from "./elevation.js";
-import { parseProcStat, processStamp, signalGroup } from "./processes.js";
+import { parseProcStat, processStamp, signalGroup, type ProcessId } from "./processes.js";
 
 export interface ProcessRow {
   pid: number;
@@ -15,7 +17,7 @@ export interface ProcessRow {
 
 export interface Tree {
   /** Leads its own session. It counts only while its stamp still matches. */
-  leader?: { pid: number; stamp: string; isSudo?: boolean };
+  leader?: ProcessId;
   /** A `NAME=value` that its processes inherit, which on Linux finds those that have daemonised. */
   mark?: string;
 }
@@ -23,8 +25,8 @@ export interface Tree {
 const POLL_MS = 40;
 const FORCE_WAIT_MS = 3000;
 
-/** Sends `polite`, and SIGKILL after `graceMs`. Returns whether every process was seen to end. */
-export async function endTree(tree: Tree, polite: NodeJS.Signals, graceMs: number): Promise<boolean> {
+/** Sends `firstSignal`, and SIGKILL after `graceMs`. Returns whether every process was seen to end. */
+export async function endTree(tree: Tree, firstSignal: NodeJS.Signals, graceMs: number): Promise<boolean> {
   const leader = tree.leader && processStamp(tree.leader.pid) === tree.leader.stamp ? tree.leader.pid : undefined;
   if (process.platform === "win32") return leader === undefined || endOnWindows(leader);
   const known = new Map<number, string>();
@@ -35,10 +37,12 @@ export async function endTree(tree: Tree, polite: NodeJS.Signals, graceMs: numbe
     const elapsed = performance.now() - start;
     if (members.length === 0 || elapsed > graceMs + FORCE_WAIT_MS) return members.length === 0;
     // What is started during the grace is left to finish it: that may be the program's own cleaning up.
-    const signals: NodeJS.Signals[] = elapsed >= graceMs ? ["SIGKILL"] : seen.size === 0 ? [polite, "SIGCONT"] : [];
+    const signals: NodeJS.Signals[] =
+      elapsed >= graceMs ? ["SIGKILL"] : seen.size === 0 ? [firstSignal, "SIGCONT"] : [];
     for (const signal of signals) {
       if (tree.leader?.isSudo) signalAsRoot(members, signal);
-      else for (const pid of members) trySignal(pid, signal);
+      // It throws for a process that has just ended or is another user's. The next poll shows which.
+      else for (const pid of members) orUndefined(() => process.kill(pid, signal));
     }
     await sleep(tree.leader?.isSudo ? 5 * POLL_MS : POLL_MS);
   }
@@ -57,7 +61,7 @@ export async function endGroup(pid: number, graceMs: number, isSudo = false): Pr
   send("SIGKILL");
 }
 
-/** Adds to `known`, which keeps a process in view after its parent has gone, and its pid's next owner out of it. */
+/** Records them in `known` with their start times, so that an orphan is still found and a reused pid is not. */
 export function findMembers(
   rows: ProcessRow[],
   known: Map<number, string>,
@@ -79,14 +83,10 @@ function listProcesses(): ProcessRow[] {
     return parsePs(execFileSync("/bin/ps", ["-axo", "pid=,ppid=,pgid=,state=,lstart="], { encoding: "utf8" }));
   }
   return readdirSync("/proc").flatMap((name) => {
-    try {
-      const stat = /^\d+$/.test(name) && parseProcStat(readFileSync(`/proc/${name}/stat`, "latin1"));
-      return stat && !stat.isDead
-        ? { pid: Number(name), parent: stat.parent, session: stat.session, started: stat.startTicks }
-        : [];
-    } catch {
-      return [];
-    }
+    const text = /^\d+$/.test(name) && orUndefined(() => readFileSync(`/proc/${name}/stat`, "latin1"));
+    const stat = text && parseProcStat(text);
+    if (!stat || stat.isDead) return [];
+    return { pid: Number(name), parent: stat.parent, session: stat.session, started: stat.startTicks };
   });
 }
 
@@ -102,23 +102,13 @@ export function parsePs(output: string): ProcessRow[] {
 }
 
 function hasMark(pid: number, mark: string | undefined): boolean {
-  try {
-    return mark !== undefined && `\0${readFileSync(`/proc/${pid}/environ`, "latin1")}`.includes(`\0${mark}\0`);
-  } catch {
-    return false;
-  }
-}
-
-function trySignal(pid: number, signal: NodeJS.Signals): void {
-  try {
-    process.kill(pid, signal);
-  } catch {
-    // It has just ended, or is another user's; the next look tells which.
-  }
+  if (mark === undefined) return false;
+  const variables = orUndefined(() => readFileSync(`/proc/${pid}/environ`, "latin1")) ?? "";
+  return `\0${variables}`.includes(`\0${mark}\0`);
 }
 
 async function endOnWindows(pid: number): Promise<boolean> {
   signalGroup(pid, "SIGKILL");
-  for (let waited = 0; waited < FORCE_WAIT_MS && signalGroup(pid, 0); waited += POLL_MS) await sleep(POLL_MS);
+  await pollUntil(() => !signalGroup(pid, 0), FORCE_WAIT_MS);
   return !signalGroup(pid, 0);
 }

@@ -1,13 +1,14 @@
 /** Telling one process from a later one with the same pid, and ending a process with all that it started. */
 import { execFileSync, spawn } from "node:child_process";
 import { readFileSync, statSync } from "node:fs";
-import { errnoOf } from "../base/errors.js";
+import { errnoOf, orUndefined } from "../base/errors.js";
 
 let boot: string | undefined;
 
 /** On Linux, text that differs for each boot of each machine. */
 export function bootId(): string {
-  return (boot ??= readFileSync("/proc/sys/kernel/random/boot_id", "latin1").trim());
+  boot ??= readFileSync("/proc/sys/kernel/random/boot_id", "latin1").trim();
+  return boot;
 }
 
 /** A lack of descriptors or memory, which says nothing about what was being looked at. */
@@ -17,11 +18,7 @@ export function isShortage(error: unknown): boolean {
 
 /** Text that differs for any other process that ever has this pid. Undefined when the process is gone. */
 export function processStamp(pid: number): string | undefined {
-  try {
-    return readStamp(pid);
-  } catch {
-    return undefined;
-  }
+  return orUndefined(() => readStamp(pid));
 }
 
 function readStamp(pid: number): string | undefined {
@@ -75,17 +72,17 @@ export function isOwnProcess(pid: number, stamp?: string): boolean {
     const current = readStamp(pid);
     return current !== undefined && current === (stamp ?? current);
   } catch (error) {
-    // It took the signal, so it must not be written off for a stamp that cannot be read just now.
+    // The process exists, so a stamp that cannot be read just now does not mean that it is gone.
     return isShortage(error);
   }
 }
 
-/** Signals the group that `pid` leads; signal 0 only looks. Returns false once nothing is left of it. */
+/** Signals the group that `pid` leads; signal 0 only checks that it exists. Returns false once nothing is left of it. */
 export function signalGroup(pid: number, signal: NodeJS.Signals | 0): boolean {
   try {
     if (process.platform !== "win32") return process.kill(-pid, signal);
     process.kill(pid, 0);
-    // Windows has neither groups nor a polite signal for console programs.
+    // Windows has neither groups nor a catchable signal for console programs.
     const options = { stdio: "ignore", windowsHide: true } as const;
     if (signal !== 0) spawn("taskkill", ["/PID", String(pid), "/T", "/F"], options).on("error", () => {});
     return true;
@@ -94,6 +91,7 @@ export function signalGroup(pid: number, signal: NodeJS.Signals | 0): boolean {
   }
 }
 
+/** A process as it is stored, so that another process can find it again. */
 export interface ProcessId {
   pid: number;
   stamp: string;
@@ -117,5 +115,7 @@ function isStillSame({ pid, stamp }: ProcessId): boolean {
   const key = `${pid} ${stamp}`;
   if (performance.now() - (checkedAt.get(key) ?? -Infinity) < RECHECK_MS) return true;
   if (checkedAt.size > 1000) checkedAt.clear();
-  return processStamp(pid) === stamp && Boolean(checkedAt.set(key, performance.now()));
+  if (processStamp(pid) !== stamp) return false;
+  checkedAt.set(key, performance.now());
+  return true;
 }

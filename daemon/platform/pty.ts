@@ -24,7 +24,8 @@ export class Pty {
   #fd: number | undefined;
 
   constructor(launch: Launch, size: { cols: number; rows: number }, onOutput: (bytes: Buffer) => void) {
-    const pty = (this.#pty = spawn(launch.program, launch.args, { cwd: launch.cwd, env: launch.env, ...size }));
+    const pty = spawn(launch.program, launch.args, { cwd: launch.cwd, env: launch.env, ...size });
+    this.#pty = pty;
     this.pid = pty.pid;
     this.exited = new Promise((resolve) =>
       pty.onExit(({ exitCode, signal }) => resolve(signal ? 128 + signal : exitCode)),

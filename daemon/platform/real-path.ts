@@ -2,7 +2,7 @@
 import type { BigIntStats } from "node:fs";
 import { lstat, readlink, realpath } from "node:fs/promises";
 import { dirname, isAbsolute, join, parse, resolve, sep } from "node:path";
-import { errnoOf } from "../base/errors.js";
+import { errnoOf, systemError } from "../base/errors.js";
 import { onDisk, type DiskUser } from "./disk.js";
 
 const MAX_LINKS = 40;
@@ -29,8 +29,8 @@ export async function followPath(
   let path = parse(absolute).root;
   let trail: BigIntStats[] = [];
   let links = 0;
-  const ahead = namesOf(absolute);
-  for (let name; (name = ahead.pop()) !== undefined;) {
+  const remaining = namesOf(absolute);
+  for (let name = remaining.pop(); name !== undefined; name = remaining.pop()) {
     if (trail.at(-1)?.isDirectory() === false) throw systemError("ENOTDIR");
     if (name === ".") continue;
     if (name === "..") {
@@ -41,27 +41,28 @@ export async function followPath(
     const next = join(path, name);
     const stats = await onDisk(next, () => lstat(next, { bigint: true }), { caller }).catch((error: unknown) => {
       // Nothing leads back out of a folder that is not there.
-      if (errnoOf(error) !== "ENOENT" || ahead.includes("..")) throw error;
+      if (errnoOf(error) !== "ENOENT" || remaining.includes("..")) throw error;
     });
-    if (!stats) return { path: join(await spelled(path, caller), name, ...ahead.reverse()), trail, exists: false };
+    if (!stats)
+      return { path: join(await canonicalCase(path, caller), name, ...remaining.reverse()), trail, exists: false };
     if (!stats.isSymbolicLink()) {
       path = next;
       trail.push(stats);
       continue;
     }
-    if (!followLast && ahead.length === 0)
-      return { path: join(await spelled(path, caller), name), trail: [...trail, stats], exists: true };
+    if (!followLast && remaining.length === 0)
+      return { path: join(await canonicalCase(path, caller), name), trail: [...trail, stats], exists: true };
     if (++links > MAX_LINKS) throw systemError("ELOOP");
     const text = await onDisk(next, () => readlink(next), { caller });
     // Windows itself cancels `..` by text.
     const target = process.platform === "win32" ? resolve(path, text) : text;
-    ahead.push(...namesOf(target));
+    remaining.push(...namesOf(target));
     if (isAbsolute(target)) {
       path = parse(target).root;
       trail = [];
     }
   }
-  return { path: await spelled(path, caller), trail, exists: true };
+  return { path: await canonicalCase(path, caller), trail, exists: true };
 }
 
 /** `onDisk` for an absolute path that may have links in it. */
@@ -76,10 +77,6 @@ function namesOf(path: string): string[] {
 }
 
 /** With the letter case and the long names that are on the disk. */
-async function spelled(path: string, caller: DiskUser | undefined): Promise<string> {
+async function canonicalCase(path: string, caller: DiskUser | undefined): Promise<string> {
   return process.platform === "linux" ? path : onDisk(path, () => realpath(path), { caller });
-}
-
-function systemError(code: string): Error {
-  return Object.assign(new Error(code), { code });
 }

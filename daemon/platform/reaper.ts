@@ -1,6 +1,6 @@
 /**
  * Ends the daemon's commands when the daemon is killed outright. A small shell is told of each process group, and acts
- * when its input ends, which the system sees to however the daemon dies. Nothing waits for it, and nothing is stored.
+ * when its input ends, which happens however the daemon dies. Nothing waits for it, and nothing is stored.
  * Windows needs none: there Node's children end with their parent.
  */
 import { spawn } from "node:child_process";
@@ -27,7 +27,8 @@ export class Reaper {
   watch(pid: number, isSudo = false): () => void {
     if (process.platform === "win32") return ignore;
     const line = `group${pid}=${isSudo ? "sudo" : "own"}\n`;
-    (this.#shell ??= this.#start())?.write(line);
+    this.#shell ??= this.#start();
+    this.#shell?.write(line);
     this.#groups.set(pid, line);
     return () => {
       this.#groups.delete(pid);

@@ -15,13 +15,12 @@ export async function spawnCommand(launch: Launch, mergeOutput: boolean): Promis
   try {
     if (process.platform === "win32") return await spawnByNode(launch, mergeOutput);
     // The system's own search of the PATH would block this thread.
-    const path = launch.program.includes("/")
-      ? launch.program
-      : (await findProgram(launch.program, launch.env))?.program;
+    const { program, env } = launch;
+    const path = program.includes("/") ? program : (await findProgram(program, env))?.program;
     if (path === undefined) throw new Error("ENOENT");
-    return library instanceof Libc
-      ? (posix ??= new PosixSpawner(library)).spawn(path, launch, mergeOutput)
-      : await spawnByNode({ ...launch, program: path }, mergeOutput);
+    if (!(library instanceof Libc)) return await spawnByNode({ ...launch, program: path }, mergeOutput);
+    posix ??= new PosixSpawner(library);
+    return posix.spawn(path, launch, mergeOutput);
   } catch (error) {
     if (error instanceof MeshError) throw error;
     throw new MeshError("spawn_failed", `Could not start ${launch.program}: ${errnoOf(error) ?? messageOf(error)}.`);

@@ -1,31 +1,27 @@
 /**
- * A keeper is a small process that holds one terminal or one job, in a session of its own, so that the work outlasts
- * the daemon. It gets its orders as one line of JSON on stdin and answers with one on stdout; after that the daemon
- * finds it only through its folder.
+ * A supervisor is a small process that runs one terminal or job in its own session, so that the work outlasts the
+ * daemon. It reads a JSON request on stdin and replies on stdout. After that the daemon finds it through its folder.
  */
 import { spawn } from "node:child_process";
 import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 import { ignore, within } from "../base/async.js";
-import { MeshError, messageOf } from "../base/errors.js";
+import { MeshError, messageOf, tryParseJson } from "../base/errors.js";
 import { TIMEOUTS } from "../base/timeouts.js";
 import { refuseDebugger } from "./debugger.js";
 import { identify, type ProcessId } from "./processes.js";
 
-/** `record` runs before the keeper has its orders, so no work ever starts that is not on record. */
+/** `record` runs before the supervisor has its request, so no work ever starts that is not on record. */
 export async function startSupervisor(
   script: URL,
   folder: string,
-  orders: unknown,
-  record: (keeper: ProcessId) => void,
+  request: unknown,
+  record: (supervisor: ProcessId) => void,
 ): Promise<void> {
-  // Keepers are many and do little, so they are given a small heap.
+  // Supervisors are many and do little, so they are given a small heap.
   const child = spawn(process.execPath, ["--max-semi-space-size=2", fileURLToPath(script)], {
     cwd: folder,
-    env:
-      process.platform === "win32"
-        ? { SystemRoot: process.env.SystemRoot, PATH: process.env.PATH }
-        : { PATH: process.env.PATH },
+    env: { PATH: process.env.PATH, SystemRoot: process.platform === "win32" ? process.env.SystemRoot : undefined },
     detached: true,
     windowsHide: true,
     stdio: ["pipe", "pipe", "ignore"],
@@ -34,17 +30,15 @@ export async function startSupervisor(
     child.on("error", (error) =>
       reject(new MeshError("spawn_failed", `Could not start a process: ${messageOf(error)}.`)),
     );
-    child
-      .on("close", () => resolve(""))
-      .stdout?.setEncoding("utf8")
-      .once("data", resolve);
+    child.on("close", () => resolve(""));
+    child.stdout?.setEncoding("utf8").once("data", resolve);
   });
   try {
     if (child.pid !== undefined) record(identify(child.pid));
-    child.stdin?.on("error", ignore).end(JSON.stringify(orders));
-    const said = await within(TIMEOUTS.supervisorStart, answer);
-    if (!said) throw new MeshError("spawn_failed", "The process that should hold this work did not start.");
-    const { error } = JSON.parse(said) as { error?: unknown };
+    child.stdin?.on("error", ignore).end(JSON.stringify(request));
+    const reply = await within(TIMEOUTS.supervisorStart, answer);
+    if (!reply) throw new MeshError("spawn_failed", "The process that should hold this work did not start.");
+    const { error } = JSON.parse(reply) as { error?: unknown };
     if (error) throw MeshError.fromDetail(error);
   } catch (error) {
     child.kill("SIGKILL");
@@ -55,17 +49,15 @@ export async function startSupervisor(
   }
 }
 
-/** The keeper's side. `start` gets undefined when the daemon died before it gave any orders. */
-export async function runSupervisor<Orders>(start: (orders: Orders | undefined) => Promise<void>): Promise<void> {
+/** The supervisor's side. `start` gets undefined when the daemon died before it sent the request. */
+export async function runSupervisor<Request>(start: (request: Request | undefined) => Promise<void>): Promise<void> {
   refuseDebugger();
   process.stdout.on("error", ignore);
   // A hang-up is not meant for the work, and an unexpected failure here must not end it.
   process.on("SIGHUP", ignore).on("uncaughtException", ignore);
-  const orders = await text(process.stdin)
-    .then((json) => JSON.parse(json) as Orders)
-    .catch(() => undefined);
+  const request = tryParseJson(await text(process.stdin).catch(() => "")) as Request | undefined;
   try {
-    await start(orders);
+    await start(request);
     process.stdout.write("{}");
   } catch (error) {
     process.stdout.write(JSON.stringify({ error: MeshError.from(error) }), () => process.exit(1));

@@ -1,4 +1,4 @@
-/** Windows takes some names for others, and only in some calls, so a check of one could pass for a use of the other. */
+/** Windows treats some names as aliases of others, and only in some calls, so a check could be bypassed with one. */
 import { win32 } from "node:path";
 
 const DEVICE = /^(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\.|$)/i;

@@ -24,8 +24,8 @@ const Book = z.object({
 
 export type BookEntry = z.infer<typeof Entry>;
 
-/** Sightings come with every heartbeat, and are worth a write only now and then. */
-const SIGHTING_SAVE_MS = 60_000;
+/** The last-seen time changes with every heartbeat, so it is saved less often than other changes. */
+const LAST_SEEN_SAVE_MS = 60_000;
 const CHANGE_SAVE_MS = 200;
 const MAX_PAST_HOSTNAMES = 8;
 
@@ -53,7 +53,7 @@ export class AddressBook {
     return this.#book.port;
   }
 
-  keepPort(port: number): void {
+  setPort(port: number): void {
     if (this.#book.port === port) return;
     this.#book.port = port;
     this.save();
@@ -72,9 +72,9 @@ export class AddressBook {
     if (JSON.stringify(before) !== JSON.stringify(after)) this.#saveWithin(CHANGE_SAVE_MS);
   }
 
-  sighted(id: MachineId, at: number): void {
+  markSeen(id: MachineId, at: number): void {
     this.#book.peers[id] = { ...this.get(id), lastSeenAt: at };
-    this.#saveWithin(SIGHTING_SAVE_MS);
+    this.#saveWithin(LAST_SEEN_SAVE_MS);
   }
 
   pastHostnames(id: MachineId): string[] {

@@ -58,8 +58,7 @@ export async function writeAgentSettings(home: string, changes: [keys: string[],
   parseAgentSettings((parse(text) as { agents?: unknown } | undefined)?.agents, path);
   const target = existsSync(path) ? realpathSync(path) : path;
   await writeSettingsFile(target, text.endsWith("\n") ? text : `${text}\n`).catch((error: unknown) => {
-    throw error instanceof MeshError
-      ? error
-      : new MeshError("persist_failed", `Could not write ${path}: ${messageOf(error)}.`);
+    if (error instanceof MeshError) throw error;
+    throw new MeshError("persist_failed", `Could not write ${path}: ${messageOf(error)}.`);
   });
 }

@@ -1,6 +1,7 @@
 import { EventEmitter } from "node:events";
-import { open, type FileHandle } from "node:fs/promises";
+import { open } from "node:fs/promises";
 import { join } from "node:path";
+import { tryParseJson } from "../base/errors.js";
 import { AuditEntry } from "./audit-entry.js";
 import { AuditQuota, QUOTAS, type PeerGroup } from "./audit-quota.js";
 import { subfolder } from "./folder.js";
@@ -125,7 +126,7 @@ export class Audit extends EventEmitter<{ entry: [AuditEntry] }> {
 
 function makeEntry(actor: Actor, action: string, outcome: string, detail: Detail, request?: string): AuditEntry {
   const time = new Date().toISOString();
-  return { time, machineId: actor.id, machine: actor.name, action, outcome, request, detail: mapTexts(detail, clean) };
+  return { time, machineId: actor.id, machine: actor.name, action, outcome, request, detail: mapTexts(detail, redact) };
 }
 
 function mapTexts(detail: Detail, change: (text: string) => string): Detail {
@@ -138,14 +139,14 @@ function lineOf(entry: AuditEntry): string {
   return `${JSON.stringify(entry)}\n`;
 }
 
-/** Lines torn by a crash are passed over. */
+/** Skips lines that a crash left incomplete. */
 async function* readEntries(paths: string[]): AsyncGenerator<AuditEntry, undefined> {
   const opened = await Promise.all(paths.map((path) => open(path).catch(() => undefined)));
-  const files = opened.filter((file): file is FileHandle => file !== undefined);
+  const files = opened.filter((file) => file !== undefined);
   try {
     for (const file of files) {
       for await (const line of file.readLines({ autoClose: false })) {
-        const entry = parseLine(line);
+        const entry = AuditEntry.safeParse(tryParseJson(line)).data;
         if (entry) yield entry;
       }
     }
@@ -154,15 +155,7 @@ async function* readEntries(paths: string[]): AsyncGenerator<AuditEntry, undefin
   }
 }
 
-function parseLine(line: string): AuditEntry | undefined {
-  try {
-    return AuditEntry.parse(JSON.parse(line));
-  } catch {
-    return undefined;
-  }
-}
-
-/** A value never takes in a character that a shell acts on, so a command cannot be hidden by dressing it as a secret. */
+/** Excludes shell metacharacters, so that a command cannot be hidden from the trail by making it look like a secret. */
 const VALUE = String.raw`[\w%.~+/=@:!*^-]+`;
 const SECRETS = [
   new RegExp(
@@ -177,12 +170,12 @@ const SECRETS = [
   /(mesh1-)\w{20,}/gi,
 ];
 
-function clean(text: string): string {
+function redact(text: string): string {
   const masked = SECRETS.reduce((result, pattern) => result.replace(pattern, "$1[hidden]"), text);
   return shorten(masked, MAX_TEXT);
 }
 
-function shorten(text: string, most: number): string {
-  if (text.length <= most) return text;
-  return `${text.slice(0, most / 2)}[… ${text.length - most} characters left out …]${text.slice(-most / 2)}`;
+function shorten(text: string, maxLength: number): string {
+  if (text.length <= maxLength) return text;
+  return `${text.slice(0, maxLength / 2)}[… ${text.length - maxLength} characters left out …]${text.slice(-maxLength / 2)}`;
 }

@@ -1,11 +1,11 @@
-import { chmodSync, mkdirSync, readdirSync, statSync } from "node:fs";
+import { randomBytes } from "node:crypto";
+import { chmodSync, existsSync, mkdirSync, readdirSync, rmSync, statfsSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import { MeshError, messageOf } from "../base/errors.js";
 import { requireLock } from "./lock.js";
 import { readJson } from "./read.js";
 import { replaceJson } from "./replace.js";
-import { keepReserve } from "./reserve.js";
 
 export const STATE_FORMAT = 1;
 
@@ -50,4 +50,24 @@ export function subfolder(home: string, name: string): string {
   const path = join(home, name);
   mkdirSync(path, { recursive: true, mode: 0o700 });
   return path;
+}
+
+/** Several times what the lock, `daemon.json` and the first lines of the log take. */
+const RESERVE_BYTES = 64 * 1024;
+
+/**
+ * Reserves a little disk space, and frees it when the daemon starts on a full disk. The daemon may be the only way to
+ * log in and clear that disk.
+ */
+function keepReserve(home: string): void {
+  const path = join(home, "reserve");
+  try {
+    const { bavail, bsize } = statfsSync(home);
+    if (bavail * bsize < RESERVE_BYTES) rmSync(path, { force: true });
+    // Random, since a file system that compresses would reserve nothing for zeros.
+    else if (bavail * bsize > 3 * RESERVE_BYTES && !existsSync(path))
+      writeFileSync(path, randomBytes(RESERVE_BYTES), { mode: 0o600 });
+  } catch {
+    // If the folder cannot be written at all, taking the lock says so.
+  }
 }

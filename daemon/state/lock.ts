@@ -2,23 +2,12 @@
  * One daemon a folder. Locks are numbered files and only the highest counts. A stale one is never replaced in place:
  * its successor is created, which only one of several starting daemons can do.
  */
-import {
-  existsSync,
-  fstatSync,
-  linkSync,
-  mkdirSync,
-  openSync,
-  statSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  rmSync,
-  writeFileSync,
-} from "node:fs";
+import * as fs from "node:fs";
 import { dirname, join } from "node:path";
-import { errnoOf, MeshError, messageOf } from "../base/errors.js";
+import { errnoOf, MeshError, messageOf, orUndefined } from "../base/errors.js";
 import { processStamp } from "../platform/processes.js";
 import { folderIdentity } from "./daemon-address.js";
+import { readNote } from "./notes.js";
 
 interface Holder {
   pid: number;
@@ -40,17 +29,16 @@ export function acquireLock(home: string): Holder {
       const newest = newestLock(folder);
       const pid = liveHolder(home, newest);
       if (pid) throw new MeshError("already_running", `A mesh daemon (pid ${pid}) is already running in ${home}.`);
-      if (!publish(draft, join(folder, String(newest + 1)))) continue;
-      if (newestLock(folder) !== newest + 1) continue;
-      for (const number of lockNumbers(folder))
-        if (number <= newest) rmSync(join(folder, String(number)), { force: true });
       const path = join(folder, String(newest + 1));
+      if (!publish(draft, path) || newestLock(folder) !== newest + 1) continue;
+      for (const number of lockNumbers(folder))
+        if (number <= newest) fs.rmSync(join(folder, String(number)), { force: true });
       // The descriptor stays open, so that no later lock can be given the same inode.
-      held.set(home, { path, inode: fstatSync(openSync(path, "r"), { bigint: true }).ino, folder: self.folder });
+      held.set(home, { path, inode: fs.fstatSync(fs.openSync(path, "r"), { bigint: true }).ino, folder: self.folder });
       return self;
     }
   } finally {
-    if (existsSync(draft)) rmSync(draft);
+    if (fs.existsSync(draft)) fs.rmSync(draft);
   }
 }
 
@@ -59,9 +47,9 @@ export function hasLostLock(home: string): boolean {
   const lock = held.get(home);
   if (!lock) return false;
   try {
-    return statSync(lock.path, { bigint: true }).ino !== lock.inode || folderIdentity(home) !== lock.folder;
+    return fs.statSync(lock.path, { bigint: true }).ino !== lock.inode || folderIdentity(home) !== lock.folder;
   } catch (error) {
-    // Any other failure may pass, and this daemon may be the only way into its machine.
+    // Any other failure may be transient, and this daemon may be the only way into its machine.
     return errnoOf(error) === "ENOENT" || errnoOf(error) === "ENOTDIR";
   }
 }
@@ -76,11 +64,11 @@ function writeDraft(draft: string, self: Holder): void {
   try {
     try {
       // Not recursive, which would report a read-only or full disk as a missing folder.
-      mkdirSync(dirname(draft), { mode: 0o700 });
+      fs.mkdirSync(dirname(draft), { mode: 0o700 });
     } catch (error) {
       if (errnoOf(error) !== "EEXIST") throw error;
     }
-    writeFileSync(draft, JSON.stringify(self), { mode: 0o600 });
+    fs.writeFileSync(draft, JSON.stringify(self), { mode: 0o600 });
   } catch (error) {
     throw new MeshError("persist_failed", `Could not write the lock in ${dirname(draft)}: ${messageOf(error)}.`);
   }
@@ -93,25 +81,21 @@ export function lockHolder(home: string): number | undefined {
 
 function publish(draft: string, path: string): boolean {
   try {
-    linkSync(draft, path);
+    fs.linkSync(draft, path);
     return true;
   } catch (error) {
     if (errnoOf(error) === "EEXIST") return false;
     // A file system without hard links: claim the name, then fill it.
-    writeFileSync(path, "", { flag: "wx" });
-    renameSync(draft, path);
+    fs.writeFileSync(path, "", { flag: "wx" });
+    fs.renameSync(draft, path);
     return true;
   }
 }
 
 function liveHolder(home: string, number: number): number | undefined {
-  try {
-    const holder = JSON.parse(readFileSync(join(home, "lock", String(number)), "utf8")) as Holder;
-    const isLive = Number.isInteger(holder.pid) && processStamp(holder.pid) === holder.stamp;
-    return isLive && holder.folder === folderIdentity(home) ? holder.pid : undefined;
-  } catch {
-    return undefined;
-  }
+  const holder = readNote<Holder>(join(home, "lock", String(number)));
+  if (!holder || !Number.isInteger(holder.pid) || processStamp(holder.pid) !== holder.stamp) return undefined;
+  return orUndefined(() => (holder.folder === folderIdentity(home) ? holder.pid : undefined));
 }
 
 function newestLock(folder: string): number {
@@ -119,9 +103,5 @@ function newestLock(folder: string): number {
 }
 
 function lockNumbers(folder: string): number[] {
-  try {
-    return readdirSync(folder).map(Number).filter(Number.isSafeInteger);
-  } catch {
-    return [];
-  }
+  return (orUndefined(() => fs.readdirSync(folder)) ?? []).map(Number).filter(Number.isSafeInteger);
 }

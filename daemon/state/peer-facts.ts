@@ -1,4 +1,4 @@
-/** What a peer says of itself and the address book keeps. */
+/** What a peer reports about itself, as the address book stores it. */
 import { z } from "zod";
 import { MAX_ADDRESSES, parseSocketAddress } from "../../certs/addresses.js";
 import { RelayUrl } from "../../certs/records.js";

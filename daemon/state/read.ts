@@ -2,7 +2,7 @@
 import { readFileSync } from "node:fs";
 import { dirname } from "node:path";
 import type { z } from "zod";
-import { errnoOf, MeshError } from "../base/errors.js";
+import { errnoOf, MeshError, tryParseJson } from "../base/errors.js";
 import { describeIssues } from "../base/validate.js";
 
 /** Undefined when the file is missing. */
@@ -18,12 +18,8 @@ export function readText(path: string): string | undefined {
 export function readJson<Schema extends z.ZodType>(path: string, schema: Schema): z.output<Schema> | undefined {
   const text = readText(path);
   if (text === undefined) return undefined;
-  let json: unknown;
-  try {
-    json = JSON.parse(text);
-  } catch {
-    throw damaged(path, "it is not complete JSON");
-  }
+  const json = tryParseJson(text);
+  if (json === undefined) throw damaged(path, "it is not complete JSON");
   const result = schema.safeParse(json);
   if (!result.success) throw damaged(path, describeIssues(result.error.issues));
   return result.data;

@@ -1,6 +1,7 @@
 import { closeSync, fsyncSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { MeshError, messageOf } from "../base/errors.js";
+import { attempt } from "./notes.js";
 
 /**
  * After a crash the file holds either the old text or the new. `durable: false` skips the syncs, for a file that
@@ -19,11 +20,7 @@ export function replaceFile(path: string, text: string, { durable = true } = {})
     renameSync(draft, path);
     if (durable) syncFolder(dirname(path));
   } catch (error) {
-    try {
-      rmSync(draft, { force: true });
-    } catch {
-      // The first failure is the one to report.
-    }
+    attempt(() => rmSync(draft, { force: true }));
     throw new MeshError("persist_failed", `Could not write ${path}: ${messageOf(error)}.`);
   }
 }

@@ -2,7 +2,7 @@ import { closeSync, fstatSync, openSync, readSync, renameSync, statSync, writeSy
 import { errnoOf, messageOf } from "../base/errors.js";
 import { attempt } from "./notes.js";
 
-export interface Upkeep {
+export interface RotationHooks {
   /** Runs before a file is made or moved. It makes the folder, or throws if that may not be done. */
   prepare?: () => void;
   /** The line that starts a new file, when the one in use was deleted or moved by someone else. */
@@ -21,7 +21,7 @@ export class RotatingFile {
     readonly path: string,
     private readonly maxBytes: number,
     private readonly olderFiles: number,
-    private readonly upkeep: Upkeep = {},
+    private readonly hooks: RotationHooks = {},
   ) {}
 
   write(line: string): void {
@@ -29,7 +29,7 @@ export class RotatingFile {
       const isLost = this.#isLost();
       if (isLost) this.#close();
       this.#fd ??= this.#open();
-      const notice = isLost ? this.upkeep.lossNotice?.() : undefined;
+      const notice = isLost ? this.hooks.lossNotice?.() : undefined;
       const bytes = Buffer.from((notice ?? "") + line);
       if (this.#size > 0 && this.#size + bytes.length > this.maxBytes) this.#fd = this.#rotate();
       for (let at = 0; at < bytes.length;) at += writeSync(this.#fd, bytes, at);
@@ -53,8 +53,9 @@ export class RotatingFile {
   }
 
   #open(): number {
-    this.upkeep.prepare?.();
-    const fd = (this.#fd = openSync(this.path, "a+", 0o600));
+    this.hooks.prepare?.();
+    const fd = openSync(this.path, "a+", 0o600);
+    this.#fd = fd;
     const { ino, size } = fstatSync(fd, { bigint: true });
     this.#inode = ino;
     this.#size = Number(size);
@@ -66,7 +67,7 @@ export class RotatingFile {
   }
 
   #rotate(): number {
-    this.upkeep.prepare?.();
+    this.hooks.prepare?.();
     this.#close();
     this.#inode = undefined;
     this.paths().reduce((older, newer) => {

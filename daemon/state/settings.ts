@@ -1,28 +1,21 @@
 /** Settings come from the environment, then config.json, then these defaults. */
 import { z } from "zod";
+import { RelayUrl } from "../../certs/records.js";
 import { describeOddCharacter } from "../base/text.js";
 import { parseAgentSettings } from "./agent-settings.js";
 import { configPath, invalid, readConfig } from "./config.js";
 
-const word = (value: unknown): unknown => (typeof value === "string" ? value.trim() : value);
+const trimmed = (value: unknown): unknown => (typeof value === "string" ? value.trim() : value);
 
 const Port = z.preprocess(
   (value) => (typeof value === "string" && /^\s*\d+\s*$/.test(value) ? Number(value) : value),
   z.int().min(0).max(65535),
 );
-const Switch = z.preprocess(word, z.union([z.boolean(), z.stringbool()]));
+const Switch = z.preprocess(trimmed, z.union([z.boolean(), z.stringbool()]));
+const RelayMode = z.enum(["auto", "fleet", "off"]);
 const Relay = z.preprocess(
-  (value) => (value === false ? "off" : word(value)),
-  z.union([
-    z
-      .string()
-      .toLowerCase()
-      .pipe(z.enum(["auto", "fleet", "off"])),
-    z
-      .url({ protocol: /^https?$/ })
-      .max(200)
-      .transform((url) => new URL(url).href),
-  ]),
+  (value) => (value === false ? "off" : trimmed(value)),
+  z.union([z.string().toLowerCase().pipe(RelayMode), RelayUrl.transform((url) => new URL(url).href)]),
 );
 
 const PORT = "a port from 0 to 65535";
@@ -49,13 +42,14 @@ export function loadSettings(home: string, env: NodeJS.ProcessEnv): Settings {
     given[name] = result.data;
   };
   const { agents, ...config } = readConfig(path) as Record<string, unknown>;
-  // Helpers read their own part when they need it, but a slip there should show at the start too.
+  // Helpers read their own part when they need it, but a mistake there should show at the start too.
   if (agents !== undefined) parseAgentSettings(agents, path);
   for (const [key, value] of Object.entries(config)) {
     const name = names.find((known) => [known, SETTINGS[known].variable].map(looseKey).includes(looseKey(key)));
-    if (!name) refuseOddCharacter(key, `The name ${JSON.stringify(key)} in ${path}`);
-    if (!name)
+    if (!name) {
+      refuseOddCharacter(key, `The name ${JSON.stringify(key)} in ${path}`);
       throw invalid(`${path} has the unknown setting ${JSON.stringify(key)}. Known: ${names.join(", ")}, agents.`);
+    }
     set(name, value, `${JSON.stringify(key)} in ${path}`);
   }
   for (const name of names) {

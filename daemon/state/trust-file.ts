@@ -1,6 +1,6 @@
 /**
- * `identity.key` and `trust.json`, which must always match. All that decides trust is in one file, so that spending a
- * code and what it bought are one atomic write.
+ * `identity.key` and `trust.json`, which must always match. All that decides trust is in one file, so that marking a
+ * code as used and granting its access are one atomic write.
  */
 import { renameSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
@@ -72,7 +72,7 @@ export class TrustFile {
     this.#nextKeyPath = `${this.#keyPath}.next`;
   }
 
-  /** Finishes or forgets a change of key that a crash cut short. Call with the lock held. */
+  /** Completes or rolls back a change of key that a crash interrupted. Call with the lock held. */
   load(): { identity: Identity; state: TrustState } | undefined {
     const found = this.read();
     if (found && readKey(this.#nextKeyPath)?.id === found.identity.id) renameSync(this.#nextKeyPath, this.#keyPath);
@@ -112,13 +112,9 @@ function readKey(path: string): Identity | undefined {
   if (pem === undefined) return undefined;
   const mode = statSync(path).mode & 0o777;
   if (mode & 0o077 && process.platform !== "win32") {
-    throw new MeshError(
-      "state_exposed",
-      `${path} has mode ${mode.toString(8)}, so others may read this machine's key.`,
-      {
-        suggestion: `Run: chmod 600 ${shellQuote(path)} (and, if someone may have copied it, mesh leave for a new key)`,
-      },
-    );
+    const suggestion = `Run: chmod 600 ${shellQuote(path)} (and, if someone may have copied it, mesh leave for a new key)`;
+    const message = `${path} has mode ${mode.toString(8)}, so others may read this machine's key.`;
+    throw new MeshError("state_exposed", message, { suggestion });
   }
   try {
     return Identity.fromPem(pem);

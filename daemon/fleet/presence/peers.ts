@@ -155,7 +155,7 @@ export class Peers extends EventEmitter<PeersEvents> {
     const ourNews = (): News => this.reporters.reduce((news, report) => ({ ...news, ...report(link) }), {});
     const session = { link, instance: hello.instance, heartbeat: new Heartbeat(link, ourNews, () => this.#peers.size) };
     session.heartbeat.on("news", (news) => {
-      this.book.sighted(peer.id, Date.now());
+      this.book.markSeen(peer.id, Date.now());
       if (news.twin && this.trust.fleetPeer(peer.id)) this.#ownTwinSeenAt = Date.now();
       this.emit("news", session, news);
     });

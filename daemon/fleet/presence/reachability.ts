@@ -17,7 +17,7 @@ interface Dependencies {
   trust: Trust;
   network: Network;
   peers: Pick<Peers, "on" | "hint">;
-  book: Pick<AddressBook, "port" | "keepPort">;
+  book: Pick<AddressBook, "port" | "setPort">;
   settings: Pick<Settings, "port" | "relay" | "mdns">;
   log: Log;
 }
@@ -44,7 +44,7 @@ export class Reachability {
   async start(): Promise<void> {
     const { network, trust, settings, book } = this.deps;
     await network.bind(trust.identity, this.#choice(), { setting: settings.port, kept: book.port });
-    book.keepPort(network.port);
+    book.setPort(network.port);
     this.#isRunning = true;
     // Loading the mDNS library can wait until the daemon is ready.
     setTimeout(() => this.#announce(), 50);

@@ -16,8 +16,8 @@ export interface Display {
 }
 
 export interface Camera {
-  /** Throws what stands in the way, without taking a picture. */
-  check(): Promise<void>;
+  /** Throws if the screen cannot be captured. It takes no picture. */
+  check(): Promise<unknown>;
   /** The primary comes first. */
   displays(): Promise<Display[]>;
 }

@@ -1,17 +1,17 @@
 import { unavailable, type Camera, type Programs } from "./camera.js";
 
 /** Without the permission screencapture may succeed and show only the wallpaper, so the system is asked first. */
-const SURVEY = `
+const QUERY_SCRIPT = `
 ObjC.import("AppKit");
 ObjC.import("CoreGraphics");
 ObjC.bindFunction("CGPreflightScreenCaptureAccess", ["bool", []]);
 [$.CGPreflightScreenCaptureAccess(), $.NSScreen.screens.count].join(" ")`;
 
 export function macCamera(programs: Programs): Camera {
-  let survey: Promise<string> | undefined;
+  let query: Promise<string> | undefined;
   const count = async (): Promise<number> => {
-    survey ??= programs.run("/usr/bin/osascript", ["-l", "JavaScript", "-e", SURVEY]);
-    const [isAllowed, screens] = (await survey).trim().split(" ");
+    query ??= programs.run("/usr/bin/osascript", ["-l", "JavaScript", "-e", QUERY_SCRIPT]);
+    const [isAllowed, screens] = (await query).trim().split(" ");
     if (!(Number(screens) > 0)) throw unavailable("There is no display: nobody is logged in at this Mac's desktop.");
     if (isAllowed === "true") return Number(screens);
     throw unavailable(
@@ -20,7 +20,7 @@ export function macCamera(programs: Programs): Camera {
     );
   };
   return {
-    check: async () => void (await count()),
+    check: count,
     displays: async () =>
       Array.from({ length: await count() }, (_, index) => ({
         capture: (file) => programs.run("/usr/sbin/screencapture", ["-x", "-t", "png", "-D", String(index + 1), file]),

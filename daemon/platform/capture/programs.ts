@@ -1,10 +1,9 @@
-import { spawn } from "node:child_process";
 import { basename } from "node:path";
+import { messageOf, type MeshError } from "../../base/errors.js";
 import { TIMEOUTS } from "../../base/timeouts.js";
 import { hasProgram } from "../find-program.js";
+import { runProgram } from "../run-program.js";
 import { unavailable, type Programs } from "./camera.js";
-
-const MAX_OUTPUT_CHARS = 256 * 1024;
 
 export function systemPrograms(
   env: NodeJS.ProcessEnv,
@@ -13,34 +12,16 @@ export function systemPrograms(
 ): Programs {
   return {
     has: (program) => hasProgram(program, { PATH: env.PATH ?? "" }),
-    run: (program, args) =>
-      new Promise((resolve, reject) => {
-        const fail = (why: string): void => reject(unavailable(`${basename(program)} ${why}.`));
-        const child = spawn(program, args, {
-          env,
-          signal,
-          killSignal: "SIGKILL",
-          stdio: ["ignore", "pipe", "pipe"],
-          windowsHide: true,
-        });
-        // A frozen display server, or a dialog that nobody answers, would hold it for ever.
-        const deadline = setTimeout(() => {
-          child.kill("SIGKILL");
-          fail(`did not answer within ${deadlineMs / 1000} s`);
-        }, deadlineMs);
-        const output = { stdout: "", stderr: "" };
-        for (const name of ["stdout", "stderr"] as const) {
-          child[name]
-            .setEncoding("utf8")
-            .on("data", (text: string) => (output[name] = (output[name] + text).slice(0, MAX_OUTPUT_CHARS)));
-        }
-        child.on("error", (error) => fail(`could not run: ${error.message}`));
-        child.on("close", (code, endedBy) => {
-          clearTimeout(deadline);
-          const said = output.stderr.trim().split(/\r?\n/, 1).join().slice(0, 300).replace(/\.$/, "");
-          if (code === 0) resolve(output.stdout);
-          else fail(`failed: ${said || `it ended with ${endedBy ?? `code ${code}`}`}`);
-        });
-      }),
+    async run(program, args) {
+      const failure = (why: string): MeshError => unavailable(`${basename(program)} ${why}.`);
+      // A frozen display server, or a dialog that nobody answers, would block it for ever.
+      const result = await runProgram(program, args, deadlineMs, { env, signal, killSignal: "SIGKILL" }).catch(
+        (error: unknown) => Promise.reject(failure(`could not run: ${messageOf(error)}`)),
+      );
+      if (!result) throw failure(`did not answer within ${deadlineMs / 1000} s`);
+      if (result.code === 0) return result.stdout;
+      const firstLine = result.stderr.trim().split(/\r?\n/, 1).join().slice(0, 300).replace(/\.$/, "");
+      throw failure(`failed: ${firstLine || `it ended with ${result.signal ?? `code ${result.code}`}`}`);
+    },
   };
 }

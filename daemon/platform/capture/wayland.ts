@@ -11,12 +11,8 @@ export function waylandCamera(programs: Programs): Camera {
   return {
     check() {
       if (Object.keys(captures("")).some((name) => programs.has(name))) return Promise.resolve();
-      return Promise.reject(
-        unavailable(
-          "No capture program for Wayland is installed.",
-          "Install grim (Sway, Hyprland), spectacle (KDE) or gnome-screenshot (GNOME) there.",
-        ),
-      );
+      const suggestion = "Install grim (Sway, Hyprland), spectacle (KDE) or gnome-screenshot (GNOME) there.";
+      return Promise.reject(unavailable("No capture program for Wayland is installed.", suggestion));
     },
     async displays() {
       const canPick = programs.has("grim") && programs.has("wlr-randr");

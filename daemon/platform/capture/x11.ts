@@ -11,7 +11,10 @@ const captures = (file: string): Record<string, string[]> => ({
 /** The programs capture all monitors as one picture, and xrandr says where each lies in it. */
 export function x11Camera(programs: Programs): Camera {
   let monitors: Promise<Area[]> | undefined;
-  const list = (): Promise<Area[]> => (monitors ??= listMonitors(programs));
+  function list(): Promise<Area[]> {
+    monitors ??= listMonitors(programs);
+    return monitors;
+  }
   const capture = (file: string): Promise<string> => firstThatWorks(programs, captures(file));
   return {
     async check() {
