@@ -27,7 +27,7 @@ export interface RosterEntry {
 export const MAX_RECORDS = 5000;
 const MAX_BYTES = 2 * 1024 * 1024;
 /** Enough for a removal that lists nothing. */
-const EXEMPT_REMOVAL_BYTES = 400;
+const EXEMPT_BYTES = 400;
 
 export class Roster {
   readonly machines = new Map<MachineId, RosterEntry>();
@@ -72,9 +72,8 @@ export class Roster {
       for (const record of waiting.get(signer) ?? []) {
         if (!isAllowed(record) || !offered.delete(record.id)) continue;
         const fits = accepted.length < MAX_RECORDS && bytes + sizeOf(record) <= MAX_BYTES;
-        // A full roster still takes removals of its machines, so that an attacker cannot prevent its own removal by filling it.
-        const isExempt =
-          record.kind === "remove" && sizeOf(record) <= EXEMPT_REMOVAL_BYTES && present.delete(record.subject);
+        // A full roster still takes removals, or an attacker could fill it to prevent its own removal.
+        const isExempt = record.kind === "remove" && sizeOf(record) <= EXEMPT_BYTES && present.delete(record.subject);
         if (isBounded && !fits && !isExempt) continue;
         // No honest machine passes on a forgery, and checking thousands of them would stall this one.
         if (!isAuthentic(record)) return offered.clear();

@@ -1,10 +1,6 @@
 /** Builds the daemon's parts, hands each what it needs, and starts and stops them in order. */
-import { rmSync } from "node:fs";
-import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { MeshError } from "./base/errors.js";
 import type { Log } from "./base/log.js";
-import { TIMEOUTS } from "./base/timeouts.js";
 import { VERSION } from "./base/version.js";
 import { serveAgents } from "./features/agents/server/index.js";
 import { serveAudit } from "./features/audit/server/index.js";
@@ -25,9 +21,9 @@ import { serveTerminalList } from "./features/terminals/client/index.js";
 import { serveTerminals } from "./features/terminals/server/index.js";
 import { serveTransfers } from "./features/transfers/client/index.js";
 import { serveTransferEnds } from "./features/transfers/server/index.js";
-import { authorize } from "./fleet/authorize.js";
+import { authorize, ownerAccess } from "./fleet/authorize.js";
 import { defaultName, parseName } from "./fleet/directory/names.js";
-import { createFleet } from "./fleet/fleet.js";
+import { Fleet } from "./fleet/fleet.js";
 import { Trust } from "./fleet/membership/trust.js";
 import { servePairing } from "./fleet/pairing/index.js";
 import { servePresence } from "./fleet/presence/index.js";
@@ -37,20 +33,17 @@ import { OPERATIONS } from "./operations.js";
 import { Gpus } from "./platform/gpus.js";
 import { Launcher } from "./platform/launcher.js";
 import { Paths } from "./platform/paths.js";
-import { LOCAL_OWNER, type Authorize, type OwnerAccess } from "./rpc/caller.js";
+import type { Authorize } from "./rpc/caller.js";
 import { featuresOf } from "./rpc/compatibility.js";
 import { Gate } from "./rpc/gate.js";
 import { LoopbackServer } from "./rpc/loopback/server.js";
 import { MachineClient } from "./rpc/machine-client.js";
 import { OperationRouter } from "./rpc/operation-router.js";
 import { Audit } from "./state/audit.js";
-import { DAEMON_FILE, type DaemonAddress } from "./state/daemon-address.js";
-import { markFormat, prepareFolder } from "./state/folder.js";
+import { markFormat, prepareFolder, publishAddress } from "./state/folder.js";
 import { Housekeeping } from "./state/housekeeping.js";
-import { acquireLock, hasLostLock } from "./state/lock.js";
+import { acquireLock } from "./state/lock.js";
 import { openLog } from "./state/log.js";
-import { attempt } from "./state/notes.js";
-import { replaceJson } from "./state/replace.js";
 import { loadSettings } from "./state/settings.js";
 
 export interface DaemonOptions {
@@ -69,9 +62,6 @@ export interface Daemon {
   stop: () => void;
 }
 
-/** Lets callers whose work is cut short hear why. */
-const STOP_GRACE_MS = 100;
-
 export async function startDaemon({ home, name, env = process.env, createNetwork }: DaemonOptions): Promise<Daemon> {
   const firstName = name === undefined ? defaultName() : parseName(name);
   const settings = loadSettings(home, env);
@@ -85,38 +75,32 @@ export async function startDaemon({ home, name, env = process.env, createNetwork
   const launcher = new Launcher(log, env, () => trust.name);
   const paths = new Paths(home, launcher);
   const gpus = new Gpus(launcher.login);
+  const ownRelease = { version: VERSION, features: featuresOf(OPERATIONS) };
   const base = { home, settings, log, trust, self: trust, audit, housekeeping, launcher, paths, gpus };
 
   // Jobs come before the fleet, which reports those that a guest leaves running.
   const router = new OperationRouter();
   const jobs = serveJobs(router, base);
-  const fleet = createFleet({
+  const fleet = new Fleet({
     ...base,
     jobsOf: jobs.runningFor,
-    features: featuresOf(OPERATIONS),
+    features: ownRelease.features,
     createNetwork: createNetwork ?? ((known) => new QuicNetwork(known, { hasLanes: settings.lane })),
   });
 
-  const { directory, links, network, grants } = fleet;
+  const { directory, network, grants } = fleet;
   const decide: Authorize = (request) => authorize({ trust, directory }, request);
-  const gate = new Gate({ ...base, authorize: decide, peers: trust, grants });
+  const gate = new Gate({ ...base, authorize: decide, grants });
   network.on("link", (link) => gate.accept(link));
   trust.prependListener("changed", () => gate.reauthorizeAll());
-  const access: OwnerAccess = {
-    mayCall: (owner, operation) => !decide({ caller: owner === LOCAL_OWNER ? trust.id : owner, operation }),
-    watch(listener) {
-      trust.on("changed", listener);
-      listener();
-    },
-  };
+  const access = ownerAccess({ trust, directory });
 
-  const ownRelease = { version: VERSION, features: featuresOf(OPERATIONS) };
   const machines = new MachineClient(
     (typed) => directory.resolve(typed),
     async (machine) => {
       if (machine.id === trust.id) return { release: ownRelease, open: () => Promise.resolve(gate.openLocal()) };
-      const link = await links.to(machine);
-      return { release: links.releaseOf(machine), open: () => link.open() };
+      const link = await directory.linkTo(machine);
+      return { release: directory.releaseOf(machine), open: () => link.open() };
     },
   );
   const loopback = new LoopbackServer({ ...base, operations: OPERATIONS, authorize: decide, machines });
@@ -156,22 +140,20 @@ export async function startDaemon({ home, name, env = process.env, createNetwork
   // The relay starts first, so that this machine's own endpoint finds it at the first try.
   await relay.start();
   await fleet.start();
-  const address: DaemonAddress = { url: `http://127.0.0.1:${loopback.port}`, token: loopback.token, ...holder };
-  replaceJson(join(home, DAEMON_FILE), address, { durable: false });
+  const address = { url: `http://127.0.0.1:${loopback.port}`, token: loopback.token, ...holder };
+  // Without its folder, `mesh down` could no longer find this daemon.
+  const published = publishAddress(home, address, requestStop);
   log.info({ version: VERSION, name: trust.name, id: trust.id, port: network.port, api: address.url }, "started");
   void gpus.probe();
 
-  // Without its folder, `mesh down` could no longer find this daemon.
-  const lockCheck = setInterval(() => hasLostLock(home) && requestStop(), TIMEOUTS.lockCheck);
-
   const stopped = stopRequested.then(async () => {
-    clearInterval(lockCheck);
-    if (!hasLostLock(home)) attempt(() => rmSync(join(home, DAEMON_FILE), { force: true }));
+    published.stop();
     loopback.stop();
     const reason = new MeshError("daemon_stopping", `The mesh daemon on ${trust.name} was stopped.`);
-    if (gate.cutAll(reason)) await sleep(STOP_GRACE_MS);
+    await gate.stop(reason);
     await fleet.stop(reason);
-    gate.cutAll(reason);
+    // For requests that arrived while the network was closing.
+    void gate.stop(reason);
     await Promise.allSettled([relay, housekeeping, audit, ...features].map(async (part) => await part.stop()));
     launcher.reaper.stop();
     log.info("stopped");

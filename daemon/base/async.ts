@@ -1,4 +1,5 @@
 /** Time-outs, abort handling and rate limits. */
+import { once, type EventEmitter } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 
 /** The result of `work`, or undefined when `ms` pass first. The work itself goes on. */
@@ -7,6 +8,15 @@ export function within<T>(ms: number, work: Promise<T>): Promise<T | undefined> 
     const timer = setTimeout(resolve, ms, undefined);
     work.finally(() => clearTimeout(timer)).then(resolve, reject);
   });
+}
+
+/** Whether `emitter` emits `event` within `ms`. */
+export function nextEvent(emitter: EventEmitter, event: string, ms: number): Promise<boolean> {
+  const controller = new AbortController();
+  const emitted = once(emitter, event, { signal: controller.signal });
+  return within(ms, emitted)
+    .then(Boolean)
+    .finally(() => controller.abort());
 }
 
 /** Calls `action` once `signal` aborts, or now if it has. Returns a function that removes the listener. */

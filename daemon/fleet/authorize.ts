@@ -1,15 +1,15 @@
 /** The one function that decides whether a request is allowed. */
 import type { MachineId } from "../../certs/identity.js";
 import { CAPABILITIES, type Capability } from "../base/capabilities.js";
-import { MeshError } from "../base/errors.js";
-import type { AccessRequest } from "../rpc/caller.js";
+import { MeshError, orUndefined } from "../base/errors.js";
+import { LOCAL_OWNER, type AccessRequest, type OwnerAccess } from "../rpc/caller.js";
 import type { Directory } from "./directory/directory.js";
 import { accessOf, unknownKey } from "./membership/access.js";
 import type { Trust } from "./membership/trust.js";
 
-export interface Policy {
+interface Policy {
   trust: Trust;
-  directory: Pick<Directory, "resolve">;
+  directory: Directory;
 }
 
 /** Returns the reason to refuse, or undefined to allow. */
@@ -29,6 +29,18 @@ export function authorize({ trust, directory }: Policy, request: AccessRequest):
       return checkCapabilities(trust, caller, [...needed, ...(extra ?? [])]);
     }
   }
+}
+
+/** The same decision for work that outlasts its request. */
+export function ownerAccess(policy: Policy): OwnerAccess {
+  const { trust } = policy;
+  return {
+    mayCall: (owner, operation) => !authorize(policy, { caller: owner === LOCAL_OWNER ? trust.id : owner, operation }),
+    watch(listener) {
+      trust.on("changed", listener);
+      listener();
+    },
+  };
 }
 
 function checkCapabilities(trust: Trust, id: MachineId, needed: Capability[]): MeshError | undefined {
@@ -55,17 +67,11 @@ function checkCapabilities(trust: Trust, id: MachineId, needed: Capability[]): M
 
 /** An operation that does not say which machines it acts on is refused, so a new one is never open by accident. */
 function checkScope(
-  directory: Policy["directory"],
+  directory: Directory,
   scope: readonly string[],
   machines: string[] | undefined,
 ): MeshError | undefined {
-  const idOf = (typed: string): MachineId | undefined => {
-    try {
-      return directory.resolve(typed).id;
-    } catch {
-      return undefined;
-    }
-  };
+  const idOf = (typed: string): MachineId | undefined => orUndefined(() => directory.resolve(typed).id);
   const allowed = scope.map(idOf).filter((id) => id !== undefined);
   const outside = machines?.find((typed) => !allowed.includes(idOf(typed) ?? ""));
   if (machines && outside === undefined) return undefined;

@@ -7,7 +7,6 @@ import { AddressBook } from "../state/address-book.js";
 import type { Audit } from "../state/audit.js";
 import type { Settings } from "../state/settings.js";
 import { Directory } from "./directory/directory.js";
-import { Links } from "./directory/links.js";
 import { Naming } from "./directory/naming.js";
 import { Grants, type JobsOf } from "./membership/grants.js";
 import type { Trust } from "./membership/trust.js";
@@ -30,68 +29,51 @@ interface Dependencies {
   createNetwork: (known: KnownPeers) => Network;
 }
 
-export interface FleetParts {
-  book: AddressBook;
-  network: Network;
-  handshake: Handshake;
-  peers: Peers;
-  sync: RosterSync;
-  locator: Locator;
-  grants: Grants;
-  naming: Naming;
-  directory: Directory;
-  links: Links;
-  publicAddress: PublicAddress;
-  reachability: Reachability;
+export class Fleet {
+  readonly book: AddressBook;
+  readonly network: Network;
+  readonly handshake: Handshake;
+  readonly peers: Peers;
+  readonly sync: RosterSync;
+  readonly locator: Locator;
+  readonly grants: Grants;
+  readonly naming: Naming;
+  readonly directory: Directory;
+  readonly publicAddress: PublicAddress;
+  readonly reachability: Reachability;
   /** Held while this machine joins or leaves, since both wait on the network between their check and their write. */
-  membership: KeyedMutex;
-  start: () => Promise<void>;
-  stop: (reason: MeshError) => Promise<void>;
-}
+  readonly membership = new KeyedMutex();
 
-export function createFleet(deps: Dependencies): FleetParts {
-  const { home, settings, trust, audit, log, jobsOf, features, createNetwork } = deps;
-  const book = new AddressBook(home, log);
-  const network = createNetwork({
-    isKnown: (id) => trust.isKnown(id),
-    isKnownAddress: (address) => trust.knownIds().some((id) => book.get(id).addresses.includes(address)),
-  });
-  const handshake = new Handshake(trust, network, features);
-  const peers = new Peers(trust, network, handshake, book, log, settings.relay);
-  const sync = new RosterSync(trust, peers, jobsOf, log);
-  const locator = new Locator(trust, peers, book);
-  const grants = new Grants(trust, audit, jobsOf);
-  const naming = new Naming(trust, book, () => handshake.profile().hostname);
-  const directory = new Directory(trust, peers, network, handshake, book, naming);
-  const publicAddress = new PublicAddress(trust, peers, network);
-  const reachability = new Reachability({ trust, network, peers, book, settings, log });
-  peers.on("refused", (id, error) => grants.onRefused(id, error));
+  constructor({ home, settings, trust, audit, log, jobsOf, features, createNetwork }: Dependencies) {
+    this.book = new AddressBook(home, log);
+    this.network = createNetwork({
+      isKnown: (id) => trust.isKnown(id),
+      isKnownAddress: (address) => trust.knownIds().some((id) => this.book.get(id).addresses.includes(address)),
+    });
+    const { book, network } = this;
+    this.handshake = new Handshake(trust, network, features);
+    this.peers = new Peers(trust, network, this.handshake, book, log, settings.relay);
+    this.sync = new RosterSync(trust, this.peers, jobsOf, log);
+    this.locator = new Locator(trust, this.peers, book);
+    this.grants = new Grants(trust, audit, jobsOf);
+    this.naming = new Naming(trust, book, () => this.handshake.profile().hostname);
+    this.directory = new Directory(trust, this.peers, network, this.handshake, book, this.naming);
+    this.publicAddress = new PublicAddress(trust, this.peers, network);
+    this.reachability = new Reachability({ trust, network, peers: this.peers, book, settings, log });
+    this.peers.on("refused", (id, error) => this.grants.onRefused(id, error));
+  }
 
-  return {
-    book,
-    network,
-    handshake,
-    peers,
-    sync,
-    locator,
-    grants,
-    naming,
-    directory,
-    links: new Links(trust, directory, peers, book),
-    publicAddress,
-    reachability,
-    membership: new KeyedMutex(),
-    async start() {
-      await reachability.start();
-      void publicAddress.declare(handshake.relayOffer);
-      peers.start();
-    },
-    async stop(reason) {
-      peers.stop();
-      grants.stop();
-      reachability.stop();
-      book.save();
-      await network.close(reason);
-    },
-  };
+  async start(): Promise<void> {
+    await this.reachability.start();
+    void this.publicAddress.declare(this.handshake.relayOffer);
+    this.peers.start();
+  }
+
+  async stop(reason: MeshError): Promise<void> {
+    this.peers.stop();
+    this.grants.stop();
+    this.reachability.stop();
+    this.book.save();
+    await this.network.close(reason);
+  }
 }

@@ -26,10 +26,10 @@ export class Inbox {
     const fresh = bytes.subarray(this.received - offset);
     if (fresh.length === 0) return false;
     this.received += fresh.length;
-    // A sliver that has to wait must not keep the whole of its buffer alive.
-    const isSliver = this.#pieces.length > 0 && 4 * fresh.length < fresh.buffer.byteLength;
-    if (this.#pieces.push(isSliver ? Buffer.from(new Uint8Array(fresh).buffer) : fresh) > MAX_PIECES)
-      this.#pieces.push(Buffer.concat(this.#pieces.splice(0)));
+    // A small slice that has to wait must not keep the whole of its buffer alive.
+    const isSmallSlice = this.#pieces.length > 0 && 4 * fresh.length < fresh.buffer.byteLength;
+    this.#pieces.push(isSmallSlice ? Buffer.from(new Uint8Array(fresh).buffer) : fresh);
+    if (this.#pieces.length > MAX_PIECES) this.#pieces.push(Buffer.concat(this.#pieces.splice(0)));
     return true;
   }
 

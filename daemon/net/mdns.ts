@@ -1,11 +1,11 @@
 import { createHash } from "node:crypto";
 import type { EventEmitter } from "node:events";
 import { isIPv4 } from "node:net";
-import { networkInterfaces } from "node:os";
 import type { Bonjour, Browser, Service } from "bonjour-service";
 import type { MachineId } from "../../certs/identity.js";
 import { ignore } from "../base/async.js";
 import { messageOf } from "../base/errors.js";
+import { localAddresses } from "./path.js";
 
 const SERVICE = { type: "mesh", protocol: "udp" } as const;
 const MAX_INTERFACES = 8;
@@ -32,9 +32,9 @@ export class LanDiscovery {
 
   /** Call again whenever the key, the port or the network changes. */
   async announce(id: MachineId, port: number): Promise<void> {
-    const local = Object.values(networkInterfaces()).flatMap((addresses) =>
-      (addresses ?? []).flatMap(({ family, internal, address }) => (family === "IPv4" && !internal ? address : [])),
-    );
+    const local = localAddresses()
+      .filter(({ family, internal }) => family === "IPv4" && !internal)
+      .map(({ address }) => address);
     const wanted = [id, port, ...local].join();
     if (wanted === this.#announced) return;
     this.#announced = wanted;
@@ -44,12 +44,13 @@ export class LanDiscovery {
     this.problem = library ? undefined : "this machine has no IPv4 network";
     if (!library) return;
 
-    const note = (error: unknown): void => void (this.problem = messageOf(error));
     // One for each interface: by itself the library sends only along the default route, which a bare LAN lacks.
     this.#responders = local.slice(0, MAX_INTERFACES).map((address) => {
       const responder = new library.Bonjour({ interface: address, bind: "0.0.0.0" } as object, ignore);
       // The library leaves its socket's errors to end the process.
-      (responder as unknown as { server: { mdns: EventEmitter } }).server.mdns.on("error", note);
+      (responder as unknown as { server: { mdns: EventEmitter } }).server.mdns.on("error", (error) => {
+        this.problem = messageOf(error);
+      });
       const name = lanName(id);
       responder.publish({ ...SERVICE, name, host: `mesh-${name}.local`, port, probe: false, disableIPv6: true });
       return responder;
@@ -73,11 +74,8 @@ export class LanDiscovery {
     for (const browser of this.#browsers) browser.stop();
     const report = ({ name, port, referer, addresses = [] }: Service): void => {
       const hosts = [referer?.address ?? "", ...addresses].filter(isIPv4).slice(0, 4);
-      if (port > 0)
-        this.onFound(
-          name,
-          [...new Set(hosts)].map((host) => `${host}:${port}`),
-        );
+      const socketAddresses = [...new Set(hosts)].map((host) => `${host}:${port}`);
+      if (port > 0) this.onFound(name, socketAddresses);
     };
     this.#browsers = this.#responders.map((responder) => responder.find(SERVICE, report).on("srv-update", report));
     clearTimeout(this.#timer);
@@ -87,6 +85,7 @@ export class LanDiscovery {
   #closeSockets(): void {
     clearTimeout(this.#timer);
     for (const responder of this.#responders) responder.unpublishAll(() => responder.destroy());
-    this.#responders = this.#browsers = [];
+    this.#responders = [];
+    this.#browsers = [];
   }
 }

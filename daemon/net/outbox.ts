@@ -51,8 +51,13 @@ export class Outbox {
 
 /** Removes and returns the first `count` bytes. */
 function cut(pieces: Buffer[], count: number): Buffer[] {
-  let [whole, left] = [0, count];
-  for (let piece; (piece = pieces[whole]) && piece.length <= left; whole++) left -= piece.length;
+  let whole = 0;
+  let left = count;
+  for (const piece of pieces) {
+    if (piece.length > left) break;
+    left -= piece.length;
+    whole++;
+  }
   const taken = pieces.splice(0, whole);
   const [split] = pieces;
   if (!split || left <= 0) return taken;

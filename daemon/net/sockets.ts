@@ -1,4 +1,5 @@
-/** Small steps on TCP sockets that lanes and relays share. */
+/** Socket helpers that the endpoint, lanes and relays share. */
+import { createSocket } from "node:dgram";
 import { request as httpRequest, type IncomingMessage, type OutgoingHttpHeaders } from "node:http";
 import type { Socket } from "node:net";
 import { ignore, onAbort } from "../base/async.js";
@@ -8,25 +9,24 @@ export function readExactly(socket: Socket, count: number, signal: AbortSignal):
   return new Promise((resolve, reject) => {
     const pieces: Buffer[] = [];
     let missing = count;
-    let withdraw = ignore;
+    let stopWatching = ignore;
     const settle = (): void => {
       socket.off("readable", take).off("end", settle).off("close", settle);
-      withdraw();
+      stopWatching();
       if (missing === 0) resolve(Buffer.concat(pieces));
       else reject(new Error("the other end did not send all that it should"));
     };
     const take = (): void => {
-      for (
-        let piece;
-        missing > 0 && (piece = socket.read(Math.min(missing, socket.readableLength)) as Buffer | null);
-      ) {
+      while (missing > 0) {
+        const piece = socket.read(Math.min(missing, socket.readableLength)) as Buffer | null;
+        if (!piece) return;
         pieces.push(piece);
         missing -= piece.length;
       }
-      if (missing === 0) settle();
+      settle();
     };
     socket.on("readable", take).on("end", settle).on("close", settle);
-    withdraw = onAbort(signal, settle);
+    stopWatching = onAbort(signal, settle);
   });
 }
 
@@ -49,10 +49,20 @@ export async function upgradeAtRelay(
       if (head.length > 0) socket.unshift(head);
       resolve({ response, socket: socket.setNoDelay().on("error", ignore) });
     });
-    outgoing
-      .on("response", () => outgoing.destroy())
-      .on("error", ignore)
-      .on("close", () => resolve(undefined));
-    outgoing.end();
+    outgoing.on("response", () => outgoing.destroy());
+    outgoing.on("close", () => resolve(undefined));
+    outgoing.on("error", ignore).end();
   }).finally(() => clearTimeout(deadline));
+}
+
+/** Binds a UDP port for a moment. Returns the port that it got, or undefined when it is busy or the family is absent. */
+export function tryUdpPort(port: number, type: "udp4" | "udp6" = "udp4"): Promise<number | undefined> {
+  const socket = createSocket({ type, ipv6Only: type === "udp6" });
+  return new Promise((resolve) => {
+    socket.on("error", () => socket.close(() => resolve(undefined)).on("error", ignore));
+    socket.bind(port, () => {
+      const bound = socket.address().port;
+      socket.close(() => resolve(bound));
+    });
+  });
 }

@@ -12,14 +12,14 @@ import { Duplex } from "node:stream";
 import { MeshError } from "../base/errors.js";
 import { FrameDecoder, frameHeader, messageFrame, parseMessage } from "../base/frames.js";
 import { Lane } from "./bulk/lane.js";
-import { LaneSeeker, LARGE_BYTES, type LaneBroker } from "./bulk/seeker.js";
-import { PACK_BYTES, Compressor, unpack } from "./compression.js";
+import { LaneNegotiator, LARGE_BYTES, type LaneBroker } from "./bulk/negotiator.js";
+import { MAX_COMPRESSED_BYTES, Compressor, decompress } from "./compression.js";
 import { Inbox } from "./inbox.js";
 import { Outbox } from "./outbox.js";
 import { decodeOffsets, encodeOffsets, type Wire } from "./wire.js";
 
 /** `end` has the total; `credit` the limit and the bytes received; `position` where the wire's data goes on from. */
-const Frame = { data: 0, end: 16, credit: 17, position: 18, packed: 19, laneOffer: 20, laneAnswer: 21 } as const;
+const Frame = { data: 0, end: 16, credit: 17, position: 18, compressed: 19, laneOffer: 20, laneAnswer: 21 } as const;
 
 /** What either side may send before it hears from the other. */
 const FIRST_WINDOW = 128 * 1024;
@@ -53,10 +53,10 @@ export class MeshStream extends Duplex {
   #credit = FIRST_WINDOW;
   #waiter: { isDone: () => boolean; callback: Callback } | undefined;
   #isPumping = false;
-  #isLettingGo = false;
+  #isReleasing = false;
 
   #lane: Lane | undefined;
-  readonly #seeker: LaneSeeker | undefined;
+  readonly #negotiator: LaneNegotiator | undefined;
 
   constructor(
     private readonly wire: Wire,
@@ -67,9 +67,11 @@ export class MeshStream extends Duplex {
     super({ readableHighWaterMark: 0, writableHighWaterMark: 1024 * 1024 });
     // Users act on `close`; an error must not need a listener while a stream changes hands.
     this.on("error", () => {});
-    this.#seeker =
-      broker &&
-      new LaneSeeker(broker, { onFound: (socket) => this.#useLane(socket), onHeadStartOver: () => void this.#pump() });
+    if (broker)
+      this.#negotiator = new LaneNegotiator(broker, {
+        onFound: (socket) => this.#useLane(socket),
+        onHeadStartOver: () => void this.#pump(),
+      });
     this.released = this.#receive();
   }
 
@@ -81,8 +83,11 @@ export class MeshStream extends Duplex {
 
   override _writev(chunks: { chunk: Buffer }[], callback: Callback): void {
     // A server may answer early and go. As its answer is still to be read, what is written meanwhile is dropped.
-    this.hasDroppedOutput ||= this.#isLettingGo && chunks.some(({ chunk }) => chunk.length > 0);
-    if (this.#isLettingGo) return void setImmediate(callback);
+    this.hasDroppedOutput ||= this.#isReleasing && chunks.some(({ chunk }) => chunk.length > 0);
+    if (this.#isReleasing) {
+      setImmediate(callback);
+      return;
+    }
     for (const { chunk } of chunks) this.#outbox.add(chunk);
     this.#waiter = { isDone: () => this.#outbox.next === this.#outbox.end, callback };
     void this.#pump();
@@ -97,7 +102,7 @@ export class MeshStream extends Duplex {
 
   override _destroy(error: Error | null, callback: Callback): void {
     this.#inbox.clear();
-    this.#letGo();
+    this.#release();
     callback(error);
   }
 
@@ -107,20 +112,23 @@ export class MeshStream extends Duplex {
   }
 
   async #receive(): Promise<void> {
-    const decoder = new FrameDecoder((type, payload) => this.#onFrame(type, payload), PACK_BYTES);
+    const decoder = new FrameDecoder((type, payload) => this.#onFrame(type, payload), MAX_COMPRESSED_BYTES);
     try {
-      for (let chunk; (chunk = await this.wire.read()); this.#deliver()) this.#guard(decoder.push.bind(decoder, chunk));
+      for (let chunk = await this.wire.read(); chunk; chunk = await this.wire.read()) {
+        this.#destroyOnError(decoder.push.bind(decoder, chunk));
+        this.#deliver();
+      }
     } catch {
       // A broken wire and an ended one mean the same here.
     }
     this.hasPeerGone = true;
-    this.#letGo();
+    this.#release();
     // A server must stop its work now, even when it is not reading.
-    if (this.side === "server" && !this.writableEnded) this.destroy(cutShort());
+    if (this.side === "server" && !this.writableEnded) this.destroy(streamLost());
     this.#deliver();
   }
 
-  #guard(takeFromPeer: () => void): void {
+  #destroyOnError(takeFromPeer: () => void): void {
     try {
       if (!this.destroyed) takeFromPeer();
     } catch (error) {
@@ -129,13 +137,13 @@ export class MeshStream extends Duplex {
   }
 
   #onFrame(type: number, payload: Buffer): void {
-    if (type === Frame.data || type === Frame.packed) {
-      const bytes = type === Frame.data ? payload : unpack(payload);
+    if (type === Frame.data || type === Frame.compressed) {
+      const bytes = type === Frame.data ? payload : decompress(payload);
       this.#accept(this.#wirePosition, bytes);
       this.#wirePosition += bytes.length;
     } else if (type === Frame.end) {
-      [this.#inbox.total] = decodeOffsets(payload);
-      if (this.#seeker?.hasSought) this.#sendCredit();
+      this.#inbox.total = decodeOffsets(payload)[0];
+      if (this.#negotiator?.hasNegotiated) this.#sendCredit();
     } else if (type === Frame.credit) {
       const [limit = 0, received = 0] = decodeOffsets(payload);
       // Unconfirmed bytes are kept, so a peer may not have more of them than a window, whatever it offers.
@@ -145,23 +153,23 @@ export class MeshStream extends Duplex {
       if (hasJumped) this.#sendOffsets(Frame.position, this.#outbox.next);
       void this.#pump();
     } else if (type === Frame.position) {
-      [this.#wirePosition = 0] = decodeOffsets(payload);
+      this.#wirePosition = decodeOffsets(payload)[0] ?? 0;
       // The sender gave up on the lane, and may be waiting to hear what came by it.
       this.#lane?.close();
       this.#sendCredit();
     } else if (type === Frame.laneAnswer) {
-      this.#seeker?.takeAnswer(parseMessage(payload));
+      this.#negotiator?.takeAnswer(parseMessage(payload));
     } else if (type === Frame.laneOffer && this.side === "server") {
       const answer = (message: unknown): void => this.#sendControl(messageFrame(Frame.laneAnswer, message));
-      if (!this.#seeker || !this.mayUseLane || this.#seeker.isSeeking) return answer(null);
+      if (!this.#negotiator || !this.mayUseLane || this.#negotiator.isNegotiating) return answer(null);
       this.#lane?.close();
-      this.#seeker.takeOffer(parseMessage(payload), answer);
+      this.#negotiator.takeOffer(parseMessage(payload), answer);
     }
   }
 
   #accept(offset: number, bytes: Buffer): void {
     // The other side may have got a lane even when this one has not, and then waits for confirmations.
-    if (!this.#inbox.accept(offset, bytes) || !this.#seeker?.hasSought) return;
+    if (!this.#inbox.accept(offset, bytes) || !this.#negotiator?.hasNegotiated) return;
     if (this.#inbox.isComplete) this.#sendCredit();
     else if (this.hasUsedLane && !this.#confirmTimer)
       this.#confirmTimer = setTimeout(() => this.#sendCredit(), CONFIRM_MS);
@@ -190,7 +198,7 @@ export class MeshStream extends Duplex {
       this.#isReaderWaiting = false;
       this.once("end", () => void this.released.then(() => this.destroy())).push(null);
     } else if (this.hasPeerGone) {
-      this.destroy(cutShort());
+      this.destroy(streamLost());
     }
   }
 
@@ -208,16 +216,16 @@ export class MeshStream extends Duplex {
 
   #sendControl(...pieces: Buffer[]): void {
     // A peer that provokes answers and never reads them must not pile them up here.
-    if (!this.#isLettingGo && this.#control.push(...pieces) > MAX_CONTROL_PIECES) this.destroy(cutShort());
+    if (!this.#isReleasing && this.#control.push(...pieces) > MAX_CONTROL_PIECES) this.destroy(streamLost());
     void this.#pump();
   }
 
-  #letGo(): void {
-    if (this.#isLettingGo) return;
-    this.#isLettingGo = true;
+  #release(): void {
+    if (this.#isReleasing) return;
+    this.#isReleasing = true;
     clearTimeout(this.#confirmTimer);
     this.#lane?.close();
-    this.#seeker?.takeAnswer(null);
+    this.#negotiator?.takeAnswer(null);
     this.hasDroppedOutput = this.#outbox.next < this.#outbox.end;
     this.#outbox.clear();
     void this.#pump();
@@ -228,12 +236,15 @@ export class MeshStream extends Duplex {
     if (this.#isPumping) return;
     this.#isPumping = true;
     try {
-      for (let batch; (batch = this.#nextBatch()).length > 0; this.#wake()) await this.wire.write(batch);
+      for (let batch = this.#nextBatch(); batch.length > 0; batch = this.#nextBatch()) {
+        await this.wire.write(batch);
+        this.#wake();
+      }
     } catch {
-      this.#letGo();
+      this.#release();
     }
     this.#isPumping = false;
-    if (this.#isLettingGo) this.wire.finish();
+    if (this.#isReleasing) this.wire.finish();
     this.#wake();
   }
 
@@ -247,16 +258,17 @@ export class MeshStream extends Duplex {
   #nextBatch(): Buffer[] {
     const outbox = this.#outbox;
     const batch = this.#control.splice(0);
-    const available = this.#lane || this.#seeker?.hasHeadStart ? 0 : Math.min(this.#credit, outbox.end) - outbox.next;
+    const available =
+      this.#lane || this.#negotiator?.hasHeadStart ? 0 : Math.min(this.#credit, outbox.end) - outbox.next;
     if (available <= 0) return batch;
-    const shouldPack =
+    const shouldCompress =
       this.wire.isSlow && outbox.next > LARGE_BYTES && available > 4096 && this.#compressor.isWorthTrying;
-    const size = Math.min(available, shouldPack ? PACK_BYTES : this.wire.chunkBytes);
+    const size = Math.min(available, shouldCompress ? MAX_COMPRESSED_BYTES : this.wire.chunkBytes);
     const pieces = outbox.take(size);
-    const packed = shouldPack && this.#compressor.pack(pieces);
+    const compressed = shouldCompress && this.#compressor.compress(pieces);
     this.#considerLane();
-    return packed
-      ? batch.concat(frameHeader(Frame.packed, packed.length), packed)
+    return compressed
+      ? batch.concat(frameHeader(Frame.compressed, compressed.length), compressed)
       : batch.concat(frameHeader(Frame.data, size), pieces);
   }
 
@@ -266,23 +278,26 @@ export class MeshStream extends Duplex {
 
   #considerLane(): void {
     if (this.side !== "caller" || this.#lane) return;
-    this.#seeker?.consider(this.#carried, (offer) => this.#sendControl(messageFrame(Frame.laneOffer, offer)));
+    this.#negotiator?.consider(this.#carried, (offer) => this.#sendControl(messageFrame(Frame.laneOffer, offer)));
   }
 
   #useLane(socket: Duplex): void {
-    if (this.#isLettingGo) return void socket.destroy();
+    if (this.#isReleasing) {
+      socket.destroy();
+      return;
+    }
     this.hasUsedLane = true;
     const carriedBefore = this.#carried;
     this.#lane = new Lane(socket, this.#outbox, {
       onData: (offset, bytes) => {
-        this.#guard(() => this.#accept(offset, bytes));
+        this.#destroyOnError(() => this.#accept(offset, bytes));
         this.#deliverSoon();
       },
       onSent: () => this.#wake(),
       onClosed: () => {
         this.#lane = undefined;
         this.#outbox.rewind();
-        this.#seeker?.startOver(this.#carried, this.#carried - carriedBefore);
+        this.#negotiator?.startOver(this.#carried, this.#carried - carriedBefore);
         this.#sendOffsets(Frame.position, this.#outbox.next);
       },
     });
@@ -290,6 +305,6 @@ export class MeshStream extends Duplex {
   }
 }
 
-function cutShort(): MeshError {
+function streamLost(): MeshError {
   return new MeshError("link_lost", "The stream to the other machine was cut short.");
 }

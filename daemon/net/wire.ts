@@ -1,4 +1,4 @@
-/** The narrow seam under a mesh stream: one QUIC stream, or its stand-in within this process. */
+/** The transport under a mesh stream: one QUIC stream, or its stand-in within this process. */
 export interface Wire {
   /** The most bytes to pass to one `write`. */
   readonly chunkBytes: number;
@@ -26,8 +26,9 @@ export function decodeOffsets(bytes: Buffer): number[] {
 
 /** Two ends of a wire in memory. The streams' own windows bound what it holds. */
 export function wirePair(): [Wire, Wire] {
-  const [there, back] = [new Mailbox(), new Mailbox()];
-  const end = (inbox: Mailbox, outbox: Mailbox): Wire => ({
+  const there = new Queue();
+  const back = new Queue();
+  const end = (inbox: Queue, outbox: Queue): Wire => ({
     chunkBytes: 1024 * 1024,
     isSlow: false,
     read: () => inbox.take(),
@@ -38,7 +39,7 @@ export function wirePair(): [Wire, Wire] {
   return [end(back, there), end(there, back)];
 }
 
-class Mailbox {
+class Queue {
   readonly #items: (Buffer | null)[] = [];
   #wake: (() => void) | undefined;
 

@@ -4,6 +4,7 @@ import type { LibraryHandle } from "koffi";
 import { openCLibrary } from "./ffi.js";
 
 type Path = string | Buffer;
+type Call<Result> = (...values: unknown[]) => Promise<Result>;
 type Copy = (from: Buffer, to: Buffer) => Promise<void>;
 
 /** Linux's limit on a value, and on the list of names. */
@@ -59,9 +60,7 @@ function onLinux(library: LibraryHandle): Copy {
 
 /** copyfile would merge an ACL with the inherited one, so a file with either is left to be written in place. */
 function onDarwin(library: LibraryHandle): Copy {
-  const getAcl: (...values: unknown[]) => Promise<unknown> = promisify(
-    library.func("void *acl_get_link_np(void *path, int type)").async,
-  );
+  const getAcl = promisify(library.func("void *acl_get_link_np(void *path, int type)").async) as Call<unknown>;
   const freeAcl = bind(library, "int acl_free(void *acl)");
   const copyFile = bind(library, "int copyfile(void *from, void *to, void *state, uint32_t flags)");
   return async (from, to) => {
@@ -76,8 +75,8 @@ function onDarwin(library: LibraryHandle): Copy {
 }
 
 /** A function whose negative result is a failure. */
-function bind(library: LibraryHandle, prototype: string): (...values: unknown[]) => Promise<number> {
-  const call = promisify(library.func(prototype).async) as (...values: unknown[]) => Promise<number>;
+function bind(library: LibraryHandle, prototype: string): Call<number> {
+  const call = promisify(library.func(prototype).async) as Call<number>;
   return async (...values) => {
     const result = await call(...values);
     if (result < 0) throw new Error(`${prototype} failed.`);

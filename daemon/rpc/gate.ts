@@ -1,5 +1,6 @@
 /** Serves this machine's operations. Every request, from a peer or from this machine, is authorized and audited here. */
 import type { Duplex } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { FastifyInstance, FastifyRequest } from "fastify";
 import type { MachineId } from "../../certs/identity.js";
 import { MeshError } from "../base/errors.js";
@@ -10,7 +11,7 @@ import { MeshStream } from "../net/stream.js";
 import { wirePair } from "../net/wire.js";
 import type { Audit } from "../state/audit.js";
 import { requireLock } from "../state/lock.js";
-import type { Authorize, Named } from "./caller.js";
+import type { Authorize } from "./caller.js";
 import { createApp, mount } from "./http-server.js";
 import { operation, type Operation } from "./operation.js";
 import { RequestAudit } from "./request-audit.js";
@@ -21,21 +22,23 @@ const BODY_LIMIT = 2 * 1024 * 1024;
 /** Requests in progress, for one peer, on routes that take no capability. */
 const MAX_UNPRIVILEGED = 32;
 
+const STOP_GRACE_MS = 100;
+
 /** Only a caller that may drive this machine learns whether a route exists. */
 const UNKNOWN_ROUTE = operation({ route: "ALL /*", summary: "Any other request", needs: "driver", audit: "unknown" });
 
 interface Dependencies {
   home: string;
-  self: Named;
+  /** This machine's key, and the names and groups of other keys. */
+  trust: PeerNames & { readonly id: MachineId };
   authorize: Authorize;
-  peers: PeerNames;
   grants: {
     /** Ends the grants whose time is up. */
     sweep(): void;
     /** Keeps a guest from going idle until the function that this returns is called. */
     use(id: MachineId): () => void;
   };
-  audit: Pick<Audit, "record" | "recordPeer">;
+  audit: Audit;
   log: Log;
 }
 
@@ -47,7 +50,7 @@ export class Gate {
   readonly #audit: RequestAudit;
 
   constructor(private readonly deps: Dependencies) {
-    this.#audit = new RequestAudit(deps.peers, deps.audit);
+    this.#audit = new RequestAudit(deps.trust, deps.audit);
     this.#app = createApp(deps.log, BODY_LIMIT);
     this.#app.addHook("onRequest", (request, reply, done) => {
       // A stream carries one request.
@@ -81,7 +84,7 @@ export class Gate {
   accept(link: Link): void {
     link.on("stream", (stream) => {
       // Only a copy of this machine's state folder can call with its key.
-      if (link.peer === this.deps.self.id) stream.destroy();
+      if (link.peer === this.deps.trust.id) stream.destroy();
       else this.#serveStream(stream, link.peer, link);
     });
   }
@@ -89,7 +92,7 @@ export class Gate {
   /** A stream to this machine's own API. */
   openLocal(): MeshStream {
     const [near, far] = wirePair();
-    this.#serveStream(new MeshStream(far, "server"), this.deps.self.id, undefined);
+    this.#serveStream(new MeshStream(far, "server"), this.deps.trust.id, undefined);
     return new MeshStream(near, "caller");
   }
 
@@ -98,16 +101,16 @@ export class Gate {
     for (const context of this.#requests.values()) context.reauthorize();
   }
 
-  /** Returns whether anything was in progress. */
-  cutAll(reason: MeshError): boolean {
-    for (const context of this.#requests.values()) context.cut(reason);
-    return this.#requests.size > 0;
+  /** Aborts the requests in progress, and gives them a moment to tell their callers why. */
+  async stop(reason: MeshError): Promise<void> {
+    for (const context of this.#requests.values()) context.abort(reason);
+    if (this.#requests.size > 0) await sleep(STOP_GRACE_MS);
   }
 
   #serveStream(stream: MeshStream, id: MachineId, link: Link | undefined): void {
-    const { authorize, peers } = this.deps;
+    const { authorize, trust } = this.deps;
     const record = this.#audit.record.bind(this.#audit);
-    const context = new RequestContext(id, link, stream, { authorize, peers, record });
+    const context = new RequestContext(id, link, stream, { authorize, peers: trust, record });
     this.#requests.set(stream, context);
     const deadline = setTimeout(() => {
       // The handler of a privileged request sets any further deadline.

@@ -66,7 +66,8 @@ export function createApp(
       response.assignSocket(socket as Socket);
     } catch {
       // It was pipelined behind a request that still has the socket.
-      return void socket.destroy();
+      socket.destroy();
+      return;
     }
     response.shouldKeepAlive = false;
     response.once("finish", () => socket.end().resume());
@@ -126,7 +127,9 @@ export function callerGone(reply: FastifyReply): AbortSignal {
   const controller = new AbortController();
   const abort = (): void => controller.abort(new MeshError("link_lost", "The caller has gone."));
   if (reply.request.raw.socket.destroyed) abort();
-  else reply.raw.once("close", () => reply.raw.writableFinished || abort());
+  reply.raw.once("close", () => {
+    if (!reply.raw.writableFinished) abort();
+  });
   return controller.signal;
 }
 

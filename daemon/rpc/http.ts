@@ -1,7 +1,7 @@
 /** The client's half of one HTTP exchange, on a socket or on a stream to a peer. */
 import { request, type IncomingMessage, type RequestOptions } from "node:http";
 import type { Duplex } from "node:stream";
-import { MeshError } from "../base/errors.js";
+import { MeshError, tryParseJson } from "../base/errors.js";
 import { STREAM_PROTOCOL } from "../base/frames.js";
 
 /** Holds a command's largest buffered result, even when JSON has to escape most of it. */
@@ -37,12 +37,9 @@ export async function readBody(message: IncomingMessage, maxBytes = MAX_REPLY_BY
 }
 
 export async function readJson(response: IncomingMessage, maxBytes?: number): Promise<unknown> {
-  const body = await readBody(response, maxBytes);
-  try {
-    return JSON.parse(body.toString());
-  } catch {
-    throw new MeshError("bad_reply", `The reply (status ${response.statusCode}) is not JSON.`);
-  }
+  const json = tryParseJson((await readBody(response, maxBytes)).toString());
+  if (json === undefined) throw new MeshError("bad_reply", `The reply (status ${response.statusCode}) is not JSON.`);
+  return json;
 }
 
 /** Opens a framed stream. `opening` follows the request without waiting for the answer, to save a round trip. */

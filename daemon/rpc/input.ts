@@ -21,10 +21,8 @@ export function readInput(
   else refuseAny(Object.keys(body), "field");
 
   const fields = isJson ? body : fromQuery(input, query);
-  refuseAny(
-    parametersOf(route).filter((name) => name in fields),
-    isJson ? "field" : "query parameter",
-  );
+  const repeated = parametersOf(route).filter((name) => name in fields);
+  refuseAny(repeated, isJson ? "field" : "query parameter");
   return parseInput(input, { ...fields, ...(request.params as object) });
 }
 

@@ -17,7 +17,7 @@ export class MachineClient {
   constructor(
     /** Finds the machine that a person named. */
     readonly resolve: (typed: string) => Named,
-    /** Whatever this throws, nothing was sent. */
+    /** If this throws, nothing was sent. */
     readonly connect: (machine: Named) => Promise<Connection>,
   ) {}
 

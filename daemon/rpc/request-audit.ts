@@ -6,16 +6,16 @@ import type { PeerNames, RequestContext } from "./request-context.js";
 
 const REFUSALS_AUDITED = { burst: 60, periodMs: 60_000 };
 /** The reads of a polled operation are one entry until they pause for `gapMs`, or have gone on for `renewMs`. */
-const FOLLOWING = { gapMs: 60_000, renewMs: 86_400_000, most: 4096 };
+const POLLING = { gapMs: 60_000, renewMs: 86_400_000, maxTracked: 4096 };
 
 export class RequestAudit {
   readonly #refusalLimits = new Map<string, { limit: RateLimit; unrecorded: number }>();
   /** By caller, action and subject; the least recently read comes first. */
-  readonly #followed = new Map<string, { recordedAt: number; readAt: number }>();
+  readonly #polled = new Map<string, { recordedAt: number; readAt: number }>();
 
   constructor(
     private readonly peers: PeerNames,
-    private readonly audit: Pick<Audit, "record" | "recordPeer">,
+    private readonly audit: Audit,
   ) {}
 
   record(context: RequestContext, outcome: string, detail: Detail, request: string | undefined): void {
@@ -51,13 +51,13 @@ export class RequestAudit {
   #isRepeat({ id, operation, startedAt }: RequestContext, { jobId, terminal, sessionId }: Detail): boolean {
     const key = JSON.stringify([id, operation?.route, jobId, terminal, sessionId]);
     const now = performance.now();
-    const last = this.#followed.get(key);
+    const last = this.#polled.get(key);
     const isRepeat =
-      last !== undefined && startedAt - last.readAt < FOLLOWING.gapMs && now - last.recordedAt < FOLLOWING.renewMs;
-    this.#followed.delete(key);
-    this.#followed.set(key, { recordedAt: isRepeat ? last.recordedAt : now, readAt: now });
-    const [stalest] = this.#followed.keys();
-    if (stalest !== undefined && this.#followed.size > FOLLOWING.most) this.#followed.delete(stalest);
+      last !== undefined && startedAt - last.readAt < POLLING.gapMs && now - last.recordedAt < POLLING.renewMs;
+    this.#polled.delete(key);
+    this.#polled.set(key, { recordedAt: isRepeat ? last.recordedAt : now, readAt: now });
+    const [oldest] = this.#polled.keys();
+    if (oldest !== undefined && this.#polled.size > POLLING.maxTracked) this.#polled.delete(oldest);
     return isRepeat;
   }
 }

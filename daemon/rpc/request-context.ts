@@ -12,7 +12,7 @@ import { LOCAL_OWNER, type Authorize, type PeerCaller } from "./caller.js";
 import type { Operation } from "./operation.js";
 
 /** Lets a handler tell its caller why it is being cut off, before the stream is closed. */
-const CUT_GRACE_MS = 200;
+const ABORT_GRACE_MS = 200;
 const CALLER_GONE = new MeshError("link_lost", "The caller has gone.");
 
 export interface PeerNames {
@@ -96,17 +96,17 @@ export class RequestContext implements PeerCaller {
     this.conclude(error.status === 403 || error.code.startsWith("code_") ? "refused" : "failed", { error: error.code });
   }
 
-  /** Cuts the request if its caller would no longer be authorized. */
+  /** Aborts the request if its caller would no longer be authorized. */
   reauthorize(): void {
     // A sync may carry the caller's own removal, and must still be answered.
     if (!this.isAuthorized || this.operation?.needs === "fleet") return;
     const refusal = this.#refusal(this.#input);
-    if (refusal) this.cut(refusal);
+    if (refusal) this.abort(refusal);
   }
 
-  cut(reason: MeshError): void {
+  abort(reason: MeshError): void {
     if (this.signal.aborted) return;
-    setTimeout(() => this.stream.destroy(), CUT_GRACE_MS);
+    setTimeout(() => this.stream.destroy(), ABORT_GRACE_MS);
     // The entry comes before the abort, at which a handler would write a less exact one.
     attempt(() => this.conclude("cancelled", { error: reason.code }));
     this.#controller.abort(reason);

@@ -3,7 +3,10 @@ import { chmodSync, existsSync, mkdirSync, readdirSync, rmSync, statfsSync, stat
 import { join } from "node:path";
 import { z } from "zod";
 import { MeshError, messageOf } from "../base/errors.js";
-import { requireLock } from "./lock.js";
+import { TIMEOUTS } from "../base/timeouts.js";
+import { DAEMON_FILE, type DaemonAddress } from "./daemon-address.js";
+import { hasLostLock, requireLock } from "./lock.js";
+import { attempt } from "./notes.js";
 import { readJson } from "./read.js";
 import { replaceJson } from "./replace.js";
 
@@ -70,4 +73,19 @@ function keepReserve(home: string): void {
   } catch {
     // If the folder cannot be written at all, taking the lock says so.
   }
+}
+
+/** Tells clients where the daemon is, until it is stopped. Calls `onLost` if the state folder is deleted or moved. */
+export function publishAddress(home: string, address: DaemonAddress, onLost: () => void): { stop(): void } {
+  const path = join(home, DAEMON_FILE);
+  replaceJson(path, address, { durable: false });
+  const check = setInterval(() => {
+    if (hasLostLock(home)) onLost();
+  }, TIMEOUTS.lockCheck);
+  return {
+    stop() {
+      clearInterval(check);
+      if (!hasLostLock(home)) attempt(() => rmSync(path, { force: true }));
+    },
+  };
 }

@@ -1,10 +1,13 @@
 import type { MachineId } from "../../../certs/identity.js";
-import type { Network } from "../../net/link.js";
+import { MeshError } from "../../base/errors.js";
+import { formatAgo } from "../../base/text.js";
+import { TIMEOUTS } from "../../base/timeouts.js";
+import type { Link, Network } from "../../net/link.js";
 import { pathKind } from "../../net/path.js";
 import type { Named } from "../../rpc/caller.js";
+import type { Release } from "../../rpc/compatibility.js";
 import type { AddressBook } from "../../state/address-book.js";
-import type { Profile } from "../../state/peer-facts.js";
-import { accessOf } from "../membership/access.js";
+import { accessOf, trustEnded } from "../membership/access.js";
 import { lapsesAt } from "../membership/grants.js";
 import type { Trust } from "../membership/trust.js";
 import type { Handshake } from "../presence/handshake.js";
@@ -12,7 +15,7 @@ import type { Peers } from "../presence/peers.js";
 import type { Naming } from "./naming.js";
 import type { Guest, Machine } from "./schemas.js";
 
-/** KeyedMutex what a person types into a machine, and describes machines from what is already known. */
+/** Resolves names to machines, describes machines from what is already known, and finds the link to one. */
 export class Directory {
   constructor(
     private readonly trust: Trust,
@@ -39,7 +42,7 @@ export class Directory {
     const entry = isLocal ? trust.self : trust.fleetPeer(id);
     const session = this.peers.get(id)?.session;
     const route = session?.link.route();
-    const profile = this.#profileOf(id);
+    const profile = isLocal ? this.handshake.profile() : this.book.get(id).profile;
     const access = accessOf(trust, id);
     const known = this.book.get(id);
     const lastSeenAt = isLocal ? Date.now() : known.lastSeenAt;
@@ -81,30 +84,59 @@ export class Directory {
       }));
   }
 
-  /** What this side knows of it; the other machine has the last word. */
+  /** This machine's own view. The other machine makes the final decision. */
   mayDrive(id: MachineId): boolean {
     return Boolean(this.trust.host(id) ?? (this.trust.self?.role === "member" && this.trust.fleetPeer(id)));
   }
 
   warnings(): string[] {
-    const clashes = [...this.trust.roster.machines.values()].flatMap(({ name, wantedName }) =>
+    const conflicts = [...this.trust.roster.machines.values()].flatMap(({ name, wantedName }) =>
       wantedName
         ? `Two machines claim the name ${wantedName}; the later is ${name}. Settle it: mesh rename ${name} NEW`
         : [],
     );
-    const twins = [this.trust.id, ...this.trust.knownIds()]
-      .filter((id) => this.peers.hasDuplicateIdentity(id))
-      .map(
-        (id) =>
-          `Two running machines have the identity of ${this.trust.nameOf(id)}${id === this.trust.id ? " (this machine)" : ""}: ` +
-          "one has a copy of the other's state folder. On the copy, run mesh leave --copy for a new identity, then join again.",
-      );
-    if (this.trust.self) return [...clashes, ...twins];
+    const duplicates = [this.trust.id, ...this.trust.knownIds()].filter((id) => this.peers.hasDuplicateIdentity(id));
+    const copies = duplicates.map(
+      (id) =>
+        `Two running machines have the identity of ${this.trust.nameOf(id)}${id === this.trust.id ? " (this machine)" : ""}: ` +
+        "one has a copy of the other's state folder. On the copy, run mesh leave --copy for a new identity, then join again.",
+    );
+    if (this.trust.self) return [...conflicts, ...copies];
     const { message, suggestion } = this.trust.removedError();
     return [`${message} ${suggestion}`];
   }
 
-  #profileOf(id: MachineId): Profile | undefined {
-    return id === this.trust.id ? this.handshake.profile() : this.book.get(id).profile;
+  /** A live link to a machine that this one may drive. If it throws, nothing was sent. */
+  async linkTo(machine: Named): Promise<Link> {
+    this.#requireDrivable(machine);
+    const peer = this.peers.get(machine.id);
+    const session = await peer?.reach(TIMEOUTS.reach);
+    if (session) return session.link;
+    this.#requireDrivable(machine);
+    if (peer?.refusal) throw peer.refusal;
+    const { lastSeenAt } = this.book.get(machine.id);
+    const seen = lastSeenAt
+      ? `last seen ${formatAgo(lastSeenAt)} (${new Date(lastSeenAt).toISOString()})`
+      : "never seen from here";
+    throw new MeshError("machine_offline", `${machine.name} is offline: ${seen}. Nothing was sent to it.`, {
+      suggestion: `Check that it is awake and that mesh is up there. For more, run: mesh doctor ${machine.name}`,
+    });
+  }
+
+  releaseOf({ id }: Named): Release {
+    return this.book.get(id).profile ?? { version: "of an unknown version", features: [] };
+  }
+
+  #requireDrivable({ id, name }: Named): void {
+    if (this.mayDrive(id)) return;
+    const ended = this.trust.state.hosts.find((host) => host.id === id)?.ended;
+    if (ended) throw trustEnded(ended, name);
+    if (this.trust.state.guests.some((guest) => guest.id === id) && !this.trust.fleetPeer(id)) {
+      throw new MeshError("not_permitted", `${name} is a guest here, and a connection code works one way only.`, {
+        suggestion: "To drive it, ask its owner for a code of theirs.",
+      });
+    }
+    this.trust.requireMember("drive other machines");
+    throw new MeshError("machine_unknown", `${name} is no longer in the fleet.`);
   }
 }

@@ -1,6 +1,6 @@
 /**
- * Which machine a typed word means, and which names a peer may have. A peer chooses its own hostname, key and first
- * name, so none of these may take a word that means, or once meant, another machine.
+ * Resolves machine names, and assigns names to new peers. A peer chooses its own hostname, key and first name, so none
+ * of these may take over a name that refers, or once referred, to another machine.
  */
 import type { MachineId } from "../../../certs/identity.js";
 import { foldName, freeName, type Role } from "../../../certs/roster.js";
@@ -42,15 +42,11 @@ export class Naming {
     const names = [...fleet, ...temporaries.filter(({ id }) => this.trust.isKnown(id))].map(({ name }) => name);
     const isPast = this.#fleetNames(self.id).has(word) || this.isOtherMachineId(word, self.id);
     const past = isPast ? " One was, and has been removed or renamed." : "";
-    throw new MeshError(
-      "machine_unknown",
-      `No machine is known as "${typed}".${past} Known here: ${names.join(", ")}.`,
-      {
-        suggestion: typed.includes("@")
-          ? "Leave out the user: work runs as whoever runs mesh there. For root, see mesh exec --elevated."
-          : "Check the name with mesh ls, or add the machine with mesh invite.",
-      },
-    );
+    const message = `No machine is known as "${typed}".${past} Known here: ${names.join(", ")}.`;
+    const suggestion = typed.includes("@")
+      ? "Leave out the user: work runs as whoever runs mesh there. For root, see mesh exec --elevated."
+      : "Check the name with mesh ls, or add the machine with mesh invite.";
+    throw new MeshError("machine_unknown", message, { suggestion });
   }
 
   /**
@@ -62,35 +58,34 @@ export class Naming {
     const taken = new Set(present.map(({ name }) => foldName(name)));
     if (this.isOtherMachineId(wanted, id)) taken.add(foldName(wanted));
     const isOwn = formerId !== undefined && this.trust.roster.formerName(formerId) === wanted;
-    return freeName(wanted, role === "member" || isOwn ? taken : new Set([...taken, ...this.#wordsOfOthers(id)]));
+    return freeName(wanted, role === "member" || isOwn ? taken : new Set([...taken, ...this.#namesOfOthers(id)]));
   }
 
   /** A name for a temporary peer that no other machine has or had, as its name, hostname or id. */
   forTemporary(id: MachineId, claimed: string): string {
-    const taken = this.#wordsOfOthers(id);
+    const taken = this.#namesOfOthers(id);
     const name = plainName(claimed);
-    const isClash = taken.has(foldName(name)) || this.isOtherMachineId(name, id);
-    // The mark goes first, so that completing a member's name never offers this one.
-    return freeName(isClash ? `temp-${name}` : name, taken);
+    const isTaken = taken.has(foldName(name)) || this.isOtherMachineId(name, id);
+    // It is a prefix, so that completing a member's name never offers this one.
+    return freeName(isTaken ? `temp-${name}` : name, taken);
   }
 
   /** Whether `name` could be read as the id of a machine other than `id`, past or present. */
   isOtherMachineId(name: string, id: MachineId): boolean {
-    const { roster, state } = this.trust;
-    const admitted = roster.records.flatMap((record) => (record.kind === "admit" ? record.subject : []));
-    const keys = [...admitted, ...[...state.guests, ...state.hosts].map((peer) => peer.id)];
+    const { guests, hosts } = this.trust.state;
+    const keys = [...this.#admittedKeys(), ...[...guests, ...hosts].map((peer) => peer.id)];
     const word = foldName(name);
     return keys.some((key) => key !== id && isIdPrefix(word, key));
   }
 
-  /** With those whose trust has ended, so that using one gets the right error. */
+  /** Includes peers whose trust has ended, so that using one gets the right error. */
   temporaries(): Named[] {
     const { hosts, guests } = this.trust.state;
-    const outsiders = [...guests, ...hosts].filter(({ id }) => !this.trust.fleetPeer(id));
-    return [...new Map(outsiders.map((peer) => [peer.id, { id: peer.id, name: this.shownName(peer) }])).values()];
+    const peers = [...guests, ...hosts].filter(({ id }) => !this.trust.fleetPeer(id));
+    return [...new Map(peers.map((peer) => [peer.id, { id: peer.id, name: this.shownName(peer) }])).values()];
   }
 
-  /** A machine of the fleet takes its name from a temporary peer, and the name never falls back. */
+  /** A temporary peer is shown with a prefix once any machine of the fleet has had its name. */
   shownName({ id, name }: Temporary): string {
     const isTaken = this.#fleetNames(id).has(foldName(name));
     return isTaken ? `temp-${name}-${id.slice(0, 6)}` : name;
@@ -101,17 +96,17 @@ export class Naming {
     if (exact) return [exact];
     const isNamed = ({ name }: Named): boolean => foldName(name) === word;
     const holder = fleet.find(isNamed);
-    if (holder) return [holder, ...this.#earlierMeanings(word, holder.id)];
-    // Hostnames and ids are their machines' own choice, so none wins over another: two that fit are a clash.
+    if (holder) return [holder, ...this.#earlierHolders(word, holder.id)];
+    // Machines choose their own hostnames and ids, so none has priority: two matches are ambiguous.
     const loose = [
-      ...fleet.filter(({ id }) => isIdPrefix(word, id) || wordsOfHostname(this.#hostnameOf(id)).includes(word)),
+      ...fleet.filter(({ id }) => isIdPrefix(word, id) || hostnameAliases(this.#hostnameOf(id)).includes(word)),
       ...temporaries.filter((peer) => isIdPrefix(word, peer.id) || isNamed(peer)),
     ];
-    return loose.length > 1 ? loose : loose.filter(({ id }) => !this.#meantAnother(word, id));
+    return loose.length > 1 ? loose : loose.filter(({ id }) => !this.#belongedToAnother(word, id));
   }
 
-  /** The machines that `word` meant before `holder` took it as a name, by way of a member that did not know of them. */
-  #earlierMeanings(word: string, holder: MachineId): Named[] {
+  /** The machines that `word` referred to before a member that did not know of them gave it to `holder` as a name. */
+  #earlierHolders(word: string, holder: MachineId): Named[] {
     const { trust } = this;
     const { records } = trust.roster;
     const sameId = records.filter(
@@ -132,13 +127,13 @@ export class Naming {
     ];
   }
 
-  #meantAnother(word: string, id: MachineId): boolean {
+  #belongedToAnother(word: string, id: MachineId): boolean {
     if (this.#fleetNames(id).has(word) || this.isOtherMachineId(word, id)) return true;
     // A member that was set up again has its old hostname under a new key.
     return this.trust.fleetPeer(id)?.role === "worker" && this.#hostnames(id).has(word);
   }
 
-  #wordsOfOthers(id: MachineId): Set<string> {
+  #namesOfOthers(id: MachineId): Set<string> {
     const temporaries = this.temporaries().flatMap((peer) => (peer.id === id ? [] : foldName(peer.name)));
     return new Set([...this.#fleetNames(id), ...this.#hostnames(id), ...temporaries]);
   }
@@ -153,12 +148,13 @@ export class Naming {
 
   /** Every hostname that a machine of the fleet is known to have or have had, folded. */
   #hostnames(except: MachineId): Set<string> {
-    const keys = this.trust.roster.records.flatMap(({ kind, subject }) =>
-      kind === "admit" && subject !== except ? subject : [],
-    );
-    return new Set(
-      keys.flatMap((id) => [this.#hostnameOf(id), ...this.book.pastHostnames(id)]).flatMap(wordsOfHostname),
-    );
+    const keys = this.#admittedKeys().filter((id) => id !== except);
+    const hostnames = keys.flatMap((id) => [this.#hostnameOf(id), ...this.book.pastHostnames(id)]);
+    return new Set(hostnames.flatMap(hostnameAliases));
+  }
+
+  #admittedKeys(): MachineId[] {
+    return this.trust.roster.records.flatMap((record) => (record.kind === "admit" ? record.subject : []));
   }
 
   #hostnameOf(id: MachineId): string {
@@ -166,7 +162,7 @@ export class Naming {
   }
 }
 
-function wordsOfHostname(hostname: string): string[] {
+function hostnameAliases(hostname: string): string[] {
   const whole = foldName(hostname);
   return [whole, whole.split(".", 1).join()].filter((word) => word !== "");
 }

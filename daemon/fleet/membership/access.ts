@@ -17,7 +17,7 @@ export function accessOf(trust: Trust, id: MachineId): Access | undefined {
   return { capabilities, blocked };
 }
 
-/** Names nothing here, since the key may be anyone's. */
+/** The error names no machine, since the key may be a stranger's. */
 export function unknownKey(trust: Trust, id: MachineId): MeshError {
   if (trust.roster.removedBy(id)) return new MeshError("removed", "This machine was removed from the fleet.");
   const ended = trust.state.guests.find((guest) => guest.id === id)?.ended;

@@ -57,7 +57,7 @@ export class Grants {
     return () => count(-1);
   }
 
-  /** Also run before each request is judged, as timers stand still while a machine sleeps. */
+  /** Also run before each request is authorized, since timers stop while a machine sleeps. */
   sweep(): void {
     const { guests, hosts } = this.trust.state;
     if (guests.length === 0 && hosts.length === 0) return;
@@ -76,7 +76,7 @@ export class Grants {
     for (const guest of lapsed) this.audit.record(guest, "lapse", "ok", { jobsLeftRunning: this.jobsOf([guest.id]) });
   }
 
-  /** A machine that we drove by its code has turned us away. */
+  /** Ends the trust when a machine whose code was redeemed here refuses this one. */
   onRefused(id: MachineId, error: MeshError): void {
     const host = this.trust.host(id);
     if (!host || !error.is("trust_lapsed", "not_trusted", "removed")) return;

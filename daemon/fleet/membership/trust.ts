@@ -25,7 +25,7 @@ interface TrustEvents {
   renewed: [];
 }
 
-/** This machine's key, and everything that it believes about other keys. */
+/** This machine's key, and its trust in other keys. */
 export class Trust extends EventEmitter<TrustEvents> {
   /** Why changes that are in force are not yet on disk, if some are not. */
   unsaved: MeshError | undefined;
@@ -134,7 +134,7 @@ export class Trust extends EventEmitter<TrustEvents> {
     return signRecord(this.identity, { fleet, subject, seq: this.roster.nextSeq(), ...statement }).signed;
   }
 
-  /** Takes the records that `source` may give. They hold even when they cannot be stored. */
+  /** Merges the records that `source` may give. They take effect even if they cannot be stored. */
   accept(source: MachineId, records: readonly SignedRecord[]): void {
     const roster = this.roster.mergeFrom(source, records);
     if (roster !== this.roster) this.restrict({}, roster);
@@ -145,7 +145,7 @@ export class Trust extends EventEmitter<TrustEvents> {
    * keep its access by filling the disk. Never throws; see `requireStored`.
    */
   restrict(change: Partial<TrustState>, roster = this.roster): void {
-    this.#believe(this.#stateWith(change, roster), roster);
+    this.#apply(this.#stateWith(change, roster), roster);
     this.#trySaving();
   }
 
@@ -156,12 +156,12 @@ export class Trust extends EventEmitter<TrustEvents> {
     });
   }
 
-  /** Writes first: a grant that is not on disk is not believed, and not acknowledged. */
+  /** Writes first: a grant that is not on disk neither takes effect nor is acknowledged. */
   commit(change: Partial<TrustState>, roster = this.roster): void {
     const state = this.#stateWith(change, roster);
     this.file.save(state);
     this.unsaved = undefined;
-    this.#believe(state, roster);
+    this.#apply(state, roster);
   }
 
   #trySaving(): void {
@@ -176,21 +176,15 @@ export class Trust extends EventEmitter<TrustEvents> {
   }
 
   #stateWith(change: Partial<TrustState>, roster: Roster): TrustState {
-    const state = {
-      ...this.state,
-      ...change,
-      fleet: roster.fleet,
-      records: roster.records.map((record) => record.signed),
-    };
-    // A removed key keeps nothing, whatever code it once redeemed.
+    const state = { ...this.state, ...change, fleet: roster.fleet };
+    const records = roster.records.map((record) => record.signed);
+    // A removed key keeps no access, whatever code it once redeemed.
     const endIfRemoved = <Peer extends Temporary>(peer: Peer): Peer =>
       roster.removedBy(peer.id) ? { ...peer, ended: "removed" } : peer;
-    state.guests = state.guests.map(endIfRemoved);
-    state.hosts = state.hosts.map(endIfRemoved);
-    return state;
+    return { ...state, records, guests: state.guests.map(endIfRemoved), hosts: state.hosts.map(endIfRemoved) };
   }
 
-  #believe(state: TrustState, roster: Roster): void {
+  #apply(state: TrustState, roster: Roster): void {
     const before = this.roster;
     this.state = state;
     this.roster = roster;
@@ -209,7 +203,7 @@ export class Trust extends EventEmitter<TrustEvents> {
     const { identity, state } = createIdentity(this.file, this.self?.wantedName ?? this.name, this.identity);
     this.identity = identity;
     this.unsaved = undefined;
-    this.#believe(state, Roster.of(state.fleet, state.records));
+    this.#apply(state, Roster.of(state.fleet, state.records));
     this.emit("renewed");
   }
 }

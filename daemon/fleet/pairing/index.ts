@@ -4,10 +4,9 @@ import * as api from "./api.js";
 import { Issuer, type IssuerDependencies } from "./issuer.js";
 import { Redeemer, type RedeemerDependencies } from "./redeemer.js";
 
-export function servePairing(
-  router: Router,
-  deps: IssuerDependencies & RedeemerDependencies & { membership: KeyedMutex },
-): void {
+type Dependencies = IssuerDependencies & RedeemerDependencies & { membership: KeyedMutex };
+
+export function servePairing(router: Router, deps: Dependencies): void {
   const issuer = new Issuer(deps);
   const redeemer = new Redeemer(deps);
   const { membership } = deps;

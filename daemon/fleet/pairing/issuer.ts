@@ -1,5 +1,5 @@
 /**
- * Issues codes and honours them. Redeeming has no `await` between the check and the write, which is what makes exactly
+ * Issues codes and accepts them. Redeeming has no `await` between the check and the write, which is what makes exactly
  * one of many redeemers win.
  */
 import { randomBytes } from "node:crypto";
@@ -7,42 +7,26 @@ import { decodeCode, encodeCode, hashSecret, SECRET_BYTES, type CodeKind } from 
 import type { MachineId } from "../../../certs/identity.js";
 import { isSuccessor } from "../../../certs/succession.js";
 import { DEFAULT_CAPABILITIES } from "../../base/capabilities.js";
-import { MeshError } from "../../base/errors.js";
+import { MeshError, orUndefined } from "../../base/errors.js";
 import { GRANT_MAX_SEC } from "../../base/limits.js";
 import { formatAgo } from "../../base/text.js";
-import type { Network } from "../../net/link.js";
 import type { Output, Parsed } from "../../rpc/operation.js";
 import type { Audit } from "../../state/audit.js";
 import type { Addresses } from "../../state/peer-facts.js";
 import type { IssuedCode } from "../../state/trust-file.js";
-import type { Directory } from "../directory/directory.js";
 import { parseName } from "../directory/names.js";
-import type { Naming } from "../directory/naming.js";
-import { CLOCK_SLACK_MS, type Grants } from "../membership/grants.js";
+import type { Fleet } from "../fleet.js";
+import { CLOCK_SLACK_MS } from "../membership/grants.js";
 import type { Trust } from "../membership/trust.js";
-import type { Locator } from "../presence/locator.js";
-import type { Peers } from "../presence/peers.js";
-import { checkProtocol } from "../presence/protocol.js";
-import type { Reachability } from "../presence/reachability.js";
-import type { RosterSync } from "../presence/roster-sync.js";
+import { checkProtocol } from "../presence/api.js";
 import { CODE_TTL_SEC, GRANT_IDLE_SEC, type CodeSummary, type Redemption } from "./api.js";
 import type * as api from "./api.js";
 
 const MAX_UNUSED_CODES = 100;
 const MAX_REMEMBERED_CODES = 300;
 
-export interface IssuerDependencies {
-  trust: Trust;
-  audit: Pick<Audit, "record">;
-  network: Pick<Network, "ownAddresses" | "relays" | "publicRelays">;
-  reachability: Pick<Reachability, "settled">;
-  peers: Pick<Peers, "fleetSessions">;
-  sync: Pick<RosterSync, "push">;
-  locator: Pick<Locator, "addressesOf">;
-  grants: Pick<Grants, "sweep">;
-  naming: Pick<Naming, "forNewMachine" | "forTemporary">;
-  directory: Pick<Directory, "machines" | "mayDrive">;
-}
+type Parts = "network" | "reachability" | "peers" | "sync" | "locator" | "grants" | "naming" | "directory";
+export type IssuerDependencies = Pick<Fleet, Parts> & { trust: Trust; audit: Audit };
 
 export class Issuer {
   constructor(private readonly deps: IssuerDependencies) {}
@@ -57,10 +41,8 @@ export class Issuer {
     await this.deps.reachability.settled();
     const { ttlSec, idleSec = GRANT_IDLE_SEC, maxSec = GRANT_MAX_SEC } = body;
     const capabilities = [...new Set(body.allow ?? DEFAULT_CAPABILITIES)];
-    const issued = this.#issue(
-      { kind: "connection", capabilities, idleMs: idleSec * 1000, maxMs: maxSec * 1000 },
-      ttlSec,
-    );
+    const terms = { capabilities, idleMs: idleSec * 1000, maxMs: maxSec * 1000 };
+    const issued = this.#issue({ kind: "connection", ...terms }, ttlSec);
     const { directory } = this.deps;
     const drivable = directory.machines().filter(({ id, isLocal }) => !isLocal && directory.mayDrive(id));
     return { ...issued, capabilities, idleSec, maxSec, exposes: drivable.map(({ name }) => name) };
@@ -80,9 +62,8 @@ export class Issuer {
       });
     }
     const targets = chosen ? [chosen] : trust.state.codes.filter((code) => statusOf(code) === "unused");
-    trust.restrict({
-      codes: trust.state.codes.map((code) => (targets.includes(code) ? { ...code, cancelled: true } : code)),
-    });
+    const codes = trust.state.codes.map((code) => (targets.includes(code) ? { ...code, cancelled: true } : code));
+    trust.restrict({ codes });
     for (const code of targets) audit.record(trust, "code.cancel", "ok", { code: idOf(code) });
     trust.requireStored();
     return targets.map((code) => summarise({ ...code, cancelled: true }));
@@ -166,7 +147,7 @@ export class Issuer {
     return { addresses, relayUrl: relayUrl ?? relays[0] ?? null };
   }
 
-  /** Passes for an unused code, and for its winner's retry. A refusal never spends the code. */
+  /** Passes for an unused code, and for a retry by the machine that used it. A refusal never spends the code. */
   #check(caller: MachineId, { protocol, secret }: Redemption, kind: CodeKind): IssuedCode {
     checkProtocol(protocol, "the redeeming machine", "the issuing machine");
     const hash = hashSecret(Buffer.from(secret, "hex"));
@@ -188,12 +169,8 @@ export class Issuer {
   }
 
   #find(which: string): IssuedCode {
-    let hash = which.trim().toLowerCase();
-    try {
-      hash = hashSecret(decodeCode(which).secret);
-    } catch {
-      // Not a code's text, so it is an id.
-    }
+    const secret = orUndefined(() => decodeCode(which).secret);
+    const hash = secret ? hashSecret(secret) : which.trim().toLowerCase();
     const code = this.deps.trust.state.codes.find((candidate) => [candidate.hash, idOf(candidate)].includes(hash));
     if (code) return code;
     throw new MeshError("code_unknown", "No such code was issued here.", {
@@ -212,14 +189,13 @@ export function wrongKind(actual: CodeKind): MeshError {
       });
 }
 
-/** Enough addresses to meet on a LAN or over either IP version; the rest come with the first hello. */
+/** Enough addresses to connect on a LAN or over either IP version; the rest come with the first hello. */
 function shorten({ addresses, relayUrl }: Addresses): Addresses {
   // Container bridges live in 172.16/12, and nobody else can reach them.
   const isBridge = (address: string): number => Number(/^172\.(1[6-9]|2\d|3[01])\./.test(address));
   const ipv4 = addresses.filter((address) => !address.startsWith("[")).sort((a, b) => isBridge(a) - isBridge(b));
-  const ipv6 = addresses.filter(
-    (address) => address.startsWith("[") && !(ipv4.length > 0 && address.startsWith("[::1]")),
-  );
+  const isUseful = (address: string): boolean => ipv4.length === 0 || !address.startsWith("[::1]");
+  const ipv6 = addresses.filter((address) => address.startsWith("[") && isUseful(address));
   return { addresses: [...ipv4.slice(0, 4), ...ipv6.slice(0, 1)], relayUrl };
 }
 

@@ -1,47 +1,31 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { CodeError, decodeCode, type Code, type CodeKind } from "../../../certs/codes.js";
 import { Roster } from "../../../certs/roster.js";
 import { ignore, within } from "../../base/async.js";
 import { CAPABILITIES } from "../../base/capabilities.js";
 import { MeshError } from "../../base/errors.js";
 import { TIMEOUTS } from "../../base/timeouts.js";
-import type { Link, Network } from "../../net/link.js";
+import type { Link } from "../../net/link.js";
 import { isPublicRelay, relaysToTry } from "../../net/relay/choice.js";
 import { callOn } from "../../rpc/call.js";
 import type { Input, Output } from "../../rpc/operation.js";
-import type { AddressBook } from "../../state/address-book.js";
 import type { Audit } from "../../state/audit.js";
 import type { Settings } from "../../state/settings.js";
-import type { Directory } from "../directory/directory.js";
-import type { Naming } from "../directory/naming.js";
+import type { Fleet } from "../fleet.js";
 import type { Trust } from "../membership/trust.js";
 import { PROTOCOL } from "../presence/api.js";
-import type { Locator } from "../presence/locator.js";
-import type { Peers } from "../presence/peers.js";
-import type { Reachability } from "../presence/reachability.js";
 import * as api from "./api.js";
 import { wrongKind } from "./issuer.js";
 
 const REDIAL_MS = 1000;
-/** The issuer honours the winner's retry, so a lost reply is simply asked for again. */
+/** The issuer accepts a retry from the machine that used the code, so a lost reply can be asked for again. */
 const ATTEMPTS = 2;
-/** How long `join` waits to meet the rest of the fleet, so that `mesh ls` straight after it tells the truth. */
-const MEETING_MS = 1000;
+/** How long `join` waits to connect to the fleet, so that a `mesh ls` straight after it shows them online. */
+const CONNECT_WAIT_MS = 1000;
 
-export interface RedeemerDependencies {
-  trust: Trust;
-  audit: Pick<Audit, "record">;
-  settings: Pick<Settings, "relay">;
-  book: Pick<AddressBook, "update" | "save">;
-  network: Pick<Network, "dial" | "publicRelays">;
-  reachability: Pick<Reachability, "settled">;
-  peers: Pick<Peers, "all" | "get" | "open">;
-  locator: Pick<Locator, "learn">;
-  naming: Pick<Naming, "forTemporary">;
-  directory: Pick<Directory, "guests" | "resolve">;
-}
+type Parts = "book" | "network" | "reachability" | "peers" | "locator" | "naming" | "directory";
+export type RedeemerDependencies = Pick<Fleet, Parts> & { trust: Trust; audit: Audit; settings: Settings };
 
-/** Spends other machines' codes. */
+/** Redeems other machines' codes. */
 export class Redeemer {
   constructor(private readonly deps: RedeemerDependencies) {}
 
@@ -55,7 +39,7 @@ export class Redeemer {
     };
     requireAlone();
     if (!trust.self) trust.renew();
-    const wantedName = trust.name;
+    const requestedName = trust.name;
 
     await this.#redeem(code, api.redeemInvite, (reply) => {
       const roster = Roster.of(reply.fleet, reply.records);
@@ -71,25 +55,17 @@ export class Redeemer {
       this.deps.locator.learn(reply.located);
     });
     await this.deps.reachability.settled();
-    await Promise.all(peers.all().map((peer) => peer.reach(MEETING_MS)));
+    await Promise.all(peers.all().map((peer) => peer.reach(CONNECT_WAIT_MS)));
 
-    const { name, role = "member" } = { ...trust.self, name: trust.name };
+    const { name } = trust;
+    const role = trust.self?.role ?? "member";
     const invitedBy = trust.nameOf(code.issuer);
     const controlledBy = trust.fleetPeers().flatMap((machine) => (machine.role === "member" ? machine.name : []));
     audit.record(trust, "join", "ok", { invitedBy, role, controlledBy });
     const guests = this.deps.directory.guests().map((guest) => guest.name);
-    const renamed = name === wantedName ? null : wantedName;
-    return {
-      ok: true,
-      machineId: trust.id,
-      name,
-      wantedName: renamed,
-      role,
-      invitedBy,
-      controlledBy,
-      guests,
-      warnings: this.#relayRefusal(code),
-    };
+    const wantedName = name === requestedName ? null : requestedName;
+    const warnings = this.#relayRefusal(code);
+    return { ok: true, machineId: trust.id, name, wantedName, role, invitedBy, controlledBy, guests, warnings };
   }
 
   async trust(pasted: string): Promise<Output<typeof api.trust>> {
@@ -111,7 +87,7 @@ export class Redeemer {
       const host = { id, name: earlier?.name ?? naming.forTemporary(id, claimed), since: Date.now() };
       trust.commit({ hosts: [...trust.state.hosts.filter((other) => other !== earlier), host] });
     });
-    await this.deps.peers.get(id)?.reach(MEETING_MS);
+    await this.deps.peers.get(id)?.reach(CONNECT_WAIT_MS);
     const { name } = directory.resolve(id);
     audit.record(trust, "trust", "ok", { host: name, hostId: id });
     const capabilities = CAPABILITIES.filter((known) => reply.capabilities.includes(known));
@@ -123,9 +99,8 @@ export class Redeemer {
     try {
       code = decodeCode(pasted);
     } catch (error) {
-      throw error instanceof CodeError
-        ? new MeshError("code_invalid", `That is not a valid code: ${error.message}.`)
-        : error;
+      if (!(error instanceof CodeError)) throw error;
+      throw new MeshError("code_invalid", `That is not a valid code: ${error.message}.`);
     }
     if (code.kind !== kind) throw wrongKind(code.kind);
     if (code.issuer === this.deps.trust.id) {
@@ -149,7 +124,7 @@ export class Redeemer {
       const link = await this.#dial(code, attempt > 1);
       try {
         const reply = await callOn(await link.open(), operation, body as Input<Op>);
-        // The address first: after a crash between the two, a pair that had only the trust could never meet.
+        // The address is saved first: after a crash, trust without an address would leave the two unable to connect.
         book.update(code.issuer, { addresses: code.addresses, relayUrl: code.relayUrl });
         book.save();
         store(reply);
@@ -165,31 +140,13 @@ export class Redeemer {
 
   async #dial(code: Code, isRetry: boolean): Promise<Link> {
     const { network, settings } = this.deps;
-    const relays = relaysToTry({
-      setting: settings.relay,
-      theirs: code.relayUrl,
-      shared: [],
-      publicRelays: network.publicRelays,
-    });
+    const { publicRelays } = network;
+    const relays = relaysToTry({ setting: settings.relay, theirs: code.relayUrl, shared: [], publicRelays });
     const [refusal] = this.#relayRefusal(code);
-    let winner: Link | undefined;
-    let isOver = false;
-    const found = new Promise<void>((resolve) => {
-      const keepDialling = async (): Promise<void> => {
-        for (let attempt = 0; !isOver; attempt++, await sleep(REDIAL_MS)) {
-          const relayUrl = relays[attempt % relays.length] ?? null;
-          network.dial(code.issuer, { addresses: code.addresses, relayUrl }).then((link) => {
-            if (isOver || winner) return link.close(new MeshError("link_lost", "Another link came first."));
-            winner = link;
-            resolve();
-          }, ignore);
-        }
-      };
-      void keepDialling();
-    });
-    await within(refusal ? TIMEOUTS.redeemDial / 4 : TIMEOUTS.redeemDial, found);
-    isOver = true;
-    if (winner) return winner;
+    const link = await dialRepeatedly(refusal ? TIMEOUTS.redeemDial / 4 : TIMEOUTS.redeemDial, (attempt) =>
+      network.dial(code.issuer, { addresses: code.addresses, relayUrl: relays[attempt % relays.length] ?? null }),
+    );
+    if (link) return link;
     if (isRetry) throw replyLost();
     const places = [...code.addresses, ...relays.slice(0, 1)].join(", ") || "no known address";
     const failure = `Could not reach the machine that issued the code, at ${places}.`;
@@ -200,11 +157,31 @@ export class Redeemer {
   }
 
   #relayRefusal({ relayUrl }: Code): string[] {
-    const isRefused = relayUrl !== null && this.deps.settings.relay === "fleet" && isPublicRelay(relayUrl);
-    return isRefused
-      ? [`The code's relay, ${relayUrl}, is not used: it is a public one, which MESH_RELAY=fleet forbids.`]
-      : [];
+    if (relayUrl === null || this.deps.settings.relay !== "fleet" || !isPublicRelay(relayUrl)) return [];
+    return [`The code's relay, ${relayUrl}, is not used: it is a public one, which MESH_RELAY=fleet forbids.`];
   }
+}
+
+/** The first link to open within `ms`. A dial cannot be cancelled, so any later link is closed. */
+async function dialRepeatedly(ms: number, dial: (attempt: number) => Promise<Link>): Promise<Link | undefined> {
+  let redial: NodeJS.Timeout | undefined;
+  const attempts: Promise<Link>[] = [];
+  const first = new Promise<Link>((resolve) => {
+    const start = (): void => {
+      const attempt = dial(attempts.length);
+      attempts.push(attempt);
+      attempt.then(resolve, ignore);
+    };
+    redial = setInterval(start, REDIAL_MS);
+    start();
+  });
+  const winner = await within(ms, first);
+  clearInterval(redial);
+  const closeIfLate = (link: Link): void => {
+    if (link !== winner) link.close(new MeshError("link_lost", "Another link came first."));
+  };
+  for (const attempt of attempts) attempt.then(closeIfLate, ignore);
+  return winner;
 }
 
 function replyLost(): MeshError {

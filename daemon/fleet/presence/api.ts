@@ -2,6 +2,7 @@
 import { z } from "zod";
 import { RecordId, SignedRecord } from "../../../certs/records.js";
 import { MAX_RECORDS } from "../../../certs/roster.js";
+import { MeshError } from "../../base/errors.js";
 import { MachineIdText } from "../../base/schemas.js";
 import { operation } from "../../rpc/operation.js";
 import { Addresses, Profile } from "../../state/peer-facts.js";
@@ -16,6 +17,7 @@ export const STRANGER_BODY_BYTES = 64 * 1024;
 
 export const Short = z.string().max(256);
 export const Records = z.array(SignedRecord).max(2 * MAX_RECORDS);
+const RecordIds = z.array(RecordId).max(2 * MAX_RECORDS);
 export const Protocol = z.object({ oldest: z.int(), newest: z.int() });
 
 export const Hello = z.object({
@@ -25,6 +27,7 @@ export const Hello = z.object({
   /** The sender still has another link to the receiver. */
   isConnected: z.boolean().optional(),
   profile: Profile.optional(),
+  /** The sender's addresses. */
   whereabouts: Addresses.optional(),
   /** For a machine that has not yet heard of the sender. */
   admission: z.array(SignedRecord).max(128).optional(),
@@ -35,6 +38,7 @@ export const Located = z.array(Addresses.extend({ id: MachineIdText })).max(MAX_
 export type Hello = z.infer<typeof Hello>;
 export type Located = z.infer<typeof Located>;
 
+const JobName = z.object({ jobId: Short, name: Short.nullable() });
 const Refusal = z.object({ code: Short, message: z.string(), suggestion: z.string(), details: z.unknown().optional() });
 
 export const hello = operation({
@@ -54,20 +58,11 @@ export const sync = operation({
   needs: "fleet",
   audit: "sync",
   isRoutine: true,
-  input: z.object({
-    records: Records,
-    have: z
-      .array(RecordId)
-      .max(2 * MAX_RECORDS)
-      .optional(),
-  }),
+  input: z.object({ records: Records, have: RecordIds.optional() }),
   output: z.object({
     records: Records,
     /** Jobs that the machines which those records removed have left running there. */
-    jobsLeftRunning: z
-      .array(z.object({ jobId: Short, name: Short.nullable() }))
-      .max(1000)
-      .default([]),
+    jobsLeftRunning: z.array(JobName).max(1000).default([]),
   }),
 });
 
@@ -80,3 +75,12 @@ export const locate = operation({
   input: z.object({ ids: z.array(MachineIdText).max(MAX_RECORDS) }),
   output: z.object({ located: Located }),
 });
+
+/** Throws when two daemons have no protocol version in common, naming the one to upgrade. */
+export function checkProtocol(theirs: Hello["protocol"], them: string, us: string): void {
+  const older = theirs.newest < PROTOCOL.oldest ? them : theirs.oldest > PROTOCOL.newest ? us : undefined;
+  if (!older) return;
+  throw new MeshError("version_mismatch", `The mesh on ${older} is too old to talk to the other machine's.`, {
+    suggestion: `Upgrade mesh on ${older}.`,
+  });
+}

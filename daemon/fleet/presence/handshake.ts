@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 import type { MachineId } from "../../../certs/identity.js";
-import { MeshError } from "../../base/errors.js";
+import { MeshError, tryParseJson } from "../../base/errors.js";
 import type { Gpu } from "../../base/schemas.js";
 import { TIMEOUTS } from "../../base/timeouts.js";
 import { VERSION } from "../../base/version.js";
@@ -13,8 +13,7 @@ import type { Profile } from "../../state/peer-facts.js";
 import { unknownKey } from "../membership/access.js";
 import type { Trust } from "../membership/trust.js";
 import * as api from "./api.js";
-import { PROTOCOL, type Hello } from "./api.js";
-import { checkProtocol } from "./protocol.js";
+import { checkProtocol, PROTOCOL, type Hello } from "./api.js";
 
 export class Handshake {
   gpus: Gpu[] = [];
@@ -23,25 +22,19 @@ export class Handshake {
 
   constructor(
     private readonly trust: Trust,
-    private readonly network: Pick<Network, "ownAddresses">,
+    private readonly network: Network,
     private readonly features: string[],
   ) {}
 
   profile(): Profile {
-    return {
-      hostname: hostname(),
-      platform: process.platform,
-      arch: process.arch,
-      version: VERSION,
-      gpus: this.gpus,
-      features: this.features,
-    };
+    const { platform, arch } = process;
+    return { hostname: hostname(), platform, arch, version: VERSION, gpus: this.gpus, features: this.features };
   }
 
-  /** Says hello on a link, and returns the peer's. Throws its refusal. */
-  async greet(link: Link, isConnected: boolean): Promise<Hello> {
+  /** Sends a hello, and returns the peer's. Throws if the peer refuses. */
+  async sendHello(link: Link, isConnected: boolean): Promise<Hello> {
     const admission = this.trust.fleetPeer(link.peer) && this.trust.roster.admissionOf(this.trust.id);
-    // A chain too long to send is only a loss of convenience: any other member can vouch for us.
+    // A truncated chain does no harm: the peer can learn of this machine from any other member.
     const body = { ...this.#helloFor(link.peer), isConnected, admission: admission?.slice(0, 100) };
     const reply = await callOn(await link.open(), api.hello, body, TIMEOUTS.helloReply);
     if ("hello" in reply) {
@@ -62,16 +55,16 @@ export class Handshake {
     if (trust.isKnown(peer)) return { hello: this.#helloFor(peer) };
 
     if (!claimed.formerName(peer)) return { refusal: unknownKey(trust, peer).toJSON(), records: [] };
-    const isPeerOut = !claimed.machines.has(peer);
-    const refusal = isPeerOut
+    const isPeerRemoved = !claimed.machines.has(peer);
+    const refusal = isPeerRemoved
       ? new MeshError("removed", "This machine was removed from the fleet.")
       : new MeshError("not_trusted", "The other machine was removed from the fleet.");
-    return { refusal: refusal.toJSON(), records: claimed.removalProofOf(isPeerOut ? peer : trust.id) };
+    return { refusal: refusal.toJSON(), records: claimed.removalProofOf(isPeerRemoved ? peer : trust.id) };
   }
 
   #helloFor(peer: MachineId): Hello {
     const hello = { protocol: PROTOCOL, instance: this.#instance };
-    // A machine that we drive by its code learns nothing of us: even our relay would point at the fleet.
+    // A machine whose code was redeemed here learns nothing of this one: even its relay would identify the fleet.
     if (!this.trust.fleetPeer(peer) && !this.trust.guest(peer)) return hello;
     const relayOffer = this.trust.fleetPeer(peer) && this.relayOffer;
     return { ...hello, profile: { ...this.profile(), relayOffer }, whereabouts: this.network.ownAddresses() };
@@ -79,11 +72,5 @@ export class Handshake {
 }
 
 function onlyAdmissions(records: Hello["admission"] = []): NonNullable<Hello["admission"]> {
-  return records.filter(({ body }) => {
-    try {
-      return (JSON.parse(body) as { kind?: unknown }).kind === "admit";
-    } catch {
-      return false;
-    }
-  });
+  return records.filter(({ body }) => (tryParseJson(body) as { kind?: unknown } | null)?.kind === "admit");
 }

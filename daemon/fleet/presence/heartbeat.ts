@@ -1,51 +1,52 @@
 /** Pings over QUIC datagrams, which show whether a link is alive, how far away it is, and whether rosters differ. */
 import { EventEmitter } from "node:events";
 import { z } from "zod";
-import { within } from "../../base/async.js";
-import { MeshError } from "../../base/errors.js";
+import { nextEvent } from "../../base/async.js";
+import { MeshError, tryParseJson } from "../../base/errors.js";
 import { TIMEOUTS } from "../../base/timeouts.js";
 import type { Link } from "../../net/link.js";
 
 /** In a large fleet idle links are pinged less often: this much apart for each peer. */
-const IDLE_MS = { perPeer: 100, most: 9000 };
-/** The end that pinged last waits this much longer, so the two take turns and a link costs one exchange an interval. */
-const TURN_MS = 250;
+const IDLE_MS = { perPeer: 100, max: 9000 };
+/** The end that pinged last waits this much longer, so the two alternate and a link costs one exchange an interval. */
+const ALTERNATE_MS = 250;
 /** While a ping is unanswered. */
-const RETRY_MS = { least: 500, most: 1500 };
+const RETRY_MS = { min: 500, max: 1500 };
 
-const News = z.object({
+/** What a heartbeat reports, apart from its ping or pong. */
+const Report = z.object({
   /** The sender's roster digest, for machines of its fleet. */
   roster: z.string().max(64).optional(),
   /** The address at which the sender sees the receiver. */
   seenAt: z.string().max(64).optional(),
-  /** The sender has met two running daemons with the receiver's key. */
+  /** Duplicate identity: the sender is connected to two daemons with the receiver's key. */
   twin: z.boolean().optional(),
 });
-const Beat = News.extend({
+const Beat = Report.extend({
   ping: z.number().optional(),
   pong: z.number().optional(),
   clock: z.number().optional(),
+  /** The sender no longer trusts the receiver's key, and is about to close the link. */
   parting: z.boolean().optional(),
 });
 
-export type News = z.infer<typeof News>;
+export type Report = z.infer<typeof Report>;
 
 export function pingIntervalMs(peerCount: number, isBusy: boolean): number {
-  return Math.max(TIMEOUTS.heartbeat, isBusy ? 0 : Math.min(IDLE_MS.perPeer * peerCount, IDLE_MS.most));
+  return Math.max(TIMEOUTS.heartbeat, isBusy ? 0 : Math.min(IDLE_MS.perPeer * peerCount, IDLE_MS.max));
 }
 
 /** A late answer more often means a busy peer than a lost packet, and more pings would make it later still. */
 export function retryGapMs(intervalMs: number, rttMs = 0): number {
-  return Math.min(Math.max((RETRY_MS.least * intervalMs) / TIMEOUTS.heartbeat, 2 * rttMs), RETRY_MS.most);
+  return Math.min(Math.max((RETRY_MS.min * intervalMs) / TIMEOUTS.heartbeat, 2 * rttMs), RETRY_MS.max);
 }
 
 interface HeartbeatEvents {
-  news: [News];
+  report: [Report];
   pong: [];
   /** Pings have begun to go unanswered. */
   silent: [];
-  /** The peer no longer knows this machine's key, and is about to close the link. */
-  parting: [];
+  closing: [];
 }
 
 export class Heartbeat extends EventEmitter<HeartbeatEvents> {
@@ -59,23 +60,22 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
 
   constructor(
     private readonly link: Link,
-    private readonly ourNews: () => News,
+    private readonly ownReport: () => Report,
     private readonly peerCount: () => number,
   ) {
     super();
     this.setMaxListeners(0);
     link.on("datagram", (bytes) => this.#receive(bytes));
-    link.on(
-      "busy",
-      () => this.#intervalMs > TIMEOUTS.heartbeat && this.#unanswered === 0 && this.#schedule(TIMEOUTS.heartbeat),
-    );
+    link.on("busy", () => {
+      if (this.#intervalMs > TIMEOUTS.heartbeat && this.#unanswered === 0) this.#schedule(TIMEOUTS.heartbeat);
+    });
     link.once("close", () => clearTimeout(this.#timer));
     this.#tick();
   }
 
   /** Silent for longer than a healthy link ever is. */
   get isSuspect(): boolean {
-    return this.link.silentMs > this.#intervalMs + RETRY_MS.least + 2 * (this.rttMs ?? 0);
+    return this.link.silentMs > this.#intervalMs + RETRY_MS.min + 2 * (this.rttMs ?? 0);
   }
 
   ping(): void {
@@ -83,20 +83,16 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
   }
 
   /** Best effort: a peer that misses this learns from the close. */
-  part(): void {
+  sendClosing(): void {
     this.#send({ parting: true });
   }
 
   /** Whether the peer answers within `ms`. */
-  async probe(ms: number): Promise<boolean> {
-    let onPong = (): void => {};
-    const answered = new Promise<true>((resolve) => this.once("pong", (onPong = () => resolve(true))));
-    const again = setInterval(() => this.ping(), RETRY_MS.least / 2);
+  probe(ms: number): Promise<boolean> {
+    const answered = nextEvent(this, "pong", ms);
+    const again = setInterval(() => this.ping(), RETRY_MS.min / 2);
     this.ping();
-    const result = await within(ms, answered);
-    clearInterval(again);
-    this.off("pong", onPong);
-    return result ?? false;
+    return answered.finally(() => clearInterval(again));
   }
 
   #tick(): void {
@@ -104,13 +100,14 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
     // After a sleep or a stall of our own, the peer gets a chance to answer first.
     const leftMs = this.#intervalMs + TIMEOUTS.linkSilence - this.link.silentMs;
     if (leftMs < 0 && this.#unanswered > 0) return this.link.close(new MeshError("link_lost", "The link fell silent."));
-    if (++this.#unanswered === 4) this.emit("silent");
+    this.#unanswered++;
+    if (this.#unanswered === 4) this.emit("silent");
     this.ping();
     const gapMs = retryGapMs(pingIntervalMs(this.peerCount(), this.link.openStreams > 0), this.rttMs);
-    this.#schedule(Math.min(gapMs, Math.max(leftMs, RETRY_MS.least)));
+    this.#schedule(Math.min(gapMs, Math.max(leftMs, RETRY_MS.min)));
   }
 
-  #rest(extraMs: number): void {
+  #scheduleNext(extraMs: number): void {
     this.#intervalMs = pingIntervalMs(this.peerCount(), this.link.openStreams > 0);
     this.#schedule(this.#intervalMs + extraMs);
   }
@@ -121,22 +118,21 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
   }
 
   #send(beat: z.infer<typeof Beat>): void {
-    this.link.sendDatagram(Buffer.from(JSON.stringify({ ...beat, ...this.ourNews() })));
+    this.link.sendDatagram(Buffer.from(JSON.stringify({ ...beat, ...this.ownReport() })));
   }
 
   #receive(bytes: Buffer): void {
-    let beat: z.infer<typeof Beat>;
-    try {
-      beat = Beat.parse(JSON.parse(bytes.toString()));
-    } catch {
+    const beat = Beat.safeParse(tryParseJson(bytes.toString())).data;
+    if (!beat) return;
+    if (beat.parting) {
+      this.emit("closing");
       return;
     }
-    if (beat.parting) return void this.emit("parting");
     if (beat.ping !== undefined) {
       this.#send({ pong: beat.ping, clock: Date.now() });
-      // A peer of a release that does not take turns must still be pinged now and then, for the round trip.
+      // A peer of a release that does not alternate must still be pinged now and then, for the round trip.
       const isFresh = performance.now() - this.#pongAt < 2 * this.#intervalMs;
-      if (this.#unanswered === 0 && isFresh) this.#rest(0);
+      if (this.#unanswered === 0 && isFresh) this.#scheduleNext(0);
     }
     const rtt = performance.now() - (beat.pong ?? Infinity);
     if (rtt >= 0 && rtt < TIMEOUTS.heartbeat + TIMEOUTS.linkSilence) {
@@ -144,9 +140,9 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
       this.#pongAt = performance.now();
       this.skewMs = beat.clock === undefined ? undefined : beat.clock + rtt / 2 - Date.now();
       this.#unanswered = 0;
-      this.#rest(TURN_MS);
+      this.#scheduleNext(ALTERNATE_MS);
       this.emit("pong");
     }
-    this.emit("news", beat);
+    this.emit("report", beat);
   }
 }

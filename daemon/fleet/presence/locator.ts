@@ -6,9 +6,9 @@ import type { Trust } from "../membership/trust.js";
 import { locate, type Located } from "./api.js";
 import type { Peers } from "./peers.js";
 
-/** Gathers the machines missed at about the same time into one question. */
+/** Batches the machines that go missing at about the same time into one request. */
 const BATCH_MS = 250;
-const ASKED_AT_ONCE = 2;
+const PEERS_ASKED = 2;
 
 /** Finds a machine that has moved by asking the machines that can be reached. */
 export class Locator {
@@ -22,7 +22,7 @@ export class Locator {
   ) {
     peers.on("missing", (id) => {
       if (trust.fleetPeer(id)) this.#missing.add(id);
-      if (!this.#timer) this.#timer = setTimeout(() => this.#ask(), BATCH_MS);
+      this.#timer ??= setTimeout(() => this.#ask(), BATCH_MS);
     });
   }
 
@@ -34,14 +34,14 @@ export class Locator {
   }
 
   learn(located: Located): void {
-    for (const { id, ...whereabouts } of located) if (this.trust.fleetPeer(id)) this.peers.hint(id, whereabouts);
+    for (const { id, ...addresses } of located) if (this.trust.fleetPeer(id)) this.peers.hint(id, addresses);
   }
 
   #ask(): void {
     const ids = [...this.#missing].filter((id) => !this.peers.get(id)?.session);
     this.#missing.clear();
     this.#timer = undefined;
-    const sessions = ids.length > 0 ? this.peers.someFleetSessions(ASKED_AT_ONCE) : [];
+    const sessions = ids.length > 0 ? this.peers.someFleetSessions(PEERS_ASKED) : [];
     for (const { link } of sessions) {
       link
         .open()

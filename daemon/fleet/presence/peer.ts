@@ -1,6 +1,6 @@
 import { EventEmitter } from "node:events";
 import type { MachineId } from "../../../certs/identity.js";
-import { RateLimit, within } from "../../base/async.js";
+import { nextEvent, RateLimit } from "../../base/async.js";
 import { MeshError } from "../../base/errors.js";
 import { TIMEOUTS } from "../../base/timeouts.js";
 import type { Link } from "../../net/link.js";
@@ -22,14 +22,14 @@ const MAX_DIALS = 12;
 /** How long a link that has already been silent too long gets to answer. */
 const STALE_PROBE_MS = 800;
 /** How long a link outlasts the trust in its key, so that requests on it hear why they end. A distant one gets longer. */
-const PARTING_MS = { least: 300, most: 1000 };
+const CLOSE_DELAY_MS = { min: 300, max: 1000 };
 
 /**
  * Keeps one known machine connected, by exactly one link: the engine punches holes for only one connection to a peer,
  * and after a change of address any other is left with no path.
  */
 export class Peer extends EventEmitter<{ settled: [] }> {
-  /** Why the peer last turned us away, if it did. */
+  /** Why the peer last refused this machine, if it did. */
   refusal: MeshError | undefined;
   /** Whether its last link ended with its daemon stopping. */
   hasStopped = false;
@@ -40,11 +40,11 @@ export class Peer extends EventEmitter<{ settled: [] }> {
   #retryMs = FIRST_RETRY_MS;
   #timer: NodeJS.Timeout | undefined;
   #isDropped = false;
-  #greetings = 0;
+  #pendingHellos = 0;
   #connectedAt = 0;
-  #twins: Session[] = [];
-  /** A peer that lets us in only to turn us away again must not keep us dialling. */
-  readonly #askingWhy = new RateLimit(1, TIMEOUTS.crossedLinks);
+  #duplicates: Session[] = [];
+  /** Bounds the redials to a peer that accepts a link and then ends its trust again. */
+  readonly #redialLimit = new RateLimit(1, TIMEOUTS.crossedLinks);
 
   constructor(
     readonly id: MachineId,
@@ -67,24 +67,24 @@ export class Peer extends EventEmitter<{ settled: [] }> {
 
   /** Whether two daemons are answering with this key. */
   get hasDuplicateIdentity(): boolean {
-    return new Set(this.#twins.filter(({ link }) => !link.isClosed).map(({ instance }) => instance)).size > 1;
+    return new Set(this.#duplicates.filter(({ link }) => !link.isClosed).map(({ instance }) => instance)).size > 1;
   }
 
   sessionOn(link: Link): Session | undefined {
     return this.#sessions.find((session) => session.link === link);
   }
 
-  /** Runs `greet` on a link that we made, unless another has come first. */
-  async greetIfNeeded(link: Link, greet: () => Promise<void>): Promise<void> {
-    if (this.isAnswering || this.#greetings > 0) return link.close(superseded());
-    this.#greetings++;
-    await greet().finally(() => this.#greetings--);
+  /** Runs `sendHello` on a link that we made, unless another has come first. */
+  async handshakeIfNeeded(link: Link, sendHello: () => Promise<void>): Promise<void> {
+    if (this.isAnswering || this.#pendingHellos > 0) return link.close(superseded());
+    this.#pendingHellos++;
+    await sendHello().finally(() => this.#pendingHellos--);
   }
 
-  /** Whether a hello on a new link should be turned down for the sake of one that we have, or are making. */
+  /** Whether a hello on a new link should be refused in favour of a link that is open or being opened. */
   isDuplicate({ instance, isConnected }: Hello): boolean {
     const existing = this.#sessions.find((session) => session.instance === instance);
-    if (!existing) return !this.session && this.#greetings > 0 && this.preferred === "out";
+    if (!existing) return !this.session && this.#pendingHellos > 0 && this.preferred === "out";
     return isConnected === true || performance.now() - this.#connectedAt < TIMEOUTS.crossedLinks;
   }
 
@@ -93,8 +93,11 @@ export class Peer extends EventEmitter<{ settled: [] }> {
     this.refusal = undefined;
     this.#attempts = 0;
     clearTimeout(this.#timer);
-    const openedAt = (this.#connectedAt = performance.now());
-    session.heartbeat.on("silent", () => this.session === session && this.dial());
+    const openedAt = performance.now();
+    this.#connectedAt = openedAt;
+    session.heartbeat.on("silent", () => {
+      if (this.session === session) this.dial();
+    });
     const end = (reason: MeshError | undefined): void => {
       if (!this.#sessions.includes(session)) return;
       this.#sessions = this.#sessions.filter((other) => other !== session);
@@ -102,21 +105,21 @@ export class Peer extends EventEmitter<{ settled: [] }> {
       if (this.session) return;
       this.hasStopped = reason?.is("daemon_stopping") ?? false;
       // The answer to a new hello says why, and brings the records that prove it.
-      if (reason?.is("removed", "trust_lapsed", "not_trusted") && this.#askingWhy.take()) this.dial({ urgent: true });
+      if (reason?.is("removed", "trust_lapsed", "not_trusted") && this.#redialLimit.take()) this.dial({ urgent: true });
       else this.#retryLater();
     };
     session.link.once("close", end);
     // A request that crossed the close would have an unknown outcome, so no more are sent on this link.
-    session.heartbeat.once("parting", () => {
+    session.heartbeat.once("closing", () => {
       const reason = new MeshError("not_trusted", "Trust on this link has ended.");
       end(reason);
-      setTimeout(() => session.link.close(reason), PARTING_MS.most);
+      setTimeout(() => session.link.close(reason), CLOSE_DELAY_MS.max);
     });
 
     const earlier = this.#sessions;
     this.#sessions = [session, ...earlier];
     for (const old of earlier) if (old.instance === session.instance) old.link.close(superseded());
-    if (current && current.instance !== session.instance) void this.#retireOldRun(current);
+    if (current && current.instance !== session.instance) void this.#closeIfRestarted(current);
     for (const extra of this.#sessions.slice(4)) extra.link.close(superseded());
     this.emit("settled");
   }
@@ -124,28 +127,24 @@ export class Peer extends EventEmitter<{ settled: [] }> {
   /** A session that is answering, or undefined when there is none within `ms`. Nothing has been sent either way. */
   async reach(ms: number): Promise<Session | undefined> {
     const current = this.session;
-    if (current && !current.heartbeat.isSuspect) return current;
-    let onSettled = (): void => {};
-    const settled = new Promise<void>((resolve) => {
-      this.once("settled", (onSettled = resolve));
-      void current?.heartbeat.probe(Math.min(ms, STALE_PROBE_MS)).then((isAlive) => {
-        if (isAlive) resolve();
-        // While a link exists, the engine sends new dials only along that link's path.
-        else if (current.link.openStreams === 0)
-          current.link.close(new MeshError("link_lost", "The link fell silent."));
-      });
+    if (this.isAnswering) return current;
+    const settled = nextEvent(this, "settled", ms);
+    const probed = current?.heartbeat.probe(Math.min(ms, STALE_PROBE_MS)).then((isAlive) => {
+      // While a link exists, the engine sends new dials only along that link's path.
+      if (!isAlive && current.link.openStreams === 0)
+        current.link.close(new MeshError("link_lost", "The link fell silent."));
+      return isAlive || settled;
     });
     this.dial();
     const again = setInterval(() => this.dial(), 1000);
-    await within(ms, settled);
+    await Promise.race([settled, probed ?? settled]);
     clearInterval(again);
-    this.off("settled", onSettled);
     return this.isAnswering ? this.session : undefined;
   }
 
   dial({ urgent = false } = {}): void {
     // A link made during a hello would only be closed again.
-    const isTooSoon = !urgent && (this.#greetings > 0 || performance.now() - this.#dialledAt < MIN_DIAL_GAP_MS);
+    const isTooSoon = !urgent && (this.#pendingHellos > 0 || performance.now() - this.#dialledAt < MIN_DIAL_GAP_MS);
     if (this.#isDropped) return;
     if (!this.session) this.#retryLater();
     if (isTooSoon || this.#dials >= (urgent ? 2 : 1) * MAX_DIALS) return;
@@ -175,11 +174,11 @@ export class Peer extends EventEmitter<{ settled: [] }> {
   }
 
   /** Its key is no longer known here: tells it so, and then closes its links. */
-  part(reason: MeshError): void {
+  disconnect(reason: MeshError): void {
     this.drop();
     for (const { link, heartbeat } of this.#sessions) {
-      heartbeat.part();
-      const waitMs = Math.min(PARTING_MS.least + 2 * (heartbeat.rttMs ?? 0), PARTING_MS.most);
+      heartbeat.sendClosing();
+      const waitMs = Math.min(CLOSE_DELAY_MS.min + 2 * (heartbeat.rttMs ?? 0), CLOSE_DELAY_MS.max);
       setTimeout(() => link.close(reason), waitMs);
     }
   }
@@ -193,9 +192,9 @@ export class Peer extends EventEmitter<{ settled: [] }> {
   }
 
   /** The peer has restarted, unless its old run still answers: then its state folder has been copied. */
-  async #retireOldRun(old: Session): Promise<void> {
+  async #closeIfRestarted(old: Session): Promise<void> {
     if (await old.heartbeat.probe(1000)) {
-      this.#twins = [...this.#sessions];
+      this.#duplicates = [...this.#sessions];
       // Work keeps going to the one that was here first.
       this.#sessions.sort((a, b) => Number(b === old) - Number(a === old));
       for (const { heartbeat } of this.#sessions) heartbeat.ping();

@@ -13,7 +13,7 @@ import { unknownKey } from "../membership/access.js";
 import type { Trust } from "../membership/trust.js";
 import type { Hello, hello as helloOperation } from "./api.js";
 import type { Handshake } from "./handshake.js";
-import { Heartbeat, type News } from "./heartbeat.js";
+import { Heartbeat, type Report } from "./heartbeat.js";
 import { Peer, superseded, type Session } from "./peer.js";
 
 /** A machine that has only just become known is usually about to say hello itself, to every machine in turn. */
@@ -22,21 +22,21 @@ export function firstDialDelayMs(peerCount: number): number {
 }
 
 interface PeersEvents {
-  news: [Session, News];
+  report: [Session, Report];
   session: [Session];
-  /** A known machine would not have us. */
+  /** A known machine refused this one. */
   refused: [MachineId, MeshError];
   /** A machine is being dialled and has no session. */
   missing: [MachineId];
 }
 
-/** A warm session with every machine that this one knows. */
+/** Keeps a session open with every machine that this one knows. */
 export class Peers extends EventEmitter<PeersEvents> {
   /** Adds to what heartbeats tell a peer. */
-  readonly reporters: ((link: Link) => News)[] = [];
+  readonly reporters: ((link: Link) => Report)[] = [];
   readonly #peers = new Map<MachineId, Peer>();
   #isRunning = false;
-  #ownTwinSeenAt = -Infinity;
+  #ownDuplicateSeenAt = -Infinity;
 
   constructor(
     private readonly trust: Trust,
@@ -51,7 +51,7 @@ export class Peers extends EventEmitter<PeersEvents> {
     network.on("link", (link) => this.#expectHello(link));
     network.on("moved", () => void this.announce());
     network.on("relayChanged", () => this.all().forEach((peer) => peer.wake()));
-    trust.on("renewed", () => (this.#ownTwinSeenAt = -Infinity));
+    trust.on("renewed", () => (this.#ownDuplicateSeenAt = -Infinity));
     this.reporters.push((link) => (this.get(link.peer)?.hasDuplicateIdentity ? { twin: true } : {}));
   }
 
@@ -87,13 +87,13 @@ export class Peers extends EventEmitter<PeersEvents> {
   /** Tells every peer this machine's present addresses and profile. */
   async announce(): Promise<void> {
     for (const peer of this.all()) peer.wake();
-    await Promise.allSettled(this.all().flatMap(({ session }) => (session ? this.#greet(session.link) : [])));
+    await Promise.allSettled(this.all().flatMap(({ session }) => (session ? this.#sendHello(session.link) : [])));
   }
 
   /** Whether two running daemons have this key. */
   hasDuplicateIdentity(id: MachineId): boolean {
     return id === this.trust.id
-      ? Date.now() - this.#ownTwinSeenAt < TIMEOUTS.duplicateIdentityWarning
+      ? Date.now() - this.#ownDuplicateSeenAt < TIMEOUTS.duplicateIdentityWarning
       : (this.get(id)?.hasDuplicateIdentity ?? false);
   }
 
@@ -115,7 +115,7 @@ export class Peers extends EventEmitter<PeersEvents> {
     try {
       if (!peer) throw superseded();
       link.trust();
-      await peer.greetIfNeeded(link, () => this.#greet(link));
+      await peer.handshakeIfNeeded(link, () => this.#sendHello(link));
     } catch (error) {
       link.close(new MeshError("link_lost", "The hello failed."));
       this.emit("refused", link.peer, MeshError.from(error));
@@ -129,15 +129,15 @@ export class Peers extends EventEmitter<PeersEvents> {
     const peer = this.get(link.peer);
     if (peer && !peer.sessionOn(link) && peer.isDuplicate(hello))
       return { refusal: superseded().toJSON(), records: [] };
-    this.#adopt(link, hello);
+    this.#addSession(link, hello);
     return reply;
   }
 
-  async #greet(link: Link): Promise<void> {
-    this.#adopt(link, await this.handshake.greet(link, this.get(link.peer)?.session !== undefined));
+  async #sendHello(link: Link): Promise<void> {
+    this.#addSession(link, await this.handshake.sendHello(link, this.get(link.peer)?.session !== undefined));
   }
 
-  #adopt(link: Link, hello: Hello): void {
+  #addSession(link: Link, hello: Hello): void {
     const peer = this.get(link.peer);
     if (!peer || link.isClosed) return;
     const route = link.route();
@@ -152,12 +152,16 @@ export class Peers extends EventEmitter<PeersEvents> {
     if (peer.sessionOn(link)) return;
 
     link.trust();
-    const ourNews = (): News => this.reporters.reduce((news, report) => ({ ...news, ...report(link) }), {});
-    const session = { link, instance: hello.instance, heartbeat: new Heartbeat(link, ourNews, () => this.#peers.size) };
-    session.heartbeat.on("news", (news) => {
+    const ownReport = (): Report => this.reporters.reduce((all, reporter) => ({ ...all, ...reporter(link) }), {});
+    const session = {
+      link,
+      instance: hello.instance,
+      heartbeat: new Heartbeat(link, ownReport, () => this.#peers.size),
+    };
+    session.heartbeat.on("report", (report) => {
       this.book.markSeen(peer.id, Date.now());
-      if (news.twin && this.trust.fleetPeer(peer.id)) this.#ownTwinSeenAt = Date.now();
-      this.emit("news", session, news);
+      if (report.twin && this.trust.fleetPeer(peer.id)) this.#ownDuplicateSeenAt = Date.now();
+      this.emit("report", session, report);
     });
     const name = this.trust.nameOf(peer.id);
     this.log.info({ peer: name, via: route?.isRelay ? "relay" : route?.address }, "connected");
@@ -168,18 +172,11 @@ export class Peers extends EventEmitter<PeersEvents> {
 
   async #connect(id: MachineId, attempt: number): Promise<void> {
     if (!this.get(id)?.isAnswering) this.emit("missing", id);
-    const known = this.book.get(id);
+    const { addresses, relayUrl } = this.book.get(id);
+    const { publicRelays } = this.network;
     const shared = this.trust.fleetPeer(id) ? this.network.relays.urls : [];
-    const relays = relaysToTry({
-      setting: this.relaySetting,
-      theirs: known.relayUrl,
-      shared,
-      publicRelays: this.network.publicRelays,
-    });
-    const link = await this.network.dial(id, {
-      addresses: known.addresses,
-      relayUrl: relays[attempt % relays.length] ?? null,
-    });
+    const relays = relaysToTry({ setting: this.relaySetting, theirs: relayUrl, shared, publicRelays });
+    const link = await this.network.dial(id, { addresses, relayUrl: relays[attempt % relays.length] ?? null });
     await this.open(link);
   }
 
@@ -196,14 +193,16 @@ export class Peers extends EventEmitter<PeersEvents> {
     for (const peer of this.all()) {
       if (this.trust.isKnown(peer.id)) continue;
       this.#peers.delete(peer.id);
-      peer.part(unknownKey(this.trust, peer.id));
+      peer.disconnect(unknownKey(this.trust, peer.id));
     }
     for (const id of this.trust.knownIds()) {
       if (this.#peers.has(id)) continue;
       const peer = new Peer(id, this.trust.id < id ? "out" : "in", (attempt) => this.#connect(id, attempt));
       this.#peers.set(id, peer);
       const waitMs = this.book.get(id).lastSeenAt ? 0 : firstDialDelayMs(this.#peers.size);
-      setTimeout(() => peer.session ?? peer.dial(), waitMs);
+      setTimeout(() => {
+        if (!peer.session) peer.dial();
+      }, waitMs);
     }
     this.book.keepOnly(
       (id) => this.trust.isKnown(id),

@@ -1,15 +1,14 @@
 /**
  * Tells each machine of the fleet the address at which it is seen, and gives the engine those that this machine is
- * told. That is what lets two machines behind NATs aim at each other. (The public relays do the same by a QUIC
+ * told. That is what lets two machines behind NATs connect directly. (The public relays do the same by a QUIC
  * extension that the engine's binding cannot serve.)
  */
 import { lookup } from "node:dns/promises";
-import { networkInterfaces } from "node:os";
 import { parseSocketAddress } from "../../../certs/addresses.js";
 import type { MachineId } from "../../../certs/identity.js";
 import { ignore } from "../../base/async.js";
 import type { Link, Network } from "../../net/link.js";
-import { hostOf } from "../../net/path.js";
+import { hostOf, localAddresses } from "../../net/path.js";
 import type { Trust } from "../membership/trust.js";
 import type { Peers } from "./peers.js";
 
@@ -21,7 +20,7 @@ const ASK_AGAIN_MS = [100, 250, 500, 1000, 1500, 2000];
 export class PublicAddress {
   /** Addresses other than its own interfaces' at which this machine has been seen, by who saw it. */
   readonly reports = new Map<MachineId, string>();
-  /** Most heartbeats repeat the last report, and judging one takes a look at every interface. */
+  /** Most heartbeats repeat the last report, and checking one means listing every interface. */
   #lastHeard = new WeakMap<Link, string>();
   #declared: string[] = [];
   #timers: NodeJS.Timeout[] = [];
@@ -35,8 +34,10 @@ export class PublicAddress {
       const route = trust.fleetPeer(link.peer) && link.route();
       return route && !route.isRelay ? { seenAt: route.address } : {};
     });
-    peers.on("news", ({ link }, { seenAt }) => this.#heard(link, seenAt));
-    peers.on("session", ({ link }) => this.#isRelayHost(link.peer) && this.#askSoon());
+    peers.on("report", ({ link }, { seenAt }) => this.#heard(link, seenAt));
+    peers.on("session", ({ link }) => {
+      if (this.#isRelayHost(link.peer)) this.#askSoon();
+    });
     network.on("moved", () => {
       this.#lastHeard = new WeakMap();
       this.#askSoon();
@@ -79,16 +80,14 @@ export class PublicAddress {
 
   #askSoon(): void {
     this.#timers.forEach(clearTimeout);
-    const ask = (): void =>
-      this.peers.fleetSessions().forEach(({ link, heartbeat }) => this.#isRelayHost(link.peer) && heartbeat.ping());
+    const ask = (): void => {
+      for (const { link, heartbeat } of this.peers.fleetSessions()) if (this.#isRelayHost(link.peer)) heartbeat.ping();
+    };
     this.#timers = ASK_AGAIN_MS.map((ms) => setTimeout(ask, ms));
   }
 }
 
 function isOwnAddress(socketAddress: string): boolean {
   const host = hostOf(socketAddress);
-  return (
-    host?.startsWith("127.") ||
-    Object.values(networkInterfaces()).some((list) => list?.some(({ address }) => address === host))
-  );
+  return host !== undefined && (host.startsWith("127.") || localAddresses().some(({ address }) => address === host));
 }

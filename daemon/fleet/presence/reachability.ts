@@ -16,9 +16,9 @@ const QUIET_WAIT = { stepMs: 100, steps: 50 };
 interface Dependencies {
   trust: Trust;
   network: Network;
-  peers: Pick<Peers, "on" | "hint">;
-  book: Pick<AddressBook, "port" | "setPort">;
-  settings: Pick<Settings, "port" | "relay" | "mdns">;
+  peers: Peers;
+  book: AddressBook;
+  settings: Settings;
   log: Log;
 }
 
@@ -31,13 +31,15 @@ export class Reachability {
   constructor(private readonly deps: Dependencies) {
     const { trust, peers, network, settings } = deps;
     trust.on("renewed", () => this.#enqueue(() => this.#rebind("This machine has started afresh with a new key.")));
-    trust.on("changed", (before) => before === trust.roster || this.#enqueue(() => this.#followRoster()));
+    trust.on("changed", (before) => {
+      if (before !== trust.roster) this.#enqueue(() => this.#followRoster());
+    });
     if (!settings.mdns) return;
-    const lan = (this.lan = new LanDiscovery((name, addresses) => {
+    this.lan = new LanDiscovery((name, addresses) => {
       const id = trust.knownIds().find((known) => lanName(known) === name);
       if (id) peers.hint(id, { addresses, relayUrl: null });
-    }));
-    peers.on("missing", () => lan.query());
+    });
+    peers.on("missing", () => this.lan?.query());
     network.on("moved", () => this.#announce());
   }
 

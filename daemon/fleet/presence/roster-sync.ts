@@ -1,6 +1,6 @@
 /**
  * Spreads roster records. Their author pushes them to every machine that is online. Heartbeats carry a digest of the
- * roster, and a machine that sees one unlike its own pulls what it lacks, which mends whatever a push missed.
+ * roster, and a machine that sees one unlike its own pulls what it lacks, which repairs whatever a push missed.
  */
 import type { MachineId } from "../../../certs/identity.js";
 import type { SignedRecord } from "../../../certs/records.js";
@@ -20,7 +20,6 @@ const ECHO_DELAY_MS = 150;
 /** Each that had missed the change pulls it and echoes in turn, so a few are enough. */
 const ECHO_PEERS = 4;
 
-/** Never throws, since it is called while access is being ended. */
 export interface Delivery {
   told: MachineId[];
   jobsLeftRunning: { machine: string; jobId: string; name: string | null }[];
@@ -39,7 +38,9 @@ export class RosterSync {
     private readonly log: Log,
   ) {
     peers.reporters.push((link) => (trust.fleetPeer(link.peer) ? { roster: trust.roster.digest } : {}));
-    peers.on("news", (session, { roster }) => roster && void this.#pull(session, roster));
+    peers.on("report", (session, { roster }) => {
+      if (roster) void this.#pull(session, roster);
+    });
     trust.on("changed", (before) => {
       if (before === trust.roster || this.#echo) return;
       this.#echo = setTimeout(() => {

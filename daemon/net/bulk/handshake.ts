@@ -20,8 +20,8 @@ const MAX_SOCKETS = 8;
 export class LaneHandshake {
   readonly #controller = new AbortController();
   readonly #sockets = new Set<Socket>();
-  readonly #found: Promise<Socket>;
   #onFound: (lane: Socket) => void = ignore;
+  readonly #found = new Promise<Socket>((resolve) => (this.#onFound = resolve));
 
   constructor(
     private readonly role: "client" | "server",
@@ -30,7 +30,6 @@ export class LaneHandshake {
     private readonly token: string,
   ) {
     setMaxListeners(0, this.#controller.signal);
-    this.#found = new Promise((resolve) => (this.#onFound = resolve));
   }
 
   /** Undefined when no socket gets through in time. */
@@ -47,40 +46,42 @@ export class LaneHandshake {
   /** Without `localPort` it is the peer's listener, which wants the token first. */
   dial(host: string, port: number, localPort?: number): void {
     const socket = connect({ host, port, localPort, noDelay: true }).on("error", ignore);
-    if (!this.#hold(socket)) return;
+    if (!this.#track(socket)) return;
     socket.once("connect", () => {
       if (localPort === undefined) socket.write(this.token, "hex");
-      this.#shake(socket).catch(ignore);
+      this.#authenticate(socket).catch(ignore);
     });
   }
 
   /** A socket that came to our listener with the token. */
   take(socket: Socket): void {
-    if (this.#hold(socket)) this.#shake(socket).catch(ignore);
+    if (this.#track(socket)) this.#authenticate(socket).catch(ignore);
   }
 
   async dialRelay(url: string): Promise<void> {
     const upgraded = await upgradeAtRelay(url, { connection: "upgrade", upgrade: LANE_PROTOCOL }, SETUP_MS);
-    if (!upgraded || !this.#hold(upgraded.socket)) return;
+    if (!upgraded || !this.#track(upgraded.socket)) return;
     const { response, socket } = upgraded;
     socket.write(writeTicket(this.self, this.peer, this.token, String(response.headers[CHALLENGE_HEADER])));
     await readExactly(socket, 1, this.#controller.signal);
-    await this.#shake(socket);
+    await this.#authenticate(socket);
   }
 
-  #hold(socket: Socket): boolean {
+  #track(socket: Socket): boolean {
     const isWanted = !this.#controller.signal.aborted && this.#sockets.size < MAX_SOCKETS;
     if (isWanted) this.#sockets.add(socket);
     else socket.destroy();
     return isWanted;
   }
 
-  async #shake(socket: Socket): Promise<void> {
+  async #authenticate(socket: Socket): Promise<void> {
     const { role, token } = this;
     const { signal } = this.#controller;
     const tls = await (await import("./secure.js")).secure(socket, role, this.self, this.peer, signal);
-    if (role === "server" && (await readExactly(tls, TOKEN_BYTES, signal)).toString("hex") !== token)
-      return void tls.destroy();
+    if (role === "server" && (await readExactly(tls, TOKEN_BYTES, signal)).toString("hex") !== token) {
+      tls.destroy();
+      return;
+    }
     signal.throwIfAborted();
     if (role === "client") tls.write(token, "hex");
     this.#sockets.delete(socket);

@@ -1,6 +1,6 @@
 import type { Duplex } from "node:stream";
 import type { Outbox } from "../outbox.js";
-import { decodeOffsets, encodeOffsets, OFFSET_BYTES } from "../wire.js";
+import { encodeOffsets, OFFSET_BYTES } from "../wire.js";
 import { readInSlabs } from "./slab-reader.js";
 
 /** TLS encrypts a whole write at once, so one is kept small enough to stay in the cache and to let a keystroke by. */
@@ -27,15 +27,17 @@ export class Lane {
   ) {
     outbox.rewind();
     socket.write(encodeOffsets(outbox.next));
-    readInSlabs(socket, (bytes) => this.#isClosed || this.#read(bytes));
+    readInSlabs(socket, (bytes) => this.#read(bytes));
     socket.on("end", () => this.close()).on("close", () => this.close());
 
-    let [confirmed, position, stalled, idle] = [-1, this.#position, 0, 0];
+    let previous = { confirmed: -1, position: this.#position };
+    let stalled = 0;
+    let idle = 0;
     this.#watch = setInterval(() => {
-      const hasMoved = confirmed !== outbox.confirmed;
+      const hasMoved = previous.confirmed !== outbox.confirmed;
       stalled = hasMoved || outbox.confirmed === outbox.next ? 0 : stalled + 1;
-      idle = hasMoved || position !== this.#position ? 0 : idle + 1;
-      [confirmed, position] = [outbox.confirmed, this.#position];
+      idle = hasMoved || previous.position !== this.#position ? 0 : idle + 1;
+      previous = { confirmed: outbox.confirmed, position: this.#position };
       if (stalled >= STALLED_TICKS || idle >= IDLE_TICKS || socket.destroyed) this.close();
     }, TICK_MS);
   }
@@ -65,10 +67,11 @@ export class Lane {
   }
 
   #read(bytes: Buffer): void {
+    if (this.#isClosed) return;
     if (this.#position === undefined) {
       this.#header = Buffer.concat([this.#header, bytes]);
       if (this.#header.length < OFFSET_BYTES) return;
-      [this.#position = 0] = decodeOffsets(this.#header.subarray(0, OFFSET_BYTES));
+      this.#position = this.#header.readUIntBE(0, OFFSET_BYTES);
       bytes = this.#header.subarray(OFFSET_BYTES);
     }
     this.owner.onData(this.#position, bytes);

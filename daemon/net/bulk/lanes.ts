@@ -16,13 +16,14 @@ export class Lanes {
   #identity: Identity | undefined;
   #server: Server | undefined;
   #openCount = 0;
-  readonly #meetings = new Map<string, LaneHandshake>();
+  readonly #handshakes = new Map<string, LaneHandshake>();
   readonly #unclaimed = new Set<Socket>();
 
   async listen(identity: Identity, port: number): Promise<void> {
     this.close();
     this.#identity = identity;
-    const server = (this.#server = createServer({ noDelay: true }, (socket) => void this.#sort(socket)));
+    const server = createServer({ noDelay: true }, (socket) => void this.#accept(socket));
+    this.#server = server;
     this.port = await once(server.listen(port), "listening").then(
       () => port,
       () => undefined,
@@ -32,37 +33,41 @@ export class Lanes {
 
   close(): void {
     this.#server?.close();
-    this.#server = this.port = undefined;
+    this.#server = undefined;
+    this.port = undefined;
   }
 
-  /** Makes the lane that `arrange` gets out of a meeting. Undefined at once when there is no room for another. */
+  /** Makes the lane that `arrange` gets from the handshake. Undefined at once when there is no room for another. */
   async make(
     role: "client" | "server",
     peer: MachineId,
     token: string,
-    arrange: (meeting: LaneHandshake) => Promise<Socket | undefined>,
+    arrange: (handshake: LaneHandshake) => Promise<Socket | undefined>,
   ): Promise<Socket | undefined> {
-    if (!this.#identity || this.#meetings.has(token) || this.#openCount + this.#meetings.size >= MAX_LANES)
+    if (!this.#identity || this.#handshakes.has(token) || this.#openCount + this.#handshakes.size >= MAX_LANES)
       return undefined;
-    const meeting = new LaneHandshake(role, this.#identity, peer, token);
-    this.#meetings.set(token, meeting);
-    const lane = await arrange(meeting).catch(() => undefined);
-    meeting.end();
-    this.#meetings.delete(token);
+    const handshake = new LaneHandshake(role, this.#identity, peer, token);
+    this.#handshakes.set(token, handshake);
+    const lane = await arrange(handshake).catch(() => undefined);
+    handshake.end();
+    this.#handshakes.delete(token);
     if (!lane || lane.destroyed) return undefined;
     this.#openCount++;
     return lane.once("close", () => this.#openCount--);
   }
 
   /** A caller must open with a token that a stream has agreed on, so a stranger does not even get a handshake. */
-  async #sort(socket: Socket): Promise<void> {
+  async #accept(socket: Socket): Promise<void> {
     const [oldest] = this.#unclaimed;
-    if (oldest && this.#unclaimed.size >= MAX_UNCLAIMED && this.#unclaimed.delete(oldest)) oldest.destroy();
+    if (oldest && this.#unclaimed.size >= MAX_UNCLAIMED) {
+      this.#unclaimed.delete(oldest);
+      oldest.destroy();
+    }
     this.#unclaimed.add(socket.on("error", ignore));
     const token = await readExactly(socket, TOKEN_BYTES, AbortSignal.timeout(SETUP_MS)).catch(ignore);
     this.#unclaimed.delete(socket);
-    const meeting = token && this.#meetings.get(token.toString("hex"));
-    if (meeting) meeting.take(socket);
+    const handshake = token && this.#handshakes.get(token.toString("hex"));
+    if (handshake) handshake.take(socket);
     else socket.destroy();
   }
 }

@@ -1,7 +1,7 @@
-/** The edges of the QUIC engine's binding: its byte arrays, its streams and its close reasons. */
+/** Adapters for the QUIC engine's binding: its byte arrays, its streams and its close reasons. */
 import type { BiStream } from "@number0/iroh";
 import { ignore } from "../../base/async.js";
-import { MeshError } from "../../base/errors.js";
+import { MeshError, tryParseJson } from "../../base/errors.js";
 import type { Wire } from "../wire.js";
 
 export const ALPN = toEngine([Buffer.from("mesh/1")]);
@@ -49,9 +49,6 @@ export function encodeCloseReason(reason: MeshError): number[] {
 
 /** The engine gives a close as prose: `closed by peer: REASON (code 1)`. */
 export function decodeCloseReason(text: string): MeshError | undefined {
-  try {
-    return MeshError.fromDetail(JSON.parse(/^closed by peer: (\{.*\})/s.exec(text)?.[1] ?? ""));
-  } catch {
-    return undefined;
-  }
+  const detail = tryParseJson(/^closed by peer: (\{.*\})/s.exec(text)?.[1] ?? "");
+  return detail === undefined ? undefined : MeshError.fromDetail(detail);
 }

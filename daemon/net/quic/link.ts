@@ -3,18 +3,18 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { BiStream, Connection } from "@number0/iroh";
 import type { MachineId } from "../../../certs/identity.js";
 import { ignore, RateLimit, within } from "../../base/async.js";
-import { MeshError } from "../../base/errors.js";
-import type { LaneBroker } from "../bulk/seeker.js";
+import { MeshError, orUndefined } from "../../base/errors.js";
+import type { LaneBroker } from "../bulk/negotiator.js";
 import type { Link, LinkEvents, Route } from "../link.js";
 import { MeshStream } from "../stream.js";
 import { decodeCloseReason, encodeCloseReason, quicWire, toEngine } from "./engine.js";
 
 export const MAX_STREAMS = 1024;
 /**
- * A request past the limit queues while others are ending. Its wait is counted in looks, not by the clock, so that a
- * pause of this process is not held against the peer.
+ * A request past the limit queues while others are ending. The time-out counts polls, so a stall in this process does
+ * not use it up.
  */
-const SLOT_WAIT = { lookMs: 250, idleLooks: 12, looks: 40 };
+const SLOT_WAIT = { pollMs: 250, idlePolls: 12, polls: 40 };
 const TRUSTED_WINDOW = 64n * 1024n * 1024n;
 
 /** Enough to redeem a code and then say hello. */
@@ -82,11 +82,8 @@ export class QuicLink extends EventEmitter<LinkEvents> implements Link {
   }
 
   sendDatagram(bytes: Buffer): void {
-    try {
-      this.#connection?.sendDatagram(toEngine([bytes]));
-    } catch {
-      // The connection is closing, which `close` reports.
-    }
+    // It throws while the connection is closing, which the `close` event reports.
+    orUndefined(() => this.#connection?.sendDatagram(toEngine([bytes])));
   }
 
   route(): Route | undefined {
@@ -101,9 +98,10 @@ export class QuicLink extends EventEmitter<LinkEvents> implements Link {
   }
 
   async #waitForSlot(opening: Promise<BiStream>): Promise<BiStream | undefined> {
-    for (let [looks, idle] = [0, 0]; looks < SLOT_WAIT.looks && idle < SLOT_WAIT.idleLooks; looks++) {
+    let idle = 0;
+    for (let polls = 0; polls < SLOT_WAIT.polls && idle < SLOT_WAIT.idlePolls; polls++) {
       const before = this.#freed;
-      const opened = await within(SLOT_WAIT.lookMs, opening);
+      const opened = await within(SLOT_WAIT.pollMs, opening);
       if (opened) return opened;
       // The engine hands slots back in batches of an eighth, so it may be full that far short of the limit.
       idle = this.#freed === before && this.openStreams > (MAX_STREAMS * 3) / 4 ? idle + 1 : 0;
@@ -136,9 +134,10 @@ export class QuicLink extends EventEmitter<LinkEvents> implements Link {
   }
 
   #spend(what: "streams" | "bytes", amount: number): void {
-    if (this.#allowance && (this.#allowance[what] -= amount) < 0) {
-      this.close(new MeshError("not_trusted", `This key is unknown here, and has used up its allowance of ${what}.`));
-    }
+    if (!this.#allowance) return;
+    this.#allowance[what] -= amount;
+    if (this.#allowance[what] >= 0) return;
+    this.close(new MeshError("not_trusted", `This key is unknown here, and has used up its allowance of ${what}.`));
   }
 
   async #acceptStreams(connection: Connection): Promise<void> {
@@ -156,7 +155,7 @@ export class QuicLink extends EventEmitter<LinkEvents> implements Link {
       const datagram = Buffer.from(await connection.readDatagram());
       this.#heard();
       this.emit("datagram", datagram);
-      // The engine drops what a flooding peer sends while we look away.
+      // The engine drops what a flooding peer sends during this sleep.
       if (!limit.take()) await sleep(100);
     }
   }

@@ -27,28 +27,30 @@ export class Listener {
 
   /** Ends when the endpoint closes. */
   async serve(endpoint: Endpoint): Promise<void> {
-    for (let incoming; (incoming = await endpoint.acceptNext());) this.#screen(incoming).catch(ignore);
+    for (let incoming = await endpoint.acceptNext(); incoming; incoming = await endpoint.acceptNext()) {
+      this.#accept(incoming).catch(ignore);
+    }
   }
 
-  async #screen(incoming: Incoming): Promise<void> {
+  async #accept(incoming: Incoming): Promise<void> {
     const [from, isProven] = await Promise.all([incoming.remoteAddr(), incoming.remoteAddrValidated()]);
     const address = from.addr ?? "";
-    const isFamiliar = from.endpointId ? this.known.isKnown(from.endpointId) : this.known.isKnownAddress(address);
-    // A familiar caller has a budget of its own, so a flood from its neighbours cannot lock it out.
-    const source = from.endpointId ?? (isFamiliar ? address : address.replace(/:\d+$/, ""));
+    const isKnown = from.endpointId ? this.known.isKnown(from.endpointId) : this.known.isKnownAddress(address);
+    // A known caller has a budget of its own, so a flood from its neighbours cannot lock it out.
+    const source = from.endpointId ?? (isKnown ? address : address.replace(/:\d+$/, ""));
     const fromSource = this.#handshakes.get(source) ?? 0;
 
     // Forged packets must not use up the budget of the address that they claim.
     const mustProve = this.#inProgress >= UNPROVEN_HANDSHAKES && !from.endpointId;
     if (mustProve && !isProven) return incoming.retry();
-    const isFull = fromSource >= HANDSHAKES_PER_SOURCE || (!isFamiliar && this.#inProgress >= HANDSHAKES);
-    if (isFull || (!isFamiliar && !this.#attemptsOf(source).take())) return incoming.refuse();
+    const isFull = fromSource >= HANDSHAKES_PER_SOURCE || (!isKnown && this.#inProgress >= HANDSHAKES);
+    if (isFull || (!isKnown && !this.#attemptsOf(source).take())) return incoming.refuse();
 
     this.#count(source, 1);
     try {
       const link = new QuicLink(await (await incoming.accept()).connect(), "in");
       if (this.known.isKnown(link.peer)) link.trust();
-      else this.#hostStranger(link, source);
+      else this.#addStranger(link, source);
       this.onLink(link);
     } finally {
       this.#count(source, -1);
@@ -69,15 +71,15 @@ export class Listener {
     return limit;
   }
 
-  #hostStranger(link: QuicLink, source: string): void {
-    const dismiss = (stranger: QuicLink): void => {
+  #addStranger(link: QuicLink, source: string): void {
+    const evict = (stranger: QuicLink): void => {
       this.#strangers.delete(stranger);
       if (!stranger.isTrusted) stranger.close(new MeshError("not_trusted", "This key is unknown here."));
     };
-    // The oldest of the busiest source makes room, so those who merely sit there cannot keep a real redeemer out.
-    if (this.#strangers.size >= STRANGERS) dismiss(this.#oldestOfBusiest() ?? link);
+    // The oldest of the busiest source makes room, so idle strangers cannot keep a real redeemer out.
+    if (this.#strangers.size >= STRANGERS) evict(this.#oldestOfBusiest() ?? link);
     this.#strangers.set(link, source);
-    const timer = setTimeout(dismiss, STRANGER.ms, link);
+    const timer = setTimeout(evict, STRANGER.ms, link);
     link.once("close", () => {
       clearTimeout(timer);
       this.#strangers.delete(link);

@@ -8,7 +8,7 @@ import type { Identity, MachineId } from "../../../certs/identity.js";
 import { ignore, within } from "../../base/async.js";
 import { MeshError, messageOf } from "../../base/errors.js";
 import type { Addresses } from "../../state/peer-facts.js";
-import { PeerBroker, type Ways } from "../bulk/broker.js";
+import { PeerBroker, type LaneRoutes } from "../bulk/broker.js";
 import { Lanes } from "../bulk/lanes.js";
 import type { KnownPeers, Network, NetworkEvents, PortChoice } from "../link.js";
 import { hostOf } from "../path.js";
@@ -17,17 +17,17 @@ import { RelayProxies } from "../relay/proxies.js";
 import { ALPN, toEngine } from "./engine.js";
 import { QuicLink } from "./link.js";
 import { Listener } from "./listener.js";
-import { tryUdpPort } from "./ports.js";
+import { tryUdpPort } from "../sockets.js";
 
 const DEFAULT_PORT = 8781;
 /** The engine's close waits up to 3 s for dials in progress. */
 const RELEASE_DEADLINE_MS = 5000;
 /** Long enough for the close packets to leave. */
-const GOODBYE_MS = 150;
+const CLOSE_FLUSH_MS = 150;
 
 /**
  * The engine acts on a change of address after 250 ms, and tells its peers through the relay. The relay must have been
- * reconnected by then, or that news is lost and a stream pauses for seconds.
+ * reconnected by then, or that message is lost and a stream pauses for seconds.
  */
 const STALE_CHECK_MS = 80;
 
@@ -43,10 +43,10 @@ export class QuicNetwork extends EventEmitter<NetworkEvents> implements Network 
   #external: string[] = [];
   #staleCheck: NodeJS.Timeout | undefined;
   readonly #listener: Listener;
-  readonly #proxies = new RelayProxies(
-    (url) => this.relays.urls.includes(url),
-    (url) => void this.#onRelayChanged(url).catch(ignore),
-  );
+  readonly #proxies = new RelayProxies({
+    isOwn: (url) => this.relays.urls.includes(url),
+    onChange: (url) => void this.#onRelayChanged(url).catch(ignore),
+  });
 
   constructor(known: KnownPeers, { hasLanes = false } = {}) {
     super();
@@ -55,12 +55,12 @@ export class QuicNetwork extends EventEmitter<NetworkEvents> implements Network 
   }
 
   async bind(identity: Identity, relays: RelayChoice, { setting, kept }: PortChoice): Promise<void> {
-    // The engine can lose a free port to another program between our look and its bind, hence more than one 0.
-    const wishes = setting ? [setting] : [kept ?? setting ?? DEFAULT_PORT, setting ?? DEFAULT_PORT, 0, 0, 0];
+    // The engine can lose a free port to another program between our check and its bind, hence more than one 0.
+    const candidates = setting ? [setting] : [kept ?? setting ?? DEFAULT_PORT, setting ?? DEFAULT_PORT, 0, 0, 0];
     const urls = await Promise.all(relays.urls.map((url) => this.#proxies.toEngine(url)));
     let failure = "it is in use";
-    for (const wish of wishes) {
-      const port = await tryUdpPort(wish);
+    for (const candidate of candidates) {
+      const port = await tryUdpPort(candidate);
       if (port === undefined) continue;
       try {
         this.#use(await bindEndpoint(identity, { ...relays, urls }, port), relays, port);
@@ -92,8 +92,9 @@ export class QuicNetwork extends EventEmitter<NetworkEvents> implements Network 
   async close(reason: MeshError): Promise<void> {
     for (const link of this.#links) link.close(reason);
     const closing = Promise.all([this.#watch?.stop(), this.#endpoint?.close()]);
-    this.#endpoint = this.#watch = undefined;
-    await within(GOODBYE_MS, closing);
+    this.#endpoint = undefined;
+    this.#watch = undefined;
+    await within(CLOSE_FLUSH_MS, closing);
     this.#proxies.close();
     this.lanes?.close();
   }
@@ -172,7 +173,7 @@ export class QuicNetwork extends EventEmitter<NetworkEvents> implements Network 
     }, STALE_CHECK_MS);
   }
 
-  #waysTo(link: QuicLink): Ways {
+  #laneRoutesTo(link: QuicLink): LaneRoutes {
     const route = link.route();
     const inUse = route?.isRelay ? this.#proxies.fromEngine(route.address) : undefined;
     const relays = this.relays.urls.toSorted((x, y) => Number(y === inUse) - Number(x === inUse));
@@ -181,7 +182,7 @@ export class QuicNetwork extends EventEmitter<NetworkEvents> implements Network 
 
   #add(link: QuicLink): void {
     this.#links.add(link);
-    link.lanes = this.lanes && new PeerBroker(this.lanes, link.peer, () => this.#waysTo(link));
+    link.lanes = this.lanes && new PeerBroker(this.lanes, link.peer, () => this.#laneRoutesTo(link));
     link.on("busy", () => this.#watchForStale());
     link.once("close", () => this.#links.delete(link));
     this.emit("link", link);

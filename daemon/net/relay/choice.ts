@@ -33,7 +33,7 @@ export interface Search {
 export function relaysToTry({ setting, theirs, shared, publicRelays }: Search): string[] {
   if (setting === "off") return [];
   if (theirs === null || !isPublicRelay(theirs)) return [...new Set([...(theirs ? [theirs] : []), ...shared])];
-  // A fleet with a relay of its own has left the public ones, whatever an old note says.
+  // A fleet with a relay of its own has left the public ones, whatever the address book says.
   if (setting === "fleet" || shared.some((url) => !isPublicRelay(url))) return [...shared];
   // A machine on the public relays moves to whichever is nearest.
   return [...new Set([theirs, ...publicRelays])];

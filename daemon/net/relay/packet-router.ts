@@ -27,9 +27,9 @@ interface Client {
   keyBytes: Buffer;
   socket: WebSocket;
   rate: RateLimit;
-  owesPong: boolean;
+  isAwaitingPong: boolean;
   /** When the fleet last sent it anything. */
-  wantedAt: number;
+  lastUsedAt: number;
   /** Who it has reached, and must be told when it goes. */
   reached: Set<MachineId>;
 }
@@ -46,11 +46,11 @@ export class PacketRouter {
     return this.#clients.size;
   }
 
-  /** `onProven` is called once the client has shown that it holds its key. */
-  serve(socket: WebSocket, onProven: () => void): void {
+  /** `onAuthenticated` is called once the client has shown that it holds its key. */
+  serve(socket: WebSocket, onAuthenticated: () => void): void {
     const challenge = randomBytes(16);
     let client: Client | undefined;
-    socket.on("error", ignore).on("close", () => client && this.#remove(client));
+    socket.on("error", ignore);
     socket.on("message", (data: Buffer) => {
       if (socket.readyState !== socket.OPEN) return;
       const frame = parseClientFrame(data);
@@ -58,9 +58,9 @@ export class PacketRouter {
         if (!this.#spend(client, data.length)) return;
         if (frame.kind === "packet") this.#pass(client, frame.to, data);
         else if (frame.kind === "ping") send(client, relayFrame(RelayFrame.pong, data.subarray(1)));
-        else client.owesPong = false;
+        else client.isAwaitingPong = false;
       } else if (!client && frame?.kind === "auth" && provesKey(challenge, frame.key, frame.signature)) {
-        onProven();
+        onAuthenticated();
         client = this.#add(frame.key, socket);
       } else if (!client && frame?.kind === "auth") {
         const reason = Buffer.from("the signature does not match the key");
@@ -84,18 +84,12 @@ export class PacketRouter {
 
   #add(key: MachineId, socket: WebSocket): Client {
     const rate = new RateLimit(RELAY_LIMITS.strangerBytesPerSec, 1000);
-    const client = {
-      key,
-      keyBytes: Buffer.from(key, "hex"),
-      socket,
-      rate,
-      owesPong: false,
-      wantedAt: 0,
-      reached: new Set<MachineId>(),
-    };
+    const keyBytes = Buffer.from(key, "hex");
+    const client: Client = { key, keyBytes, socket, rate, isAwaitingPong: false, lastUsedAt: 0, reached: new Set() };
+    socket.on("close", () => this.#remove(client));
     const strangers = this.#all().filter((other) => !this.isMember(other.key));
     if (!this.isMember(key) && strangers.length >= RELAY_LIMITS.strangers) {
-      this.#evict(strangers.reduce((least, other) => (other.wantedAt < least.wantedAt ? other : least)));
+      this.#evict(strangers.reduce((least, other) => (other.lastUsedAt < least.lastUsedAt ? other : least)));
     }
     const earlier = this.#clients.get(key) ?? [];
     this.#clients.set(key, [client, ...earlier]);
@@ -138,7 +132,7 @@ export class PacketRouter {
     const receiver = this.#clients.get(to)?.[0];
     if (!receiver) return;
     if (this.isMember(sender.key)) {
-      receiver.wantedAt = performance.now();
+      receiver.lastUsedAt = performance.now();
     } else {
       const hasRoom = receiver.socket.bufferedAmount < RELAY_LIMITS.strangerQueueBytes;
       if (!this.isMember(to) || !hasRoom || !this.#strangersRate.take(frame.length)) return;
@@ -149,8 +143,8 @@ export class PacketRouter {
 
   #ping(): void {
     for (const client of this.#all()) {
-      if (client.owesPong) this.#evict(client);
-      client.owesPong = true;
+      if (client.isAwaitingPong) this.#evict(client);
+      client.isAwaitingPong = true;
       client.socket.send(relayFrame(RelayFrame.ping, randomBytes(8)), ignore);
     }
   }

@@ -33,7 +33,9 @@ export type ClientFrame =
 
 /** Undefined for anything that a client may not send. */
 export function parseClientFrame(frame: Buffer): ClientFrame | undefined {
-  const [type, key, rest] = [frame[0], frame.toString("hex", 1, 1 + KEY_BYTES), frame.subarray(1 + KEY_BYTES)];
+  const type = frame[0];
+  const key = frame.toString("hex", 1, 1 + KEY_BYTES);
+  const rest = frame.subarray(1 + KEY_BYTES);
   if (type === RelayFrame.auth && rest.length === 1 + SIGNATURE_BYTES && rest[0] === SIGNATURE_BYTES) {
     return { kind: "auth", key, signature: rest.subarray(1) };
   }
@@ -45,7 +47,7 @@ export function parseClientFrame(frame: Buffer): ClientFrame | undefined {
   return type === RelayFrame.ping ? { kind: "ping" } : type === RelayFrame.pong ? { kind: "pong" } : undefined;
 }
 
-/** KeyedMutex a packet to be sent into the same packet delivered, in place: only its type and key change. */
+/** Converts a send frame into a deliver frame, in place: only its type and key change. */
 export function readdress(frame: Buffer, sender: Buffer): Buffer {
   frame[0] = frame[0] === RelayFrame.sendOne ? RelayFrame.deliverOne : RelayFrame.deliverBatch;
   sender.copy(frame, 1);

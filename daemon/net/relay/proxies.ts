@@ -1,18 +1,15 @@
 import { isPublicRelay } from "./choice.js";
-import { RelayProxy } from "./proxy.js";
+import { RelayProxy, type ProxyOwner } from "./proxy.js";
 
 /** Peers name their own relays, so the number must have a bound. */
-const MAX_TETHERS = 32;
+const MAX_PROXIES = 32;
 
 /** Translates between relays' URLs and those that the engine is given. The public relays are left to the engine. */
 export class RelayProxies {
   readonly #opening = new Map<string, Promise<RelayProxy>>();
   readonly #open = new Set<RelayProxy>();
 
-  constructor(
-    private readonly isOwn: (url: string) => boolean,
-    private readonly onChange: (url: string) => void,
-  ) {}
+  constructor(private readonly owner: ProxyOwner) {}
 
   async toEngine(url: string): Promise<string> {
     if (isPublicRelay(url)) return url;
@@ -26,30 +23,26 @@ export class RelayProxies {
   }
 
   dropStale(): void {
-    for (const tether of this.#open) tether.dropStale();
+    for (const proxy of this.#open) proxy.dropStale();
   }
 
   close(): void {
-    for (const tether of this.#open) this.#remove(tether);
+    for (const proxy of this.#open) this.#remove(proxy);
   }
 
   async #add(url: string): Promise<RelayProxy> {
-    const oldest = [...this.#open].find((tether) => !this.isOwn(tether.url));
-    if (oldest && this.#open.size >= MAX_TETHERS) this.#remove(oldest);
-    const opening = RelayProxy.open(
-      url,
-      () => this.onChange(url),
-      () => this.isOwn(url),
-    );
+    const oldest = [...this.#open].find((proxy) => !this.owner.isOwn(proxy.url));
+    if (oldest && this.#open.size >= MAX_PROXIES) this.#remove(oldest);
+    const opening = RelayProxy.open(url, this.owner);
     opening.catch(() => this.#opening.delete(url));
-    const tether = await opening;
-    this.#open.add(tether);
-    return tether;
+    const proxy = await opening;
+    this.#open.add(proxy);
+    return proxy;
   }
 
-  #remove(tether: RelayProxy): void {
-    tether.close();
-    this.#open.delete(tether);
-    this.#opening.delete(tether.url);
+  #remove(proxy: RelayProxy): void {
+    proxy.close();
+    this.#open.delete(proxy);
+    this.#opening.delete(proxy.url);
   }
 }

@@ -1,28 +1,34 @@
 /**
- * Stands between the engine and one relay, on loopback.
+ * A loopback proxy between the engine and one relay. It stays up while the relay is down, so the engine never backs off.
  *
- * The engine backs off from a dead relay for up to half a minute, and cannot be told that it is back. Through a tether
- * it never finds the relay dead: while the relay is away the tether plays an empty one, and polls. When the relay
- * returns the tether hangs up, and the engine, whose connection had been healthy, reconnects at once.
- * At other times the tether only copies bytes. It also does the TLS, so Node's certificate authorities apply.
+ * Otherwise the engine would wait up to half a minute after an outage. While the relay is down the proxy acts as an
+ * empty relay and polls the real one. When that returns the proxy closes the connection, and the engine reconnects at
+ * once. At other times it only copies bytes. It also does the TLS, so Node's certificate authorities apply.
  */
 import { once } from "node:events";
 import { createServer, type IncomingMessage } from "node:http";
 import type { AddressInfo, Socket } from "node:net";
-import { networkInterfaces } from "node:os";
 import { pipeline } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ignore } from "../../base/async.js";
+import { localAddresses } from "../path.js";
 import { upgradeAtRelay, type Upgraded } from "../sockets.js";
 import { probeRelay } from "./probe.js";
 
 /** Half of the engine's own deadline. */
 const CONNECT_MS = 5000;
 const PROBE_MS = 2500;
-/** How long a relay is tried before it counts as away. */
-const INSIST_MS = 2000;
+/** How long a relay is tried before it counts as down. */
+const RETRY_MS = 2000;
 const POLL_MS = 700;
 const HANDSHAKE_HEADERS = /^(connection|upgrade|sec-websocket-.*)$/;
+
+export interface ProxyOwner {
+  /** Whether it is one of this machine's own relays, which are polled even when the engine is not waiting on them. */
+  isOwn(url: string): boolean;
+  /** Called when a relay goes down or comes back. */
+  onChange(url: string): void;
+}
 
 export class RelayProxy {
   readonly #server = createServer((_request, response) => {
@@ -35,10 +41,7 @@ export class RelayProxy {
 
   private constructor(
     readonly url: string,
-    /** Called when the relay goes or returns. */
-    private readonly onChange: () => void,
-    /** Whether to keep polling when the engine is not waiting on it. */
-    private readonly isWanted: () => boolean,
+    private readonly owner: ProxyOwner,
   ) {
     this.#server.on("upgrade", (request: IncomingMessage, socket: Socket) => {
       socket.on("error", ignore);
@@ -46,11 +49,11 @@ export class RelayProxy {
     });
   }
 
-  static async open(url: string, onChange: () => void, isWanted: () => boolean): Promise<RelayProxy> {
-    const tether = new RelayProxy(url, onChange, isWanted);
-    await once(tether.#server.listen(0, "127.0.0.1"), "listening");
-    tether.#port = (tether.#server.address() as AddressInfo).port;
-    return tether;
+  static async open(url: string, owner: ProxyOwner): Promise<RelayProxy> {
+    const proxy = new RelayProxy(url, owner);
+    await once(proxy.#server.listen(0, "127.0.0.1"), "listening");
+    proxy.#port = (proxy.#server.address() as AddressInfo).port;
+    return proxy;
   }
 
   /** What the engine is given in place of the relay's URL. */
@@ -61,7 +64,7 @@ export class RelayProxy {
   /** Drops connections made from an address that this machine no longer has, which TCP would take minutes to notice. */
   dropStale(): void {
     if (this.#upstreams.size === 0) return;
-    const addresses = Object.values(networkInterfaces()).flatMap((list) => (list ?? []).map(({ address }) => address));
+    const addresses = localAddresses().map(({ address }) => address);
     for (const upstream of this.#upstreams) if (!addresses.includes(upstream.localAddress ?? "")) upstream.destroy();
   }
 
@@ -72,12 +75,13 @@ export class RelayProxy {
   }
 
   async #connect(request: IncomingMessage, engine: Socket): Promise<void> {
-    const dial = (): Promise<Upgraded | undefined> =>
-      upgradeAtRelay(this.url, Object.fromEntries(handshakeHeaders(request)), CONNECT_MS);
     let answer: Upgraded | undefined;
     // The engine holds its packets while it connects, so riding out a change of network here loses none of them.
-    const giveUpAt = this.#poll ? 0 : performance.now() + INSIST_MS;
-    while (performance.now() < giveUpAt && !engine.destroyed && !(answer = await dial())) await sleep(INSIST_MS / 40);
+    const giveUpAt = this.#poll ? 0 : performance.now() + RETRY_MS;
+    while (!answer && performance.now() < giveUpAt && !engine.destroyed) {
+      answer = await upgradeAtRelay(this.url, Object.fromEntries(handshakeHeaders(request)), CONNECT_MS);
+      if (!answer) await sleep(RETRY_MS / 40);
+    }
     if (!answer) return this.#standBy(request, engine);
     const { response, socket: upstream } = answer;
     const headers = handshakeHeaders(response).map(([name, value]) => `${name}: ${String(value)}\r\n`);
@@ -86,14 +90,17 @@ export class RelayProxy {
     this.#setUp(true);
     pipeline(engine, upstream, engine, ignore);
     engine.once("close", () => upstream.destroy());
-    upstream.once("close", () => this.#upstreams.delete(upstream) && engine.destroy());
+    upstream.once("close", () => {
+      this.#upstreams.delete(upstream);
+      engine.destroy();
+    });
   }
 
   async #standBy(request: IncomingMessage, engine: Socket): Promise<void> {
     this.#onStandby.add(engine);
     engine.once("close", () => this.#onStandby.delete(engine));
     this.#setUp(false);
-    (await import("./standby.js")).playEmptyRelay(request, engine);
+    (await import("./standby.js")).serveEmptyRelay(request, engine);
   }
 
   /** The engine asks at every change of network. */
@@ -111,12 +118,12 @@ export class RelayProxy {
       this.#stopPolling();
       for (const socket of this.#onStandby) socket.destroy();
     } else {
-      this.#poll = setInterval(
-        () => (this.isWanted() || this.#onStandby.size > 0 ? void this.#probe() : this.#stopPolling()),
-        POLL_MS,
-      );
+      this.#poll = setInterval(() => {
+        if (this.owner.isOwn(this.url) || this.#onStandby.size > 0) void this.#probe();
+        else this.#stopPolling();
+      }, POLL_MS);
     }
-    this.onChange();
+    this.owner.onChange(this.url);
   }
 
   #stopPolling(): void {

@@ -29,15 +29,15 @@ interface Certificate {
 }
 
 /** Connections that have not yet proved a key. The oldest makes room, so idle ones cannot keep a member out. */
-const MAX_UNPROVEN = 256;
+const MAX_UNAUTHENTICATED = 256;
 
 /** The relay's HTTP side. */
 export class RelayServer {
   readonly packetRouter: PacketRouter;
-  readonly #junction: TcpRelay;
+  readonly #tcpRelay: TcpRelay;
   readonly #server: Server;
   /** By remote address and port, which a TLS socket shares with the one beneath it. */
-  readonly #unproven = new Map<string, { socket: Socket; deadline: NodeJS.Timeout }>();
+  readonly #unauthenticated = new Map<string, { socket: Socket; deadline: NodeJS.Timeout }>();
   readonly #renew = singleFlight(() => this.#takeRenewedCertificate());
   #certificateTime: number | undefined;
 
@@ -49,7 +49,7 @@ export class RelayServer {
     this.#certificateTime = certificate?.changedAt;
     this.#server = certificate ? createTlsServer(certificate.pair, answer) : createServer(answer);
     this.packetRouter = new PacketRouter(isMember);
-    this.#junction = new TcpRelay(isMember);
+    this.#tcpRelay = new TcpRelay(isMember);
     const sockets = new WebSocketServer({
       noServer: true,
       path: "/relay",
@@ -61,9 +61,9 @@ export class RelayServer {
     this.#server.prependListener("connection", (socket: Socket) => this.#admit(socket));
     this.#server.on("upgrade", (request: IncomingMessage, socket: Socket, head: Buffer) => {
       const name = nameOf(socket.on("error", ignore));
-      const onProven = (): void => this.#forget(name);
-      if (request.headers.upgrade === LANE_PROTOCOL) void this.#junction.serve(socket, onProven);
-      else sockets.handleUpgrade(request, socket, head, (client) => this.packetRouter.serve(client, onProven));
+      const onAuthenticated = (): void => this.#forget(name);
+      if (request.headers.upgrade === LANE_PROTOCOL) void this.#tcpRelay.serve(socket, onAuthenticated);
+      else sockets.handleUpgrade(request, socket, head, (client) => this.packetRouter.serve(client, onAuthenticated));
     });
   }
 
@@ -85,25 +85,30 @@ export class RelayServer {
   close(): void {
     this.#server.close();
     this.packetRouter.close();
-    this.#junction.close();
-    for (const { socket } of this.#unproven.values()) socket.destroy();
+    this.#tcpRelay.close();
+    for (const { socket } of this.#unauthenticated.values()) socket.destroy();
   }
 
   #admit(socket: Socket): void {
     const name = nameOf(socket);
-    const [oldest] = this.#unproven;
-    if (oldest && this.#unproven.size >= MAX_UNPROVEN) {
+    const [oldest] = this.#unauthenticated;
+    if (oldest && this.#unauthenticated.size >= MAX_UNAUTHENTICATED) {
       oldest[1].socket.destroy();
       this.#forget(oldest[0]);
     }
-    this.#unproven.set(name, { socket, deadline: setTimeout(() => socket.destroy(), TIMEOUTS.relayAuthentication) });
-    socket.once("close", () => this.#unproven.get(name)?.socket === socket && this.#forget(name));
+    this.#unauthenticated.set(name, {
+      socket,
+      deadline: setTimeout(() => socket.destroy(), TIMEOUTS.relayAuthentication),
+    });
+    socket.once("close", () => {
+      if (this.#unauthenticated.get(name)?.socket === socket) this.#forget(name);
+    });
     void this.#renew();
   }
 
   #forget(name: string): void {
-    clearTimeout(this.#unproven.get(name)?.deadline);
-    this.#unproven.delete(name);
+    clearTimeout(this.#unauthenticated.get(name)?.deadline);
+    this.#unauthenticated.delete(name);
   }
 
   /** No connection waits for this, since the files may be on a dead mount. */

@@ -17,25 +17,27 @@ export const TCP_RELAY_LIMITS = {
   idleMs: 60_000,
 } as const;
 
-const REVIEW_MS = 1000;
+const MEMBERSHIP_CHECK_MS = 1000;
 
 export class TcpRelay {
   readonly #ends = new Map<Socket, Ticket>();
   readonly #waiting = new Map<string, Socket>();
-  #review: NodeJS.Timeout | undefined;
+  #membershipCheck: NodeJS.Timeout | undefined;
 
   constructor(private readonly isMember: (key: MachineId) => boolean) {}
 
-  /** `onProven` is called once the client has shown that it is of the fleet. */
-  async serve(socket: Socket, onProven: () => void): Promise<void> {
+  /** `onAuthenticated` is called once the client has shown that it is of the fleet. */
+  async serve(socket: Socket, onAuthenticated: () => void): Promise<void> {
     const challenge = randomBytes(16).toString("hex");
     const headers = `Connection: upgrade\r\nUpgrade: ${LANE_PROTOCOL}\r\n${CHALLENGE_HEADER}: ${challenge}`;
     socket.setNoDelay().write(`HTTP/1.1 101 Switching Protocols\r\n${headers}\r\n\r\n`);
     const bytes = await readExactly(socket, TICKET_BYTES, AbortSignal.timeout(TCP_RELAY_LIMITS.waitMs)).catch(ignore);
     const ticket = bytes && readTicket(bytes, challenge);
-    if (!ticket || !this.#mayPass(ticket) || !this.#hasRoomFor(ticket.from) || socket.destroyed)
-      return void socket.destroy();
-    onProven();
+    if (!ticket || !this.#mayPass(ticket) || !this.#hasRoomFor(ticket.from) || socket.destroyed) {
+      socket.destroy();
+      return;
+    }
+    onAuthenticated();
     this.#add(socket, ticket);
   }
 
@@ -53,29 +55,36 @@ export class TcpRelay {
   }
 
   #add(socket: Socket, ticket: Ticket): void {
-    const [name, wanted] = [ticket.from + ticket.to + ticket.token, ticket.to + ticket.from + ticket.token];
+    const name = ticket.from + ticket.to + ticket.token;
+    const wanted = ticket.to + ticket.from + ticket.token;
     this.#ends.set(socket, ticket);
-    this.#review ??= setInterval(() => this.#cutRemoved(), REVIEW_MS);
+    this.#membershipCheck ??= setInterval(() => this.#closeRemoved(), MEMBERSHIP_CHECK_MS);
     socket.on("timeout", () => socket.destroy());
     socket.once("close", () => {
       if (this.#waiting.get(name) === socket) this.#waiting.delete(name);
-      if (this.#ends.delete(socket) && this.#ends.size === 0) this.#review = void clearInterval(this.#review);
+      this.#ends.delete(socket);
+      if (this.#ends.size > 0) return;
+      clearInterval(this.#membershipCheck);
+      this.#membershipCheck = undefined;
     });
 
     const other = this.#waiting.get(wanted);
-    if (!other) return void this.#waiting.set(name, socket.setTimeout(TCP_RELAY_LIMITS.waitMs));
-    this.#waiting.delete(wanted);
-    for (const [from, to] of [
-      [socket, other],
-      [other, socket],
-    ] as const) {
-      to.setTimeout(TCP_RELAY_LIMITS.idleMs).write(Buffer.of(0));
-      // A lane has no half-close: when either end goes, so does the other.
-      pipeline(from, to, () => [from, to].forEach((end) => end.destroy()));
+    if (!other) {
+      this.#waiting.set(name, socket.setTimeout(TCP_RELAY_LIMITS.waitMs));
+      return;
     }
+    this.#waiting.delete(wanted);
+    forward(socket, other);
+    forward(other, socket);
   }
 
-  #cutRemoved(): void {
+  #closeRemoved(): void {
     for (const [socket, ticket] of this.#ends) if (!this.#mayPass(ticket)) socket.destroy();
   }
+}
+
+function forward(from: Socket, to: Socket): void {
+  to.setTimeout(TCP_RELAY_LIMITS.idleMs).write(Buffer.of(0));
+  // A lane has no half-close: when either end goes, so does the other.
+  pipeline(from, to, () => [from, to].forEach((end) => end.destroy()));
 }

@@ -1,9 +1,9 @@
 /** Passes `/v1/machines/:machine/REST` on to that machine's `/v1/REST`, without looking at bodies. */
 import { request as httpRequest, type IncomingHttpHeaders, type IncomingMessage } from "node:http";
 import { Readable, type Duplex } from "node:stream";
-import type { FastifyReply, FastifyRequest } from "fastify";
+import type { FastifyReply } from "fastify";
 import { onAbort } from "../../base/async.js";
-import { MeshError } from "../../base/errors.js";
+import { MeshError, tryParseJson } from "../../base/errors.js";
 import { MachineRef } from "../../base/schemas.js";
 import { TIMEOUTS } from "../../base/timeouts.js";
 import { over, upgradeOn } from "../call.js";
@@ -47,38 +47,25 @@ export async function passOn(
     // A body is read only when it could hold a field that the machine is too old for.
     if (hasJsonBody(known.route) && missingFields(known, connection.release).length > 0) {
       const bytes = await readBody(request.raw, request.routeOptions.bodyLimit);
-      fields = fieldsIn(bytes);
+      // A body that is not JSON is passed on all the same, for the machine to refuse.
+      fields = { ...(tryParseJson(bytes.toString()) as object) };
       body = Readable.from([bytes]);
     }
     requireFeatures(known, fields, machine.name, connection.release);
   }
   const stream = await connection.open();
-  if (isUpgrade(request)) await splice(request, reply, stream, target, machine.name);
+  if (isUpgrade(request)) await splice(reply, stream, target, machine.name);
   else await relay(body, reply, stream, target, machine.name);
-}
-
-/** A body that is not JSON is passed on all the same, for the machine to refuse. */
-function fieldsIn(body: Buffer): object {
-  try {
-    return { ...(JSON.parse(body.toString()) as object) };
-  } catch {
-    return {};
-  }
 }
 
 /**
  * The two are joined only after the peer's 101. Were a refusal passed on raw, the peer could keep the client's
  * connection open, and would be sent its next request, token and all.
  */
-async function splice(
-  request: FastifyRequest,
-  reply: FastifyReply,
-  stream: Duplex,
-  path: string,
-  name: string,
-): Promise<void> {
-  const withdraw = onAbort(callerGone(reply), () => stream.destroy());
-  await upgradeOn(stream, path, name, (request.raw.socket.read() as Buffer | null) ?? undefined).finally(withdraw);
+async function splice(reply: FastifyReply, stream: Duplex, path: string, name: string): Promise<void> {
+  const { request } = reply;
+  const stopWatching = onAbort(callerGone(reply), () => stream.destroy());
+  await upgradeOn(stream, path, name, (request.raw.socket.read() as Buffer | null) ?? undefined).finally(stopWatching);
   let socket: Duplex;
   try {
     socket = acceptStream(request, reply);
@@ -94,12 +81,15 @@ async function splice(
 
 async function relay(body: Readable, reply: FastifyReply, stream: Duplex, path: string, name: string): Promise<void> {
   const { request } = reply;
-  const outgoing = httpRequest({ ...over(stream), method: request.method, path, headers: passed(request.headers) });
+  const outgoing = httpRequest({ ...over(stream), method: request.method, path, headers: allowed(request.headers) });
   onAbort(callerGone(reply), () => stream.destroy());
   let deadline: NodeJS.Timeout | undefined;
+  const onTimeout = (): void => {
+    if (!reply.sent) stream.destroy();
+  };
   outgoing.once("finish", () => {
     // A machine can answer and close before the request has finished.
-    if (!stream.destroyed) deadline = setTimeout(() => reply.sent || stream.destroy(), TIMEOUTS.answer);
+    if (!stream.destroyed) deadline = setTimeout(onTimeout, TIMEOUTS.answer);
   });
   stream.once("close", () => clearTimeout(deadline));
   const lost = (): MeshError => new MeshError("link_lost", `Lost contact with ${name} before it answered.`);
@@ -123,7 +113,7 @@ async function relay(body: Readable, reply: FastifyReply, stream: Duplex, path: 
       .finally(release);
   }
   const client = reply.hijack().raw;
-  const headers = passed(response.headers);
+  const headers = allowed(response.headers);
   if (!API_TYPES.test(headers["content-type"] ?? "")) headers["content-type"] = "application/octet-stream";
   response.pipe(client.writeHead(status, headers));
   if (!response.headers["content-length"]) client.flushHeaders();
@@ -140,6 +130,6 @@ async function relay(body: Readable, reply: FastifyReply, stream: Duplex, path: 
   });
 }
 
-function passed(headers: IncomingHttpHeaders): IncomingHttpHeaders {
+function allowed(headers: IncomingHttpHeaders): IncomingHttpHeaders {
   return Object.fromEntries(Object.entries(headers).filter(([name]) => PASSED_HEADERS.test(name)));
 }

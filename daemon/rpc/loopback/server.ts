@@ -21,7 +21,7 @@ interface Dependencies {
   operations: readonly Operation[];
   authorize: Authorize;
   machines: MachineClient;
-  audit: Pick<Audit, "record">;
+  audit: Audit;
   log: Log;
 }
 

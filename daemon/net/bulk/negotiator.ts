@@ -8,19 +8,19 @@ export interface LaneBroker {
 
 /** A stream that has carried this much is large: worth a lane, and worth compressing meanwhile. */
 export const LARGE_BYTES = 96 * 1024;
-/** After a search that found nothing, how much more is carried before the next. */
+/** After an attempt that found nothing, how much more is carried before the next. */
 const RETRY_BYTES = 1024 * 1024;
-const LONGEST_PAUSE_BYTES = 128 * 1024 * 1024;
-/** Data on the wire takes so much of the processor that it delays the lane, so the first search gets this head start. */
+const MAX_BACKOFF_BYTES = 128 * 1024 * 1024;
+/** Data on the wire takes so much of the processor that it delays the lane, so the first attempt gets this head start. */
 const HEAD_START_MS = 40;
 
-/** When one stream asks for a lane, and its one search at a time. */
-export class LaneSeeker {
-  isSeeking = false;
-  hasSought = false;
+/** Decides when one stream asks for a lane, and runs one negotiation at a time. */
+export class LaneNegotiator {
+  isNegotiating = false;
+  hasNegotiated = false;
   #askAt = LARGE_BYTES;
   #headStart: NodeJS.Timeout | undefined;
-  #pause = LARGE_BYTES;
+  #backoffBytes = LARGE_BYTES;
   #onAnswer: ((answer: unknown) => void) | undefined;
 
   constructor(
@@ -35,14 +35,14 @@ export class LaneSeeker {
 
   /** For the caller, as long as it has no lane. `carried` counts the bytes of both directions. */
   consider(carried: number, sendOffer: (offer: unknown) => void): void {
-    if (carried < this.#askAt || this.isSeeking) return;
+    if (carried < this.#askAt || this.isNegotiating) return;
     this.#askAt = carried + RETRY_BYTES;
     const ask = (offer: unknown): Promise<unknown> =>
       new Promise((resolve) => {
         this.#onAnswer = resolve;
         sendOffer(offer);
       });
-    this.#follow(this.broker.offer(ask));
+    this.#track(this.broker.offer(ask));
   }
 
   /** Null is a refusal, or a stream that has gone. */
@@ -52,28 +52,30 @@ export class LaneSeeker {
 
   /** For the server. */
   takeOffer(offer: unknown, sendAnswer: (answer: unknown) => void): void {
-    this.#follow(this.broker.answer(offer, sendAnswer));
+    this.#track(this.broker.answer(offer, sendAnswer));
   }
 
-  /** After a lane's death. One that got next to nothing across may be a black hole, and each try at it costs a second. */
+  /** Call when a lane has closed. One that carried next to nothing may be a black hole, and each try at it costs a second. */
   startOver(carried: number, carriedByLane: number): void {
-    this.#pause = carriedByLane >= LARGE_BYTES ? LARGE_BYTES : Math.min(16 * this.#pause, LONGEST_PAUSE_BYTES);
-    this.#askAt = carried + this.#pause;
+    this.#backoffBytes =
+      carriedByLane >= LARGE_BYTES ? LARGE_BYTES : Math.min(16 * this.#backoffBytes, MAX_BACKOFF_BYTES);
+    this.#askAt = carried + this.#backoffBytes;
   }
 
-  #follow(search: Promise<Duplex | undefined>): void {
-    this.isSeeking = true;
-    if (!this.hasSought) this.#headStart = setTimeout(() => this.#endHeadStart(), HEAD_START_MS);
-    this.hasSought = true;
-    void search.then((socket) => {
-      this.isSeeking = false;
+  #track(attempt: Promise<Duplex | undefined>): void {
+    this.isNegotiating = true;
+    if (!this.hasNegotiated) this.#headStart = setTimeout(() => this.#endHeadStart(), HEAD_START_MS);
+    this.hasNegotiated = true;
+    void attempt.then((socket) => {
+      this.isNegotiating = false;
       if (socket) this.owner.onFound(socket);
       this.#endHeadStart();
     });
   }
 
   #endHeadStart(): void {
-    this.#headStart = void clearTimeout(this.#headStart);
+    clearTimeout(this.#headStart);
+    this.#headStart = undefined;
     this.owner.onHeadStartOver();
   }
 }
