@@ -11,7 +11,7 @@ t.test("a peer is not dialled during a hello, and is once the hello has failed",
   const peer = new Peer("b", "out", async () => void dials++);
   t.teardown(() => peer.drop());
   let fail;
-  const greeting = peer.greetIfNeeded({}, () => new Promise((_, reject) => (fail = reject)));
+  const greeting = peer.handshakeIfNeeded({}, () => new Promise((_, reject) => (fail = reject)));
   peer.dial();
   t.equal(dials, 0);
   fail(new Error("no answer"));
