@@ -24,4 +24,19 @@ export default tseslint.config(
       "@typescript-eslint/no-non-null-assertion": "error",
     },
   },
+  {
+    files: ["certs/**/*.ts", "daemon/**/*.ts"],
+    ignores: ["daemon/features/**"],
+    rules: {
+      "no-restricted-syntax": [
+        "error",
+        {
+          selector: "VariableDeclarator[id.type='ArrayPattern'][init.type='ArrayExpression']",
+          message: "Declare each variable on its own line.",
+        },
+        { selector: "ReturnStatement > UnaryExpression[operator='void']", message: "Put the return on its own line." },
+        { selector: "UnaryExpression[operator='void'] > AssignmentExpression", message: "Assign in a statement." },
+      ],
+    },
+  },
 );

@@ -90,8 +90,8 @@ export class Roster {
   }
 
   /**
-   * Adds records that the machine `source` passes on. Records that a key signed after its removal are accepted only from
-   * a member that is still one after the merge: members that stay connected must agree, and no other source need be trusted.
+   * Adds records that the machine `source` passes on. What a key signed after its removal is accepted only from a member
+   * that is still one after the merge: members that stay connected must agree, and no other source need be trusted.
    */
   mergeFrom(source: MachineId, signed: readonly SignedRecord[]): Roster {
     const whole = this.#isMember(source) ? this.merge(signed) : undefined;

@@ -77,10 +77,8 @@ export class FrameDecoder {
     this.#remaining = this.#header.readUInt32BE(1);
     const isMessage = this.#header.readUInt8() >= FIRST_MESSAGE_TYPE;
     if (isMessage && this.#remaining > this.maxMessageBytes) {
-      throw new MeshError(
-        "too_large",
-        `A message of ${this.#remaining} bytes is over the limit of ${exactSize(this.maxMessageBytes)}.`,
-      );
+      const limit = exactSize(this.maxMessageBytes);
+      throw new MeshError("too_large", `A message of ${this.#remaining} bytes is over the limit of ${limit}.`);
     }
     this.#message = isMessage ? Buffer.alloc(this.#remaining) : undefined;
   }

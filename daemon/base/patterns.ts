@@ -130,7 +130,7 @@ class Automaton {
   }
 
   /** A token that consumes the character activates the next, or stays active if it repeats. Optional ones are skipped. */
-  #step(state: Bits, consumers: Bits, isAtName: boolean): void {
+  #step(state: Bits, consumers: Bits, isAfterSlash: boolean): void {
     const repeating = this.#repeating;
     const stars = this.#stars;
     const folders = this.#folders;
@@ -139,7 +139,7 @@ class Automaton {
       const taken = (state[at] as number) & (consumers[at] as number);
       const moving = taken & ~(repeating[at] as number);
       let word = (taken ^ moving) | (moving << 1) | carry;
-      const pastFolders = isAtName ? word & (folders[at] as number) : 0;
+      const pastFolders = isAfterSlash ? word & (folders[at] as number) : 0;
       word |= pastFolders << 1;
       const pastStars = word & (stars[at] as number);
       state[at] = word | (pastStars << 1);

@@ -86,10 +86,8 @@ async function declarationOf(route: Route): Promise<Operation> {
 function rethrow(error: unknown): never {
   if (error instanceof MeshError || errnoOf(error) === "ABORT_ERR") throw error;
   if ((error as NodeJS.ErrnoException).syscall === "connect") {
-    throw new MeshError(
-      "daemon_unreachable",
-      `The mesh daemon is running, but the connection to it was refused (${errnoOf(error)}).`,
-    );
+    const message = `The mesh daemon is running, but the connection to it was refused (${errnoOf(error)}).`;
+    throw new MeshError("daemon_unreachable", message);
   }
   throw new MeshError("link_lost", "The connection ended before the answer was complete.");
 }

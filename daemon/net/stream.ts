@@ -3,7 +3,7 @@
  *
  * The engine cannot cancel a read or a write that is waiting. So a sender never writes more than the receiver has given
  * it credit for, and the receiver always reads. No write waits for long, and the end of the wire always gets through.
- * An `end` frame is a half-close; the wire's own end means that the other side has let go of the stream.
+ * An `end` frame is a half-close; the wire's own end means that the other side has released the stream.
  *
  * A lane carries only data. Whenever a sender changes carrier it starts again from the last confirmed byte, and the
  * receiver drops what it already has. So nothing is lost when a lane dies, and no change needs agreeing on.
@@ -38,7 +38,7 @@ export class MeshStream extends Duplex {
   mayUseLane = false;
   hasUsedLane = false;
   hasPeerGone = false;
-  /** Whether it was let go of before all that was written had been sent. */
+  /** Whether it was released before all that was written had been sent. */
   hasDroppedOutput = false;
 
   readonly #inbox = new Inbox(FIRST_WINDOW);
@@ -267,9 +267,8 @@ export class MeshStream extends Duplex {
     const pieces = outbox.take(size);
     const compressed = shouldCompress && this.#compressor.compress(pieces);
     this.#considerLane();
-    return compressed
-      ? batch.concat(frameHeader(Frame.compressed, compressed.length), compressed)
-      : batch.concat(frameHeader(Frame.data, size), pieces);
+    if (compressed) return batch.concat(frameHeader(Frame.compressed, compressed.length), compressed);
+    return batch.concat(frameHeader(Frame.data, size), pieces);
   }
 
   get #carried(): number {

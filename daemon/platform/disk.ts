@@ -173,9 +173,7 @@ function timeoutError({ path, deadlineMs }: Call): MeshError {
 
 function blockedError({ path }: Call, blockers: Call[]): MeshError {
   const points = [...new Set(blockers.map(({ mount }) => mount))].join(", ");
-  return new MeshError(
-    "io_failed",
-    `${path} was not tried: the file system at ${points} did not answer ${blockers.length} earlier calls.`,
-    { suggestion: "Mend or unmount that disk or network share, then try again." },
-  );
+  const message = `${path} was not tried: the file system at ${points} did not answer ${blockers.length} earlier calls.`;
+  const suggestion = "Mend or unmount that disk or network share, then try again.";
+  return new MeshError("io_failed", message, { suggestion });
 }

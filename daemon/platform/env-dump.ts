@@ -43,8 +43,8 @@ export function dumpEnvironment(
   );
   return new Promise((resolve, reject) => {
     child.on("error", reject);
-    if (child.pid === undefined) return;
     const { pid } = child;
+    if (pid === undefined) return;
     const finish = (result?: Dump): void => {
       clearTimeout(deadline);
       child.stdout.destroy();

@@ -1,5 +1,5 @@
 import type { Stats } from "node:fs";
-import { errnoOf, MeshError, messageOf } from "../base/errors.js";
+import { errnoOf, MeshError, messageOf, type ErrorCode } from "../base/errors.js";
 
 export function requireRegular(stats: Stats, path: string): void {
   if (stats.isFile()) return;
@@ -9,32 +9,24 @@ export function requireRegular(stats: Stats, path: string): void {
   throw new MeshError("not_a_file", `${path} is ${kind}, not a regular file.`);
 }
 
-/** Says what a failed system call means for `path`. */
+/** What each failure of a system call means, as the rest of a sentence that starts with the path. */
+const FAILURES: Partial<Record<string, [code: ErrorCode, rest: string]>> = {
+  ENOENT: ["file_not_found", " does not exist"],
+  ENOTDIR: ["file_not_found", " does not exist: part of its path is not a folder"],
+  EACCES: ["permission_denied", ": permission denied"],
+  EPERM: ["permission_denied", ": permission denied"],
+  EROFS: ["permission_denied", " is on a read-only file system"],
+  ENOSPC: ["disk_full", " could not be written: no space is left on the disk"],
+  EDQUOT: ["disk_full", " could not be written: no space is left on the disk"],
+  EEXIST: ["file_exists", " already exists"],
+  EISDIR: ["not_a_file", " is a folder"],
+  ELOOP: ["invalid_argument", " is a loop of symbolic links"],
+  ENAMETOOLONG: ["invalid_argument", " is a name that the file system cannot hold"],
+  EILSEQ: ["invalid_argument", " is a name that the file system cannot hold"],
+};
+
 export function fileError(error: unknown, path: string): MeshError {
   if (error instanceof MeshError) return error;
-  switch (errnoOf(error)) {
-    case "ENOENT":
-      return new MeshError("file_not_found", `${path} does not exist.`);
-    case "ENOTDIR":
-      return new MeshError("file_not_found", `${path} does not exist: part of its path is not a folder.`);
-    case "EACCES":
-    case "EPERM":
-      return new MeshError("permission_denied", `${path}: permission denied.`);
-    case "EROFS":
-      return new MeshError("permission_denied", `${path} is on a read-only file system.`);
-    case "ENOSPC":
-    case "EDQUOT":
-      return new MeshError("disk_full", `${path} could not be written: no space is left on the disk.`);
-    case "EEXIST":
-      return new MeshError("file_exists", `${path} already exists.`);
-    case "EISDIR":
-      return new MeshError("not_a_file", `${path} is a folder.`);
-    case "ELOOP":
-      return new MeshError("invalid_argument", `${path} is a loop of symbolic links.`);
-    case "ENAMETOOLONG":
-    case "EILSEQ":
-      return new MeshError("invalid_argument", `${path} is a name that the file system cannot hold.`);
-    default:
-      return new MeshError("io_failed", `${path}: ${messageOf(error)}.`);
-  }
+  const [code, rest] = FAILURES[errnoOf(error) ?? ""] ?? ["io_failed", `: ${messageOf(error)}`];
+  return new MeshError(code, `${path}${rest}.`);
 }

@@ -1,4 +1,4 @@
-/** What it takes to start a program, and what comes of it. */
+/** How a program is started, and how it ended. */
 import type { Readable, Writable } from "node:stream";
 import type { Invocation } from "./shell.js";
 

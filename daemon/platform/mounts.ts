@@ -1,4 +1,4 @@
-/** Which file system a path is on, found without touching it, since it may never answer. */
+/** Finds the mount point of a path without touching the path, since its file system may never answer. */
 import { execFile } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { promisify } from "node:util";

@@ -11,7 +11,7 @@ import { errnoOf } from "../base/errors.js";
 import type { Ending, Launch, Launched } from "./launch.js";
 import type { Libc, Pipe } from "./libc.js";
 
-/** The signal does the work. The timer is there to keep this process alive, as a child of Node's own would. */
+/** SIGCHLD triggers the reaping. This timer only keeps the process alive while it has children, as Node's `spawn` does. */
 const BACKSTOP_MS = 30_000;
 
 export class PosixSpawner {

@@ -91,14 +91,10 @@ function listProcesses(): ProcessRow[] {
 }
 
 export function parsePs(output: string): ProcessRow[] {
-  return [...output.matchAll(/^ *(\d+) +(\d+) +(\d+) +([^Z ]\S*) +(.*)$/gm)].map(
-    ([, pid, parent, group, , started = ""]) => ({
-      pid: Number(pid),
-      parent: Number(parent),
-      session: Number(group),
-      started,
-    }),
-  );
+  const rows = [...output.matchAll(/^ *(\d+) +(\d+) +(\d+) +[^Z ]\S* +(.*)$/gm)];
+  return rows.map(([, pid, parent, group, started = ""]) => {
+    return { pid: Number(pid), parent: Number(parent), session: Number(group), started };
+  });
 }
 
 function hasMark(pid: number, mark: string | undefined): boolean {

@@ -12,10 +12,10 @@ import { requireRegular } from "./file-errors.js";
 type Path = string | Buffer;
 
 const CHUNK_BYTES = 1024 * 1024;
-/** A link or a FIFO may take a name between two calls. */
+/** A path may be replaced by a link or a FIFO between two calls. */
 const PLAIN = constants.O_NOFOLLOW | constants.O_NONBLOCK;
 /** How a rename fails onto a bind mount, or into a folder that may not be changed. */
-const NAME_IS_FIXED = new Set(["EBUSY", "EXDEV", "EACCES", "EPERM", "EROFS"]);
+const RENAME_REFUSALS = new Set(["EBUSY", "EXDEV", "EACCES", "EPERM", "EROFS"]);
 
 /** By inode, since two names may lead to one file. */
 const overwrites = new KeyedMutex();
@@ -33,12 +33,12 @@ export async function replaceContent(draft: Path, path: Path, confirm?: () => Pr
     await confirm?.();
     return rename(draft, path);
   }
-  if (old.nlink === 1 && (await makeLike(draft, path, old))) {
+  if (old.nlink === 1 && (await copyMetadata(draft, path, old))) {
     await confirm?.();
     try {
       return await rename(draft, path);
     } catch (error) {
-      if (!NAME_IS_FIXED.has(errnoOf(error) ?? "")) throw error;
+      if (!RENAME_REFUSALS.has(errnoOf(error) ?? "")) throw error;
     }
   }
   await overwrites.run(`${old.dev}:${old.ino}`, async () => {
@@ -50,7 +50,7 @@ export async function replaceContent(draft: Path, path: Path, confirm?: () => Pr
 }
 
 /** In this order the draft is never open to more people than the old file, and chown cannot clear a set-id bit. */
-function makeLike(draft: Path, path: Path, old: Stats): Promise<boolean> {
+function copyMetadata(draft: Path, path: Path, old: Stats): Promise<boolean> {
   return using(draft, constants.O_RDONLY, async (handle) => {
     const made = await handle.stat();
     if (made.uid !== old.uid || made.gid !== old.gid) await handle.chown(old.uid, old.gid);
@@ -70,9 +70,9 @@ async function overwrite(
   const old = await target.stat();
   requireRegular(old, String(path));
   const { size } = await source.stat();
-  const spare = beside(draft, `.mesh-recover-${randomBytes(8).toString("hex")}`);
+  const recoveryFile = beside(draft, `.mesh-recover-${randomBytes(8).toString("hex")}`);
   await using(draft, constants.O_RDWR, (handle) => handle.sync());
-  await rename(draft, spare);
+  await rename(draft, recoveryFile);
   await syncFolder(beside(draft, ".")).catch(ignore);
   try {
     // The part that needs new space goes first, so a full disk is met while the old bytes are untouched.
@@ -80,7 +80,7 @@ async function overwrite(
     await target.sync();
   } catch (error) {
     await target.truncate(old.size);
-    await rename(spare, draft);
+    await rename(recoveryFile, draft);
     throw error;
   }
   try {
@@ -88,12 +88,12 @@ async function overwrite(
     await target.truncate(size);
     await target.sync();
   } catch (error) {
-    const message = `${String(path)} is only partly written (${errnoOf(error)}). Its new content is whole in ${String(spare)}.`;
+    const message = `${String(path)} is only partly written (${errnoOf(error)}). Its new content is whole in ${String(recoveryFile)}.`;
     throw new MeshError(errnoOf(error) === "ENOSPC" ? "disk_full" : "io_failed", message, {
       suggestion: "Check the disk and its free space, then copy that file over it.",
     });
   }
-  await rm(spare).catch(ignore);
+  await rm(recoveryFile).catch(ignore);
 }
 
 async function copyRange(source: FileHandle, target: FileHandle, start: number, end: number): Promise<void> {

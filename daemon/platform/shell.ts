@@ -29,10 +29,8 @@ export function shellInvocation(platform: NodeJS.Platform, shell: string, comman
   if (command === undefined)
     return { program: shell, args: platform !== "win32" && LOGIN_SHELLS.test(shell) ? ["-l"] : [] };
   if (platform === "win32") {
-    return {
-      program: shell,
-      args: ["-NoLogo", "-NoProfile", "-NonInteractive", "-Command", powerShellScript(command)],
-    };
+    const flags = ["-NoLogo", "-NoProfile", "-NonInteractive"];
+    return { program: shell, args: [...flags, "-Command", powerShellScript(command)] };
   }
   const name = posix.basename(shell);
   // sshd gives a shell its bare name as $0, and that starts each of its error messages.

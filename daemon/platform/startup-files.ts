@@ -1,5 +1,5 @@
 /**
- * Has a shell read the files that it reads under sshd, with no input and no output. They are read before the command is
+ * Makes a shell read the files that it reads under sshd, with no input and no output. They are read before the command is
  * parsed and the command is left as typed, so aliases, options, line numbers and signals are as they are over ssh.
  */
 import { basename, join } from "node:path";

@@ -9,8 +9,6 @@ const SUPPORTED: Partial<Record<NodeJS.Platform, string[]>> = {
 
 export function checkPlatform(platform: NodeJS.Platform, arch: string): void {
   if (SUPPORTED[platform]?.includes(arch)) return;
-  throw new MeshError(
-    "unsupported_platform",
-    `mesh cannot run on ${platform} ${arch}, for which its QUIC engine has no build.`,
-  );
+  const message = `mesh cannot run on ${platform} ${arch}, for which its QUIC engine has no build.`;
+  throw new MeshError("unsupported_platform", message);
 }

@@ -1,4 +1,4 @@
-/** What a handler knows of whoever is asking, and how a request is put to `authorize`. */
+/** What a handler knows about its caller, and the input of `authorize`. */
 import type { MachineId } from "../../certs/identity.js";
 import type { MeshError } from "../base/errors.js";
 import type { Link } from "../net/link.js";

@@ -9,10 +9,9 @@ import { MeshError } from "../base/errors.js";
 import { STREAM_PROTOCOL } from "../base/frames.js";
 import { exactSize } from "../base/text.js";
 import type { Log } from "../base/log.js";
-import { readInput } from "./input.js";
+import { checkWholeBody, readInput } from "./input.js";
 import type { Operation } from "./operation.js";
 import type { Exchange } from "./router.js";
-import { checkWholeBody } from "./whole-body.js";
 
 declare module "fastify" {
   interface FastifyContextConfig {
@@ -22,7 +21,7 @@ declare module "fastify" {
 
 const upgrades = new WeakSet<IncomingMessage>();
 
-/** `advise` may give a failure a better next step. */
+/** `advise` may replace an error with one that has a better suggestion. */
 export function createApp(
   log: Log,
   bodyLimit: number,
@@ -76,7 +75,7 @@ export function createApp(
   return app;
 }
 
-/** For a request that never reaches the router, so that this failure too has the one shape. */
+/** For a request that never reaches the router, so that its error has the same JSON shape as any other. */
 function refuseUnreadable({ code }: { code: string }, socket: Socket): void {
   const error =
     code === "HPE_HEADER_OVERFLOW"

@@ -83,7 +83,7 @@ export function parametersOf(route: string): string[] {
   return route.match(/(?<=:)\w+/g) ?? [];
 }
 
-/** Lays an operation's input out as a request. With `machine`, the path is the one that the loopback server passes on. */
+/** Builds the request for an operation's input. With `machine`, the path is the one that the loopback server proxies. */
 export function toRequest(
   route: string,
   input: object,

@@ -1,5 +1,6 @@
 /** Where an operation's input is in a request, and how it is read from there. */
 import { isUtf8 } from "node:buffer";
+import type { IncomingHttpHeaders } from "node:http";
 import { z } from "zod";
 import { MeshError } from "../base/errors.js";
 import { parseInput } from "../base/validate.js";
@@ -50,4 +51,30 @@ function fromText(schema: unknown, text: unknown): unknown {
   if (schema instanceof z.ZodBoolean) return Flag.safeParse(text).data ?? text;
   if (schema instanceof z.ZodNumber && /^-?\d{1,15}(\.\d+)?$/.test(String(text))) return Number(text);
   return text;
+}
+
+/** A PUT's body replaces the whole file. A header that means anything else is refused, since ignoring it loses data. */
+export function checkWholeBody(headers: IncomingHttpHeaders): MeshError | undefined {
+  const refusal = (cause: string, suggestion: string): MeshError =>
+    new MeshError("invalid_argument", `${cause} Nothing was written.`, { suggestion });
+
+  if (headers.range !== undefined || !coversWholeFile(headers)) {
+    const cause = "An upload replaces the whole file, so it cannot have a Content-Range or Range for a part.";
+    return refusal(cause, "Send the whole file (curl without -C), or use mesh cp, which resumes.");
+  }
+  const codings = `${headers["content-encoding"] ?? ""},${headers["transfer-encoding"] ?? ""}`;
+  if (/[^\s,]/.test(codings.replace(/identity|chunked/gi, ""))) {
+    const cause = "An upload is stored as it comes, so it cannot have a Content-Encoding or be compressed on its way.";
+    return refusal(cause, "Send the plain bytes. To store the compressed ones, leave the header out.");
+  }
+  if (/^multipart\/form-data/i.test(headers["content-type"] ?? "")) {
+    return refusal("The body is a form, and not the file's own bytes.", "Send the file itself: curl -T, not -F.");
+  }
+  const condition = ["if-match", "if-none-match", "if-unmodified-since"].find((name) => name in headers);
+  return condition ? refusal(`An upload cannot depend on ${condition}.`, "Leave that header out.") : undefined;
+}
+
+/** `curl -C -` names all of the file as its range. */
+function coversWholeFile({ "content-range": range, "content-length": length }: IncomingHttpHeaders): boolean {
+  return range === undefined || range === `bytes 0-${Number(length) - 1}/${length}`;
 }

@@ -18,7 +18,7 @@ const Entry = Addresses.extend({
 const Book = z.object({
   port: z.int().min(1).max(65535).optional(),
   peers: z.record(MachineIdText, Entry),
-  /** Outlasts a machine's removal, so that no worker can take over its hostname. */
+  /** Kept after a machine's removal, so that no worker can take over its hostname. */
   pastHostnames: z.record(MachineIdText, z.array(z.string())).default({}),
 });
 

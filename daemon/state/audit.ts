@@ -23,7 +23,7 @@ export type Detail = Record<string, unknown>;
 
 /**
  * Who did what on this machine, one JSON object a line. What a peer does beyond its quota goes to an overflow file,
- * where it can push out nothing of the trail itself.
+ * so that a flood cannot push older entries out of the trail.
  */
 export class Audit extends EventEmitter<{ entry: [AuditEntry] }> {
   readonly #file: RotatingFile;
@@ -48,14 +48,10 @@ export class Audit extends EventEmitter<{ entry: [AuditEntry] }> {
           return lineOf(entry);
         },
       });
-    const overflowOf = (group: PeerGroup): RotatingFile =>
+    const overflow = (group: PeerGroup): RotatingFile =>
       fileOf(`audit-overflow-${group}.jsonl`, QUOTAS[group].overflowFile, 1);
     this.#file = fileOf("audit.jsonl", FILE_BYTES, OLDER_FILES);
-    this.#overflow = {
-      members: overflowOf("members"),
-      guests: overflowOf("guests"),
-      strangers: overflowOf("strangers"),
-    };
+    this.#overflow = { members: overflow("members"), guests: overflow("guests"), strangers: overflow("strangers") };
     this.#countsTimer = setInterval(() => this.recordCounts(), COUNTS.everyMs).unref();
   }
 

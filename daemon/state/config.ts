@@ -50,7 +50,7 @@ export function readConfig(path: string): object {
 }
 
 export function invalid(message: string): MeshError {
-  // It quotes what it was given, which may be of any length.
+  // The message quotes the setting, which may be of any length.
   const shown = message.length > 1000 ? `${message.slice(0, 500)}…${message.slice(-500)}` : message;
   return new MeshError("invalid_setting", shown);
 }

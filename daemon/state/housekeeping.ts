@@ -4,7 +4,7 @@ import { hasLostLock } from "./lock.js";
 
 const INTERVAL_MS = 3_600_000;
 
-/** Deletes what has grown old in the state folder: at the start, and then every hour. */
+/** Deletes old data from the state folder: at the start, and then every hour. */
 export class Housekeeping {
   readonly #timers: NodeJS.Timeout[] = [];
 

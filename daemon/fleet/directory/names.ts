@@ -16,7 +16,7 @@ export function parseName(typed: string): string {
   });
 }
 
-/** A valid ASCII name made from any text, so that a stranger's name cannot pass for another's. */
+/** A valid ASCII name made from any text, so that a stranger's name cannot imitate another's. */
 export function plainName(text: string): string {
   const name = text
     .normalize("NFKD")

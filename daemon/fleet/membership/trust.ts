@@ -141,7 +141,7 @@ export class Trust extends EventEmitter<TrustEvents> {
   }
 
   /**
-   * For a change that ends access. It holds at once and is stored as soon as that is possible, so that a peer cannot
+   * For a change that ends access. It takes effect at once and is stored as soon as that is possible, so that a peer cannot
    * keep its access by filling the disk. Never throws; see `requireStored`.
    */
   restrict(change: Partial<TrustState>, roster = this.roster): void {

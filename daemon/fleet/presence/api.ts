@@ -1,4 +1,4 @@
-/** What daemons say to each other. Unknown fields are ignored both ways, so that releases can add some. */
+/** The operations between daemons. Both sides ignore unknown fields, so that a later release can add some. */
 import { z } from "zod";
 import { RecordId, SignedRecord } from "../../../certs/records.js";
 import { MAX_RECORDS } from "../../../certs/roster.js";

@@ -74,7 +74,7 @@ export class Peer extends EventEmitter<{ settled: [] }> {
     return this.#sessions.find((session) => session.link === link);
   }
 
-  /** Runs `sendHello` on a link that we made, unless another has come first. */
+  /** Sends the hello on a link that this machine dialled, or closes the link if another came first. */
   async handshakeIfNeeded(link: Link, sendHello: () => Promise<void>): Promise<void> {
     if (this.isAnswering || this.#pendingHellos > 0) return link.close(superseded());
     this.#pendingHellos++;

@@ -11,7 +11,7 @@ import type { Trust } from "../membership/trust.js";
 import type { Peers } from "./peers.js";
 
 /** Binding again cuts every link, so it waits this long at most for requests in progress. */
-const QUIET_WAIT = { stepMs: 100, steps: 50 };
+const IDLE_WAIT = { stepMs: 100, steps: 50 };
 
 interface Dependencies {
   trust: Trust;
@@ -82,8 +82,8 @@ export class Reachability {
     const { network } = this.deps;
     if (this.#choice().usePublic === network.relays.usePublic) return network.setRelays(this.#choice());
     // The engine cannot drop the public service from a bound endpoint, nor add it.
-    for (let step = 0; step < QUIET_WAIT.steps && (step < 3 || network.openStreams > 0); step++)
-      await sleep(QUIET_WAIT.stepMs);
+    for (let step = 0; step < IDLE_WAIT.steps && (step < 3 || network.openStreams > 0); step++)
+      await sleep(IDLE_WAIT.stepMs);
     await this.#rebind("This machine is changing relays.");
   }
 

@@ -16,9 +16,9 @@ import type { Session } from "./peer.js";
 import type { Peers } from "./peers.js";
 
 /** Gives the author's own push time to arrive, so that a change does not set every machine pulling from every other. */
-const ECHO_DELAY_MS = 150;
-/** Each that had missed the change pulls it and echoes in turn, so a few are enough. */
-const ECHO_PEERS = 4;
+const GOSSIP_DELAY_MS = 150;
+/** A peer that missed the change pulls it and then pings others, so a few are enough. */
+const GOSSIP_PEERS = 4;
 
 export interface Delivery {
   told: MachineId[];
@@ -29,7 +29,7 @@ export class RosterSync {
   /** The last of each session's digests that was pulled in full. */
   readonly #pulled = new WeakMap<Session, string>();
   readonly #pulling = new WeakSet<Session>();
-  #echo: NodeJS.Timeout | undefined;
+  #gossipTimer: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly trust: Trust,
@@ -42,11 +42,11 @@ export class RosterSync {
       if (roster) void this.#pull(session, roster);
     });
     trust.on("changed", (before) => {
-      if (before === trust.roster || this.#echo) return;
-      this.#echo = setTimeout(() => {
-        this.#echo = undefined;
-        for (const { heartbeat } of peers.someFleetSessions(ECHO_PEERS)) heartbeat.ping();
-      }, ECHO_DELAY_MS);
+      if (before === trust.roster || this.#gossipTimer) return;
+      this.#gossipTimer = setTimeout(() => {
+        this.#gossipTimer = undefined;
+        for (const { heartbeat } of peers.someFleetSessions(GOSSIP_PEERS)) heartbeat.ping();
+      }, GOSSIP_DELAY_MS);
     });
   }
 
@@ -56,7 +56,7 @@ export class RosterSync {
     return this.push(records);
   }
 
-  /** Returns once every machine that is online has stored the records, or has had its time. */
+  /** Returns once every machine that is online has stored the records, or has timed out. */
   async push(records: SignedRecord[], sessions = this.peers.fleetSessions()): Promise<Delivery> {
     const delivery: Delivery = { told: [], jobsLeftRunning: [] };
     await Promise.allSettled(

@@ -1,4 +1,4 @@
-/** This machine's lanes: how many there are, and the TCP listener at which peers come for one. */
+/** This machine's lanes: how many there are, and the TCP listener that peers dial for one. */
 import { once } from "node:events";
 import { createServer, type Server, type Socket } from "node:net";
 import type { Identity, MachineId } from "../../../certs/identity.js";
@@ -24,10 +24,8 @@ export class Lanes {
     this.#identity = identity;
     const server = createServer({ noDelay: true }, (socket) => void this.#accept(socket));
     this.#server = server;
-    this.port = await once(server.listen(port), "listening").then(
-      () => port,
-      () => undefined,
-    );
+    const isListening = await once(server.listen(port), "listening").catch(ignore);
+    this.port = isListening ? port : undefined;
     server.on("error", ignore);
   }
 

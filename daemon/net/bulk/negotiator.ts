@@ -55,7 +55,7 @@ export class LaneNegotiator {
     this.#track(this.broker.answer(offer, sendAnswer));
   }
 
-  /** Call when a lane has closed. One that carried next to nothing may be a black hole, and each try at it costs a second. */
+  /** Call when a lane closes. It backs off if the lane carried almost nothing, since each dead lane costs a second. */
   startOver(carried: number, carriedByLane: number): void {
     this.#backoffBytes =
       carriedByLane >= LARGE_BYTES ? LARGE_BYTES : Math.min(16 * this.#backoffBytes, MAX_BACKOFF_BYTES);

@@ -1,5 +1,5 @@
 /**
- * A loopback proxy between the engine and one relay. It stays up while the relay is down, so the engine never backs off.
+ * A loopback proxy between the engine and one relay. It stays up during an outage, so the engine never backs off.
  *
  * Otherwise the engine would wait up to half a minute after an outage. While the relay is down the proxy acts as an
  * empty relay and polls the real one. When that returns the proxy closes the connection, and the engine reconnects at

@@ -1,4 +1,4 @@
-/** What each system's way of capturing has in common. */
+/** The interface that each system's screen capture implements. */
 import { MeshError } from "../../base/errors.js";
 
 export interface Area {

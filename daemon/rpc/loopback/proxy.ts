@@ -29,7 +29,7 @@ export const PROXY = operation({
   input: { machine: MachineRef },
 });
 
-export async function passOn(
+export async function proxyRequest(
   reply: FastifyReply,
   machine: Named,
   machines: MachineClient,
@@ -117,7 +117,7 @@ async function relay(body: Readable, reply: FastifyReply, stream: Duplex, path: 
   if (!API_TYPES.test(headers["content-type"] ?? "")) headers["content-type"] = "application/octet-stream";
   response.pipe(client.writeHead(status, headers));
   if (!response.headers["content-length"]) client.flushHeaders();
-  // A reply of a stated length is owed in full. Waiting for a slow client is not the peer's stall.
+  // A reply with a Content-Length must keep arriving. Waiting for a slow client is not the peer's stall.
   const isStalled = (): boolean => Boolean(response.headers["content-length"]) && !client.writableNeedDrain;
   const stall: NodeJS.Timeout = setTimeout(() => (isStalled() ? stream.destroy() : stall.refresh()), TIMEOUTS.answer);
   response.on("data", () => stall.refresh());

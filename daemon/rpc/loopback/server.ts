@@ -9,12 +9,13 @@ import { callerGone, createApp, mount, pathOf, withRawBodies } from "../http-ser
 import type { MachineClient } from "../machine-client.js";
 import { clientRoute, fitsPath, type Operation } from "../operation.js";
 import type { Exchange } from "../router.js";
-import { authenticate } from "./guard.js";
+import { readToken } from "../token.js";
 import { lingerOverUnreadBodies } from "./linger.js";
-import { passOn, PROXY } from "./proxy.js";
+import { proxyRequest, PROXY } from "./proxy.js";
 
 const DEFAULT_API_PORT = 8780;
 const BODY_LIMIT = 32 * 1024 * 1024;
+const LOOPBACK_HOST = /^(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?$/i;
 
 interface Dependencies {
   self: Named;
@@ -50,7 +51,7 @@ export class LoopbackServer {
       scope.all<{ Params: { machine: string } }>("/v1/machines/:machine/*", async (request, reply) => {
         const { machine } = request.params;
         this.#require(request, { operation: PROXY, input: { machine } });
-        await passOn(reply, machines.resolve(machine), machines, operations);
+        await proxyRequest(reply, machines.resolve(machine), machines, operations);
       }),
     );
   }
@@ -117,4 +118,18 @@ function suggestMethod(operations: readonly Operation[], failure: MeshError, req
   const methods = routes.filter((route) => fitsPath(route, pathOf(request))).map((route) => route.split(" ")[0]);
   if (methods.length === 0 || methods.includes(request.method)) return failure;
   return new MeshError("not_found", failure.message, { suggestion: `That path takes ${methods.sort().join(" or ")}.` });
+}
+
+/** Without these checks any web page, or any other user of this machine, would have a shell on the whole fleet. */
+function authenticate({ headers, routeOptions }: FastifyRequest, daemonToken: string): Client {
+  // A page that rebinds its own name to 127.0.0.1 still sends that name.
+  if (!LOOPBACK_HOST.test(headers.host ?? ""))
+    throw new MeshError("forbidden_origin", "The Host header is not a loopback address.");
+  if (headers.origin !== undefined)
+    throw new MeshError("forbidden_origin", "Requests with an Origin header are refused.");
+  if (routeOptions.url === "/v1/health") return {};
+
+  const client = readToken(daemonToken, /^bearer +(\S+)$/i.exec(headers.authorization ?? "")?.[1] ?? "");
+  if (client) return client;
+  throw new MeshError("unauthorized", "The token is missing or wrong. It is new at each start of the daemon.");
 }
