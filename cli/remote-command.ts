@@ -24,7 +24,7 @@ export async function runStreamed(machine: string, start: ExecStart, hasStdin: b
   const stream = await new DaemonClient()
     .stream("GET /v1/exec/stream", {}, { machine, opening })
     .catch((error: MeshError) => {
-      throw error.code === "link_lost" ? new MeshError("link_lost", lostContact(machine)) : error;
+      throw error.code === "link_lost" ? new MeshError("link_lost", lostContact(machine).reason) : error;
     });
   if (hasStdin) feedStdin(stream, process.stdin);
   else stream.write(messageFrame(ExecFrame.stdinEnd));

@@ -83,3 +83,20 @@ export class FrameDecoder {
     this.#message = isMessage ? Buffer.alloc(this.#remaining) : undefined;
   }
 }
+
+/** Calls `onFrame` for each frame of `stream`, and `onError` when a frame is too large or `onFrame` throws. */
+export function readFrames(
+  stream: NodeJS.ReadableStream,
+  onFrame: (type: number, payload: Buffer) => void,
+  onError: (error: MeshError) => void,
+  maxMessageBytes?: number,
+): void {
+  const decoder = new FrameDecoder(onFrame, maxMessageBytes);
+  stream.on("data", (chunk: Buffer) => {
+    try {
+      decoder.push(chunk);
+    } catch (error) {
+      onError(MeshError.from(error));
+    }
+  });
+}

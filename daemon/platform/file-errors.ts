@@ -28,5 +28,5 @@ const FAILURES: Partial<Record<string, [code: ErrorCode, rest: string]>> = {
 export function fileError(error: unknown, path: string): MeshError {
   if (error instanceof MeshError) return error;
   const [code, rest] = FAILURES[errnoOf(error) ?? ""] ?? ["io_failed", `: ${messageOf(error)}`];
-  return new MeshError(code, `${path}${rest}.`);
+  return new MeshError(code, `${path}${rest}.`, { details: errnoOf(error) === "ENOENT" ? { path } : undefined });
 }

@@ -70,6 +70,7 @@ export class Gate {
       const context = this.#contextOf(reply.request);
       // The body may have taken a while to arrive, and trust may have ended meanwhile.
       context.signal.throwIfAborted();
+      for (const field of operation.auditedFields ?? []) context.note({ [field]: input[field] });
       context.authorize(input);
       context.response = reply.raw;
       return handler(input, context, exchange);

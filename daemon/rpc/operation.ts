@@ -55,6 +55,8 @@ interface Options<Input extends z.ZodObject> {
   summary: string;
   /** The action in the audit trail. Every operation that a peer can reach has one. */
   audit?: string;
+  /** Fields of the input that go in the audit entry, even when the input is refused. */
+  auditedFields?: string[];
   /** Housekeeping between daemons, which is audited only when it is refused. */
   isRoutine?: true;
   /** Callers repeat it to follow one job, terminal or helper, so a run of calls is one audit entry. */

@@ -148,7 +148,7 @@ t.test("an end that gets no orders gives up, and one that has them waits on", as
     ["receive", "dest"],
   ]) {
     const [ms, errors] = await timed(async () => errorsOn(await open(end)));
-    t.match(errors, { length: 1, 0: { side, code: exactly("invalid_argument"), message: "No orders came." } }, end);
+    t.match(errors, { length: 1, 0: { side, code: exactly("invalid_argument"), message: "No request came." } }, end);
     t.ok(ms > REQUEST_MS * 0.9, `after ${Math.round(ms)} ms`);
   }
 

@@ -5,7 +5,7 @@ import { fromWholeCharacter, toWholeCharacter } from "../../base/utf8.js";
 
 /** The last `capacity` bytes added. */
 export class Tail {
-  /** Bytes that have fallen out of it. */
+  /** Counts the bytes that no longer fit. */
   dropped = 0;
   #buffer = Buffer.alloc(0);
   #length = 0;
@@ -19,7 +19,7 @@ export class Tail {
     this.#length += fresh.copy(this.#buffer, this.#length);
   }
 
-  /** Empties it. */
+  /** Returns the bytes and empties the tail. */
   take(): Buffer {
     const excess = Math.max(0, this.#length - this.capacity);
     const kept = this.#buffer.subarray(excess, this.#length);
@@ -41,7 +41,7 @@ export class Tail {
   }
 }
 
-/** Room for the line that stands in for what was left out. */
+/** Room for the "bytes left out" line. */
 const MARK_BYTES = 64;
 
 /** Text of at most `maxBytes`, cut between characters. */
@@ -66,7 +66,7 @@ export class EndsOfText {
     this.#total += bytes.length;
   }
 
-  /** The sender has dropped this many bytes here, so nothing before it joins on to what follows. */
+  /** Records a gap: the sender dropped `count` bytes here. */
   skip(count: number): void {
     this.#tail.take();
     this.#headBytes = this.#half;
@@ -82,7 +82,8 @@ export class EndsOfText {
       return { text: whole.toString(), omittedBytes: 0, invalidUtf8: !isUtf8(whole) };
     }
     const room = Math.floor((this.maxBytes - MARK_BYTES) / 2);
-    const [start, end] = [toWholeCharacter(head.subarray(0, room)), fromWholeCharacter(tail.subarray(-room))];
+    const start = toWholeCharacter(head.subarray(0, room));
+    const end = fromWholeCharacter(tail.subarray(-room));
     const omittedBytes = this.#total - start.length - end.length;
     const text = joinEnds(start.toString(), omittedBytes, end.toString());
     return { text, omittedBytes, invalidUtf8: !isUtf8(start) || !isUtf8(end) };

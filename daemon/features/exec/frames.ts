@@ -1,7 +1,7 @@
 /** The frames of a command's stream, and the caller's side of it. */
 import type { Duplex, Readable } from "node:stream";
 import { MeshError } from "../../base/errors.js";
-import { FrameDecoder, messageFrame, parseMessage, writeBytes } from "../../base/frames.js";
+import { messageFrame, parseMessage, readFrames, writeBytes } from "../../base/frames.js";
 
 export const ExecFrame = {
   stdin: 0,
@@ -28,26 +28,29 @@ export interface ExecExit {
   signal: string | null;
 }
 
-export type ExecOutcome = ExecExit | { status: "unknown"; exitCode: null; signal: null; reason: string };
+type UnknownOutcome = { status: "unknown"; exitCode: null; signal: null; reason: string };
+export type ExecOutcome = ExecExit | UnknownOutcome;
 
 export interface ExecListener {
   output(name: OutputName, bytes: Buffer): void;
   skipped?(name: OutputName, bytes: number): void;
 }
 
-export function unknownOutcome(reason: string): ExecOutcome {
+function unknownOutcome(reason: string): UnknownOutcome {
   return { status: "unknown", exitCode: null, signal: null, reason };
 }
 
-export function lostContact(machine: string): string {
-  return `Lost contact with ${machine} before the command ended, so its outcome is unknown. It was not run again.`;
+export function lostContact(machine: string): UnknownOutcome {
+  return unknownOutcome(
+    `Lost contact with ${machine} before the command ended, so its outcome is unknown. It was not run again.`,
+  );
 }
 
 /** Rejects only when the target says that the command never started. */
 export function followExec(stream: Duplex, machine: string, listener: ExecListener): Promise<ExecOutcome> {
   return new Promise((resolve, reject) => {
     let hasStarted = false;
-    const decoder = new FrameDecoder((type, payload) => {
+    const onFrame = (type: number, payload: Buffer): void => {
       if (type === ExecFrame.stdout) listener.output("stdout", payload);
       else if (type === ExecFrame.stderr) listener.output("stderr", payload);
       else if (type === ExecFrame.started) hasStarted = true;
@@ -58,33 +61,30 @@ export function followExec(stream: Duplex, machine: string, listener: ExecListen
         if (hasStarted) resolve(unknownOutcome(`The command was cut short: ${error.message} ${error.suggestion}`));
         else reject(error);
       }
-    });
-    const onData = (chunk: Buffer): void => {
-      try {
-        decoder.push(chunk);
-      } catch (error) {
-        resolve(unknownOutcome(`${machine} sent something malformed: ${MeshError.from(error).message}`));
-        stream.destroy();
-      }
     };
-    const lost = (): void => resolve(unknownOutcome(lostContact(machine)));
-    stream.on("data", onData).on("end", lost).on("close", lost);
+    readFrames(stream, onFrame, (error) => {
+      resolve(unknownOutcome(`${machine} sent something malformed: ${error.message}`));
+      stream.destroy();
+    });
+    const lost = (): void => resolve(lostContact(machine));
+    stream.on("end", lost).on("close", lost);
     if (stream.destroyed) lost();
   });
 }
 
 /** Passes `input` and then its end to the command, as fast as the command takes it. */
 export function feedStdin(stream: Duplex, input: Readable): void {
-  const end = (): void => void stream.write(messageFrame(ExecFrame.stdinEnd));
-  input.on("data", (chunk: Buffer) => writeBytes(stream, ExecFrame.stdin, chunk) || input.pause());
+  input.on("data", (chunk: Buffer) => {
+    if (!writeBytes(stream, ExecFrame.stdin, chunk)) input.pause();
+  });
   stream.on("drain", () => input.resume());
-  input.on("end", end).on("error", () => stream.destroy());
+  input.on("end", () => stream.write(messageFrame(ExecFrame.stdinEnd))).on("error", () => stream.destroy());
 }
 
 function readSkipped(message: unknown): [OutputName, number] {
   const { stream, bytes } = (message ?? {}) as Record<string, unknown>;
   if ((stream === "stdout" || stream === "stderr") && isCount(bytes, 2 ** 44)) return [stream, bytes];
-  throw new MeshError("bad_reply", "a count of skipped output is not a count.");
+  throw new MeshError("bad_reply", "the count of skipped bytes is not a whole number.");
 }
 
 function readExit(message: unknown): ExecExit {

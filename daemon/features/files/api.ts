@@ -125,6 +125,7 @@ export const edit = operation({
   // Whether a text matches gives away what the file holds.
   alsoNeeds: () => ["files.read"],
   audit: "file.edit",
+  auditedFields: ["path"],
   input: EditFile,
   fieldFeatures: { encoding: "file-encoding" },
   output: Edited,

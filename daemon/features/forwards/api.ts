@@ -46,7 +46,7 @@ export type Forward = z.infer<typeof Forward>;
 
 const destination = { host: Host.optional(), port: Port };
 
-/** A reverse forward opens a port of this machine to the other, so it acts on both. */
+/** A reverse forward exposes a port of this machine to the other, so it acts on both. */
 const machinesOf = ({ machine, reverse }: OpenForward): string[] => (reverse ? [machine, "local"] : [machine]);
 
 export const open = operation({

@@ -9,7 +9,7 @@ export function formatAddress(host: string, port: number): string {
   return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
 }
 
-/** Goes by the number alone, since no list of a machine's names and addresses is ever complete. */
+/** Compares only the port number, since no list of a machine's names and addresses is ever complete. */
 export function refuseApiPort(port: number, apiPort: number, machine: string): void {
   if (port !== apiPort) return;
   throw new MeshError("port_protected", `Port ${port} is mesh's own API on ${machine}, and no forward may use it.`);
@@ -49,7 +49,8 @@ export async function listen(bind: string, port: number, machine: string): Promi
     await once(server.listen({ host: bind, port }), "listening");
     return server;
   } catch (error) {
-    const [cause, failed] = [errnoOf(error), `Cannot listen at ${formatAddress(bind, port)} on ${machine}`];
+    const cause = errnoOf(error);
+    const failed = `Cannot listen at ${formatAddress(bind, port)} on ${machine}`;
     if (cause === "EADDRINUSE") throw new MeshError("port_in_use", `${failed}: the port is in use.`);
     if (cause === "EACCES") {
       throw new MeshError("port_in_use", `${failed}: the system reserves that port.`, {

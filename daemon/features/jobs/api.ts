@@ -89,6 +89,7 @@ export const start = operation({
   needs: "jobs",
   alsoNeeds: ({ elevated }) => (elevated ? ["elevated"] : []),
   audit: "job.start",
+  auditedFields: ["command", "cwd", "gpuIndex", "elevated"],
   input: StartJob,
   output: Job,
 });

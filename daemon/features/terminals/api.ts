@@ -93,6 +93,7 @@ export const open = operation({
   needs: "terminal",
   alsoNeeds: ({ elevated }) => (elevated ? ["elevated"] : []),
   audit: "terminal.open",
+  auditedFields: ["command", "shell", "cwd", "elevated"],
   input: OpenTerminal,
   output: Terminal,
   tool: {

@@ -1,7 +1,7 @@
 /* eslint-disable no-control-regex -- escape sequences are the subject */
 import { toWholeCharacter } from "../../base/utf8.js";
 
-/** A sequence that is still open after this many bytes is taken for junk, so that it cannot hide what follows. */
+/** A sequence that is still open after this many bytes is treated as text, so that it cannot hide what follows. */
 export const MAX_SEQUENCE_BYTES = 4096;
 
 /** A control sequence (with its parameters and final letter), a string such as a title, or a short escape. */

@@ -30,7 +30,7 @@ export function machineOfTerminal(id: string): string {
   });
 }
 
-/** A count out of a message. */
+/** Reads a field that must be a whole number, zero or more. */
 export function countIn(message: unknown, field: string): number {
   const value = (message as Record<string, unknown> | null)?.[field];
   if (typeof value === "number" && Number.isSafeInteger(value) && value >= 0) return value;

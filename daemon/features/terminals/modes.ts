@@ -7,8 +7,8 @@ const SWITCH =
 const ALTERNATE_SCREEN = [47, 1047, 1049];
 /** VT52, the width of the screen and saving the cursor: actions, which must not be repeated. */
 const NOT_MODES = [2, 3, 1048];
-/** Wrapping, key repeat and the cursor. */
-const ON_AT_FIRST = [7, 8, 25];
+/** On by default: wrapping, key repeat and the cursor. */
+const ON_BY_DEFAULT = [7, 8, 25];
 const ORIGIN = 6;
 const SYNCHRONIZED_OUTPUT = 2026;
 const CHARSETS = ["(", ")", "*", "+", "shift"];
@@ -40,9 +40,9 @@ class KeyboardStack {
     return this.#flags.map((flags, depth) => (depth > 0 ? `\x1b[>${flags}u` : flags ? `\x1b[=${flags}u` : "")).join("");
   }
 
-  off(isInStep: boolean): string {
-    const isBaseSet = isInStep ? this.#flags[0] !== 0 : this.#wasBaseSet;
-    return "\x1b[<u".repeat(isInStep ? this.#flags.length - 1 : this.#deepest) + (isBaseSet ? "\x1b[=0u" : "");
+  off(isInSync: boolean): string {
+    const isBaseSet = isInSync ? this.#flags[0] !== 0 : this.#wasBaseSet;
+    return "\x1b[<u".repeat(isInSync ? this.#flags.length - 1 : this.#deepest) + (isBaseSet ? "\x1b[=0u" : "");
   }
 }
 
@@ -93,12 +93,12 @@ export class TerminalModes {
     return titles + [...this.#settings.values()].map(({ on }) => on).join("");
   }
 
-  #off(isInStep: boolean): string {
-    const alternate = this.#keyboards.alternate.off(isInStep);
-    const isOnAlternate = isInStep && this.#screen === "alternate";
+  #off(isInSync: boolean): string {
+    const alternate = this.#keyboards.alternate.off(isInSync);
+    const isOnAlternate = isInSync && this.#screen === "alternate";
     const leave = isOnAlternate ? `${alternate}\x1b[?1049l` : alternate && `\x1b[?1049h${alternate}\x1b[?1049l`;
     const settings = [...this.#settings.values()].map(({ off }) => off).join("");
-    return leave + this.#keyboards.normal.off(isInStep) + settings;
+    return leave + this.#keyboards.normal.off(isInSync) + settings;
   }
 
   #set(name: string, on: string, off: string): void {
@@ -136,7 +136,7 @@ export class TerminalModes {
     else {
       // Synchronized output would hold the redraw itself back.
       const on = mode === SYNCHRONIZED_OUTPUT ? "" : sequence(final);
-      this.#set(`?${mode}`, on, sequence(ON_AT_FIRST.includes(mode) ? "h" : "l"));
+      this.#set(`?${mode}`, on, sequence(ON_BY_DEFAULT.includes(mode) ? "h" : "l"));
     }
   }
 

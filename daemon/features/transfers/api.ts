@@ -53,7 +53,7 @@ export const start = operation({
 
 export const run = operation({
   route: "POST /v1/transfers/run",
-  summary: "Copy or move, with progress as JSON lines; it is cancelled if the caller hangs up",
+  summary: "Copy or move, with progress as JSON lines; it is cancelled if the caller disconnects",
   needs: "owner",
   machines: machinesOf,
   input: StartTransfer,

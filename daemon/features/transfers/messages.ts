@@ -1,29 +1,33 @@
-/** The messages of a transfer. Unknown fields are dropped, so an end may add one without asking. */
+/** The messages of a transfer. Unknown fields are dropped, so either end may add one. */
 import { z } from "zod";
 import { parseMessage } from "../../base/frames.js";
-import { SystemText } from "../../base/schemas.js";
+import { Count, SystemText } from "../../base/schemas.js";
 import { parseReply } from "../../base/validate.js";
 import { LISTING_WINDOW } from "./protocol.js";
 
-const Count = z.int().min(0);
-/** Bytes, one a character, so that a name need not be UTF-8. */
+/** A Latin-1 string with one character for each byte, so that a name need not be UTF-8. */
 const Bytes = z
   .string()
   .max(4096)
   .regex(/^[^\0\u0100-\uffff]*$/);
 const hashKey = z.string().regex(/^[0-9a-f]{32}$/);
-const Problem = z.object({ code: z.string().max(64), message: z.string().max(8192), suggestion: z.string().max(1000) });
+const Problem = z.object({
+  code: z.string().max(64),
+  message: z.string().max(8192),
+  suggestion: z.string().max(1000),
+  details: z.record(z.string().max(64), z.string().max(8192)).optional(),
+});
 const Identities = z.array(z.string().max(400)).max(2);
 const common = {
   name: Bytes,
   mtimeMs: z.number().min(-8e15).max(8e15),
-  /** Only on a source's own entry: which source it is, and what tells it, or a link's target, from a copy. */
+  /** Only on a source's own entry: its index, and the identities of the file and of a link's target. */
   root: z
     .object({
       index: Count,
       identities: Identities,
       target: Identities.optional(),
-      /** A file that is wanted from its very end is answered with its hash alone. Version 0.3 cannot do that. */
+      /** The sender answers a request at the file's end with only the hash. Version 0.3 cannot. */
       canSendHashAlone: z.boolean().optional(),
     })
     .optional(),

@@ -13,7 +13,7 @@ export function nameProblem(platform: NodeJS.Platform, name: string): string | u
   return /^(con|prn|aux|nul|com\d|lpt\d)(\.|$)/i.test(name) ? "is the name of a Windows device" : undefined;
 }
 
-/** Equal for two names that a file system which ignores letter case takes for one. */
+/** Equal for two names that a case-insensitive file system treats as one. */
 export function foldedName(name: string): string {
   return shown(name).normalize("NFD").toUpperCase().toLowerCase();
 }

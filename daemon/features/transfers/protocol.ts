@@ -1,10 +1,11 @@
 /**
- * What the two ends of a transfer say to each other. The calling daemon gives each its `orders` and then joins them.
+ * The transfer protocol. The calling daemon (client/) sends a request to the sender (server/sender/) and to the
+ * receiver (server/receiver/), and then joins their streams.
  *
- * The sender lists entries, well ahead. The receiver answers with the files that it wants, and later with how far it
- * has stored. So no file costs a round trip, and neither end remembers more than a window of the listing.
- * An entry has one name and no path: a folder is entered by listing it and left by a `leave`. A sender therefore has
- * no way to speak of anything outside the destination.
+ * The sender lists entries ahead of their content. The receiver answers with the files that it wants, and later with
+ * how far it has stored. So no file costs a round trip, and neither end keeps more than a window of the listing.
+ * An entry has a name and no path: a folder is entered by listing it and left by a `leave`. A sender therefore cannot
+ * name anything outside the destination.
  */
 import type { Stats } from "node:fs";
 import { hostname } from "node:os";
@@ -48,19 +49,19 @@ export async function* framesOf(stream: Duplex): AsyncGenerator<[number, Buffer]
 const HOST = process.platform === "linux" ? bootId() : hostname();
 
 /**
- * One of these is equal for one file however it is reached: the first by two daemons on one computer, the second by
- * two computers that share a disk. Clones of one disk also agree on the second, so only a move goes by it.
+ * Keys that are equal for one file however it is reached: the first for two daemons on one computer, the second for
+ * two computers that share a disk. Clones of a disk also agree on the second, so only a move uses it.
  */
 export function identitiesOf({ dev, ino, ctimeMs }: Stats, isMove: boolean): string[] {
   return [`${HOST} ${dev} ${ino}`, ...(isMove ? [`${ino} ${ctimeMs}`] : [])];
 }
 
-/** Paths are kept as bytes, one a character. These convert from text, to a buffer, and for people. */
+/** Paths are kept as Latin-1 strings of their bytes. These convert from text, to a buffer, and back to text. */
 export const toBytes = (text: string): string => Buffer.from(text).toString("latin1");
 export const bytesOf = (path: string): Buffer => Buffer.from(path, "latin1");
 export const shown = (path: string): string => bytesOf(path).toString();
 
-/** A path for the system. Node 20 makes only a string literal on Windows, which would read `.mesh.` as `.mesh`. */
+/** A path for system calls. On Windows, Node 20 namespaces only string paths, and would read `.mesh.` as `.mesh`. */
 export const raw = (path: string): Buffer => bytesOf(toNamespacedPath(path));
 
 /** Unlike `Buffer.concat` it never uses Node's pool, so the result can be handed to another thread. */

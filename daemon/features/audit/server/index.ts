@@ -17,33 +17,34 @@ interface Dependencies {
 }
 
 export function serveAudit(router: Router, { audit, directory }: Dependencies): void {
-  async function search(
-    filter: AuditFilter,
-    matches: (entry: AuditEntry) => boolean,
-  ): Promise<Output<typeof api.search>> {
+  async function search(filter: AuditFilter): Promise<Output<typeof api.search>> {
+    const matches = matcher(directory, filter);
     const { limit = 200 } = filter;
     const entries: AuditEntry[] = [];
     let count = 0;
     for await (const entry of audit.entries()) {
       if (!matches(entry)) continue;
       count++;
-      if (entries.push(entry) > limit) entries.shift();
+      entries.push(entry);
+      if (entries.length > limit) entries.shift();
     }
     return { entries, omitted: count - entries.length };
   }
 
-  router.serve(api.search, (query) => search(query, matcher(directory, query)));
+  router.serve(api.search, search);
 
   router.serve(api.follow, async (query, caller, exchange) => {
     const matches = matcher(directory, query);
     const line = (entry: AuditEntry): string => `${JSON.stringify(entry)}\n`;
     const meanwhile: string[] = [];
     let emit = (text: string): unknown => meanwhile.push(text);
-    const onEntry = (entry: AuditEntry): unknown => matches(entry) && emit(line(entry));
+    const onEntry = (entry: AuditEntry): void => {
+      if (matches(entry)) emit(line(entry));
+    };
     audit.on("entry", onEntry);
     onAbort(caller.signal, () => audit.off("entry", onEntry));
 
-    const past = (await search(query, matches)).entries.map(line);
+    const past = (await search(query)).entries.map(line);
     const client = exchange.respond("application/x-ndjson");
     client.write([...past, ...meanwhile.filter((text) => !past.includes(text))].join(""));
     emit = (text) => (client.writableLength > MAX_BACKLOG_BYTES ? client.destroy() : client.write(text));
@@ -54,7 +55,8 @@ function matcher(
   directory: Dependencies["directory"],
   { machine, since, until }: AuditFilter,
 ): (entry: AuditEntry) => boolean {
-  const [from, to] = [since ? Date.parse(since) : -Infinity, until ? Date.parse(until) : Infinity];
+  const from = since ? Date.parse(since) : -Infinity;
+  const to = until ? Date.parse(until) : Infinity;
   const wanted = foldName(machine ?? "");
   let isWanted = (entry: AuditEntry): boolean =>
     foldName(entry.machine) === wanted || wanted === "" || isIdPrefix(wanted, entry.machineId);

@@ -1,4 +1,4 @@
-/** What `mesh doctor` makes of the facts. Pure, so that every verdict can be tested. */
+/** Turns facts about the network into the verdicts of `mesh doctor`. Pure, so that every verdict can be tested. */
 import { parseSocketAddress } from "../../../../certs/addresses.js";
 import type { ErrorDetail } from "../../../base/errors.js";
 import { formatAgo, formatDuration } from "../../../base/text.js";
@@ -54,18 +54,14 @@ export function diagnoseNetwork(facts: Facts): Check[] {
 function ports({ port, lane }: Facts): Verdict {
   if (lane !== "busy")
     return ok(`QUIC is on UDP port ${port}; the bulk lane is ${lane === "on" ? `on TCP port ${port}` : "off"}.`);
-  return warn(
-    `QUIC is on UDP port ${port}, but that TCP port is busy, so lanes can only be dialled from here.`,
-    "Free it, or set MESH_PORT.",
-  );
+  const detail = `QUIC is on UDP port ${port}, but that TCP port is busy, so lanes can only be dialled from here.`;
+  return warn(detail, "Free it, or set MESH_PORT.");
 }
 
 function lanDiscovery({ mdns }: Facts): Verdict {
   if (mdns === "on" || mdns === "off") return ok(`LAN discovery is ${mdns}.`);
-  return warn(
-    `LAN discovery is not working: ${mdns}.`,
-    "Machines are still found at their last addresses, and through a relay.",
-  );
+  const cure = "Machines are still found at their last addresses, and through a relay.";
+  return warn(`LAN discovery is not working: ${mdns}.`, cure);
 }
 
 function relay({ setting, usesPublicRelays, relays, relayUrl }: Facts): Verdict {
@@ -81,17 +77,16 @@ function relay({ setting, usesPublicRelays, relays, relayUrl }: Facts): Verdict 
   const cure = "Check that its daemon is up (mesh relay status, there) and that its TCP port is open.";
   if (down.length > 0) return { status: down.length === relays.length ? "fail" : "warn", detail: down.join(" "), cure };
   if (relayUrl) return ok(`Using ${relayUrl}.`);
-  return warn(
-    "The relay answers, but the engine has not taken it up.",
-    "Behind a reverse proxy, check that it passes WebSockets at /relay.",
-  );
+  const proxyCure = "Behind a reverse proxy, check that it passes WebSockets at /relay.";
+  return warn("The relay answers, but the engine has not taken it up.", proxyCure);
 }
 
 function publicAddress(facts: Facts): Verdict {
   const found = publicOnly(facts.addresses);
   if (changesPorts(facts.reports, facts.port)) {
+    const seen = [...new Set(facts.reports)].join(", ");
     return warn(
-      `Seen as ${[...new Set(facts.reports)].join(", ")}: the router changes ports, which usually defeats hole punching.`,
+      `Seen as ${seen}: the router changes ports, which usually defeats hole punching.`,
       forwardPort(facts.port),
     );
   }
@@ -106,10 +101,8 @@ function udp(facts: Facts): Verdict {
   if (direct.length > 0) return ok(`UDP gets through to ${direct.join(", ")}.`);
   const host = relayedRelayHost(facts);
   if (!host) return ok("Not tested, as no machine outside this network is online to test it with.");
-  return warn(
-    `Even ${host}, which has a public address, is reached only through the relay: UDP is blocked.`,
-    allowUdp(host),
-  );
+  const detail = `Even ${host}, which has a public address, is reached only through the relay: UDP is blocked.`;
+  return warn(detail, allowUdp(host));
 }
 
 function clock({ peers }: Facts): Verdict {
@@ -119,14 +112,10 @@ function clock({ peers }: Facts): Verdict {
       ? `${machine.name} is ${formatDuration(Math.abs(skewMs))} ${skewMs > 0 ? "ahead" : "behind"}`
       : [],
   );
-  if (skewed.length > 0)
-    return warn(
-      `Clocks differ: ${skewed.join(", ")}. mesh works, but times will mislead.`,
-      "Turn on time synchronisation.",
-    );
-  return ok(
-    measured.length > 0 ? "Within a minute of every machine that is online." : "No machine is online to compare with.",
-  );
+  if (measured.length === 0) return ok("No machine is online to compare with.");
+  if (skewed.length === 0) return ok("Within a minute of every machine that is online.");
+  const detail = `Clocks differ: ${skewed.join(", ")}. mesh works, but times will mislead.`;
+  return warn(detail, "Turn on time synchronisation.");
 }
 
 /** An unreachable machine is a failure only when it was asked about: laptops do sleep. */
@@ -148,10 +137,8 @@ function whyUnreachable(facts: Facts, { machine, refusal, hasStopped }: PeerFact
   if (refusal) return [`It answers, but refuses this machine: ${refusal.message}`, "Pair the two again."];
   if (hasStopped) return ["Its daemon was stopped.", `Run mesh up on ${machine.name}.`];
   if (facts.usesPublicRelays ? facts.relayUrl : facts.relays.some(({ problem }) => !problem)) {
-    return [
-      "The relay works from here, so it is most likely off, asleep or without a network.",
-      `Wake it, and run mesh doctor there.`,
-    ];
+    const reason = "The relay works from here, so it is most likely off, asleep or without a network.";
+    return [reason, "Wake it, and run mesh doctor there."];
   }
   const cure =
     facts.relays.length > 0 || facts.usesPublicRelays
@@ -168,10 +155,8 @@ function whyRelayed(facts: Facts, { machine }: PeerFacts): [string, string] {
   const theirs = publicOnly(machine.addresses);
   if (theirs.length === 0 || publicOnly(facts.addresses).length === 0) {
     const who = theirs.length === 0 ? machine.name : "This machine";
-    return [
-      `${who} does not know its public address: UDP is blocked there, or nothing reports it.`,
-      "Run mesh doctor on both machines.",
-    ];
+    const reason = `${who} does not know its public address: UDP is blocked there, or nothing reports it.`;
+    return [reason, "Run mesh doctor on both machines."];
   }
   const theirPort = portOf(machine.addresses.find(isPrivateAddress)) ?? facts.port;
   const reason = changesPorts(theirs, theirPort)

@@ -66,19 +66,13 @@ async function examine(deps: Dependencies, only: Named | undefined): Promise<Out
     mdns: settings.mdns ? (deps.reachability.lan?.problem ?? "on") : "off",
     peers: others.map(describe),
   };
-  const checks = [
-    {
-      name: "daemon",
-      status: "ok" as const,
-      detail: `mesh ${VERSION} is running as ${trust.name}, pid ${process.pid}.`,
-    },
+  const checks: Check[] = [
+    { name: "daemon", status: "ok", detail: `mesh ${VERSION} is running as ${trust.name}, pid ${process.pid}.` },
     checkStateFolder(home),
     ...(await checkShell(login)),
     ...checkCommands(),
     ...diagnoseNetwork(facts),
-    ...deps
-      .warnings()
-      .map((detail) => ({ name: "warning", status: trust.self ? ("warn" as const) : ("fail" as const), detail })),
+    ...deps.warnings().map((detail): Check => ({ name: "warning", status: trust.self ? "warn" : "fail", detail })),
   ];
   const chosen = !only ? facts.peers : only.id === trust.id ? [] : [describe(directory.describe(only))];
   const machines = chosen.map((peer) => ({
@@ -102,12 +96,6 @@ function checkCommands(): Check[] {
   const detail =
     `The optional package koffi did not load (${failure.message.split("\n", 1).join()}). ` +
     "Commands cannot open /dev/stdin or /dev/stderr, and one that a real-time signal kills is reported as exit 0.";
-  return [
-    {
-      name: "commands",
-      status: "warn",
-      detail,
-      cure: "Restart mesh. If that does not help, install it again with its optional dependencies.",
-    },
-  ];
+  const cure = "Restart mesh. If that does not help, install it again with its optional dependencies.";
+  return [{ name: "commands", status: "warn", detail, cure }];
 }

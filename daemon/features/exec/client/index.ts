@@ -1,6 +1,6 @@
 /**
- * The buffered form of a command. It is gathered here, from the streamed form, and not on the target: only so can a
- * lost link still return the output so far.
+ * The buffered form of a command. Its output is collected on the calling machine, so that a lost link still returns
+ * the output so far.
  */
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
@@ -14,18 +14,10 @@ import type { Router } from "../../../rpc/router.js";
 import * as api from "../api.js";
 import type { ExecResult, ExecStart } from "../api.js";
 import { EndsOfText } from "../ends.js";
-import {
-  ExecFrame,
-  feedStdin,
-  followExec,
-  lostContact,
-  unknownOutcome,
-  type ExecListener,
-  type ExecOutcome,
-} from "../frames.js";
+import { ExecFrame, feedStdin, followExec, lostContact, type ExecListener, type ExecOutcome } from "../frames.js";
 import { jsonPieces } from "./json-pieces.js";
 
-/** With more output than this, the reply is sent as it is encoded. */
+/** With more output than this, the reply is streamed as it is encoded. */
 const STREAMED_CHARS = 256 * 1024;
 
 export function serveBufferedExec(router: Router, { machines }: { machines: MachineClient }): void {
@@ -63,7 +55,7 @@ export function serveBufferedExec(router: Router, { machines }: { machines: Mach
     const outcome = await run(machine, { ...options, maxOutputBytes }, stdin, listener, caller.signal).catch(
       (error: unknown) => {
         if (!MeshError.from(error).is("link_lost")) throw error;
-        return unknownOutcome(lostContact(machine.name));
+        return lostContact(machine.name);
       },
     );
 

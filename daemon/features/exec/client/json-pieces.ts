@@ -1,4 +1,4 @@
-/** JSON for a reply whose text may be large. A control character takes six bytes there, so it is never held whole. */
+/** Encodes JSON in pieces. A control character takes six bytes in JSON, so a large reply is never held whole. */
 
 const PIECE_CHARS = 16 * 1024;
 
@@ -16,7 +16,7 @@ export function* jsonPieces(object: object): Generator<string> {
 
 function* stringPieces(text: string): Generator<string> {
   yield '"';
-  // A character that is cut in two comes out as two escapes in a row, which is how JSON spells it.
+  // A surrogate pair that is split comes out as two escapes in a row, which is valid JSON.
   for (let start = 0; start < text.length; start += PIECE_CHARS) {
     yield JSON.stringify(text.slice(start, start + PIECE_CHARS)).slice(1, -1);
   }

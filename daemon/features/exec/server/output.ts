@@ -1,24 +1,26 @@
 import type { Duplex, Readable } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
 import { messageFrame, writeBytes } from "../../../base/frames.js";
 import { Tail } from "../ends.js";
 import { ExecFrame, type OutputName } from "../frames.js";
 
-/** After the shell exits, how long to listen to something that it left holding the pipe. */
+/** After the shell exits, how long to read from a background process that still holds the pipe. */
 const LINGER_MS = 150;
 const LINGER_TICK_MS = 10;
 /** More than a pipe and our own buffer can hold, so anything past it was written after the exit. */
 const LINGER_BYTES = 4 * 1024 * 1024;
 /** How stale the tail of bounded output may be when a link is lost. */
 const TAIL_FLUSH_MS = 1000;
+const DISCARD_PAUSE_MS = 5;
 
 /** Sends one of a command's output streams to its caller, with back-pressure. */
 export class Output {
-  readonly #ended: Promise<void>;
+  readonly #ended: Promise<unknown>;
   #bytes = 0;
   readonly #tail: Tail | undefined;
   #flushTimer: NodeJS.Timeout | undefined;
   readonly #onData = (chunk: Buffer): void => this.#take(chunk);
-  readonly #onDrain = (): void => void this.source.resume();
+  readonly #onDrain = (): unknown => this.source.resume();
 
   /** With `maxBytes` the caller keeps only the two ends, so the middle is dropped here and never crosses the link. */
   constructor(
@@ -28,12 +30,7 @@ export class Output {
     private readonly maxBytes = Infinity,
   ) {
     this.#tail = Number.isFinite(maxBytes) ? new Tail(Math.ceil(maxBytes / 2)) : undefined;
-    this.#ended = new Promise((resolve) =>
-      source
-        .once("end", resolve)
-        .once("close", resolve)
-        .on("error", () => resolve()),
-    );
+    this.#ended = new Promise((resolve) => source.once("end", resolve).once("close", resolve).on("error", resolve));
     source.on("data", this.#onData);
     stream.on("drain", this.#onDrain);
   }
@@ -44,26 +41,30 @@ export class Output {
     this.#flushTail();
   }
 
-  /** What is left in the background may go on writing. Closing the pipe would kill it, so its output is thrown away. */
+  /** Discards further output. Closing the pipe instead would kill a background process that still writes to it. */
   detach(): void {
     clearTimeout(this.#flushTimer);
     this.stream.off("drain", this.#onDrain);
-    discard(this.source.off("data", this.#onData));
+    this.source.off("data", this.#onData);
+    // The pause keeps a flood in the background from occupying the daemon.
+    this.source.on("data", () => {
+      this.source.pause();
+      setTimeout(this.#onDrain, DISCARD_PAUSE_MS);
+    });
+    this.source.resume();
   }
 
   async #linger(): Promise<void> {
     const bytesAtExit = this.#bytes;
-    let timer: NodeJS.Timeout | undefined;
-    const lingered = new Promise<void>((resolve) => {
-      let listened = 0;
-      // Time spent waiting for a slow caller does not count: the pipe may still hold the command's own output.
-      timer = setInterval(() => {
-        if (!this.source.isPaused()) listened += LINGER_TICK_MS;
-        if (listened >= LINGER_MS || this.#bytes - bytesAtExit > LINGER_BYTES) resolve();
-      }, LINGER_TICK_MS);
+    let hasEnded = false;
+    const ended = this.#ended.then(() => {
+      hasEnded = true;
     });
-    await Promise.race([this.#ended, lingered]);
-    clearInterval(timer);
+    for (let waitedMs = 0; !hasEnded && waitedMs < LINGER_MS && this.#bytes - bytesAtExit <= LINGER_BYTES;) {
+      await Promise.race([ended, sleep(LINGER_TICK_MS)]);
+      // Time spent waiting for a slow caller does not count: the pipe may still hold the command's own output.
+      if (!this.source.isPaused()) waitedMs += LINGER_TICK_MS;
+    }
   }
 
   #take(chunk: Buffer): void {
@@ -86,9 +87,4 @@ export class Output {
     this.#tail.dropped = 0;
     writeBytes(this.stream, ExecFrame[this.name], bytes);
   }
-}
-
-/** Slowly, so that a flood in the background cannot keep the daemon busy. */
-function discard(source: Readable): void {
-  source.on("data", () => setTimeout(() => source.resume(), 5) && source.pause()).resume();
 }

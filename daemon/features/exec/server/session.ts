@@ -2,7 +2,7 @@
 import type { Duplex } from "node:stream";
 import { ignore, onAbort } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
-import { FrameDecoder, messageFrame, parseMessage } from "../../../base/frames.js";
+import { messageFrame, parseMessage, readFrames } from "../../../base/frames.js";
 import { TIMEOUTS } from "../../../base/timeouts.js";
 import { parseInput } from "../../../base/validate.js";
 import type { Launched } from "../../../platform/launch.js";
@@ -14,7 +14,7 @@ import { ExecStart } from "../api.js";
 import { ExecFrame, type ExecExit } from "../frames.js";
 import { Output } from "./output.js";
 
-/** Between the polite signal and the forceful one. */
+/** Between SIGTERM and SIGKILL. */
 const KILL_GRACE_MS = 1000;
 const PROBE_MS = 300;
 
@@ -23,7 +23,7 @@ export class ExecSession {
   #hasStarted = false;
   #command: Launched | undefined;
   #ending: Promise<void> | undefined;
-  #outputs: Output[] = [];
+  readonly #outputs: Output[] = [];
   /** Input that came before the process existed; null is its end. */
   #earlyInput: (Buffer | null)[] = [];
   #deadline: NodeJS.Timeout | undefined;
@@ -33,30 +33,23 @@ export class ExecSession {
     private readonly stream: Duplex,
     private readonly caller: Caller,
     private readonly launcher: Launcher,
-
     private readonly endings: Set<Promise<void>>,
   ) {}
 
   serve(): void {
     const { stream, caller } = this;
-    this.#deadline = setTimeout(
-      () => this.#fail(new MeshError("invalid_argument", "No command came.")),
-      TIMEOUTS.execStart,
-    );
-    const decoder = new FrameDecoder((type, payload) => this.#onFrame(type, payload));
-    stream.on("data", (chunk: Buffer) => {
-      try {
-        if (stream.writable) decoder.push(chunk);
-      } catch (error) {
-        this.#fail(MeshError.from(error));
-      }
-    });
+    const missing = (): void => this.#fail(new MeshError("invalid_argument", "The stream did not send a command."));
+    this.#deadline = setTimeout(missing, TIMEOUTS.execStart);
+    readFrames(stream, this.#onFrame.bind(this), this.#fail.bind(this));
     // The end of stdin is a frame. The end of the stream means that the caller has gone.
-    stream.on("end", () => stream.writableEnded || stream.destroy());
+    stream.on("end", () => {
+      if (!stream.writableEnded) stream.destroy();
+    });
     onAbort(caller.signal, () => this.#fail(MeshError.from(caller.signal.reason)));
   }
 
   #onFrame(type: number, payload: Buffer): void {
+    if (!this.stream.writable) return;
     if (type === ExecFrame.stdin) this.#input(payload);
     if (type === ExecFrame.stdinEnd) this.#input(null);
     if (type !== ExecFrame.start || this.#hasStarted) return;
@@ -80,16 +73,15 @@ export class ExecSession {
     } else if (stdin.writable && !bytes) {
       stdin.end();
     } else if (stdin.writable && !stdin.write(bytes)) {
-      this.#holdInput();
+      this.#pauseInput();
     }
   }
 
-  #holdInput(): void {
+  #pauseInput(): void {
     this.stream.pause();
-    this.#probe ??= setInterval(
-      () => this.stream.writableNeedDrain || this.stream.write(messageFrame(ExecFrame.probe)),
-      PROBE_MS,
-    );
+    this.#probe ??= setInterval(() => {
+      if (!this.stream.writableNeedDrain) this.stream.write(messageFrame(ExecFrame.probe));
+    }, PROBE_MS);
   }
 
   #resumeInput(): void {
@@ -104,14 +96,14 @@ export class ExecSession {
     caller.authorize(start);
     const launch = await launcher.prepare(start, caller);
     if (this.#isOver) return;
-    const command = (this.#command = await spawnCommand(launch, start.mergeOutput ?? false));
+    const command = await spawnCommand(launch, start.mergeOutput ?? false);
+    this.#command = command;
     const unwatch = launcher.reaper.watch(command.pid, command.isSudo);
     void command.ended.then(() => this.#ending).then(() => setImmediate(unwatch));
     const startedAt = performance.now();
-    const errors =
-      command.stderr &&
-      new Output(start.mergeOutput ? "stdout" : "stderr", command.stderr, stream, start.maxOutputBytes);
-    this.#outputs = [new Output("stdout", command.stdout, stream, start.maxOutputBytes), ...(errors ? [errors] : [])];
+    const errorsTo = start.mergeOutput ? "stdout" : "stderr";
+    this.#outputs.push(new Output("stdout", command.stdout, stream, start.maxOutputBytes));
+    if (command.stderr) this.#outputs.push(new Output(errorsTo, command.stderr, stream, start.maxOutputBytes));
     command.stdin.on("error", ignore);
     if (this.#isOver) return this.#release(true);
 
@@ -121,16 +113,13 @@ export class ExecSession {
     stream.resume();
     for (const bytes of this.#earlyInput.splice(0)) this.#input(bytes);
 
-    let ending: Promise<void> | undefined;
-    if (start.timeoutSec)
-      this.#deadline = setTimeout(() => {
-        ending = this.#endProcesses(command);
-      }, start.timeoutSec * 1000);
+    if (start.timeoutSec) this.#deadline = setTimeout(() => this.#endProcesses(command), start.timeoutSec * 1000);
     const { exitCode, signal } = await command.ended;
     clearTimeout(this.#deadline);
-    await ending;
+    await this.#ending;
     await Promise.all(this.#outputs.map((output) => output.drain()));
-    const exit: ExecExit = ending
+    // After a failure the session is over and this report is dropped, so here an ending means the time-out.
+    const exit: ExecExit = this.#ending
       ? { status: "timed_out", exitCode: null, signal }
       : { status: "exited", exitCode, signal };
     const durationMs = Math.round(performance.now() - startedAt);
@@ -150,13 +139,12 @@ export class ExecSession {
     this.#resumeInput();
     for (const output of this.#outputs) output.detach();
     this.#command?.stdin.destroy();
-    if (shouldKill && this.#command) void this.#endProcesses(this.#command);
+    if (shouldKill && this.#command) this.#endProcesses(this.#command);
   }
 
-  #endProcesses({ pid, isSudo }: Launched): Promise<void> {
+  #endProcesses({ pid, isSudo }: Launched): void {
     const ending = endGroup(pid, KILL_GRACE_MS, isSudo).finally(() => this.endings.delete(ending));
     this.endings.add(ending);
     this.#ending = ending;
-    return ending;
   }
 }

@@ -1,4 +1,4 @@
-/** Names the temporary files of writes, and notes each in the state folder, so that the next start removes what a crash left. */
+/** Names the temporary files of writes. Each is recorded in the state folder, so the next start removes what a crash left. */
 import { randomBytes } from "node:crypto";
 import { readdirSync, rmSync, writeFileSync } from "node:fs";
 import { readFile, rm } from "node:fs/promises";
@@ -13,7 +13,7 @@ const PREFIX = ".mesh-write-";
 export interface Draft {
   path: string;
   /** Call once the draft has been renamed or removed. */
-  forget: () => void;
+  forget: () => unknown;
 }
 
 export class Drafts {
@@ -28,10 +28,8 @@ export class Drafts {
     const id = randomBytes(8).toString("hex");
     // A full disk under the state folder must not stop a write to another disk.
     attempt(() => writeFileSync(join(this.#notes(), id), folder, { mode: 0o600 }));
-    return {
-      path: join(folder, PREFIX + id),
-      forget: () => void attempt(() => rmSync(join(this.#notes(), id), { force: true })),
-    };
+    const forget = (): unknown => attempt(() => rmSync(join(this.#notes(), id), { force: true }));
+    return { path: join(folder, PREFIX + id), forget };
   }
 
   nameInStateFolder(): Draft {

@@ -2,37 +2,20 @@
 import { isAscii } from "node:buffer";
 import { stat } from "node:fs/promises";
 import { MeshError } from "../../../base/errors.js";
-import { KeyedMutex } from "../../../base/keyed-mutex.js";
-import type { DiskUser } from "../../../platform/disk.js";
 import type { Edited, EditFile } from "../api.js";
 import { Encoding } from "./encoding.js";
-import { chunksOf, readAt, refuseUtf16, withRegularFile, type OpenFile } from "./regular-file.js";
+import { chunksOf, readAt, refuseUtf16, type OpenFile } from "./regular-file.js";
 import { countLineEnds, search, type LineEnds, type Match } from "./search.js";
 import type { Writer } from "./write-file.js";
 
 const BARE_LF = /(?<!\r)\n/g;
-const NAME_ENCODING = "Give its encoding, such as windows-1252.";
 
-/** Agents send several edits of one file at once, and each must see the one before. */
-export class Editor {
-  readonly #edits = new KeyedMutex();
-
-  constructor(private readonly writer: Writer) {}
-
-  edit(path: string, change: EditFile, caller: DiskUser): Promise<Edited> {
-    return this.#edits.run(path, () =>
-      withRegularFile(path, (file) => replaceOnce(file, change, this.writer, caller), caller),
-    );
-  }
-}
-
-async function replaceOnce(file: OpenFile, change: EditFile, writer: Writer, caller: DiskUser): Promise<Edited> {
-  const { signal } = caller;
-  const { path } = file;
+export async function editFile(file: OpenFile, change: EditFile, writer: Writer): Promise<Edited> {
+  const { path, caller } = file;
   const encoding = await Encoding.of(file, change.encoding);
   if (!encoding) await refuseUtf16(file);
   const encode = (text: string): Buffer => encoding?.encode(text) ?? Buffer.from(text);
-  const { match, ends } = await findOnce(file, change, encoding, signal);
+  const { match, ends } = await findOnce(file, change, encoding);
 
   // The match may begin or end in the middle of a CRLF.
   const cr = encode("\r");
@@ -43,9 +26,9 @@ async function replaceOnce(file: OpenFile, change: EditFile, writer: Writer, cal
   const replacement = encode(text);
 
   async function* spliced(): AsyncGenerator<Buffer> {
-    yield* chunksOf(file, signal, 0, match.start);
+    yield* chunksOf(file, 0, match.start);
     yield replacement;
-    yield* chunksOf(file, signal, match.end);
+    yield* chunksOf(file, match.end);
   }
   const { size } = await writer.write(path, spliced(), { caller, confirm: () => requireUnchanged(file) });
   return { path, size, line: match.line, warning };
@@ -55,17 +38,16 @@ async function findOnce(
   file: OpenFile,
   { oldText, newText }: EditFile,
   encoding: Encoding | undefined,
-  signal: AbortSignal,
 ): Promise<{ match: Match; ends: LineEnds }> {
   const { path } = file;
-  const { match, secondLine, ends, isValid } = await search(file, oldText, encoding, signal);
+  const { match, secondLine, ends, isValid } = await search(file, oldText, encoding);
   if (match && secondLine) {
     const message = `The text occurs more than once in ${path}, first at lines ${match.line} and ${secondLine}.`;
     throw new MeshError("edit_mismatch", message, { suggestion: "Add the text around it until it occurs only once." });
   }
   if (!isValid && !isAscii(Buffer.from(oldText + newText))) {
     const message = `${path} is not UTF-8, so only ASCII text can be edited in it without its encoding.`;
-    throw new MeshError("not_text", message, { suggestion: NAME_ENCODING });
+    throw new MeshError("not_text", message, { suggestion: "Give its encoding, such as windows-1252." });
   }
   if (match) return { match, ends };
   const hint =
@@ -73,7 +55,7 @@ async function findOnce(
   throw new MeshError("edit_mismatch", `The text does not occur in ${path}.${hint}`);
 }
 
-/** New lines get CRLF in a file that has no other ends. A caller who spells out a CR gets exactly what it gave. */
+/** New lines get CRLF in a file that has only CRLF. If the caller's text has a CR, it is written as given. */
 function fitLineEnds(
   { oldText, newText }: EditFile,
   ends: LineEnds,

@@ -33,7 +33,7 @@ export class Encoding {
     });
   }
 
-  /** Leaves out a last character that is cut short. Undefined unless the rest is valid, and is something. */
+  /** Leaves out an incomplete last character. Undefined if the rest is invalid or empty. */
   decode(bytes: Buffer): Piece | undefined {
     if (bytes.length === 0) return { text: "", bytes };
     for (let end = bytes.length; end > Math.max(0, bytes.length - MAX_CHARACTER_BYTES); end--) {

@@ -1,6 +1,7 @@
 import { sep } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { MeshError } from "../../../base/errors.js";
+import { KeyedMutex } from "../../../base/keyed-mutex.js";
 import { exactSize } from "../../../base/text.js";
 import { fileError } from "../../../platform/file-errors.js";
 import type { Paths } from "../../../platform/paths.js";
@@ -10,7 +11,7 @@ import type { Written } from "../api.js";
 import * as api from "../api.js";
 import { parseRange } from "./byte-range.js";
 import { Drafts } from "./drafts.js";
-import { Editor } from "./edit-file.js";
+import { editFile } from "./edit-file.js";
 import { Lister } from "./list-folder.js";
 import { readPage } from "./read-page.js";
 import { chunksOf, withRegularFile, type OpenFile } from "./regular-file.js";
@@ -24,7 +25,8 @@ const MAX_MEASURED_BYTES = 64 * 1024 * 1024;
 export function serveFiles(router: Router, { home, paths }: { home: string; paths: Paths }): void {
   const writer = new Writer(new Drafts(home));
   const lister = new Lister();
-  const editor = new Editor(writer);
+  // Agents send several edits of one file at once, and each must see the one before.
+  const edits = new KeyedMutex();
 
   async function at<T>(typed: string, caller: Caller, work: (path: string) => Promise<T>): Promise<T> {
     // As typed first, so that a refusal is audited with its path.
@@ -52,31 +54,31 @@ export function serveFiles(router: Router, { home, paths }: { home: string; path
 
   router.serve(api.list, (request, caller) => at(request.path, caller, (path) => lister.list(path, request, caller)));
   router.serve(api.read, (request, caller) =>
-    at(request.path, caller, (path) => withRegularFile(path, (file) => readPage(file, request, caller.signal), caller)),
+    at(request.path, caller, (path) => withRegularFile(path, caller, (file) => readPage(file, request))),
   );
   router.serve(api.download, (request, caller, exchange) =>
-    at(request.path, caller, (path) => withRegularFile(path, (file) => download(file, caller, exchange), caller)),
+    at(request.path, caller, (path) => withRegularFile(path, caller, (file) => download(file, caller, exchange))),
   );
   router.serve(api.upload, (request, caller, exchange) => write(request, exchange.body(), caller));
   router.serve(api.write, (request, caller) =>
     write(request, request.base64 ? decodeBase64(request.content) : Buffer.from(request.content), caller),
   );
-  router.serve(api.edit, (request, caller) => at(request.path, caller, (path) => editor.edit(path, request, caller)));
+  router.serve(api.edit, (request, caller) =>
+    at(request.path, caller, (path) =>
+      edits.run(path, () => withRegularFile(path, caller, (file) => editFile(file, request, writer))),
+    ),
+  );
 }
 
 async function download(file: OpenFile, caller: Caller, exchange: Exchange): Promise<void> {
   let { size } = file.stats;
   if (size <= MEASURED_BYTES) {
     size = 0;
-    for await (const chunk of chunksOf(file, caller.signal)) {
-      if ((size += chunk.length) <= MAX_MEASURED_BYTES) continue;
-      throw new MeshError(
-        "too_large",
-        `${file.path} does not state its size, and goes on past ${exactSize(MAX_MEASURED_BYTES)}.`,
-        {
-          suggestion: "Read it in pages, or with a command.",
-        },
-      );
+    for await (const chunk of chunksOf(file)) {
+      size += chunk.length;
+      if (size <= MAX_MEASURED_BYTES) continue;
+      const message = `${file.path} does not state its size, and goes on past ${exactSize(MAX_MEASURED_BYTES)}.`;
+      throw new MeshError("too_large", message, { suggestion: "Read it in pages, or with a command." });
     }
   }
   const range = parseRange(exchange.header("range"), size);
@@ -93,13 +95,13 @@ async function download(file: OpenFile, caller: Caller, exchange: Exchange): Pro
   const response = exchange.respond("application/octet-stream", range ? 206 : 200);
   async function* body(): AsyncGenerator<Buffer> {
     let position = start;
-    for await (const chunk of chunksOf(file, caller.signal, start, end)) {
+    for await (const chunk of chunksOf(file, start, end)) {
       position += chunk.length;
       yield chunk;
     }
     if (position < end) throw new MeshError("file_changed", `${file.path} shrank while it was being read.`);
   }
-  // Once the head has gone, the only way to report a failure is to cut the stream, which `pipeline` does.
+  // Once the headers are sent, a failure can only be reported by destroying the stream, which `pipeline` does.
   await pipeline(body(), response).catch((error: unknown) =>
     caller.conclude("failed", { error: fileError(error, file.path).code }),
   );

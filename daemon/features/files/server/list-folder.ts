@@ -10,8 +10,8 @@ import { FILE_PAGE_BYTES, type FileEntry, type Listing } from "../api.js";
 
 /** More than fit in a page. */
 const PAGE_NAMES = 256;
-/** A folder is read in no order, so a large one is read once and its sorted names are kept for the pages to come. */
-const KEPT = { fromEntries: 4096, names: 200_000, folders: 4, ms: 10_000 };
+/** The system lists a folder unsorted, so a large one is read once and its sorted names are cached for later pages. */
+const CACHE = { fromEntries: 4096, names: 200_000, folders: 4, ms: 10_000 };
 const BATCH = 1024;
 const MOUNT_POINT_MS = 2000;
 
@@ -23,13 +23,13 @@ interface Query {
 interface Scan {
   /** In order, from the first that has not been sent. */
   ahead: Dirent[];
-  /** Counts also those that there was no room for. */
+  /** Includes the entries that did not fit in `ahead`. */
   remaining: number;
   total: number;
 }
 
 export class Lister {
-  readonly #kept = new Map<string, { scan: Scan; expiry: NodeJS.Timeout }>();
+  readonly #cache = new Map<string, { scan: Scan; expiry: NodeJS.Timeout }>();
   #wideScans = 0;
 
   async list(path: string, { after = "", match }: Query, caller: DiskUser): Promise<Listing> {
@@ -43,34 +43,34 @@ export class Lister {
     scan.ahead.splice(0, entries.length);
     scan.remaining -= entries.length;
     const nextAfter = scan.remaining > 0 ? (entries.at(-1)?.name ?? null) : null;
-    if (nextAfter !== null && scan.total >= KEPT.fromEntries && scan.ahead.length > 0)
+    if (nextAfter !== null && scan.total >= CACHE.fromEntries && scan.ahead.length > 0)
       this.#keep(keyOf(nextAfter), scan);
     return { path, entries, total: scan.total, truncated: nextAfter !== null, nextAfter };
   }
 
   async #scan(path: string, query: Query, caller: DiskUser): Promise<Scan> {
     // Most listings end at their first page.
-    if (!query.after || this.#wideScans >= KEPT.folders) return scanFolder(path, query, PAGE_NAMES, caller);
+    if (!query.after || this.#wideScans >= CACHE.folders) return scanFolder(path, query, PAGE_NAMES, caller);
     this.#wideScans++;
-    return scanFolder(path, query, KEPT.names, caller).finally(() => this.#wideScans--);
+    return scanFolder(path, query, CACHE.names, caller).finally(() => this.#wideScans--);
   }
 
   #take(key: string): Scan | undefined {
-    const kept = this.#kept.get(key);
+    const kept = this.#cache.get(key);
     clearTimeout(kept?.expiry);
-    this.#kept.delete(key);
+    this.#cache.delete(key);
     return kept?.scan;
   }
 
   #keep(key: string, scan: Scan): void {
     this.#take(key);
-    const [oldest] = this.#kept.keys();
-    if (oldest !== undefined && this.#kept.size >= KEPT.folders) this.#take(oldest);
-    this.#kept.set(key, { scan, expiry: setTimeout(() => this.#take(key), KEPT.ms).unref() });
+    const [oldest] = this.#cache.keys();
+    if (oldest !== undefined && this.#cache.size >= CACHE.folders) this.#take(oldest);
+    this.#cache.set(key, { scan, expiry: setTimeout(() => this.#take(key), CACHE.ms).unref() });
   }
 }
 
-/** Holds the first `room` names after `after`. */
+/** Keeps the first `room` names after `after`. */
 async function scanFolder(path: string, { after = "", match }: Query, room: number, caller: DiskUser): Promise<Scan> {
   const fits = match === undefined ? () => true : matcher([`/${match}`]);
   const earliest = (entries: Dirent[]): Dirent[] => entries.sort((a, b) => (a.name < b.name ? -1 : 1)).slice(0, room);
@@ -80,12 +80,15 @@ async function scanFolder(path: string, { after = "", match }: Query, room: numb
     discard: (late) => late.close(),
   });
   try {
-    for (let batch; (batch = await onDisk(path, () => readBatch(folder), { caller })).length > 0;) {
+    for (;;) {
+      const batch = await onDisk(path, () => readBatch(folder), { caller });
+      if (batch.length === 0) break;
       caller.signal.throwIfAborted();
       scan.total += batch.length;
       const wanted = batch.filter(({ name }) => name > after && (name === match || fits(name, false)));
       scan.remaining += wanted.length;
-      if (scan.ahead.push(...wanted) >= 2 * room) scan.ahead = earliest(scan.ahead);
+      scan.ahead.push(...wanted);
+      if (scan.ahead.length >= 2 * room) scan.ahead = earliest(scan.ahead);
     }
   } finally {
     // Not waited for, since it follows a read that may never end.
@@ -96,7 +99,11 @@ async function scanFolder(path: string, { after = "", match }: Query, room: numb
 
 async function readBatch(folder: Dir): Promise<Dirent[]> {
   const batch: Dirent[] = [];
-  for (let entry; batch.length < BATCH && (entry = await folder.read());) batch.push(entry);
+  while (batch.length < BATCH) {
+    const entry = await folder.read();
+    if (!entry) break;
+    batch.push(entry);
+  }
   return batch;
 }
 
@@ -113,16 +120,16 @@ async function describePage(folder: string, candidates: Dirent[], caller: DiskUs
   return entries;
 }
 
+function typeOf(entry: Dirent): FileEntry["type"] {
+  if (entry.isFile()) return "file";
+  if (entry.isDirectory()) return "directory";
+  return entry.isSymbolicLink() ? "symlink" : "other";
+}
+
 async function describe(folder: string, entry: Dirent, caller: DiskUser): Promise<FileEntry> {
   const { name } = entry;
   const path = join(folder, name);
-  const type = entry.isFile()
-    ? "file"
-    : entry.isDirectory()
-      ? "directory"
-      : entry.isSymbolicLink()
-        ? "symlink"
-        : "other";
+  const type = typeOf(entry);
   // A folder may be where a dead share is mounted.
   const options = { caller, deadlineMs: type === "directory" ? MOUNT_POINT_MS : undefined };
   try {

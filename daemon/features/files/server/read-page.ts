@@ -9,7 +9,7 @@ import { chunksOf, isUtf16, passLines, readAt, refuseUtf16, type OpenFile } from
 /** Enough to tell text from binary data that happens to hold one valid character. */
 const SAMPLE_BYTES = 64;
 
-export async function readPage(file: OpenFile, request: ReadFile, signal: AbortSignal): Promise<FilePage> {
+export async function readPage(file: OpenFile, request: ReadFile): Promise<FilePage> {
   const { startLine = 1, lineCount, maxBytes, offsetBytes = 0 } = request;
   const byLines = request.startLine !== undefined || lineCount !== undefined;
   const named = await Encoding.of(file, request.encoding);
@@ -18,7 +18,7 @@ export async function readPage(file: OpenFile, request: ReadFile, signal: AbortS
   const mayBeText = !request.base64 && !(await isUtf16(file));
   const align = async (at: number): Promise<number> =>
     named ? named.characterStart(file, at) : mayBeText ? characterStart(file, at) : at;
-  const start = byLines ? await lineStart(file, startLine, newline, signal) : await align(offsetBytes);
+  const start = byLines ? await lineStart(file, startLine, newline) : await align(offsetBytes);
 
   // The extra byte tells whether the file goes on, since /proc and /sys give false sizes.
   const limit = maxBytes ?? FILE_PAGE_BYTES;
@@ -81,23 +81,18 @@ async function characterStart(file: OpenFile, offset: number): Promise<number> {
   return from + whole + sample.length > offset && isText(sample) ? from + whole : offset;
 }
 
-async function lineStart(
-  file: OpenFile,
-  line: number,
-  newline: Buffer | undefined,
-  signal: AbortSignal,
-): Promise<number> {
+async function lineStart(file: OpenFile, line: number, newline: Buffer | undefined): Promise<number> {
   if (line === 1) return 0;
-  let [passed, position, isLineOpen] = [0, 0, false];
-  for await (const chunk of chunksOf(file, signal)) {
+  let passed = 0;
+  let position = 0;
+  let isLineOpen = false;
+  for await (const chunk of chunksOf(file)) {
     const { lines, end } = passLines(chunk, line - 1 - passed, newline);
     passed += lines;
     if (passed === line - 1) return position + end;
     position += chunk.length;
     isLineOpen = end < chunk.length;
   }
-  throw new MeshError(
-    "range_invalid",
-    `${file.path} ends at line ${passed + Number(isLineOpen)}, before line ${line}.`,
-  );
+  const lastLine = passed + Number(isLineOpen);
+  throw new MeshError("range_invalid", `${file.path} ends at line ${lastLine}, before line ${line}.`);
 }

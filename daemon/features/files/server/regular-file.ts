@@ -14,13 +14,13 @@ export interface OpenFile {
   path: string;
   handle: FileHandle;
   stats: Stats;
-  caller?: DiskUser;
+  caller: DiskUser;
 }
 
 export async function withRegularFile<T>(
   path: string,
+  caller: DiskUser,
   use: (file: OpenFile) => Promise<T>,
-  caller?: DiskUser,
 ): Promise<T> {
   const openRegular = async (): Promise<FileHandle> => {
     // Merely opening a device can act on it. O_NONBLOCK covers a FIFO that takes the name in between.
@@ -33,7 +33,7 @@ export async function withRegularFile<T>(
     requireRegular(stats, path);
     return await use({ path, handle, stats, caller });
   } finally {
-    // Not waited for, since it waits in turn for a read that has hung.
+    // Not waited for, since a close blocks behind a read that has hung.
     onDisk(path, () => handle.close()).catch(ignore);
   }
 }
@@ -43,9 +43,8 @@ export async function readAt({ path, handle, caller }: OpenFile, position: numbe
   const buffer = Buffer.allocUnsafe(length);
   let filled = 0;
   while (filled < length) {
-    const { bytesRead } = await onDisk(path, () => handle.read(buffer, filled, length - filled, position + filled), {
-      caller,
-    });
+    const read = (): Promise<{ bytesRead: number }> => handle.read(buffer, filled, length - filled, position + filled);
+    const { bytesRead } = await onDisk(path, read, { caller });
     if (bytesRead === 0) break;
     filled += bytesRead;
   }
@@ -53,14 +52,9 @@ export async function readAt({ path, handle, caller }: OpenFile, position: numbe
 }
 
 /** From `start` up to but not including `end`. */
-export async function* chunksOf(
-  file: OpenFile,
-  signal: AbortSignal,
-  start = 0,
-  end = Infinity,
-): AsyncGenerator<Buffer> {
+export async function* chunksOf(file: OpenFile, start = 0, end = Infinity): AsyncGenerator<Buffer> {
   for (let position = start; position < end;) {
-    signal.throwIfAborted();
+    file.caller.signal.throwIfAborted();
     const chunk = await readAt(file, position, Math.min(CHUNK_BYTES, end - position));
     if (chunk.length === 0) return;
     position += chunk.length;
@@ -84,7 +78,7 @@ export async function refuseUtf16(file: OpenFile): Promise<void> {
   throw new MeshError("not_text", `${file.path} is UTF-16, not UTF-8.`, { suggestion });
 }
 
-/** Passes at most `limit` newlines, and says how many it passed and where the last one ends. */
+/** Skips at most `limit` newlines. Returns how many it skipped, and where the last one ends. */
 export function passLines(bytes: Buffer, limit = Infinity, newline = NEWLINE): { lines: number; end: number } {
   // A single byte is found several times faster as a number.
   const wanted = newline.length === 1 ? newline.readUint8() : newline;

@@ -31,12 +31,7 @@ interface PlacedPiece extends Piece {
   isValid: boolean;
 }
 
-export async function search(
-  file: OpenFile,
-  text: string,
-  encoding: Encoding | undefined,
-  signal: AbortSignal,
-): Promise<Findings> {
+export async function search(file: OpenFile, text: string, encoding: Encoding | undefined): Promise<Findings> {
   const wanted = encoding ? text : Buffer.from(text).toString("latin1");
   const found: Findings = { ends: { crlf: 0, lf: 0 }, isValid: true };
   // A match may lie across pieces, so the last few are kept.
@@ -51,7 +46,7 @@ export async function search(
     throw new RangeError("The index is past the pieces that were kept.");
   }
 
-  for await (const piece of piecesOf(file, encoding, signal)) {
+  for await (const piece of piecesOf(file, encoding)) {
     const { crlf, lf } = countLineEnds(window.endsWith("\r") ? `\r${piece.text}` : piece.text);
     found.ends.crlf += crlf;
     found.ends.lf += lf;
@@ -74,15 +69,11 @@ export async function search(
 }
 
 /** With no encoding each byte is one character of the text, so that a file which is not UTF-8 can be searched too. */
-async function* piecesOf(
-  file: OpenFile,
-  encoding: Encoding | undefined,
-  signal: AbortSignal,
-): AsyncGenerator<PlacedPiece> {
+async function* piecesOf(file: OpenFile, encoding: Encoding | undefined): AsyncGenerator<PlacedPiece> {
   const asBytes = (bytes: Buffer): Piece => ({ text: bytes.toString("latin1"), bytes });
   let offset = 0;
   let rest: Buffer = Buffer.alloc(0);
-  for await (const chunk of chunksOf(file, signal)) {
+  for await (const chunk of chunksOf(file)) {
     const bytes = rest.length > 0 ? Buffer.concat([rest, chunk]) : chunk;
     const piece = encoding ? encoding.decode(bytes) : asBytes(toWholeCharacter(bytes));
     rest = bytes.subarray(piece?.bytes.length ?? 0);

@@ -1,4 +1,4 @@
-/** Writes a file by way of a draft, so that a write which fails or is cut short leaves the old bytes whole. */
+/** Writes a temporary file and renames it, so that a write which fails or is interrupted leaves the old file whole. */
 import { constants, type Stats } from "node:fs";
 import { access, mkdir, open, rm, stat, type FileHandle } from "node:fs/promises";
 import { dirname } from "node:path";
@@ -11,11 +11,9 @@ import { replaceContent, syncFolder } from "../../../platform/replace-content.js
 import type { Written } from "../api.js";
 import type { Drafts } from "./drafts.js";
 
-export { syncFolder };
-
 type Content = Buffer | AsyncIterable<Buffer>;
 
-/** For a sync or a write in place, which a large file makes slow on a sound disk. */
+/** For a sync or a write in place, which a large file makes slow even on a healthy disk. */
 const SLOW_CALL_MS = 3_600_000;
 
 export interface WriteOptions {
@@ -26,7 +24,7 @@ export interface WriteOptions {
 }
 
 export class Writer {
-  /** So that no write of ours lands between an edit's last look and its rename, and is lost. */
+  /** Keeps another write from landing between an edit's last check and its rename, where it would be lost. */
   readonly #renames = new KeyedMutex();
 
   constructor(private readonly drafts: Drafts) {}
@@ -38,8 +36,8 @@ export class Writer {
     const folder = dirname(path);
     if (createParents) await onDisk(path, () => makeFolders(folder), { caller });
     // A file may be writable in a folder that is not, as a bind mount in a container often is.
-    const isShut = old && !(await onDisk(path, () => isWritable(folder), { caller }));
-    const draft = isShut ? this.drafts.nameInStateFolder() : this.drafts.nameIn(folder);
+    const isFolderReadOnly = old && !(await onDisk(path, () => isWritable(folder), { caller }));
+    const draft = isFolderReadOnly ? this.drafts.nameInStateFolder() : this.drafts.nameIn(folder);
     const replace = async (): Promise<void> => {
       await replaceContent(draft.path, path, async () => {
         await confirm?.();

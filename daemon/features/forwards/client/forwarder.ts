@@ -1,4 +1,4 @@
-/** One forward, on the machine that asked for it. This side opens every stream and alone knows the destination. */
+/** One forward, on the machine that asked for it. This side opens every stream, and only it knows the destination. */
 import { randomBytes } from "node:crypto";
 import { EventEmitter, setMaxListeners } from "node:events";
 import type { Socket } from "node:net";
@@ -10,7 +10,7 @@ import { isTransient } from "../../../base/retry.js";
 import { TIMEOUTS } from "../../../base/timeouts.js";
 import { Arrival, MAX_CONNECTIONS, Ready, type Forward } from "../api.js";
 import * as api from "../api.js";
-import { readControl, tell } from "../control.js";
+import { readControl, sendControl } from "../control.js";
 import { ForwardFrame } from "../frames.js";
 import { join, reset } from "../join.js";
 import { dial, formatAddress, listen, portOf } from "../sockets.js";
@@ -77,14 +77,14 @@ export class Forwarder extends EventEmitter<{ changed: [Forward] }> {
   }
 
   async #listen(): Promise<void> {
-    const { bind, listenPort, mayMove } = this.route;
+    const { bind, listenPort, mayUseAnyPort } = this.route;
     const server = await listen(bind, listenPort, HERE).catch((error: MeshError) => {
-      if (mayMove && error.is("port_in_use")) return listen(bind, 0, HERE);
+      if (mayUseAnyPort && error.is("port_in_use")) return listen(bind, 0, HERE);
       throw error;
     });
     this.#listenPort = portOf(server);
     onAbort(this.signal, () => server.close());
-    server.on("connection", (socket) => void this.#carryOut(socket));
+    server.on("connection", (socket) => void this.#forwardLocal(socket));
   }
 
   /** Opens the control stream, whose end says that the link or the right to forward has gone. */
@@ -99,7 +99,8 @@ export class Forwarder extends EventEmitter<{ changed: [Forward] }> {
       control.once("close", () => resolve(undefined));
       readControl(control, (type, message) => {
         if (type === ForwardFrame.ready) resolve(Ready.parse(message).port);
-        if (type === ForwardFrame.arrived && reverse) void this.#carryIn(control, Arrival.parse(message).connection);
+        if (type === ForwardFrame.arrived && reverse)
+          void this.#forwardRemote(control, Arrival.parse(message).connection);
       });
     });
     const port = await within(TIMEOUTS.forwardReady, ready);
@@ -121,7 +122,7 @@ export class Forwarder extends EventEmitter<{ changed: [Forward] }> {
       await sleep(waitMs);
       if (this.signal.aborted) return;
       try {
-        ({ closed } = await this.#connect());
+        closed = (await this.#connect()).closed;
         waitMs = RETRY_MS.first;
         this.#report(undefined);
       } catch (error) {
@@ -134,8 +135,8 @@ export class Forwarder extends EventEmitter<{ changed: [Forward] }> {
     }
   }
 
-  /** A connection to the listener here. */
-  async #carryOut(socket: Socket): Promise<void> {
+  /** Forwards a connection that came to the local listener. */
+  async #forwardLocal(socket: Socket): Promise<void> {
     if (this.#connections >= MAX_CONNECTIONS) return reset(socket);
     const query = { host: this.route.host, port: this.route.destinationPort };
     this.#connections++;
@@ -148,20 +149,22 @@ export class Forwarder extends EventEmitter<{ changed: [Forward] }> {
     }
   }
 
-  /** A connection to the listener there. */
-  async #carryIn(control: Duplex, connection: string): Promise<void> {
-    if (this.#connections >= MAX_CONNECTIONS) return void tell(control, ForwardFrame.declined, { connection });
+  /** Forwards a connection that came to the remote listener. */
+  async #forwardRemote(control: Duplex, connection: string): Promise<void> {
+    if (this.#connections >= MAX_CONNECTIONS) {
+      sendControl(control, ForwardFrame.declined, { connection });
+      return;
+    }
     let socket: Socket | undefined;
     this.#connections++;
     try {
       socket = await dial(this.route.host, this.route.destinationPort, HERE, this.signal);
       socket.once("close", () => this.#connections--);
-      const params = { connection };
-      this.#join(socket, await this.remote.stream(api.accept, params, this.signal));
+      this.#join(socket, await this.remote.stream(api.accept, { connection }, this.signal));
     } catch (error) {
       if (socket) reset(socket);
       else this.#connections--;
-      tell(control, ForwardFrame.declined, { connection });
+      sendControl(control, ForwardFrame.declined, { connection });
       this.#failed(error);
     }
   }

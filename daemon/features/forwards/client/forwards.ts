@@ -14,15 +14,15 @@ export class Forwards {
 
   constructor(private readonly loopback: { readonly port: number }) {}
 
-  /** `gone` aborts when whoever asked is no longer there to hear of it. */
-  async open(remote: Remote, request: OpenForward, gone: AbortSignal): Promise<Forwarder> {
+  /** Aborting `signal` closes the forward. */
+  async open(remote: Remote, request: OpenForward, signal: AbortSignal): Promise<Forwarder> {
     if (this.#open.size + this.#starting >= MAX_FORWARDS) {
       throw new MeshError("cap_reached", `${MAX_FORWARDS} forwards are already open.`, {
         suggestion: "Close one with: mesh forward close ID",
       });
     }
     const forwarder = new Forwarder(remote, planRoute(request, remote, this.loopback.port));
-    onAbort(gone, () => forwarder.close());
+    onAbort(signal, () => forwarder.close());
     this.#starting++;
     try {
       await forwarder.start();

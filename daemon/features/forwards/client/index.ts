@@ -5,7 +5,7 @@ import type { Named } from "../../../rpc/caller.js";
 import type { MachineClient } from "../../../rpc/machine-client.js";
 import type { Router, Stoppable } from "../../../rpc/router.js";
 import * as api from "../api.js";
-import { readControl, tell } from "../control.js";
+import { readControl, sendControl } from "../control.js";
 import { ForwardFrame } from "../frames.js";
 import { join } from "../join.js";
 import { refuseApiPort } from "../sockets.js";
@@ -43,12 +43,12 @@ export function serveForwards(router: Router, { self, machines, loopback }: Depe
       const holder = exchange.upgrade();
       holder.once("close", () => forwarder.close());
       readControl(holder, ignore);
-      tell(holder, ForwardFrame.state, forwarder.describe());
+      sendControl(holder, ForwardFrame.state, forwarder.describe());
       forwarder.on("changed", (state) => {
         if (state.status === "closed") holder.end(messageFrame(ForwardFrame.state, state));
-        else tell(holder, ForwardFrame.state, state);
+        else sendControl(holder, ForwardFrame.state, state);
       });
-      // It may have hung up while the forward was opening.
+      // The client may have disconnected while the forward was opening.
       if (holder.destroyed || holder.readableEnded) holder.destroy();
     } catch (error) {
       forwarder.close();
@@ -56,7 +56,7 @@ export function serveForwards(router: Router, { self, machines, loopback }: Depe
     }
   });
 
-  // The general proxy would end a stream that was cut as if it were whole.
+  // Not left to the general proxy, which would turn a reset into a clean end.
   router.serve(api.pipe, async ({ machine, ...destination }, caller, exchange) => {
     refuseApiPort(destination.port, loopback.port, HERE);
     const stream = await remote(machine).stream(api.connect, destination, caller.signal);

@@ -19,16 +19,17 @@ export interface Route {
   reverse: boolean;
   bind: string;
   listenPort: number;
-  /** The listener's port was not asked for, so any other will do when it is busy. */
-  mayMove: boolean;
+  /** The caller did not choose the listener's port, so any other will do when it is busy. */
+  mayUseAnyPort: boolean;
   host: string;
   destinationPort: number;
 }
 
 export function planRoute(request: OpenForward, remote: Remote, apiPort: number): Route {
   const { port, localPort = port, host = "localhost", bind = "127.0.0.1", reverse = false } = request;
-  const [listenPort, destinationPort] = reverse ? [port, localPort] : [localPort, port];
-  const mayMove = !reverse && request.localPort === undefined;
+  const listenPort = reverse ? port : localPort;
+  const destinationPort = reverse ? localPort : port;
+  const mayUseAnyPort = !reverse && request.localPort === undefined;
   if (destinationPort === 0) {
     throw new MeshError("invalid_argument", "The destination's port cannot be 0.", {
       suggestion: "Give the port that the server listens on.",
@@ -36,10 +37,10 @@ export function planRoute(request: OpenForward, remote: Remote, apiPort: number)
   }
   refuseApiPort(destinationPort, apiPort, HERE);
   if (!reverse) refuseApiPort(listenPort, apiPort, HERE);
-  const route = { reverse, bind, listenPort, mayMove, host, destinationPort };
+  const route = { reverse, bind, listenPort, mayUseAnyPort, host, destinationPort };
   const isLoop = remote.isLocal && listenPort === destinationPort && ["localhost", bind].includes(host);
   if (!isLoop) return route;
-  if (mayMove) return { ...route, listenPort: 0 };
+  if (mayUseAnyPort) return { ...route, listenPort: 0 };
   throw new MeshError("invalid_argument", `Port ${port} would be forwarded to itself.`, {
     suggestion: "Listen on another port.",
   });

@@ -1,16 +1,15 @@
 import type { Socket } from "node:net";
-import type { Duplex } from "node:stream";
 import { ignore, onAbort } from "../../../base/async.js";
 import type { Caller } from "../../../rpc/caller.js";
-import type { Router } from "../../../rpc/router.js";
+import type { Exchange, Router } from "../../../rpc/router.js";
 import * as api from "../api.js";
-import { readControl, tell } from "../control.js";
+import { readControl, sendControl } from "../control.js";
 import { ForwardFrame } from "../frames.js";
 import { join, reset } from "../join.js";
 import { dial, refuseApiPort } from "../sockets.js";
 import { Listeners } from "./listeners.js";
 
-/** These errors are read by the caller. */
+/** The caller reads these errors, so they name this machine from its side. */
 const HERE = "the other machine";
 
 export function servePorts(router: Router, { loopback }: { loopback: { readonly port: number } }): void {
@@ -19,7 +18,7 @@ export function servePorts(router: Router, { loopback }: { loopback: { readonly 
   router.serve(api.connect, async ({ host = "localhost", port }, caller, exchange) => {
     caller.note({ host, port });
     refuseApiPort(port, loopback.port, HERE);
-    carry(await dial(host, port, HERE, caller.signal), caller, () => exchange.upgrade());
+    joinToCaller(await dial(host, port, HERE, caller.signal), caller, exchange);
     caller.begin({});
   });
 
@@ -29,26 +28,26 @@ export function servePorts(router: Router, { loopback }: { loopback: { readonly 
     const control = exchange.upgrade();
     caller.begin({});
     onAbort(caller.signal, () => control.destroy());
-    tell(control, ForwardFrame.ready, { port });
+    sendControl(control, ForwardFrame.ready, { port });
     readControl(control, ignore);
   });
 
   router.serve(api.listen, async (request, caller, exchange) => {
     caller.note({ bind: request.bind, port: request.port });
     refuseApiPort(request.port, loopback.port, HERE);
-    await listeners.serve(caller, request, () => exchange.upgrade());
+    await listeners.serve(caller, request, exchange);
   });
 
   router.serve(api.accept, (request, caller, exchange) => {
     const socket = listeners.claim(caller, request.connection);
     caller.note({ port: socket.localPort, from: socket.remoteAddress });
-    carry(socket, caller, () => exchange.upgrade());
+    joinToCaller(socket, caller, exchange);
   });
 }
 
-function carry(socket: Socket, caller: Caller, accept: () => Duplex): void {
+function joinToCaller(socket: Socket, caller: Caller, exchange: Exchange): void {
   try {
-    const stream = accept();
+    const stream = exchange.upgrade();
     join(socket, stream);
     onAbort(caller.signal, () => stream.destroy());
   } catch (error) {

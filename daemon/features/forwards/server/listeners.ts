@@ -1,13 +1,13 @@
 /** The target's half of reverse forwards. It listens and announces; it never learns where a connection goes. */
 import { randomBytes } from "node:crypto";
 import type { Socket } from "node:net";
-import type { Duplex } from "node:stream";
 import { onAbort } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
 import { TIMEOUTS } from "../../../base/timeouts.js";
 import type { Caller } from "../../../rpc/caller.js";
+import type { Exchange } from "../../../rpc/router.js";
 import { Arrival, MAX_CONNECTIONS } from "../api.js";
-import { readControl, tell } from "../control.js";
+import { readControl, sendControl } from "../control.js";
 import { ForwardFrame } from "../frames.js";
 import { reset } from "../join.js";
 import { listen, portOf } from "../sockets.js";
@@ -26,14 +26,10 @@ interface Listener {
 export class Listeners {
   readonly #all = new Set<Listener>();
 
-  /** Listens for as long as the caller keeps its control stream and its right. */
-  async serve(
-    caller: Caller,
-    wanted: { bind: string; port: number; key: string },
-    accept: () => Duplex,
-  ): Promise<void> {
+  /** Listens until the control stream closes or the caller loses its permission. */
+  async serve(caller: Caller, wanted: { bind: string; port: number; key: string }, exchange: Exchange): Promise<void> {
     const { bind, key } = wanted;
-    // A caller may be back before this machine has noticed that it went.
+    // A caller may reconnect before this machine has noticed that its old link is dead.
     for (const old of this.#ownedBy(caller)) if (old.key === key) old.controller.abort();
     if (this.#ownedBy(caller).length >= MAX_LISTENERS) {
       throw new MeshError("cap_reached", `${caller.name} already has ${MAX_LISTENERS} listeners on that machine.`);
@@ -44,28 +40,26 @@ export class Listeners {
     this.#all.add(listener);
     onAbort(signal, () => {
       this.#all.delete(listener);
-      for (const connection of waiting.keys()) turnAway(listener, connection);
+      for (const connection of waiting.keys()) decline(listener, connection);
     });
     onAbort(caller.signal, () => controller.abort());
     try {
       const server = await listen(bind, wanted.port, "the other machine");
       const port = portOf(server);
       onAbort(signal, () => server.close());
-      const control = accept();
+      const control = exchange.upgrade();
       onAbort(signal, () => control.destroy());
       caller.begin({ bind, port });
-      tell(control, ForwardFrame.ready, { port });
+      sendControl(control, ForwardFrame.ready, { port });
       readControl(control, (type, message) => {
-        if (type === ForwardFrame.declined) turnAway(listener, Arrival.parse(message).connection);
+        if (type === ForwardFrame.declined) decline(listener, Arrival.parse(message).connection);
       });
       server.on("connection", (socket) => {
         if (waiting.size >= MAX_CONNECTIONS) return reset(socket);
         const connection = randomBytes(16).toString("hex");
-        waiting.set(connection, {
-          socket,
-          deadline: setTimeout(() => turnAway(listener, connection), TIMEOUTS.forwardClaim),
-        });
-        if (!tell(control, ForwardFrame.arrived, { connection })) turnAway(listener, connection);
+        const deadline = setTimeout(() => decline(listener, connection), TIMEOUTS.forwardClaim);
+        waiting.set(connection, { socket, deadline });
+        if (!sendControl(control, ForwardFrame.arrived, { connection })) decline(listener, connection);
       });
     } catch (error) {
       controller.abort();
@@ -93,7 +87,7 @@ function take({ waiting }: Listener, connection: string): Socket | undefined {
   return found?.socket;
 }
 
-function turnAway(listener: Listener, connection: string): void {
+function decline(listener: Listener, connection: string): void {
   const socket = take(listener, connection);
   if (socket) reset(socket);
 }

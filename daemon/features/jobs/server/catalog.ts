@@ -1,19 +1,16 @@
-/**
- * Finds the jobs in the jobs folder. A finished job no longer changes, so the little that sorting and tidying need of
- * it is read once.
- */
+/** Finds the jobs in the jobs folder. A finished job no longer changes, so its summary is read once and cached. */
 import { existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as yieldToLoop, setTimeout as sleep } from "node:timers/promises";
 import { JOB_ID } from "../api.js";
 import { JobFile } from "./folder.js";
 import { StoredJob } from "./job.js";
-import { listNames } from "./read.js";
+import { listNames } from "./log.js";
 
-/** How many jobs are read before other work has its turn. */
+/** How many jobs are read before yielding to the event loop. */
 const BATCH = 50;
-const TIDY_PAUSE_MS = 10;
+const CLEANUP_PAUSE_MS = 10;
 
 export interface Summary {
   id: string;
@@ -54,7 +51,7 @@ export class Catalog {
 
   /** It goes slowly, since nothing waits for it. */
   async removeEndedBefore(time: number): Promise<void> {
-    const pause = (): Promise<void> => sleep(TIDY_PAUSE_MS, undefined, { ref: false });
+    const pause = (): Promise<void> => sleep(CLEANUP_PAUSE_MS, undefined, { ref: false });
     await pause();
     const ids = this.#ids();
     const present = new Set(ids);
@@ -89,7 +86,7 @@ export class Catalog {
 export async function inBatches<Item, Result>(
   items: Item[],
   map: (item: Item) => Result | undefined,
-  pause: () => Promise<void> = nextTurn,
+  pause: () => Promise<void> = yieldToLoop,
 ): Promise<Result[]> {
   const results: Result[] = [];
   for (const [index, item] of items.entries()) {

@@ -5,13 +5,13 @@ import type { ProcessId } from "../../../platform/processes.js";
 export const JobFile = {
   /** `JobRecord`, by the daemon, before the job starts. */
   record: "job.json",
-  /** The command's `ProcessId`. Its time is kept fresh, to date a job that vanishes. */
+  /** The command's `ProcessId`. The supervisor touches it regularly, which dates the end of a job that vanishes. */
   process: "process.json",
   /** Empty; by the daemon, before it signals anything. */
   cancel: "cancel",
   /** `JobEnd`, by the supervisor. */
   end: "end.json",
-  /** Space that is given up at the end, so that a full disk still takes the last output and the exit code. */
+  /** Disk space that is freed at the end, so that a full disk still takes the last output and the exit code. */
   reserve: "reserve",
 } as const;
 
@@ -35,7 +35,7 @@ export interface JobEnd {
   logBytes: number;
 }
 
-export interface JobOrders {
+export interface JobRequest {
   jobId: string;
   launch: Launch;
   stdin: string | undefined;

@@ -7,11 +7,12 @@ import { TIMEOUTS } from "../../../base/timeouts.js";
 import { fromWholeCharacter, toWholeCharacter } from "../../../base/utf8.js";
 import { isRunning, type ProcessId } from "../../../platform/processes.js";
 import { endTree } from "../../../platform/process-tree.js";
+import { attempt } from "../../../state/notes.js";
+import { StoredProcess } from "../../../state/records.js";
 import { PAGE_BYTES, type Job, type LogPage, type ReadLog } from "../api.js";
 import { JOB_VARIABLE, JobFile, type JobEnd, type JobRecord } from "./folder.js";
 import { listSegments, readLog, type Segment } from "./log.js";
-import { readJobFile } from "./read.js";
-import { StoredEnd, StoredProcess, StoredRecord } from "./schemas.js";
+import { readJobFile, StoredEnd, StoredRecord } from "./read.js";
 
 /** How long a cancel waits for the supervisor to record the end. */
 const RECORD_WAIT_MS = 3000;
@@ -31,9 +32,9 @@ export class StoredJob {
   }
 
   static open(folder: string): StoredJob | undefined {
-    const record = readJobFile(join(folder, JobFile.record), StoredRecord);
-    if (typeof record !== "string") return new StoredJob(folder, record);
-    if (record === "absent" && !existsSync(join(folder, JobFile.process))) return undefined;
+    const { content: record, isAbsent } = readJobFile(join(folder, JobFile.record), StoredRecord);
+    if (record) return new StoredJob(folder, record);
+    if (isAbsent && !existsSync(join(folder, JobFile.process))) return undefined;
     return new StoredJob(folder, { ...LOST_RECORD, startedAt: changedAt(folder) });
   }
 
@@ -43,8 +44,7 @@ export class StoredJob {
 
   /** What its supervisor recorded. */
   get end(): JobEnd | undefined {
-    const end = readJobFile(join(this.folder, JobFile.end), StoredEnd);
-    return typeof end === "string" ? undefined : end;
+    return readJobFile(join(this.folder, JobFile.end), StoredEnd).content;
   }
 
   /** Undefined while it runs, and an estimate if it vanished. */
@@ -99,8 +99,11 @@ export class StoredJob {
 
   async page(query: ReadLog, signal: AbortSignal): Promise<LogPage> {
     let page = this.#page(query);
-    const hasNews = (): boolean => (page = this.#page(query)).content !== "" || page.status !== "running";
-    if (query.waitSec && page.content === "") await pollUntil(hasNews, query.waitSec * 1000, signal);
+    const hasChanged = (): boolean => {
+      page = this.#page(query);
+      return page.content !== "" || page.status !== "running";
+    };
+    if (query.waitSec && page.content === "") await pollUntil(hasChanged, query.waitSec * 1000, signal);
     return page;
   }
 
@@ -108,27 +111,20 @@ export class StoredJob {
   async cancel(): Promise<boolean> {
     const state = this.#state();
     if (typeof state !== "string") return true;
-    try {
-      if (state === "running") writeFileSync(join(this.folder, JobFile.cancel), "", { mode: 0o600 });
-    } catch {
-      // On a full disk the job is still ended, and shows as killed by the signal.
-    }
-    const hasEnded = await endTree(
-      { leader: this.#leader(), mark: `${JOB_VARIABLE}=${this.id}` },
-      "SIGTERM",
-      TIMEOUTS.jobCancelGrace,
-    );
+    // On a full disk the job is still ended, and shows as killed by the signal.
+    if (state === "running") attempt(() => writeFileSync(join(this.folder, JobFile.cancel), "", { mode: 0o600 }));
+    const tree = { leader: this.#leader(), mark: `${JOB_VARIABLE}=${this.id}` };
+    const hasEnded = await endTree(tree, "SIGTERM", TIMEOUTS.jobCancelGrace);
     await this.waitForEnd(RECORD_WAIT_MS);
     return hasEnded && !this.isRunning;
   }
 
   #leader(): ProcessId | undefined {
-    const leader = readJobFile(join(this.folder, JobFile.process), StoredProcess);
-    return typeof leader === "string" ? undefined : leader;
+    return readJobFile(join(this.folder, JobFile.process), StoredProcess).content;
   }
 
   #state(): JobEnd | "running" | "unknown" {
-    // It may record the end and go between our two looks.
+    // The end is read twice, since the supervisor may record it and exit in between.
     return this.end ?? (isRunning(this.record.supervisor ?? this.#leader()) ? "running" : (this.end ?? "unknown"));
   }
 
@@ -154,7 +150,7 @@ export class StoredJob {
 
     const isText = encoding === "utf8";
     const fromWhole = isText && mayCutCharacter(segments, start) ? fromWholeCharacter(bytes) : bytes;
-    // Half a character waits for its rest, unless the rest will never come.
+    // An incomplete last character is held back, unless its rest will never come.
     const end = start + bytes.length;
     const isFinal = end < kept ? bytes.length < maxBytes : status !== "running";
     const content = isText && !isFinal ? toWholeCharacter(fromWhole) : fromWhole;
@@ -183,7 +179,7 @@ function mayCutCharacter(segments: Segment[], offset: number): boolean {
   return start + bytes.length !== offset || toWholeCharacter(bytes).length < bytes.length;
 }
 
-/** 0 for what cannot be looked at. */
+/** 0 when it cannot be read. */
 function changedAt(path: string): number {
   try {
     return statSync(path).mtimeMs;

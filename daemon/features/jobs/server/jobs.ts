@@ -1,18 +1,17 @@
 import { createHash, randomUUID } from "node:crypto";
-import { mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { pollUntil } from "../../../base/async.js";
-import { MeshError, messageOf } from "../../../base/errors.js";
+import { MeshError } from "../../../base/errors.js";
 import type { Gpus } from "../../../platform/gpus.js";
 import type { Launcher } from "../../../platform/launcher.js";
 import { startSupervisor } from "../../../platform/supervisor.js";
 import { canSee, type Caller } from "../../../rpc/caller.js";
 import { subfolder } from "../../../state/folder.js";
-import { attempt } from "../../../state/notes.js";
+import { createRecordFolder } from "../../../state/records.js";
 import { replaceJson } from "../../../state/replace.js";
 import type { Job, StartJob } from "../api.js";
 import { Catalog, inBatches } from "./catalog.js";
-import { JOB_VARIABLE, JobFile, type JobOrders, type JobRecord } from "./folder.js";
+import { JOB_VARIABLE, JobFile, type JobRequest, type JobRecord } from "./folder.js";
 import type { StoredJob } from "./job.js";
 
 const MAX_RUNNING_JOBS = 256;
@@ -35,16 +34,10 @@ export class Jobs {
   }
 
   async start(request: StartJob, caller: Caller): Promise<Job> {
-    // The id follows from the key, so the folder itself is what makes a retry find the first job.
+    // The id is derived from the key, so a retry finds the first job's folder.
     const hash = createHash("sha256").update(`${caller.id} ${request.idempotencyKey ?? randomUUID()}`);
     const jobId = `job-${hash.digest("hex").slice(0, 12)}`;
-    caller.note({
-      jobId,
-      command: request.command,
-      cwd: request.cwd,
-      gpuIndex: request.gpuIndex,
-      elevated: request.elevated,
-    });
+    caller.note({ jobId });
     const starting =
       this.#starting.get(jobId) ?? this.#launch(jobId, request, caller).finally(() => this.#starting.delete(jobId));
     this.#starting.set(jobId, starting);
@@ -94,17 +87,15 @@ export class Jobs {
 
   async #launch(jobId: string, request: StartJob, caller: Caller): Promise<StoredJob> {
     const folder = join(this.#folder, jobId);
-    // A supervisor whose daemon died before it gave the orders is about to remove the job, having run nothing.
+    // A supervisor whose daemon died before sending the request has run nothing, and is about to remove the job.
     await pollUntil(() => !this.#catalog.open(jobId)?.isStarting, ORPHAN_WAIT_MS, caller.signal);
     const earlier = this.#catalog.open(jobId);
     if (earlier) return earlier;
     const { command, name = null, gpuIndex = null, stdin, timeoutSec } = request;
     // CUDA numbers cards fastest first unless told to use nvidia-smi's order.
     const card = gpuIndex !== null && { CUDA_VISIBLE_DEVICES: String(gpuIndex), CUDA_DEVICE_ORDER: "PCI_BUS_ID" };
-    const launch = await this.launcher.prepare(
-      { ...request, env: { ...request.env, ...card, [JOB_VARIABLE]: jobId } },
-      caller,
-    );
+    const env = { ...request.env, ...card, [JOB_VARIABLE]: jobId };
+    const launch = await this.launcher.prepare({ ...request, env }, caller);
     if (gpuIndex !== null) await this.#requireCard(gpuIndex);
 
     // Nothing waits from here until the record is written, so two claims cannot both pass.
@@ -113,19 +104,13 @@ export class Jobs {
       throw new MeshError("cap_reached", `${MAX_RUNNING_JOBS} jobs are already running on that machine.`);
     }
     this.#catalog.forget(jobId);
-    try {
-      mkdirSync(folder, { recursive: true, mode: 0o700 });
-      const orders: JobOrders = { jobId, launch, stdin, timeoutSec };
-      await startSupervisor(new URL("supervisor.js", import.meta.url), folder, orders, (supervisor) => {
-        const facts = { name, command, cwd: launch.cwd, gpuIndex, owner: caller.owner, ownerName: caller.name };
-        replaceJson(join(folder, JobFile.record), { ...facts, startedAt: Date.now(), supervisor } satisfies JobRecord);
-      });
-    } catch (error) {
-      attempt(() => rmSync(folder, { recursive: true, force: true }));
-      throw error instanceof MeshError
-        ? error
-        : new MeshError("persist_failed", `The job was not started: ${messageOf(error)}.`);
-    }
+    const jobRequest: JobRequest = { jobId, launch, stdin, timeoutSec };
+    const facts = { name, command, cwd: launch.cwd, gpuIndex, owner: caller.owner, ownerName: caller.name };
+    await createRecordFolder(folder, "The job was not started", () =>
+      startSupervisor(new URL("supervisor.js", import.meta.url), folder, jobRequest, (supervisor) =>
+        replaceJson(join(folder, JobFile.record), { ...facts, startedAt: Date.now(), supervisor } satisfies JobRecord),
+      ),
+    );
     return this.find(jobId, caller);
   }
 

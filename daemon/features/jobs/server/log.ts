@@ -1,10 +1,11 @@
 /**
- * A job's log is a row of segment files, each named for the offset of its first byte. Dropping a segment, or failing
+ * A job's log is a series of segment files, each named for the offset of its first byte. Dropping a segment, or failing
  * to write on a full disk, leaves a gap and moves no offset.
  */
-import { closeSync, openSync, readSync, rmSync, statSync, writeSync } from "node:fs";
+import { closeSync, openSync, readdirSync, readSync, rmSync, statSync, writeSync } from "node:fs";
 import { join } from "node:path";
-import { isAbsent, listNames, unreadable } from "./read.js";
+import { errnoOf, MeshError, messageOf } from "../../../base/errors.js";
+import { isShortage } from "../../../platform/processes.js";
 
 const MAX_LOG_BYTES = 256 * 1024 * 1024;
 const SEGMENT_BYTES = 16 * 1024 * 1024;
@@ -59,10 +60,10 @@ export class LogWriter {
     // The first segment stays, with the start of the log.
     const kept = (): number => this.#segments.reduce((sum, { start, end }) => sum + end - start, 0);
     while (kept() + SEGMENT_BYTES > MAX_LOG_BYTES) this.#drop(1);
-    const fd = (this.#fd = openSync(join(this.folder, `log.${offset}`), "w", 0o600));
+    this.#fd = openSync(join(this.folder, `log.${offset}`), "w", 0o600);
     const segment = { start: offset, end: offset };
     this.#segments.push(segment);
-    return [fd, segment];
+    return [this.#fd, segment];
   }
 
   #drop(index: number): void {
@@ -70,9 +71,27 @@ export class LogWriter {
   }
 }
 
+export function unreadable(error: unknown): MeshError {
+  const suggestion = isShortage(error)
+    ? "The daemon there is short of file descriptors or memory. Its jobs go on; try again when it has less to do."
+    : "Check the jobs folder in that machine's state folder.";
+  return new MeshError("io_failed", `That machine cannot read its jobs: ${messageOf(error)}.`, { suggestion });
+}
+
+/** Empty for a folder that has been deleted. A read that fails is never taken for that. */
+export function listNames(folder: string): string[] {
+  try {
+    return readdirSync(folder);
+  } catch (error) {
+    if (errnoOf(error) === "ENOENT" || errnoOf(error) === "ENOTDIR") return [];
+    throw unreadable(error);
+  }
+}
+
 export function listSegments(folder: string): Segment[] {
   const segments = listNames(folder).flatMap((name) => {
-    const [path, start] = [join(folder, name), Number(/^log\.(\d+)$/.exec(name)?.[1])];
+    const path = join(folder, name);
+    const start = Number(/^log\.(\d+)$/.exec(name)?.[1]);
     const stat = Number.isNaN(start) ? undefined : statSync(path, { throwIfNoEntry: false });
     return stat ? { path, start, end: start + stat.size, changedAt: stat.mtimeMs } : [];
   });
@@ -82,7 +101,8 @@ export function listSegments(folder: string): Segment[] {
 /** Up to `maxBytes` in a row, from `offset` or else from the next byte that is kept. */
 export function readLog(segments: Segment[], offset: number, maxBytes: number): { start: number; bytes: Buffer } {
   const buffer = Buffer.allocUnsafe(maxBytes);
-  let [start, size] = [offset, 0];
+  let start = offset;
+  let size = 0;
   for (const segment of segments) {
     if (segment.end <= start + size) continue;
     if (segment.start > start + size && size > 0) break;
@@ -91,17 +111,12 @@ export function readLog(segments: Segment[], offset: number, maxBytes: number): 
       fd = openSync(segment.path, "r");
     } catch (error) {
       // The supervisor has just dropped it.
-      if (isAbsent(error)) continue;
+      if (errnoOf(error) === "ENOENT" || errnoOf(error) === "ENOTDIR") continue;
       throw unreadable(error);
     }
     start = size > 0 ? start : Math.max(start, segment.start);
-    size += readSync(
-      fd,
-      buffer,
-      size,
-      Math.min(maxBytes - size, segment.end - start - size),
-      start + size - segment.start,
-    );
+    const length = Math.min(maxBytes - size, segment.end - start - size);
+    size += readSync(fd, buffer, size, length, start + size - segment.start);
     closeSync(fd);
     if (size === maxBytes) break;
   }

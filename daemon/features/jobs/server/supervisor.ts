@@ -13,7 +13,7 @@ import { spawnCommand } from "../../../platform/spawn.js";
 import { runSupervisor } from "../../../platform/supervisor.js";
 import { attempt, readNote } from "../../../state/notes.js";
 import { replaceJson } from "../../../state/replace.js";
-import { JOB_VARIABLE, JobFile, type JobEnd, type JobOrders, type JobRecord } from "./folder.js";
+import { JOB_VARIABLE, JobFile, type JobEnd, type JobRequest, type JobRecord } from "./folder.js";
 import { HELD_BYTES, LogWriter } from "./log.js";
 
 const ALIVE_MS = 10_000;
@@ -21,8 +21,8 @@ const ALIVE_MS = 10_000;
 const LINGER_MS = 200;
 const FULL_DISK_RETRY_MS = 2000;
 
-await runSupervisor<JobOrders>(async (orders) => {
-  if (!orders) {
+await runSupervisor<JobRequest>(async (request) => {
+  if (!request) {
     // Nothing ran, so a retried start may make this job anew, unless it already has.
     const holder = readNote<JobRecord>(JobFile.record)?.supervisor.pid ?? process.pid;
     if (holder === process.pid) rmSync(process.cwd(), { recursive: true, force: true });
@@ -32,15 +32,13 @@ await runSupervisor<JobOrders>(async (orders) => {
     // Random, since a file system that compresses would reserve nothing for zeros.
     writeFileSync(JobFile.reserve, randomBytes(2 * HELD_BYTES), { mode: 0o600 });
   } catch (error) {
-    throw new MeshError(
-      "persist_failed",
-      `The job was not started, as its log cannot be written: ${messageOf(error)}.`,
-    );
+    const message = `The job was not started, as its log cannot be written: ${messageOf(error)}.`;
+    throw new MeshError("persist_failed", message);
   }
-  void supervise(orders, await spawnCommand(orders.launch, true));
+  void supervise(request, await spawnCommand(request.launch, true));
 });
 
-async function supervise({ jobId, stdin, timeoutSec }: JobOrders, command: Launched): Promise<void> {
+async function supervise({ jobId, stdin, timeoutSec }: JobRequest, command: Launched): Promise<void> {
   const leader = { ...identify(command.pid), isSudo: command.isSudo };
   attempt(() => replaceJson(JobFile.process, leader, { durable: false }));
   const log = new LogWriter(".");
@@ -55,20 +53,21 @@ async function supervise({ jobId, stdin, timeoutSec }: JobOrders, command: Launc
     attempt(() => utimesSync(JobFile.process, new Date(), new Date()));
   }, ALIVE_MS);
   let timingOut: Promise<boolean> | undefined;
-  const timeOut = (): void =>
-    void (timingOut = endTree({ leader, mark: `${JOB_VARIABLE}=${jobId}` }, "SIGTERM", TIMEOUTS.jobCancelGrace));
+  const timeOut = (): void => {
+    timingOut = endTree({ leader, mark: `${JOB_VARIABLE}=${jobId}` }, "SIGTERM", TIMEOUTS.jobCancelGrace);
+  };
   const deadline = timeoutSec && setTimeout(timeOut, timeoutSec * 1000);
   // At a shutdown the job gets its own signal, and its end is still worth recording.
   process.on("SIGTERM", ignore).on("SIGINT", ignore);
 
   const { exitCode, signal } = await command.ended;
-  const [endedAt, isCancelled] = [Date.now(), timingOut !== undefined || existsSync(JobFile.cancel)];
+  const endedAt = Date.now();
+  const isCancelled = timingOut !== undefined || existsSync(JobFile.cancel);
   clearTimeout(deadline);
   await timingOut;
   await within(LINGER_MS, drained);
-  const status = isCancelled ? "cancelled" : "exited";
   const end: JobEnd = {
-    status,
+    status: isCancelled ? "cancelled" : "exited",
     exitCode: isCancelled ? null : exitCode,
     signal,
     timedOut: timingOut !== undefined,
@@ -83,7 +82,7 @@ async function supervise({ jobId, stdin, timeoutSec }: JobOrders, command: Launc
   while (!attempt(record) && existsSync(JobFile.record)) await sleep(FULL_DISK_RETRY_MS);
   clearInterval(alive);
 
-  // What it left in the background would die of a closed pipe.
+  // The supervisor stays while background processes hold the output, since a closed pipe would kill them.
   process.off("SIGTERM", ignore);
   await drained;
   process.exit(0);

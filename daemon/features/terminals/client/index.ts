@@ -19,14 +19,16 @@ export function serveTerminalList(router: Router, { machines, directory }: Depen
       .filter(({ id, isLocal }) => (isLocal || directory.mayDrive(id)) && caller.mayUse(id));
     await Promise.all(
       drivable.map(async (machine) => {
+        if (!machine.reachable) {
+          found.unreachable.push(machine.name);
+          return;
+        }
         try {
-          if (!machine.reachable) throw new MeshError("machine_offline", machine.name);
           for (const session of (await machines.call(machine, api.list, {}, TIMEOUTS.terminalList)).sessions) {
-            // A machine cannot list a terminal whose id would send our keystrokes to another.
             const isWanted = all === true || (session.isYours && session.kind === "agent");
-            if (isWanted && machine.id.startsWith(session.id.slice(0, 12))) {
+            // An id that names another machine is dropped, since it would send our keystrokes there.
+            if (isWanted && machine.id.startsWith(session.id.slice(0, 12)))
               found.sessions.push({ ...session, machineId: machine.id, machine: machine.name });
-            }
           }
         } catch (error) {
           if (MeshError.from(error).status !== 403) found.unreachable.push(machine.name);

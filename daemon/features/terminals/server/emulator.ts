@@ -56,7 +56,7 @@ export function createEmulator(size: TerminalSize): Terminal {
   for (const command of UNUSED_COMMANDS) emulator.parser.registerOscHandler(command, () => true);
   useWidths(emulator);
   limitCounts(emulator);
-  mendLastColumn(emulator);
+  fixLastColumn(emulator);
   surviveFailures(emulator);
   return emulator;
 }
@@ -107,7 +107,7 @@ function limitCounts(emulator: Terminal): void {
   limit("b", () => emulator.cols - core.buffer.x);
 }
 
-function mendLastColumn(emulator: Terminal): void {
+function fixLastColumn(emulator: Terminal): void {
   const core = coreOf(emulator);
   const input = core._inputHandler;
   // After a full row the cursor is past the last column, and tmux counts a move to the left from there.

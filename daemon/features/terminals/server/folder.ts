@@ -1,4 +1,4 @@
-/** What a terminal's folder holds, and how its host is asked things. Hosts outlive upgrades, so these may only grow. */
+/** A terminal's files, and the requests that its supervisor takes. Supervisors outlive upgrades, so these may only grow. */
 import type { Launch } from "../../../platform/launch.js";
 import type { ProcessId } from "../../../platform/processes.js";
 import type { Terminal, TerminalSize } from "../api.js";
@@ -9,8 +9,8 @@ export const TerminalFile = {
   /** The program's `ProcessId`. */
   process: "process.json",
   size: "size.json",
-  /** `Remains`, and then `TerminalEnd`, by the host at the exit. */
-  remains: "remains.json",
+  /** `FinalOutput`, and then `TerminalEnd`, by the supervisor at the exit. */
+  finalOutput: "remains.json",
   end: "end.json",
 } as const;
 
@@ -18,7 +18,7 @@ export interface TerminalRecord extends Pick<Terminal, "title" | "kind" | "cwd">
   owner: string;
   ownerName: string;
   createdAt: number;
-  /** Unknown when the record is damaged. */
+  /** The supervisor. Unknown when the record is damaged. */
   host?: ProcessId;
   /** A socket in the folder, or on Windows a named pipe. */
   socket: string;
@@ -29,23 +29,23 @@ export interface TerminalEnd {
   endedAt: number;
 }
 
-export interface Remains {
+export interface FinalOutput {
   start: number;
   /** In base64. */
   output: string;
   screen: string;
 }
 
-export interface HostOrders {
+export interface TerminalRequest {
   socket: string;
   size: TerminalSize;
-  /** Absent when a finished terminal is to be served from its remains. */
+  /** Absent when a finished terminal is to be served from its stored output. */
   launch?: Launch;
   awaitViewer?: boolean;
 }
 
-/** Beside a viewer's frames, a host takes one of these a connection, and answers with `reply` or an error. */
+/** Apart from a viewer's frames, a supervisor takes one of these per connection, and answers with `reply` or an error. */
 export const SupervisorFrame = { read: 32, write: 33, resize: 34, reply: 35 } as const;
 
-/** Between the hang-up and the kill. */
+/** Between SIGHUP and SIGKILL. */
 export const CLOSE_GRACE_MS = 1000;

@@ -13,7 +13,8 @@ export class History {
   readonly #buffer = Buffer.allocUnsafe(2 * SCROLLBACK_BYTES);
 
   constructor(public start = 0) {
-    this.settled = this.end = start;
+    this.settled = start;
+    this.end = start;
   }
 
   append(bytes: Buffer): void {

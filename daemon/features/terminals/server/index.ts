@@ -41,7 +41,7 @@ export function serveTerminals(router: Router, deps: Dependencies): Stoppable {
     terminals.find(terminal, caller).ask(SupervisorFrame.resize, size, caller.signal),
   );
   router.serve(api.attach, ({ terminal }, caller, exchange) =>
-    terminals.find(terminal, caller).attach(() => exchange.upgrade(), caller),
+    terminals.find(terminal, caller).attach(exchange, caller),
   );
   router.serve(api.close, async ({ terminal }, caller) => {
     await terminals.find(terminal, caller).close();
@@ -51,25 +51,18 @@ export function serveTerminals(router: Router, deps: Dependencies): Stoppable {
   return closeWhenRevoked(terminals, deps);
 }
 
-/** It repeats until it finds none to close. Looking and closing both need descriptors, which a peer can use up. */
+/** Repeats until it finds none to close. Listing and closing both need descriptors, which a peer can use up. */
 function closeWhenRevoked(terminals: Terminals, { access, log }: Dependencies): Stoppable {
   let retry: NodeJS.Timeout | undefined;
 
   async function closeRevoked(isRetry: boolean): Promise<void> {
-    let isDone = true;
     try {
-      await terminals.closeUnless((owner) => {
-        const mayKeep = access.mayCall(owner, api.open);
-        isDone &&= mayKeep;
-        return mayKeep;
-      });
+      if ((await terminals.closeUnless((owner) => access.mayCall(owner, api.open))) === 0) return;
     } catch (error) {
       // A terminal whose folder is gone closes by itself.
       if (errnoOf(error) === "ENOENT") return;
       if (!isRetry) log.warn(`closing terminals failed, and will be retried: ${messageOf(error)}`);
-      isDone = false;
     }
-    if (isDone) return;
     clearTimeout(retry);
     retry = setTimeout(() => void closeRevoked(true), CLOSE_RETRY_MS).unref();
   }

@@ -11,8 +11,8 @@ const TOKEN = new RegExp(`${ESCAPE.source}|[^]`, "gu");
 const MAX_CELLS = 3_000_000;
 
 /**
- * `before` is the start of the line that `output` goes on with. It gives the column, and is repeated only if redrawn.
- * Undefined when so much output is too costly to take at once.
+ * `before` is the start of the line that `output` continues. It sets the column, and is repeated only if redrawn.
+ * Returns undefined when the output is too costly to render at once.
  */
 export function plainText(before: string, output: string, cols: number): string | undefined {
   const page = new Page(cols);
@@ -34,7 +34,7 @@ class Page {
 
   constructor(private readonly cols: number) {}
 
-  /** Returns whether it took all of it. */
+  /** Returns false when it stopped at `MAX_CELLS`. */
   feed(output: string): boolean {
     this.#cellsTouched = 0;
     for (const [token, parameters = "", final] of output.matchAll(TOKEN)) {
@@ -64,7 +64,7 @@ class Page {
       line += row.text(isLast && y === this.#y ? this.#x : this.cols);
       if (isLast) break;
       if (row.wraps) continue;
-      // Spaces at the end of a finished line are only what is left of rubbing something out.
+      // Spaces at the end of a finished line are left over from erasing.
       lines.push(line.trimEnd());
       line = "";
     }
@@ -72,7 +72,9 @@ class Page {
   }
 
   get #row(): Row {
-    return (this.#rows[this.#y] ??= new Row());
+    const row = this.#rows[this.#y] ?? new Row();
+    this.#rows[this.#y] = row;
+    return row;
   }
 
   #print(char: string): void {
@@ -113,7 +115,8 @@ class Page {
   }
 
   #lineFeed(): void {
-    if (++this.#y < this.#rows.length) return;
+    this.#y++;
+    if (this.#y < this.#rows.length) return;
     this.#rows.push(new Row());
     this.#x = 0;
   }

@@ -1,6 +1,7 @@
 /** Reads a terminal for an agent. A read changes nothing, so the same one gives the same answer. */
+import { setTimeout as sleep } from "node:timers/promises";
 import { runInNewContext } from "node:vm";
-import { MeshError } from "../../../base/errors.js";
+import { errnoOf, MeshError } from "../../../base/errors.js";
 import type { Reading, ReadTerminal } from "../api.js";
 import { plainText } from "./plain-text.js";
 import type { Session } from "./session.js";
@@ -16,12 +17,9 @@ const PATTERN_MS = 250;
 
 /** `to` is the sequence number that it reaches. */
 type Page = Pick<Reading, "output" | "cursor"> & { to: number };
+type Client = { readonly destroyed: boolean };
 
-export async function readTerminal(
-  session: Session,
-  query: ReadTerminal,
-  isCancelled: () => boolean,
-): Promise<Reading> {
+export async function readTerminal(session: Session, query: ReadTerminal, client: Client): Promise<Reading> {
   const { after = 0, view = "text" } = query;
   const { history } = session;
   // The exit takes one sequence number, after the last byte.
@@ -31,7 +29,7 @@ export async function readTerminal(
       suggestion: "Pass the lastSequence of the previous read, or leave it out.",
     });
   }
-  const returnedBecause = await wait(session, query, isCancelled);
+  const returnedBecause = await wait(session, query, client);
 
   const { exitCode } = session;
   const from = view === "screen" ? after : Math.max(after, history.start);
@@ -53,11 +51,7 @@ export async function readTerminal(
   };
 }
 
-async function wait(
-  session: Session,
-  query: ReadTerminal,
-  isCancelled: () => boolean,
-): Promise<Reading["returnedBecause"]> {
+async function wait(session: Session, query: ReadTerminal, client: Client): Promise<Reading["returnedBecause"]> {
   const { after = 0, timeoutMs = DEFAULT_TIMEOUT_MS, waitFor, view = "text" } = query;
   const { history } = session;
   const deadline = performance.now() + timeoutMs;
@@ -69,24 +63,24 @@ async function wait(
     if (waitFor !== undefined && checked < history.settled) {
       const from = Math.max(after, history.start, history.cutBefore(checked - overlap));
       const { output, to } = view === "screen" ? await screenPage(session, 0) : page(session, from, view, Infinity);
-      // Each look overlaps the last, for a match that spans them.
+      // Each search overlaps the last, for a match that spans them.
       overlap = to < history.settled ? Math.floor((to - from) / 4) : WINDOW_BYTES / 4;
       checked = to;
       const triedAt = performance.now();
       if (matches(waitFor, output)) return "matched";
-      // A slow pattern leaves most of the time to the terminal and its other readers.
+      // Resting after a slow pattern leaves most of the time to the terminal and its other readers.
       restMs = (performance.now() - triedAt) * 3;
     }
     const isBehind = waitFor !== undefined && checked < history.settled;
     if (hasExited && !isBehind) return "exited";
-    // Whoever waits for a pattern expects silences on the way to it.
+    // Silence does not end a wait for a pattern.
     if (waitFor === undefined && history.settled > after) {
       if (started - session.outputAt >= QUIET_MS) return "quiet";
       if (view !== "screen" && history.settled - after > (view === "raw" ? PAGE_BYTES : WINDOW_BYTES))
         return "page_full";
     }
-    if (performance.now() >= deadline || isCancelled()) return "timeout";
-    await new Promise((resolve) => setTimeout(resolve, Math.max(restMs, isBehind ? 0 : CHECK_MS)));
+    if (performance.now() >= deadline || client.destroyed) return "timeout";
+    await sleep(Math.max(restMs, isBehind ? 0 : CHECK_MS));
   }
 }
 
@@ -114,17 +108,14 @@ function render({ history, screen }: Session, from: number, to: number, view: "t
   return plainText(before.subarray(before.lastIndexOf("\n") + 1).toString(), output, screen.size.cols);
 }
 
-/** As literal text, or else as a regular expression, which is given only so long. */
+/** Matches as literal text, or else as a regular expression with a time limit. */
 function matches(pattern: string, text: string): boolean {
   if (text.includes(pattern)) return true;
   try {
-    return runInNewContext(
-      'new RegExp(pattern, "m").test(text)',
-      { pattern, text },
-      { timeout: PATTERN_MS },
-    ) as boolean;
+    const code = 'new RegExp(pattern, "m").test(text)';
+    return runInNewContext(code, { pattern, text }, { timeout: PATTERN_MS }) as boolean;
   } catch (error) {
-    if ((error as { code?: string }).code !== "ERR_SCRIPT_EXECUTION_TIMEOUT") return false;
+    if (errnoOf(error) !== "ERR_SCRIPT_EXECUTION_TIMEOUT") return false;
     throw new MeshError("invalid_argument", "The pattern to wait for takes too long to try.", {
       suggestion: "Use a simpler one.",
     });

@@ -4,14 +4,14 @@ import { TerminalModes } from "../modes.js";
 import { draw } from "./drawing.js";
 import { createEmulator, SCROLLBACK_LINES } from "./emulator.js";
 
-/** The emulator gives way to other work only between pieces, and each escape sequence may cost a screenful. */
+/** The emulator yields only between pieces, and each escape sequence may cost a screenful of work. */
 const PIECE_BYTES = 256;
-/** How long a look waits for the emulator to catch up, before it takes the screen as it is. */
+/** How long a snapshot waits for the emulator to catch up, before it takes the screen as it is. */
 const CATCH_UP_MS = 1000;
 const ESC = 0x1b;
 
 /** `behind` counts the bytes that had been written, and that the result does not yet show. */
-type Look<Result> = Promise<Result & { behind: number }>;
+type Snapshot<Result> = Promise<Result & { behind: number }>;
 
 /** What a person would see now. */
 export class Screen {
@@ -20,7 +20,7 @@ export class Screen {
   #written = 0;
   #interpreted = 0;
 
-  /** `onAnswer` gets the terminal's answers to a program's questions, such as where the cursor is. */
+  /** `onAnswer` gets the terminal's answers to a program's queries, such as the cursor's position. */
   constructor(size: TerminalSize, onAnswer: (answer: string) => void) {
     this.#emulator = createEmulator(size);
     this.#emulator.onData(onAnswer);
@@ -53,8 +53,8 @@ export class Screen {
     this.#emulator.resize(cols, rows);
   }
 
-  text(): Look<{ output: string; cursor: { row: number; column: number } }> {
-    return this.#look(() => {
+  text(): Snapshot<{ output: string; cursor: { row: number; column: number } }> {
+    return this.#snapshot(() => {
       const { active } = this.#emulator.buffer;
       const lines = Array.from({ length: this.#emulator.rows }, (_, row) =>
         active.getLine(active.baseY + row)?.translateToString(true),
@@ -64,22 +64,22 @@ export class Screen {
   }
 
   /** Output that draws it on any terminal, whatever that was showing. */
-  redraw(scrollback = SCROLLBACK_LINES): Look<{ drawing: string }> {
-    return this.#look(() => ({ drawing: draw(this.#emulator, this.#modes, scrollback) }));
+  redraw(scrollback = SCROLLBACK_LINES): Snapshot<{ drawing: string }> {
+    return this.#snapshot(() => ({ drawing: draw(this.#emulator, this.#modes, scrollback) }));
   }
 
   caughtUp(): Promise<void> {
     return new Promise((resolve) => this.#emulator.write("", resolve));
   }
 
-  /** Never looks past what has been written so far. */
-  #look<Result>(look: () => Result): Look<Result> {
+  /** Never includes output that is written after this call. */
+  #snapshot<Result>(take: () => Result): Snapshot<Result> {
     const written = this.#written;
     return new Promise((resolve) => {
-      let hasLooked = false;
+      let isTaken = false;
       const finish = (): void => {
-        if (!hasLooked) resolve({ ...look(), behind: written - this.#interpreted });
-        hasLooked = true;
+        if (!isTaken) resolve({ ...take(), behind: written - this.#interpreted });
+        isTaken = true;
         clearTimeout(timer);
       };
       const timer = setTimeout(finish, CATCH_UP_MS);

@@ -9,16 +9,11 @@ import { Screen } from "./screen.js";
 /** Keeps the screen within a moment of the program. */
 const MAX_SCREEN_BACKLOG = 128 * 1024;
 
-/** Someone watching live. */
-export interface Watcher {
-  /** Whether the program should wait for it to catch up. */
-  readonly isHoldingBack: boolean;
-}
-
 /** One terminal: its program, its output so far and its screen. */
 export class Session extends EventEmitter<{ output: []; exit: []; resize: [] }> {
   readonly screen: Screen;
-  readonly watchers = new Set<Watcher>();
+  /** The program waits for a live viewer that is holding back. */
+  readonly watchers = new Set<{ readonly isHoldingBack: boolean }>();
   /** Absent when a finished terminal is being read again. */
   pty: Pty | undefined;
   exitCode: number | undefined;
@@ -32,10 +27,10 @@ export class Session extends EventEmitter<{ output: []; exit: []; resize: [] }> 
   ) {
     super();
     this.setMaxListeners(0);
-    // A viewer's own terminal answers for itself.
-    const answer = (text: string): unknown =>
-      this.watchers.size > 0 || this.isAwaitingViewer || (this.#hasRoom(0) && this.pty?.write(Buffer.from(text)));
-    this.screen = new Screen(size, answer);
+    this.screen = new Screen(size, (answer) => {
+      // A viewer's own terminal answers the program's queries.
+      if (this.watchers.size === 0 && !this.isAwaitingViewer && this.#hasRoom(0)) this.pty?.write(Buffer.from(answer));
+    });
   }
 
   onOutput(bytes: Buffer): void {
@@ -44,8 +39,8 @@ export class Session extends EventEmitter<{ output: []; exit: []; resize: [] }> 
     history.append(bytes);
     this.outputAt = performance.now();
     this.emit("output");
-    this.screen.write(Buffer.from(history.slice(from, history.settled)), () => this.regulate());
-    this.regulate();
+    this.screen.write(Buffer.from(history.slice(from, history.settled)), () => this.updateFlow());
+    this.updateFlow();
   }
 
   onExit(exitCode: number): void {
@@ -58,10 +53,8 @@ export class Session extends EventEmitter<{ output: []; exit: []; resize: [] }> 
     if (this.exitCode !== undefined)
       throw new MeshError("terminal_ended", `The terminal's program has exited with ${this.exitCode}.`);
     if (!this.#hasRoom(bytes.length)) {
-      throw new MeshError(
-        "too_large",
-        `The terminal holds at most ${MAX_INPUT_BYTES} bytes of unread input. None of this was sent.`,
-      );
+      const message = `The terminal holds at most ${MAX_INPUT_BYTES} bytes of unread input. None of this was sent.`;
+      throw new MeshError("too_large", message);
     }
     this.pty?.write(bytes);
   }
@@ -74,7 +67,7 @@ export class Session extends EventEmitter<{ output: []; exit: []; resize: [] }> 
   }
 
   /** The program goes at the pace of its fastest viewer, as over ssh, and at its own when it has none. */
-  regulate(): void {
+  updateFlow(): void {
     const isHeld =
       this.watchers.size > 0 ? [...this.watchers].every((watcher) => watcher.isHoldingBack) : this.isAwaitingViewer;
     this.pty?.setPaused(isHeld || this.screen.backlog > MAX_SCREEN_BACKLOG);

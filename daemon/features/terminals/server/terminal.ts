@@ -2,37 +2,34 @@ import { once } from "node:events";
 import { closeSync, openSync, rmSync, statSync } from "node:fs";
 import { connect, type Socket } from "node:net";
 import { basename, join } from "node:path";
-import type { Duplex } from "node:stream";
 import { ignore, onAbort, pollUntil } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
-import { FrameDecoder, frameHeader, messageFrame, parseMessage } from "../../../base/frames.js";
+import { frameHeader, messageFrame, parseMessage, readFrames } from "../../../base/frames.js";
 import { parseInput } from "../../../base/validate.js";
-import { isRunning, type ProcessId } from "../../../platform/processes.js";
+import { isRunning } from "../../../platform/processes.js";
 import { endTree } from "../../../platform/process-tree.js";
 import { startSupervisor } from "../../../platform/supervisor.js";
 import type { Caller } from "../../../rpc/caller.js";
+import type { Exchange } from "../../../rpc/router.js";
+import { StoredProcess } from "../../../state/records.js";
 import { replaceJson } from "../../../state/replace.js";
 import { Attach, type Terminal, TerminalSize } from "../api.js";
 import { TerminalFrame } from "../frames.js";
-import {
-  CLOSE_GRACE_MS,
-  SupervisorFrame,
-  TerminalFile,
-  type HostOrders,
-  type TerminalEnd,
-  type TerminalRecord,
-} from "./folder.js";
-import { EndNote, ProcessNote, readChecked, RecordNote, throwIfShortage } from "./notes.js";
+import { CLOSE_GRACE_MS, SupervisorFrame, TerminalFile } from "./folder.js";
+import type { TerminalEnd, TerminalRecord, TerminalRequest } from "./folder.js";
+import { readTerminalFile, StoredEnd, StoredRecord, throwIfShortage } from "./read.js";
 
 export const DEFAULT_SIZE: TerminalSize = { cols: 120, rows: 32 };
+const MAX_REPLY_BYTES = 8 * 1024 * 1024;
+const MAX_VIEWER_MESSAGE_BYTES = 4096;
 
-/** Hosts that are being started for finished terminals, by folder. */
-const reviving = new Map<string, Promise<void>>();
+/** Supervisors that are being started for finished terminals, by folder. */
+const restarts = new Map<string, Promise<void>>();
 
-export function startHost(folder: string, orders: HostOrders, record: Omit<TerminalRecord, "host">): Promise<void> {
-  const onStarted = (host: ProcessId): void =>
-    replaceJson(join(folder, TerminalFile.record), { ...record, host }, { durable: false });
-  return startSupervisor(new URL("supervisor.js", import.meta.url), folder, orders, onStarted);
+export function superviseTerminal(folder: string, request: TerminalRequest, record: TerminalRecord): Promise<void> {
+  return startSupervisor(new URL("supervisor.js", import.meta.url), folder, request, (host) =>
+    replaceJson(join(folder, TerminalFile.record), { ...record, host }, { durable: false }),
+  );
 }
 
 /** One terminal, as its folder shows it. The daemon keeps nothing of a terminal in memory. */
@@ -48,30 +45,25 @@ export class StoredTerminal {
 
   static open(folder: string): StoredTerminal | undefined {
     const path = join(folder, TerminalFile.record);
-    const record = readChecked(path, RecordNote) ?? damagedRecord(path);
+    const record = readTerminalFile(path, StoredRecord) ?? damagedRecord(path);
     return record && new StoredTerminal(folder, record);
   }
 
   get end(): TerminalEnd | undefined {
-    return readChecked(join(this.folder, TerminalFile.end), EndNote);
+    return readTerminalFile(join(this.folder, TerminalFile.end), StoredEnd);
   }
 
   get status(): Terminal["status"] {
-    const isHosted = isRunning(this.record.host);
-    return this.end ? "exited" : isHosted ? "running" : "unknown";
+    // Checked first, since the supervisor may record the end and exit between the two reads.
+    const isSupervised = isRunning(this.record.host);
+    return this.end ? "exited" : isSupervised ? "running" : "unknown";
   }
 
   describe(caller: Caller): Terminal {
     const { title, kind, cwd, createdAt, owner, ownerName } = this.record;
     const { status } = this;
-    const facts = {
-      title,
-      kind,
-      cwd,
-      status,
-      exitCode: this.end?.exitCode ?? null,
-      createdAt: new Date(createdAt).toISOString(),
-    };
+    const exitCode = this.end?.exitCode ?? null;
+    const facts = { title, kind, cwd, status, exitCode, createdAt: new Date(createdAt).toISOString() };
     return { id: this.id, ...facts, ...this.#size(), openedBy: ownerName, isYours: owner === caller.owner };
   }
 
@@ -79,60 +71,52 @@ export class StoredTerminal {
     const socket = await this.#connect();
     const withdraw = onAbort(signal, () => socket.destroy());
     return new Promise<Answer>((resolve, reject) => {
-      const decoder = new FrameDecoder(
-        (kind, payload) =>
-          kind === SupervisorFrame.reply
-            ? resolve(parseMessage(payload) as Answer)
-            : reject(MeshError.fromDetail(parseMessage(payload))),
-        8 * 1024 * 1024,
-      );
-      socket.on("data", (chunk: Buffer) => decoder.push(chunk));
-      socket
-        .on("close", () => reject(signal.aborted ? MeshError.from(signal.reason) : closed()))
-        .write(messageFrame(type, message));
+      const onFrame = (kind: number, payload: Buffer): void => {
+        if (kind !== SupervisorFrame.reply) throw MeshError.fromDetail(parseMessage(payload));
+        resolve(parseMessage(payload) as Answer);
+      };
+      readFrames(socket, onFrame, reject, MAX_REPLY_BYTES);
+      const closed = new MeshError("terminal_ended", "The terminal was closed.");
+      socket.on("close", () => reject(signal.aborted ? MeshError.from(signal.reason) : closed));
+      socket.write(messageFrame(type, message));
     }).finally(() => {
       withdraw();
       socket.destroy();
     });
   }
 
-  /** Joins a viewer's stream to the host. Only a viewer's frames pass, and its first is checked here. */
-  async attach(accept: () => Duplex, caller: Caller): Promise<void> {
-    const host = await this.#connect();
-    onAbort(caller.signal, () => host.destroy());
-    const stream = accept();
+  /** Joins a viewer's stream to the supervisor. Only a viewer's frames pass, and its first is checked here. */
+  async attach(exchange: Exchange, caller: Caller): Promise<void> {
+    const supervisor = await this.#connect();
+    onAbort(caller.signal, () => supervisor.destroy());
+    const stream = exchange.upgrade();
     caller.begin({});
-    const decoder = new FrameDecoder((type, payload) => {
-      if (type === TerminalFrame.attach) host.write(messageFrame(type, parseInput(Attach, parseMessage(payload))));
-      else if (type < SupervisorFrame.read && !host.write(Buffer.concat([frameHeader(type, payload.length), payload])))
-        stream.pause();
-    }, 4096);
-    stream.on("data", (chunk: Buffer) => {
-      try {
-        decoder.push(chunk);
-      } catch {
-        stream.destroy();
-      }
-    });
+    const onFrame = (type: number, payload: Buffer): void => {
+      if (type >= SupervisorFrame.read) return;
+      if (type === TerminalFrame.attach)
+        supervisor.write(messageFrame(type, parseInput(Attach, parseMessage(payload))));
+      else if (!supervisor.write(Buffer.concat([frameHeader(type, payload.length), payload]))) stream.pause();
+    };
+    readFrames(stream, onFrame, () => stream.destroy(), MAX_VIEWER_MESSAGE_BYTES);
     stream.on("end", () => stream.end(() => stream.destroy()));
-    host.on("drain", () => stream.resume()).pipe(stream, { end: false });
+    supervisor.on("drain", () => stream.resume()).pipe(stream, { end: false });
     // A viewer that is cut off with no exit frame attaches again, and is then told why.
-    host.on("close", () => stream.end(() => stream.destroy()));
+    supervisor.on("close", () => stream.end(() => stream.destroy()));
   }
 
   async close(): Promise<void> {
-    const leader = readChecked(join(this.folder, TerminalFile.process), ProcessNote);
+    const leader = readTerminalFile(join(this.folder, TerminalFile.process), StoredProcess);
     if (this.status !== "exited") await endTree({ leader }, "SIGHUP", CLOSE_GRACE_MS);
-    // Its viewers should hear of the exit first.
+    // The supervisor gets time to send the exit to its viewers.
     await pollUntil(() => this.status !== "running", CLOSE_GRACE_MS);
-    const { host } = StoredTerminal.open(this.folder)?.record ?? this.record;
-    if (host && isRunning(host)) process.kill(host.pid, "SIGKILL");
-    await pollUntil(() => !isRunning(host), CLOSE_GRACE_MS);
+    const supervisor = (StoredTerminal.open(this.folder) ?? this).record.host;
+    if (supervisor && isRunning(supervisor)) process.kill(supervisor.pid, "SIGKILL");
+    await pollUntil(() => !isRunning(supervisor), CLOSE_GRACE_MS);
     rmSync(this.folder, { recursive: true, force: true, maxRetries: 3 });
   }
 
   #size(): TerminalSize {
-    return readChecked(join(this.folder, TerminalFile.size), TerminalSize) ?? DEFAULT_SIZE;
+    return readTerminalFile(join(this.folder, TerminalFile.size), TerminalSize) ?? DEFAULT_SIZE;
   }
 
   async #connect(): Promise<Socket> {
@@ -141,22 +125,21 @@ export class StoredTerminal {
         suggestion: `Close it: mesh terminal close ${this.id}`,
       });
     }
-    await reviving.get(this.folder)?.catch(ignore);
-    const socket =
-      isRunning(StoredTerminal.open(this.folder)?.record.host) && (await this.#dial().catch(throwIfShortage));
-    if (socket) return socket;
-    if (!this.end) {
-      throw new MeshError(
-        "terminal_ended",
-        "The terminal vanished, in a reboot or because its host was killed. Its exit code is unknown.",
-      );
+    await restarts.get(this.folder)?.catch(ignore);
+    if (isRunning(StoredTerminal.open(this.folder)?.record.host)) {
+      const socket = await this.#dial().catch(throwIfShortage);
+      if (socket) return socket;
     }
-    const orders = { socket: this.record.socket, size: this.#size() };
-    const revival =
-      reviving.get(this.folder) ??
-      startHost(this.folder, orders, this.record).finally(() => reviving.delete(this.folder));
-    reviving.set(this.folder, revival);
-    await revival;
+    if (!this.end) {
+      const cause = "The terminal vanished, in a reboot or because its supervisor was killed.";
+      throw new MeshError("terminal_ended", `${cause} Its exit code is unknown.`);
+    }
+    const { folder, record } = this;
+    const request = { socket: record.socket, size: this.#size() };
+    const restart =
+      restarts.get(folder) ?? superviseTerminal(folder, request, record).finally(() => restarts.delete(folder));
+    restarts.set(folder, restart);
+    await restart;
     return this.#dial();
   }
 
@@ -184,8 +167,4 @@ function damagedRecord(path: string): TerminalRecord | undefined {
   } catch {
     return undefined;
   }
-}
-
-function closed(): MeshError {
-  return new MeshError("terminal_ended", "The terminal was closed.");
 }

@@ -1,19 +1,20 @@
 import { randomBytes, randomUUID } from "node:crypto";
-import { mkdirSync, readdirSync, rmSync, statSync } from "node:fs";
+import { readdirSync, rmSync, statSync } from "node:fs";
 import { basename, delimiter, isAbsolute, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { errnoOf, MeshError, messageOf } from "../../../base/errors.js";
+import { errnoOf, MeshError } from "../../../base/errors.js";
 import { isProgram } from "../../../platform/find-program.js";
 import type { Launch } from "../../../platform/launch.js";
 import type { Launcher } from "../../../platform/launcher.js";
 import { isShortage } from "../../../platform/processes.js";
 import { canSee, type Caller } from "../../../rpc/caller.js";
 import { subfolder } from "../../../state/folder.js";
+import { createRecordFolder } from "../../../state/records.js";
 import { replaceJson } from "../../../state/replace.js";
 import { Terminal, type OpenTerminal } from "../api.js";
 import { TerminalFile } from "./folder.js";
-import { throwIfShortage } from "./notes.js";
-import { DEFAULT_SIZE, startHost, StoredTerminal } from "./terminal.js";
+import { throwIfShortage } from "./read.js";
+import { DEFAULT_SIZE, superviseTerminal, StoredTerminal } from "./terminal.js";
 
 const MAX_TERMINALS = 64;
 /** Finished terminals are kept this long, and no more than this many. */
@@ -34,9 +35,9 @@ export class Terminals {
 
   /** `machineId` goes into the terminal's id. */
   async open(request: OpenTerminal, caller: Caller, machineId: string): Promise<Terminal> {
-    const { command, kind = "agent", cols = DEFAULT_SIZE.cols, rows = DEFAULT_SIZE.rows } = request;
+    const { kind = "agent", cols = DEFAULT_SIZE.cols, rows = DEFAULT_SIZE.rows } = request;
     const id = `${machineId.slice(0, 12)}-${randomBytes(5).toString("hex")}`;
-    caller.note({ terminal: id, command, shell: request.shell, cwd: request.cwd, elevated: request.elevated });
+    caller.note({ terminal: id });
     const launch = await this.launcher.prepare({ ...request, env: { TERM: "xterm-256color", ...request.env } }, caller);
     await requireProgram(launch, caller);
     this.forgetOld();
@@ -54,25 +55,13 @@ export class Terminals {
       });
     }
     const title = request.title ?? basename(request.shell ?? this.launcher.login.shell);
-    const record = {
-      title,
-      kind,
-      cwd: launch.cwd,
-      owner: caller.owner,
-      ownerName: caller.name,
-      createdAt: Date.now(),
-      socket,
-    };
-    try {
-      mkdirSync(folder, { recursive: true, mode: 0o700 });
-      replaceJson(join(folder, TerminalFile.size), { cols, rows }, { durable: false });
-      await startHost(folder, { socket, size: { cols, rows }, launch, awaitViewer: kind === "person" }, record);
-    } catch (error) {
-      rmSync(folder, { recursive: true, force: true });
-      throw error instanceof MeshError
-        ? error
-        : new MeshError("persist_failed", `The terminal was not opened: ${messageOf(error)}.`);
-    }
+    const { owner, name: ownerName } = caller;
+    const record = { title, kind, cwd: launch.cwd, owner, ownerName, createdAt: Date.now(), socket };
+    const size = { cols, rows };
+    await createRecordFolder(folder, "The terminal was not opened", () => {
+      replaceJson(join(folder, TerminalFile.size), size, { durable: false });
+      return superviseTerminal(folder, { socket, size, launch, awaitViewer: kind === "person" }, record);
+    });
     return this.find(id, caller).describe(caller);
   }
 
@@ -89,14 +78,15 @@ export class Terminals {
     });
   }
 
-  /** For when trust has changed. It outlasts a lack of descriptors, which the one being cut off may have caused. */
-  async closeUnless(mayKeep: (owner: string) => boolean): Promise<void> {
+  /** Returns how many it closed. It retries through a lack of descriptors, which the revoked peer may have caused. */
+  async closeUnless(mayKeep: (owner: string) => boolean): Promise<number> {
     for (;;) {
       try {
-        await Promise.all(this.#all().flatMap((terminal) => (mayKeep(terminal.record.owner) ? [] : terminal.close())));
-        return;
+        const revoked = this.#all().filter(({ record }) => !mayKeep(record.owner));
+        await Promise.all(revoked.map((terminal) => terminal.close()));
+        return revoked.length;
       } catch (error) {
-        if (!isShortage(error) && MeshError.from(error).code !== "cap_reached") throw error;
+        if (!isShortage(error) && !MeshError.from(error).is("cap_reached")) throw error;
         await sleep(CLOSE_RETRY_MS, undefined, { ref: false });
       }
     }

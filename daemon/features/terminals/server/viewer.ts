@@ -1,10 +1,11 @@
 import type { Socket } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
 import { messageFrame, parseMessage, writeBytes } from "../../../base/frames.js";
 import type { Attach, TerminalSize } from "../api.js";
 import { countIn, TerminalFrame } from "../frames.js";
-import type { Session, Watcher } from "./session.js";
+import type { Session } from "./session.js";
 
-/** What may be on its way unconfirmed. It follows the link's speed, so that what Ctrl-C has to wait behind stays short. */
+/** Bytes sent and not yet confirmed. The window follows the link's speed, so that little output is queued ahead of a Ctrl-C. */
 const WINDOW = { least: 2048, first: 8192, most: 512 * 1024 };
 /** The queueing delay that the window aims to stay under. */
 const TARGET_DELAY_MS = 150;
@@ -17,13 +18,13 @@ const INTERRUPT_MS = 100;
 const CTRL_C = 3;
 
 /** How much input each viewer has delivered, across its connections. */
-export interface Seat {
+export interface ViewerState {
   input: number;
   socket: Socket;
 }
 
 /** One live connection to a terminal. */
-export class Viewer implements Watcher {
+export class Viewer {
   #sent = 0;
   #shown = 0;
   #window = WINDOW.first;
@@ -33,11 +34,11 @@ export class Viewer implements Watcher {
   #isStalled = false;
   #isRedrawing = false;
   #stallTimer: NodeJS.Timeout | undefined;
-  #receipt: NodeJS.Timeout | undefined;
+  #inputAckTimer: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly session: Session,
-    private readonly seat: Seat,
+    private readonly state: ViewerState,
     private readonly socket: Socket,
     { after, cols, rows }: Attach,
   ) {
@@ -48,10 +49,10 @@ export class Viewer implements Watcher {
     socket.once("close", () => {
       clearTimeout(this.#stallTimer);
       session.watchers.delete(this);
-      session.off("output", send).off("exit", send).regulate();
+      session.off("output", send).off("exit", send).updateFlow();
     });
     if (cols && rows) session.resize({ cols, rows });
-    socket.write(messageFrame(TerminalFrame.received, { input: seat.input }));
+    socket.write(messageFrame(TerminalFrame.received, { input: state.input }));
     if (after === undefined || after > session.history.end) void this.#redraw();
     else this.#continueFrom(after);
   }
@@ -68,22 +69,22 @@ export class Viewer implements Watcher {
   }
 
   #type(bytes: Buffer): void {
-    if (this.session.exitCode !== undefined || this.seat.socket !== this.socket) return;
+    if (this.session.exitCode !== undefined || this.state.socket !== this.socket) return;
     this.session.type(bytes);
-    this.seat.input += bytes.length;
+    this.state.input += bytes.length;
     this.#confirmInput();
     if (bytes.includes(CTRL_C) && this.isHoldingBack && this.#window < WINDOW.most / 8)
       void this.#redraw(INTERRUPT_MS, 0);
   }
 
-  /** A viewer sends only so far ahead of this, which is how a program that is not reading holds a paste back. */
+  /** A viewer sends only a window ahead of this confirmation, so a program that is not reading holds a paste back. */
   #confirmInput(): void {
-    if (this.#receipt) return;
-    this.#receipt = setTimeout(() => {
-      this.#receipt = undefined;
+    if (this.#inputAckTimer) return;
+    this.#inputAckTimer = setTimeout(() => {
+      this.#inputAckTimer = undefined;
       if (!this.socket.writable) return;
       if (this.session.pty?.backlog.length) this.#confirmInput();
-      else this.socket.write(messageFrame(TerminalFrame.received, { input: this.seat.input }));
+      else this.socket.write(messageFrame(TerminalFrame.received, { input: this.state.input }));
     }, 50);
   }
 
@@ -100,15 +101,17 @@ export class Viewer implements Watcher {
     this.#stallTimer = undefined;
     this.#isStalled = false;
     this.#send();
-    this.session.regulate();
+    this.session.updateFlow();
   }
 
   #send(): void {
     const { history, exitCode } = this.session;
     if (this.#isRedrawing || !this.socket.writable) return;
     const room = this.#window - (this.#sent - this.#shown);
-    if (room > 0 && (this.#sent < history.start || history.end - this.#sent > MAX_LAG_BYTES))
-      return void this.#redraw();
+    if (room > 0 && (this.#sent < history.start || history.end - this.#sent > MAX_LAG_BYTES)) {
+      void this.#redraw();
+      return;
+    }
     const bytes = Buffer.from(history.slice(this.#sent, this.#sent + Math.max(room, 0)));
     if (bytes.length > 0) {
       writeBytes(this.socket, TerminalFrame.output, bytes);
@@ -120,15 +123,15 @@ export class Viewer implements Watcher {
     if (this.#sent === history.end || this.#stallTimer) return;
     this.#stallTimer = setTimeout(() => {
       this.#isStalled = true;
-      this.session.regulate();
+      this.session.updateFlow();
     }, STALL_MS);
   }
 
   async #redraw(delayMs = 0, scrollback?: number): Promise<void> {
     if (this.#isRedrawing) return;
     this.#isRedrawing = true;
-    this.session.regulate();
-    if (delayMs > 0) await new Promise((resolve) => setTimeout(resolve, delayMs));
+    this.session.updateFlow();
+    if (delayMs > 0) await sleep(delayMs);
     const sequence = this.session.history.settled;
     const { drawing, behind } = await this.session.screen.redraw(scrollback);
     if (!this.socket.writable) return;
@@ -138,11 +141,12 @@ export class Viewer implements Watcher {
   }
 
   #continueFrom(sequence: number): void {
-    this.#sent = this.#shown = sequence;
+    this.#sent = sequence;
+    this.#shown = sequence;
     this.#timing = undefined;
     this.socket.write(messageFrame(TerminalFrame.position, { sequence }));
     this.#send();
-    this.session.regulate();
+    this.session.updateFlow();
   }
 }
 

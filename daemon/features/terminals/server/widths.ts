@@ -10,7 +10,13 @@ const { Unicode11Addon } = createRequire(import.meta.url)("@xterm/addon-unicode1
   Unicode11Addon: new () => Addon;
 };
 let unicode11: IUnicodeVersionProvider;
-new Unicode11Addon().activate({ unicode: { register: (provider) => (unicode11 = provider) } });
+new Unicode11Addon().activate({
+  unicode: {
+    register(provider) {
+      unicode11 = provider;
+    },
+  },
+});
 
 /** The marks and emoji that came after Unicode 11 are known from Node's own tables. */
 const MARK = /[\p{Mn}\p{Me}\ud7b0-\ud7ff]/u;

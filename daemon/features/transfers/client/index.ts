@@ -50,7 +50,9 @@ export function serveTransfers(router: Router, { machines, directory }: Dependen
     onAbort(caller.signal, () => void transfer.cancel());
     const client = exchange.respond("application/x-ndjson");
     const line = (): string => `${JSON.stringify(transfer.describe())}\n`;
-    const reporter = setInterval(() => client.writableNeedDrain || client.write(line()), REPORT_MS);
+    const reporter = setInterval(() => {
+      if (!client.writableNeedDrain) client.write(line());
+    }, REPORT_MS);
     await transfer.ended;
     clearInterval(reporter);
     client.end(line());

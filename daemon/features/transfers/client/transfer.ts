@@ -1,20 +1,23 @@
-/** The caller's part in a transfer: it opens both ends, joins them, and opens them again when a link is cut. */
+/** The caller's part in a transfer: it opens the sender and the receiver, joins them, and reconnects when a link is lost. */
 import { randomBytes } from "node:crypto";
 import { posix, win32 } from "node:path";
+import type { Duplex } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { MeshError, type ErrorDetail } from "../../../base/errors.js";
-import { frameHeader, messageFrame } from "../../../base/frames.js";
+import { frameHeader, messageFrame, readFrames } from "../../../base/frames.js";
 import { isTransient, RECONNECT_DELAY_MS } from "../../../base/retry.js";
 import { plural } from "../../../base/text.js";
 import { TIMEOUTS } from "../../../base/timeouts.js";
 import type { Named } from "../../../rpc/caller.js";
 import type { MachineClient } from "../../../rpc/machine-client.js";
 import { receive, send, type StartTransfer, type Transfer } from "../api.js";
-import { read, type Message } from "../messages.js";
+import { noProgress, read, type Entry, type Message } from "../messages.js";
 import { meansContents } from "../names.js";
 import { framesOf, TransferFrame } from "../protocol.js";
-import { watchSources } from "./watch-sources.js";
 
+const MAX_SENDER_BACKLOG_BYTES = 8 * 1024 * 1024;
+
+type Progress = Message<"progress">;
 type Storing = Pick<Message<"receiveRequest">, "overwrite" | "durable">;
 
 export class RunningTransfer {
@@ -24,13 +27,13 @@ export class RunningTransfer {
   readonly #startedAt = performance.now();
   #endedAt: number | undefined;
   #error: MeshError | undefined;
-  #progress: Message<"progress"> | undefined;
+  #progress: Progress | undefined;
   /** What earlier attempts achieved. */
   readonly #earlier = { files: 0, bytesSent: 0 };
   readonly #moved = new Set<number>();
   #lostAt: number | undefined;
   #furthest = 0;
-  /** The one source is a link, which may by now have the destination's name. */
+  /** The only source is a symlink, which may already have been created under the destination's name. */
   #mayHaveMadeLink = false;
 
   constructor(
@@ -40,8 +43,12 @@ export class RunningTransfer {
     private readonly machines: MachineClient,
   ) {
     this.ended = this.#run()
-      .catch((error: unknown) => void (this.#error = MeshError.from(error)))
-      .finally(() => (this.#endedAt = performance.now()));
+      .catch((error: unknown) => {
+        this.#error = MeshError.from(error);
+      })
+      .finally(() => {
+        this.#endedAt = performance.now();
+      });
   }
 
   cancel(): Promise<void> {
@@ -50,15 +57,8 @@ export class RunningTransfer {
   }
 
   describe(): Transfer {
-    const {
-      files = 0,
-      unchanged = 0,
-      bytesDone = 0,
-      bytesTotal = null,
-      bytesSent = 0,
-      failures = [],
-      failureCount = 0,
-    } = this.#progress ?? {};
+    const { files, unchanged, bytesDone, bytesTotal, bytesSent, failures, failureCount } =
+      this.#progress ?? noProgress();
     const isRunning = this.#endedAt === undefined;
     const isCancelled = this.#error !== undefined && this.#controller.signal.aborted;
     return {
@@ -72,7 +72,7 @@ export class RunningTransfer {
       bytesTotal: isRunning || this.#error ? bytesTotal : bytesDone,
       bytesSent: this.#earlier.bytesSent + bytesSent,
       durationMs: Math.round((this.#endedAt ?? performance.now()) - this.#startedAt),
-      failures: failures.map((failure) => this.#blame(failure).toJSON()),
+      failures: failures.map((failure) => this.#withMachine(failure).toJSON()),
       failureCount,
       error: isCancelled ? null : (this.#error?.toJSON() ?? null),
     };
@@ -86,23 +86,21 @@ export class RunningTransfer {
     const { failures, failureCount } = result;
     const [first] = failures;
     if (failureCount === 0) return;
-    if (first && failureCount === 1) throw this.#blame(first);
-    throw new MeshError(
-      "transfer_failed",
-      `${plural(failureCount, "file")} failed. The first: ${first ? this.#blame(first).message : ""}`,
-    );
+    if (first && failureCount === 1) throw this.#withMachine(first);
+    const firstMessage = first ? this.#withMachine(first).message : "";
+    throw new MeshError("transfer_failed", `${plural(failureCount, "file")} failed. The first: ${firstMessage}`);
   }
 
-  /** Whether the destination runs version 0.3, or has yet to show that it does not. */
+  /** True for a destination on version 0.3, and for any destination until its first report. */
   get #isDestOld(): boolean {
     return this.#progress?.destPath === undefined;
   }
 
   /**
-   * Version 0.3 skips a file by its size and time, except in a move. So it is told to store as for a move: first
-   * replacing nothing, which makes it compare, and if that finds a difference, replacing everything.
+   * Version 0.3 skips a file by its size and time, except in a move. So it is asked to store as for a move: first
+   * without overwriting, which makes it compare contents, and then, if any differ, with overwriting.
    */
-  async #checkSkipped(copied: Message<"progress">): Promise<Message<"progress">> {
+  async #checkSkipped(copied: Progress): Promise<Progress> {
     const { files } = this.#earlier;
     const compared = await this.#pass({ overwrite: false, durable: true });
     const isSame = compared.failureCount <= copied.failureCount;
@@ -114,44 +112,34 @@ export class RunningTransfer {
     return this.#progress;
   }
 
-  /** Goes through all the sources once, starting again after each cut. */
-  async #pass(storing: Storing): Promise<Message<"progress">> {
+  /** Goes through all the sources once, starting again after each lost link. */
+  async #pass(storing: Storing): Promise<Progress> {
     for (;;) {
       try {
         return await this.#attempt(storing);
       } catch (error) {
-        // A machine that was never reached is simply offline.
-        if (
-          !isTransient(error) ||
-          this.#controller.signal.aborted ||
-          (!this.#progress && MeshError.from(error).is("machine_offline"))
-        )
-          throw error;
+        // A machine that was never reached is reported as offline at once.
+        const wasNeverReached = !this.#progress && MeshError.from(error).is("machine_offline");
+        if (!isTransient(error) || this.#controller.signal.aborted || wasNeverReached) throw error;
         this.#lostAt ??= performance.now();
-        if (performance.now() - this.#lostAt < TIMEOUTS.transferRetry) await sleep(RECONNECT_DELAY_MS);
-        else
-          throw new MeshError("link_lost", MeshError.from(error).message, {
-            suggestion: "Run it again: only the rest will be sent.",
-          });
+        if (performance.now() - this.#lostAt >= TIMEOUTS.transferRetry) {
+          const suggestion = "Run it again: only the rest will be sent.";
+          throw new MeshError("link_lost", MeshError.from(error).message, { suggestion });
+        }
+        await sleep(RECONNECT_DELAY_MS);
       }
     }
   }
 
-  async #attempt(storing: Storing): Promise<Message<"progress">> {
-    // Version 0.3 would follow that link, wherever the source has made it lead.
+  async #attempt(storing: Storing): Promise<Progress> {
+    // Version 0.3 would follow that symlink to wherever the source pointed it.
     if (this.#mayHaveMadeLink && this.#isDestOld) {
       throw new MeshError("transfer_failed", "The transfer was cut while a symbolic link was being copied.", {
         suggestion: `Look at ${this.request.destPath} on ${this.ends.dest.name} before you run it again.`,
       });
     }
-    const {
-      sourcePaths: paths,
-      destPath,
-      destIsFolder = false,
-      move = false,
-      recursive = move,
-      exclude = [],
-    } = this.request;
+    const { sourcePaths: paths, destPath, destIsFolder = false, move = false, exclude = [] } = this.request;
+    const recursive = this.request.recursive ?? move;
     const names = paths.map((path) =>
       meansContents(path, this.isSourceWindows) ? null : (this.isSourceWindows ? win32 : posix).basename(path),
     );
@@ -171,62 +159,86 @@ export class RunningTransfer {
       this.machines.stream(this.ends.source, send, {}, signal, messageFrame(TransferFrame.request, sendRequest)),
       this.machines.stream(this.ends.dest, receive, {}, signal, messageFrame(TransferFrame.request, receiveRequest)),
     ]);
-    const close = (): void => [sending, receiving].forEach((end) => end.status === "fulfilled" && end.value.destroy());
+    const close = (): void => {
+      for (const end of [sending, receiving]) if (end.status === "fulfilled") end.value.destroy();
+    };
     const silence = setTimeout(close, TIMEOUTS.transferSilence);
     try {
       if (sending.status === "rejected") throw sending.reason;
       if (receiving.status === "rejected") throw receiving.reason;
-      const sender = sending.value;
-      const receiver = receiving.value;
-      watchSources(
-        sender,
-        (kind) => {
-          // Version 0.3 takes whatever is listed.
-          if (kind === "folder" ? !recursive : kind === "link" && !recursive && !move)
-            throw new MeshError("bad_reply", "The sender listed something that was not asked for.");
-          if (kind === "link" && paths.length === 1 && !destIsFolder) this.#mayHaveMadeLink = true;
-        },
-        (error) => receiver.destroy(this.#blame({ ...error.toJSON(), side: "source" })),
-      );
-      sender.once("close", () => sender.readableEnded || receiver.destroy()).pipe(receiver);
-      let isFirstReport = true;
-      for await (const frames of framesOf(receiver)) {
-        silence.refresh();
-        for (const [type, payload] of frames) {
-          if (type === TransferFrame.error) throw this.#blame(read("error", payload));
-          if (type === TransferFrame.stored && move) {
-            for (const root of read("stored", payload).roots ?? []) if (root < paths.length) this.#moved.add(root);
-          }
-          if (type === TransferFrame.want || type === TransferFrame.stored) {
-            if (sender.writableLength > 8 * 1024 * 1024)
-              throw new MeshError("bad_reply", "The destination is flooding the source.");
-            if (sender.writable) sender.write(Buffer.concat([frameHeader(type, payload.length), payload]));
-          }
-          if (type !== TransferFrame.progress) continue;
-          if (isFirstReport) this.#carryOver();
-          isFirstReport = false;
-          this.#progress = read("progress", payload);
-          // Patience is renewed by getting further, not by merely reconnecting.
-          if (this.#progress.bytesDone > this.#furthest || this.#progress.files > 0) this.#lostAt = undefined;
-          this.#furthest = Math.max(this.#furthest, this.#progress.bytesDone);
-          if (this.#progress.isFinal) return this.#progress;
-        }
-      }
-      throw new MeshError("link_lost", "The link was lost during the transfer.");
+      this.#pipeSender(sending.value, receiving.value);
+      const result = await this.#followReceiver(sending.value, receiving.value, silence);
+      if (result) return result;
     } catch (error) {
-      throw error instanceof MeshError ? error : new MeshError("link_lost", "The link was lost during the transfer.");
+      if (error instanceof MeshError) throw error;
     } finally {
       clearTimeout(silence);
       close();
     }
+    throw new MeshError("link_lost", "The link was lost during the transfer.");
   }
 
-  #carryOver(): void {
-    this.#earlier.files += this.#progress?.files ?? 0;
-    this.#earlier.bytesSent += this.#progress?.bytesSent ?? 0;
+  /** The listing is checked before the pipe sees it, so the receiver is closed before a bad entry reaches it. */
+  #pipeSender(sender: Duplex, receiver: Duplex): void {
+    const onFrame = (type: number, payload: Buffer): void => {
+      // Only a source's own entry has the key `root`. Most frames have neither that nor an escape that could hide it.
+      if (type !== TransferFrame.entries || !(payload.includes('"root"') || payload.includes("\\u"))) return;
+      for (const entry of read("entries", payload)) if ("root" in entry && entry.root) this.#checkSource(entry);
+    };
+    readFrames(sender, onFrame, (error) => {
+      receiver.destroy(this.#withMachine({ ...error.toJSON(), side: "source" }));
+      sender.destroy();
+    });
+    sender.pipe(receiver);
+    sender.once("close", () => {
+      if (!sender.readableEnded) receiver.destroy();
+    });
   }
 
-  #blame({ side = "dest", ...detail }: ErrorDetail & { side?: "source" | "dest" }): MeshError {
-    return MeshError.fromDetail({ ...detail, message: `On ${this.ends[side].name}: ${detail.message}` });
+  /** A receiver on version 0.3 accepts whatever is listed, so the caller checks too. */
+  #checkSource({ kind }: Entry): void {
+    const { sourcePaths, destIsFolder, move = false, recursive = move } = this.request;
+    if (kind === "folder" ? !recursive : kind === "link" && !recursive && !move)
+      throw new MeshError("bad_reply", "The sender listed something that was not asked for.");
+    if (kind === "link" && sourcePaths.length === 1 && !destIsFolder) this.#mayHaveMadeLink = true;
+  }
+
+  /** Passes the receiver's replies to the sender. Returns its final report, or undefined if the stream ends first. */
+  async #followReceiver(sender: Duplex, receiver: Duplex, silence: NodeJS.Timeout): Promise<Progress | undefined> {
+    const { move, sourcePaths } = this.request;
+    let isFirstReport = true;
+    for await (const frames of framesOf(receiver)) {
+      silence.refresh();
+      for (const [type, payload] of frames) {
+        if (type === TransferFrame.error) throw this.#withMachine(read("error", payload));
+        if (type === TransferFrame.stored && move) {
+          for (const root of read("stored", payload).roots ?? []) if (root < sourcePaths.length) this.#moved.add(root);
+        }
+        if (type === TransferFrame.want || type === TransferFrame.stored) {
+          if (sender.writableLength > MAX_SENDER_BACKLOG_BYTES)
+            throw new MeshError("bad_reply", "The destination is flooding the source.");
+          if (sender.writable) sender.write(Buffer.concat([frameHeader(type, payload.length), payload]));
+        }
+        if (type !== TransferFrame.progress) continue;
+        if (isFirstReport) {
+          this.#earlier.files += this.#progress?.files ?? 0;
+          this.#earlier.bytesSent += this.#progress?.bytesSent ?? 0;
+        }
+        isFirstReport = false;
+        this.#progress = read("progress", payload);
+        // Only progress restarts the retry time-out. Reconnecting alone does not.
+        if (this.#progress.bytesDone > this.#furthest || this.#progress.files > 0) this.#lostAt = undefined;
+        this.#furthest = Math.max(this.#furthest, this.#progress.bytesDone);
+        if (this.#progress.isFinal) return this.#progress;
+      }
+    }
+    return undefined;
+  }
+
+  /** Names the machine on which a failure happened. */
+  #withMachine({ side = "dest", ...failure }: ErrorDetail & { side?: "source" | "dest" }): MeshError {
+    const machine = this.ends[side].name;
+    const details = failure.details && { ...failure.details, machine };
+    return MeshError.fromDetail({ ...failure, message: `On ${machine}: ${failure.message}`, details });
   }
 }

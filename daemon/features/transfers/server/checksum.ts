@@ -3,9 +3,9 @@ import { createCipheriv, type CipherGCM } from "node:crypto";
 const NONCE = Buffer.alloc(12);
 
 /**
- * A file's 128-bit hash: GMAC, under a key that the caller draws afresh for each transfer. Two different files then
- * agree with negligible chance whatever they hold, and it costs a fifth of what SHA-256 does, which would otherwise
- * set the pace. It guards against faults and changes, not against the two ends, which know the key.
+ * A file's 128-bit hash: GMAC, under a random key for each transfer. Two different files collide with negligible
+ * probability, and it costs a fifth of SHA-256, which would limit the transfer's speed. It detects faults and changes.
+ * It does not protect against the two ends, which know the key.
  */
 export class Checksum {
   readonly #cipher: CipherGCM;

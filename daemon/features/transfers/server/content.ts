@@ -45,7 +45,8 @@ export function* readRuns(
 
 /** Adds a file's first `length` bytes to `hash`. */
 export function hashStart(fd: number, length: number, isSparse: boolean, hash: Checksum): Checksum {
-  const buffer = (scratch ??= Buffer.allocUnsafeSlow(CHUNK_BYTES));
+  const buffer = scratch ?? Buffer.allocUnsafeSlow(CHUNK_BYTES);
+  scratch = buffer;
   const runs = readRuns(fd, 0, length, isSparse, hash, (size) => buffer.subarray(0, size));
   while (!runs.next().done);
   return hash;

@@ -1,11 +1,16 @@
+import { statSync } from "node:fs";
+import { ignore } from "../../../base/async.js";
 import type { Paths } from "../../../platform/paths.js";
 import type { Router } from "../../../rpc/router.js";
+import { subfolder } from "../../../state/folder.js";
 import type { Housekeeping } from "../../../state/housekeeping.js";
 import * as api from "../api.js";
-import { Receiver } from "./receiver.js";
-import { Sender } from "./sender.js";
+import { Partials } from "./receiver/partials.js";
+import { Receiver } from "./receiver/receiver.js";
+import { Sender } from "./sender/sender.js";
 import { serveEnd } from "./serve.js";
-import { Transfers } from "./transfers.js";
+import { Threads } from "./threads.js";
+import { Writers } from "./receiver/writers.js";
 
 interface Dependencies {
   home: string;
@@ -14,8 +19,20 @@ interface Dependencies {
 }
 
 export function serveTransferEnds(router: Router, { home, paths, housekeeping }: Dependencies): void {
-  const transfers = new Transfers(home, paths);
-  housekeeping.schedule("partial files", () => transfers.forgetOld());
+  const { dev, ino } = statSync(home, { bigint: true });
+  const partialsFolder = subfolder(home, "partials");
+  const transfers = { paths, partialsFolder, state: { dev, ino }, threads: new Threads(), writers: new Writers() };
+
+  // In the background and one at a time, since a partial file may be on a mount that never answers.
+  let cleanup: Promise<void> | undefined;
+  housekeeping.schedule("partial files", () => {
+    cleanup ??= new Partials(partialsFolder)
+      .forgetOld()
+      .catch(ignore)
+      .finally(() => {
+        cleanup = undefined;
+      });
+  });
 
   router.serve(api.send, (_input, caller, exchange) => {
     const stream = exchange.upgrade();

@@ -3,8 +3,21 @@ import { onAbort } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
 import { messageFrame } from "../../../base/frames.js";
 import { TIMEOUTS } from "../../../base/timeouts.js";
+import type { Paths } from "../../../platform/paths.js";
 import type { Caller } from "../../../rpc/caller.js";
 import { TransferFrame } from "../protocol.js";
+import type { FolderId } from "./state-guard.js";
+import type { Threads } from "./threads.js";
+import type { Writers } from "./receiver/writers.js";
+
+/** What the ends of all transfers on this machine share. */
+export interface Transfers {
+  paths: Paths;
+  partialsFolder: string;
+  state: FolderId;
+  threads: Threads;
+  writers: Writers;
+}
 
 /** Runs one end of a transfer, and closes its stream with the failure if there is one. */
 export function serveEnd(
@@ -13,16 +26,18 @@ export function serveEnd(
   side: "source" | "dest",
   work: (onRequest: () => void) => Promise<void>,
 ): void {
-  const close = (last?: Buffer): unknown => stream.writableEnded || stream.end(last, () => stream.destroy());
+  const close = (last?: Buffer): void => {
+    if (!stream.writableEnded) stream.end(last, () => stream.destroy());
+  };
   const fail = (cause: unknown): void => {
     const error = MeshError.from(cause);
-    caller.conclude(error.status === 403 ? "refused" : "failed", { error: error.code });
-    close(
-      messageFrame(TransferFrame.error, { side: cause instanceof SourceError ? "source" : side, ...error.toJSON() }),
-    );
+    const failure = { side: cause instanceof SourceError ? "source" : side, ...error.toJSON() };
+    caller.fail(error);
+    close(messageFrame(TransferFrame.error, failure));
   };
   onAbort(caller.signal, () => fail(caller.signal.reason));
-  const deadline = setTimeout(() => fail(new MeshError("invalid_argument", "No orders came.")), TIMEOUTS.transferStart);
+  const missing = (): void => fail(new MeshError("invalid_argument", "No request came."));
+  const deadline = setTimeout(missing, TIMEOUTS.transferStart);
   stream.once("close", () => clearTimeout(deadline));
   work(() => clearTimeout(deadline)).then(() => close(), fail);
 }

@@ -32,10 +32,10 @@ export function throwIfStopped(): void {
 }
 
 /** The first number from `wanted` on that no thread is using. */
-export function borrowName(wanted: number): { name: number; giveBack: () => void } {
+export function borrowName(wanted: number): { name: number; release: () => void } {
   let name = wanted;
   while (Atomics.compareExchange(shared.names, name % NAME_SLOTS, 0, 1) !== 0) name++;
-  return { name, giveBack: () => Atomics.store(shared.names, name % NAME_SLOTS, 0) };
+  return { name, release: () => Atomics.store(shared.names, name % NAME_SLOTS, 0) };
 }
 
 /** Syncs in the background where there is room, and otherwise before it returns. */

@@ -8,9 +8,9 @@ export interface FolderId {
   ino: bigint;
 }
 
-/** Keeps a transfer out of the state folder. It looks at the very bytes that are opened, which text cannot always spell. */
+/** Keeps a transfer out of the state folder. It checks the path's raw bytes, which need not be valid text. */
 export class StateGuard {
-  /** Sources often lie side by side. */
+  /** The last folder that passed, since sources often share one. */
   #lastCleared: string | undefined;
 
   constructor(private readonly state: FolderId) {}

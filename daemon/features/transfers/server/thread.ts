@@ -1,8 +1,8 @@
 /** The program of a transfer's thread. It serves one end at a time, and answers calls in the order that they came. */
 import { parentPort } from "node:worker_threads";
 import { MeshError, type ErrorDetail } from "../../../base/errors.js";
-import { Source, type News, type SourceSetup } from "./source.js";
-import { Store, type Step, type StoreSetup } from "./store.js";
+import { Source, type Replies, type SourceSetup } from "./sender/source.js";
+import { Store, type Step, type StoreSetup } from "./receiver/store.js";
 
 let source: Source | undefined;
 let store: Store | undefined;
@@ -16,7 +16,7 @@ const calls = {
   openSource(setup: SourceSetup): void {
     source = new Source(setup);
   },
-  turn: (news: News) => opened(source).turn(news),
+  step: (replies: Replies) => opened(source).step(replies),
   measure: () => opened(source).measure(),
   concludeSource: () => opened(source).conclude(),
   openStore(setup: StoreSetup): void {

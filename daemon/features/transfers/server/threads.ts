@@ -45,7 +45,7 @@ export class Thread {
     return answer.value as Awaited<ReturnType<Calls[Name]>>;
   }
 
-  /** While it is at work it is listed among the process's active resources, so that an exit does not wait for it. */
+  /** A busy thread is listed among the process's active resources, so that the daemon's exit knows not to wait for it. */
   setActive(isActive: boolean): void {
     if (isActive) this.#worker.ref();
     else this.#worker.unref();
@@ -56,7 +56,7 @@ export class Thread {
     Atomics.store(this.#stop, 0, 1);
   }
 
-  /** Resolves once it has let go of its files, and is ready for another transfer. */
+  /** Resolves once it has closed its files, and is ready for another transfer. */
   async reset(): Promise<void> {
     this.interrupt();
     await this.call("close", []);
@@ -73,7 +73,7 @@ export class Threads {
   /** With the id of the caller that each works for. */
   readonly #busy = new Map<Thread, string>();
 
-  /** Lends `work` a thread, which it must not call afterwards. `onFree` runs once the thread has let go of its files. */
+  /** Lends `work` a thread, which it must not call afterwards. `onFree` runs once the thread has closed its files. */
   async use(
     { id, signal }: { id: string; signal: AbortSignal },
     work: (thread: Thread) => Promise<void>,
@@ -92,20 +92,16 @@ export class Threads {
       await work(thread);
     } finally {
       withdraw();
-      void this.#giveBack(thread).finally(onFree);
+      void this.#release(thread).finally(onFree);
     }
   }
 
   #take(callerId: string): Thread {
     const own = [...this.#busy.values()].filter((id) => id === callerId).length;
     if (own >= MAX_THREADS_A_CALLER || this.#busy.size >= MAX_THREADS) {
-      throw new MeshError(
-        "cap_reached",
-        "Too many transfers are running here, or are stuck on a disk that does not answer.",
-        {
-          suggestion: "Wait for some to end, and check this machine's network mounts.",
-        },
-      );
+      const message = "Too many transfers are running here, or are stuck on a disk that does not answer.";
+      const suggestion = "Wait for some to end, and check this machine's network mounts.";
+      throw new MeshError("cap_reached", message, { suggestion });
     }
     const [thread = new Thread()] = this.#spare.keys();
     clearTimeout(this.#spare.get(thread));
@@ -115,8 +111,8 @@ export class Threads {
     return thread;
   }
 
-  async #giveBack(thread: Thread): Promise<void> {
-    const isSound = await thread.reset().then(
+  async #release(thread: Thread): Promise<void> {
+    const isHealthy = await thread.reset().then(
       () => true,
       () => false,
     );
@@ -126,7 +122,7 @@ export class Threads {
       this.#spare.delete(thread);
       thread.end();
     };
-    if (isSound && this.#spare.size < SPARE.threads) this.#spare.set(thread, setTimeout(end, SPARE.ms).unref());
+    if (isHealthy && this.#spare.size < SPARE.threads) this.#spare.set(thread, setTimeout(end, SPARE.ms).unref());
     else end();
   }
 }

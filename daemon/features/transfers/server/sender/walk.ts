@@ -1,14 +1,14 @@
 import { lstatSync, opendirSync, readlinkSync, statSync, type Stats } from "node:fs";
 import { sep } from "node:path";
-import { MeshError, type ErrorDetail } from "../../../base/errors.js";
-import { matcher } from "../../../base/patterns.js";
-import { fileError } from "../../../platform/file-errors.js";
-import { protectedPath } from "../../../platform/paths.js";
-import type { Entry, Message } from "../messages.js";
-import { meansContents, meansFolder } from "../names.js";
-import { identitiesOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes } from "../protocol.js";
-import { CHUNK_BYTES } from "./content.js";
-import type { StateGuard } from "./state-guard.js";
+import { MeshError, type ErrorDetail } from "../../../../base/errors.js";
+import { matcher } from "../../../../base/patterns.js";
+import { fileError } from "../../../../platform/file-errors.js";
+import { protectedPath } from "../../../../platform/paths.js";
+import type { Entry, Message } from "../../messages.js";
+import { meansContents, meansFolder } from "../../names.js";
+import { identitiesOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes } from "../../protocol.js";
+import { CHUNK_BYTES } from "../content.js";
+import type { StateGuard } from "../state-guard.js";
 
 /** A source's real path, or why it has none. */
 export type Root = string | ErrorDetail;
@@ -31,37 +31,24 @@ export function* walk(
 ): Generator<Found, void, void> {
   const isExcluded = matcher(exclude);
 
-  function* visit(
-    path: string,
-    name: string,
-    relative: string,
-    depth: number,
-    index?: number,
-  ): Generator<Found, void, void> {
+  /** `index` is given for a source itself. */
+  function* list(path: string, relative: string, depth: number, index?: number): Generator<Found, void, void> {
+    const name = path.slice(path.lastIndexOf(sep) + 1);
     try {
       const stat = lstatSync(raw(path));
-      if (
-        exclude.length > 0 &&
-        isExcluded(shown(relative || name), stat.isDirectory()) &&
-        !(depth === 0 && stat.isDirectory())
-      )
-        return;
-      const common = {
-        name,
-        mtimeMs: stat.mtimeMs,
-        root:
-          index === undefined
-            ? undefined
-            : { index, identities: identitiesOf(stat, move), target: targetOf(path, move), canSendHashAlone: true },
-      };
+      const canBeExcluded = exclude.length > 0 && !(depth === 0 && stat.isDirectory());
+      if (canBeExcluded && isExcluded(shown(relative || name), stat.isDirectory())) return;
       const { mode, size, ino, mtimeMs, ctimeMs, nlink } = stat;
       const version = { ino, size, mtimeMs, ctimeMs, nlink };
-      if (stat.isSymbolicLink())
-        return yield {
-          path,
-          stat: version,
-          entry: { kind: "link", ...common, target: readlinkSync(raw(path), "latin1") },
-        };
+      const root =
+        index === undefined
+          ? undefined
+          : { index, identities: identitiesOf(stat, move), target: targetOf(path, move), canSendHashAlone: true };
+      const common = { name, mtimeMs, root };
+      if (stat.isSymbolicLink()) {
+        const target = readlinkSync(raw(path), "latin1");
+        return yield { path, stat: version, entry: { kind: "link", ...common, target } };
+      }
       const isSparse = size > CHUNK_BYTES && stat.blocks * 512 < size;
       if (stat.isFile()) return yield { path, stat: version, entry: { kind: "file", ...common, mode, size, isSparse } };
       if (!stat.isDirectory())
@@ -77,9 +64,9 @@ export function* walk(
       const folder = opendirSync(raw(path), { encoding: "latin1", bufferSize: 128 });
       try {
         yield { path, entry: { kind: "folder", ...common, mode } };
-        for (let item; (item = folder.readSync());) {
+        for (let item = folder.readSync(); item; item = folder.readSync()) {
           if (item.name.startsWith(PARTIAL_PREFIX)) continue;
-          yield* visit(path + sep + item.name, item.name, relative ? `${relative}/${item.name}` : item.name, depth + 1);
+          yield* list(path + sep + item.name, relative ? `${relative}/${item.name}` : item.name, depth + 1);
         }
       } catch (error) {
         yield problem(error, path);
@@ -87,11 +74,8 @@ export function* walk(
         folder.closeSync();
       }
       // `folder/.` means what is in it, so the folder itself is not moved.
-      yield {
-        path,
-        stat: index !== undefined && meansContents(typed[index] ?? "") ? undefined : version,
-        entry: { kind: "leave" },
-      };
+      const isKept = index !== undefined && meansContents(typed[index] ?? "");
+      yield { path, stat: isKept ? undefined : version, entry: { kind: "leave" } };
     } catch (error) {
       yield problem(error, path);
     }
@@ -109,7 +93,7 @@ export function* walk(
           suggestion: "Leave out the slash at its end.",
         });
       }
-      yield* visit(path, path.slice(path.lastIndexOf(sep) + 1), "", 0, index);
+      yield* list(path, "", 0, index);
     } catch (error) {
       yield problem(error, toBytes(typeof root === "string" ? root : source));
     }

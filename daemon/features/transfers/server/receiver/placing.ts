@@ -1,4 +1,4 @@
-/** How a finished partial file takes its name. */
+/** Gives a finished partial file its final name. */
 import {
   chmodSync,
   linkSync,
@@ -9,12 +9,12 @@ import {
   writeFileSync,
   type Stats,
 } from "node:fs";
-import { errnoOf, MeshError } from "../../../base/errors.js";
-import { mayHaveAttributes } from "../../../platform/has-attributes.js";
-import { replaceContent } from "../../../platform/replace-content.js";
-import { attempt } from "../../../state/notes.js";
-import type { FileEntry } from "../messages.js";
-import { raw, shown } from "../protocol.js";
+import { errnoOf, MeshError } from "../../../../base/errors.js";
+import { mayHaveAttributes } from "../../../../platform/has-attributes.js";
+import { replaceContent } from "../../../../platform/replace-content.js";
+import { attempt } from "../../../../state/notes.js";
+import type { FileEntry } from "../../messages.js";
+import { raw, shown } from "../../protocol.js";
 import { borrowPartialPath } from "./partials.js";
 
 /** Set-user and set-group bits are dropped: they would lend this user's rights to a peer's program. */
@@ -52,7 +52,7 @@ export function place(partial: Buffer, path: string, overwrite: boolean): void {
  * Whether a rename would lose something that cp, which writes in place, keeps of the file at `path`: its owner, its
  * ACL, its attributes or its other names. `made` is the file that would take its place.
  */
-export function isMoreThanContent(path: string, partial: Buffer, made: Stats): boolean {
+export function renameLosesMetadata(path: string, partial: Buffer, made: Stats): boolean {
   const old = lstatSync(raw(path), { throwIfNoEntry: false });
   if (!old?.isFile()) return false;
   if (old.uid !== made.uid || old.gid !== made.gid || old.nlink > 1) return true;
@@ -60,7 +60,7 @@ export function isMoreThanContent(path: string, partial: Buffer, made: Stats): b
   return mayHaveAttributes(raw(path)) || mayHaveAttributes(partial);
 }
 
-/** Gives the file at `path` the partial's content and the source's time. Who may use it stays as it is. */
+/** Gives the file at `path` the partial's content and the source's time. Its owner and permissions are kept. */
 export async function placeContent(partial: Buffer, path: string, { mtimeMs }: FileEntry): Promise<void> {
   chmodSync(partial, 0o600);
   await replaceContent(partial, raw(path));
@@ -71,18 +71,18 @@ export async function placeContent(partial: Buffer, path: string, { mtimeMs }: F
 /** For a file whose content is already the source's. Its mode changes only where a new copy would have changed it. */
 export function refreshMode(path: string, stat: Stats, { mode }: FileEntry): void {
   if ((stat.mode & KEPT_MODE_BITS) === (mode & KEPT_MODE_BITS)) return;
-  const { partial, giveBack } = borrowPartialPath(path);
+  const { partial, release } = borrowPartialPath(path);
   attempt(() => {
     createFresh(partial, () => writeFileSync(partial, "", { flag: "wx" }));
-    if (isMoreThanContent(path, partial, lstatSync(partial))) return;
+    if (renameLosesMetadata(path, partial, lstatSync(partial))) return;
     unlinkSync(partial);
     if (!isMountPoint(path, partial)) chmodSync(raw(path), mode & KEPT_MODE_BITS);
   });
   attempt(() => unlinkSync(partial));
-  giveBack();
+  release();
 }
 
-/** A bind mount may be of this very device, but no link can be made across it. `spare` is a free name beside it. */
+/** A bind mount may have the same device number, but no link can cross it. `spare` is a free name in the same folder. */
 function isMountPoint(path: string, spare: Buffer): boolean {
   try {
     linkSync(raw(path), spare);

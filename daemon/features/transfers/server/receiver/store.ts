@@ -1,15 +1,15 @@
-import { MeshError, type ErrorDetail } from "../../../base/errors.js";
-import { fileError } from "../../../platform/file-errors.js";
-import { noProgress, type Entry, type FileEntry, type Message } from "../messages.js";
-import { LISTING_WINDOW, shown } from "../protocol.js";
+import { MeshError, type ErrorDetail } from "../../../../base/errors.js";
+import { fileError } from "../../../../platform/file-errors.js";
+import { noProgress, type Entry, type FileEntry, type Message } from "../../messages.js";
+import { LISTING_WINDOW, shown } from "../../protocol.js";
 import { AckWindow, type Item } from "./ack-window.js";
-import { CHUNK_BYTES } from "./content.js";
+import { CHUNK_BYTES } from "../content.js";
 import { Destination } from "./destination.js";
 import { hashPresent, IncomingFile, type Present } from "./incoming-file.js";
 import { Partials } from "./partials.js";
 import { alreadyThere, refreshMode } from "./placing.js";
-import { throwIfStopped } from "./shared.js";
-import { StateGuard, type FolderId } from "./state-guard.js";
+import { throwIfStopped } from "../shared.js";
+import { StateGuard, type FolderId } from "../state-guard.js";
 import { Target, type Resolved } from "./target.js";
 import { Claim, type ClaimPort } from "./writers.js";
 
@@ -17,7 +17,7 @@ const MAX_SYNCING = 16;
 const MAX_FAILURES_NAMED = 20;
 
 export interface StoreSetup {
-  orders: Message<"receiveRequest">;
+  request: Message<"receiveRequest">;
   callerId: string;
   resolved: Resolved;
   state: FolderId;
@@ -54,7 +54,7 @@ export class Store {
   readonly #syncing = new Set<Promise<void>>();
   readonly #progress = noProgress();
   readonly #wanted: Message<"want"> = [];
-  readonly #orders: Message<"receiveRequest">;
+  readonly #request: Message<"receiveRequest">;
   readonly #partials: Partials;
   readonly #target: Target;
   readonly #destination: Destination;
@@ -62,17 +62,17 @@ export class Store {
   #canAskForHash = false;
   #arriving: Arriving | undefined;
 
-  constructor({ orders, callerId, resolved, state, partialsFolder, claims }: StoreSetup) {
+  constructor({ request, callerId, resolved, state, partialsFolder, claims }: StoreSetup) {
     const guard = new StateGuard(state);
-    this.#orders = orders;
+    this.#request = request;
     this.#claim = new Claim(claims);
     this.#partials = new Partials(partialsFolder);
     try {
-      this.#target = new Target(orders, callerId, resolved, guard, this.#partials);
+      this.#target = new Target(request, callerId, resolved, guard, this.#partials);
     } catch (error) {
       throw fileError(error, resolved.own);
     }
-    this.#destination = new Destination(orders, this.#target, guard, this.#partials);
+    this.#destination = new Destination(request, this.#target, guard, this.#partials);
   }
 
   async take(steps: Step[], data: Uint8Array): Promise<Outcome> {
@@ -91,13 +91,13 @@ export class Store {
     }
     await Promise.all(this.#syncing);
     this.#progress.destPath = shown(this.#target.written);
-    const stored = this.#ackWindow.settle(this.#orders.durable);
+    const stored = this.#ackWindow.settle(this.#request.durable);
     return { wanted: this.#wanted.splice(0), stored, progress: this.#progress };
   }
 
-  /** For the sender's last word, once it has heard that all is stored and has deleted what was moved. */
+  /** Call at the sender's `done`, which follows the last `stored` and the deletion of what was moved. */
   conclude(): void {
-    if (this.#ackWindow.size > 0 || !this.#destination.isComplete) throw senseless("ended early");
+    if (this.#ackWindow.size > 0 || !this.#destination.isComplete) throw protocolError("ended early");
     if (this.#progress.failureCount === 0) this.#target.markFinished();
   }
 
@@ -109,7 +109,7 @@ export class Store {
   }
 
   #onEntries(entries: Entry[]): void {
-    if (this.#ackWindow.size + entries.length > LISTING_WINDOW) throw senseless("listed too far ahead");
+    if (this.#ackWindow.size + entries.length > LISTING_WINDOW) throw protocolError("listed too far ahead");
     for (const entry of entries) {
       throwIfStopped();
       const item: Item = { state: "failed" };
@@ -151,15 +151,15 @@ export class Store {
 
   #onBegin(number: number): Promise<void> | undefined {
     const item = this.#ackWindow.get(number);
-    if (this.#arriving || !item?.file || !item.path) throw senseless("sent a file that was not wanted");
+    if (this.#arriving || !item?.file || !item.path) throw protocolError("sent a file that was not wanted");
     const { path } = item;
     const { entry, offset } = item.file;
     const arriving: Arriving = { number, item, path, entry, position: offset, isResumed: offset > 0 };
     item.file = undefined;
     this.#arriving = arriving;
     this.#progress.bytesDone += offset;
-    // The sender is reading its own meanwhile.
-    if (item.isCompared) arriving.present = hashPresent(path, entry, this.#orders);
+    // The sender hashes its copy at the same time.
+    if (item.isCompared) arriving.present = hashPresent(path, entry, this.#request);
     else if (isLarge(entry)) return this.#claim.take(path).then(() => this.#open(arriving));
     else this.#open(arriving);
     return undefined;
@@ -169,10 +169,8 @@ export class Store {
     const { path, entry, item } = arriving;
     try {
       if (isLarge(entry)) this.#partials.noteFile(path, entry);
-      arriving.file = new IncomingFile(path, entry, this.#orders, {
-        isLarge: isLarge(entry),
-        isNew: item.isNew ?? false,
-      });
+      const kind = { isLarge: isLarge(entry), isNew: item.isNew ?? false };
+      arriving.file = new IncomingFile(path, entry, this.#request, kind);
       arriving.file.open(arriving.position);
     } catch (error) {
       this.#abandon(arriving, error);
@@ -191,13 +189,13 @@ export class Store {
 
   #onSeek(offset: number): void {
     const arriving = this.#advance(offset - (this.#arriving?.position ?? 0));
-    if (!arriving.entry.isSparse) throw senseless("skipped part of a file");
+    if (!arriving.entry.isSparse) throw protocolError("skipped part of a file");
   }
 
   #advance(count: number): Arriving {
     const arriving = this.#arriving;
     if (!arriving || count < 0 || arriving.position + count > arriving.entry.size)
-      throw senseless("sent more than it listed");
+      throw protocolError("sent more than it listed");
     arriving.position += count;
     this.#progress.bytesDone += count;
     return arriving;
@@ -214,25 +212,28 @@ export class Store {
       if ("problem" in finish) {
         this.#note("source", finish.problem);
         this.#release(arriving, "failed");
-      } else if (!file) this.#compare(arriving, finish.hash);
-      else if (!(placing = file.finish(finish.hash, length))) this.#release(arriving, "stored");
+      } else if (file) {
+        placing = file.finish(finish.hash, length);
+        if (!placing) this.#release(arriving, "stored");
+      } else this.#compare(arriving, finish.hash);
     } catch (error) {
       this.#abandon(arriving, error);
     }
     if (!placing) return undefined;
-    const mayOverlap = this.#orders.durable && !isLarge(entry);
+    const mayOverlap = this.#request.durable && !isLarge(entry);
     const placed: Promise<void> = placing.then(
       () => this.#release(arriving, "stored"),
       (error: unknown) => this.#abandon(arriving, error, { mayStop: !mayOverlap }),
     );
     if (!mayOverlap) return placed;
     const syncing: Promise<void> = placed.finally(() => this.#syncing.delete(syncing));
-    return this.#syncing.add(syncing).size >= MAX_SYNCING ? Promise.race(this.#syncing) : undefined;
+    this.#syncing.add(syncing);
+    return this.#syncing.size >= MAX_SYNCING ? Promise.race(this.#syncing) : undefined;
   }
 
   /** A file that only looked the same is asked for again. */
   #compare({ number, item, path, entry, present }: Arriving, hash: string): void {
-    const { overwrite, durable } = this.#orders;
+    const { overwrite, durable } = this.#request;
     if (present?.hash === hash) {
       if (overwrite) refreshMode(path, present.stat, entry);
       item.state = "stored";
@@ -261,7 +262,7 @@ export class Store {
   /** Gives up on a file. The rest of its bytes are read and dropped. */
   #abandon(arriving: Arriving, error: unknown, { mayStop = true } = {}): void {
     if (MeshError.from(error).is("link_lost")) {
-      // It was stopped, not at fault, so `close` keeps what can be resumed.
+      // The transfer was stopped and the file is not at fault, so `close` keeps what can be resumed.
       this.#arriving = arriving;
       throw error;
     }
@@ -279,7 +280,8 @@ export class Store {
   }
 
   #note(side: "source" | "dest", problem: ErrorDetail): void {
-    if (this.#progress.failureCount++ < MAX_FAILURES_NAMED)
+    this.#progress.failureCount++;
+    if (this.#progress.failureCount <= MAX_FAILURES_NAMED)
       this.#progress.failures.push({ side, ...problem, message: problem.message.slice(0, 8000) });
   }
 }
@@ -288,6 +290,6 @@ function isLarge({ size }: FileEntry): boolean {
   return size > CHUNK_BYTES;
 }
 
-function senseless(what: string): MeshError {
+function protocolError(what: string): MeshError {
   return new MeshError("bad_reply", `The sender ${what}.`);
 }

@@ -1,28 +1,28 @@
 import { EventEmitter, once } from "node:events";
 import type { Duplex } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
-import { ignore } from "../../../base/async.js";
-import { MeshError } from "../../../base/errors.js";
-import { messageFrame } from "../../../base/frames.js";
-import { fileError } from "../../../platform/file-errors.js";
-import type { Caller } from "../../../rpc/caller.js";
-import { read, type Message } from "../messages.js";
-import { meansContents, meansFolder } from "../names.js";
-import { framesOf, LISTING_WINDOW, TransferFrame } from "../protocol.js";
-import { CHUNK_BYTES } from "./content.js";
-import type { News } from "./source.js";
-import type { Thread } from "./threads.js";
-import type { Transfers } from "./transfers.js";
+import { ignore } from "../../../../base/async.js";
+import { MeshError } from "../../../../base/errors.js";
+import { messageFrame } from "../../../../base/frames.js";
+import { fileError } from "../../../../platform/file-errors.js";
+import type { Caller } from "../../../../rpc/caller.js";
+import { read, type Message } from "../../messages.js";
+import { meansContents, meansFolder } from "../../names.js";
+import { framesOf, LISTING_WINDOW, TransferFrame } from "../../protocol.js";
+import { CHUNK_BYTES } from "../content.js";
+import type { Transfers } from "../serve.js";
+import type { Replies } from "./source.js";
+import type { Thread } from "../threads.js";
 import type { Root } from "./walk.js";
 
 /** A transfer that is over by then needs no estimate. */
 const MEASURE_AFTER_MS = 600;
 
-/** The source's end of a transfer. It passes the receiver's words to a `Source`, and that one's frames back. */
+/** The source's end of a transfer. It passes the receiver's replies to a `Source`, and sends the frames that it returns. */
 export class Sender {
   readonly #events = new EventEmitter();
   readonly #over = new AbortController();
-  #news: News | undefined;
+  #replies: Replies | undefined;
 
   constructor(
     private readonly stream: Duplex,
@@ -31,17 +31,17 @@ export class Sender {
   ) {}
 
   async run(onRequest: () => void): Promise<void> {
-    let hasOrders = false;
+    let hasRequest = false;
     return new Promise<void>((resolve, reject) => {
       const listen = async (): Promise<void> => {
         for await (const frames of framesOf(this.stream)) {
           for (const [type, payload] of frames) {
-            if (hasOrders) this.#hear(type, payload);
+            if (hasRequest) this.#onReply(type, payload);
             else this.#send(read("sendRequest", payload)).then(resolve, reject);
-            hasOrders = true;
+            hasRequest = true;
           }
-          if (hasOrders) onRequest();
-          this.#events.emit("news");
+          if (hasRequest) onRequest();
+          this.#events.emit("replies");
         }
         throw new MeshError("link_lost", "The receiver has gone.");
       };
@@ -49,8 +49,9 @@ export class Sender {
     }).finally(() => this.#over.abort());
   }
 
-  #hear(type: number, payload: Buffer): void {
-    const { wanted, stored } = (this.#news ??= noNews());
+  #onReply(type: number, payload: Buffer): void {
+    this.#replies ??= noReplies();
+    const { wanted, stored } = this.#replies;
     if (type === TransferFrame.want) wanted.push(...read("want", payload));
     if (type === TransferFrame.stored) {
       const { upTo, failed } = read("stored", payload);
@@ -58,28 +59,30 @@ export class Sender {
       stored.failed.push(...failed);
     }
     if (Math.max(wanted.length, stored.failed.length) > LISTING_WINDOW)
-      throw new MeshError("bad_reply", "The receiver speaks of more than was listed.");
+      throw new MeshError("bad_reply", "The receiver refers to more entries than were listed.");
   }
 
-  async #send(orders: Message<"sendRequest">): Promise<void> {
+  async #send(request: Message<"sendRequest">): Promise<void> {
     const { caller, stream } = this;
     const { threads, state } = this.transfers;
     const signal = AbortSignal.any([caller.signal, this.#over.signal]);
-    caller.authorize({ move: orders.move });
-    caller.begin({ paths: orders.paths.slice(0, 20).join(", "), move: orders.move });
+    caller.note({ paths: request.paths.slice(0, 20).join(", "), move: request.move });
+    caller.authorize({ move: request.move });
+    caller.begin({});
     const roots: Root[] = [];
-    for (const path of orders.paths) {
+    for (const path of request.paths) {
       signal.throwIfAborted();
-      roots.push(await this.#resolve(path, orders));
+      roots.push(await this.#resolve(path, request));
     }
     await threads.use({ id: caller.id, signal }, async (thread) => {
-      await thread.call("openSource", [{ orders, roots, state }]);
+      await thread.call("openSource", [{ request, roots, state }]);
       const measuring = new AbortController();
       this.#measure(thread, measuring.signal).catch(ignore);
-      await this.#takeKeyedMutex(thread, signal).finally(() => measuring.abort());
-      const tally = await thread.call("concludeSource", []);
-      const isRefused = tally.files === 0 && (tally.error === "path_protected" || tally.error === "permission_denied");
-      caller.conclude(tally.failures === 0 ? "ok" : isRefused ? "refused" : "failed", { ...tally });
+      await this.#pump(thread, signal).finally(() => measuring.abort());
+      const totals = await thread.call("concludeSource", []);
+      const isRefused =
+        totals.files === 0 && (totals.error === "path_protected" || totals.error === "permission_denied");
+      caller.conclude(totals.failures === 0 ? "ok" : isRefused ? "refused" : "failed", { ...totals });
       stream.write(messageFrame(TransferFrame.done));
     });
   }
@@ -94,19 +97,19 @@ export class Sender {
     }
   }
 
-  async #takeKeyedMutex(thread: Thread, signal: AbortSignal): Promise<void> {
+  async #pump(thread: Thread, signal: AbortSignal): Promise<void> {
     const { stream } = this;
     for (;;) {
-      const news = this.#news ?? noNews();
-      this.#news = undefined;
-      const { output, state } = await thread.call("turn", [news]);
+      const replies = this.#replies ?? noReplies();
+      this.#replies = undefined;
+      const { output, state } = await thread.call("step", [replies]);
       signal.throwIfAborted();
       stream.cork();
       for (const { buffer, byteOffset, length } of output) stream.write(Buffer.from(buffer, byteOffset, length));
       stream.uncork();
       if (state === "done") return;
       if (stream.writableLength > 2 * CHUNK_BYTES) await once(stream, "drain", { signal });
-      if (state === "waiting" && !this.#news) await once(this.#events, "news", { signal });
+      if (state === "waiting" && !this.#replies) await once(this.#events, "replies", { signal });
     }
   }
 
@@ -121,6 +124,6 @@ export class Sender {
   }
 }
 
-function noNews(): News {
+function noReplies(): Replies {
   return { wanted: [], stored: { upTo: 0, failed: [] } };
 }

@@ -1,4 +1,4 @@
-/** A file on its way in. It takes its name only when whole and verified. */
+/** A file being received. It gets its name only when it is complete and verified. */
 import {
   closeSync,
   constants,
@@ -12,15 +12,15 @@ import {
   writeSync,
   type Stats,
 } from "node:fs";
-import { errnoOf, MeshError } from "../../../base/errors.js";
-import { attempt } from "../../../state/notes.js";
-import type { FileEntry } from "../messages.js";
-import { raw, shown } from "../protocol.js";
-import { Checksum } from "./checksum.js";
-import { hashStart, READ_FLAGS } from "./content.js";
+import { errnoOf, MeshError } from "../../../../base/errors.js";
+import { attempt } from "../../../../state/notes.js";
+import type { FileEntry } from "../../messages.js";
+import { raw, shown } from "../../protocol.js";
+import { Checksum } from "../checksum.js";
+import { hashStart, READ_FLAGS } from "../content.js";
 import { borrowPartialPath, partialPath } from "./partials.js";
-import { createFresh, isMoreThanContent, KEPT_MODE_BITS, place, placeContent, secondsOf } from "./placing.js";
-import { syncSoon } from "./shared.js";
+import { createFresh, renameLosesMetadata, KEPT_MODE_BITS, place, placeContent, secondsOf } from "./placing.js";
+import { syncSoon } from "../shared.js";
 
 export interface Placing {
   hashKey: string;
@@ -32,10 +32,10 @@ export interface Placing {
 export class IncomingFile {
   readonly #hash: Checksum;
   readonly #partial: Buffer;
-  readonly #giveBack: (() => void) | undefined;
+  readonly #releaseName: (() => void) | undefined;
   #fd: number | undefined;
 
-  /** `isNew` spares the look at a name that was free. A large file can be resumed, so its partial has a fixed name. */
+  /** `isNew` skips the check of a name that was free. A large file can be resumed, so its partial has a fixed name. */
   constructor(
     private readonly path: string,
     private readonly entry: FileEntry,
@@ -44,7 +44,7 @@ export class IncomingFile {
   ) {
     const borrowed = kind.isLarge ? undefined : borrowPartialPath(path);
     this.#partial = borrowed?.partial ?? raw(partialPath(path));
-    this.#giveBack = borrowed?.giveBack;
+    this.#releaseName = borrowed?.release;
     this.#hash = new Checksum(placing.hashKey);
   }
 
@@ -80,7 +80,7 @@ export class IncomingFile {
 
     // As with mv, a move puts another file in the old one's place.
     const isCopyOver = placing.overwrite && !placing.durable && !this.kind.isNew;
-    if (isCopyOver && isMoreThanContent(path, this.#partial, fstatSync(fd))) return this.#placeContent();
+    if (isCopyOver && renameLosesMetadata(path, this.#partial, fstatSync(fd))) return this.#placeContent();
     // Some file systems have no modes.
     attempt(() => fchmodSync(fd, entry.mode & KEPT_MODE_BITS));
     futimesSync(fd, Date.now() / 1000, secondsOf(entry.mtimeMs));
@@ -99,7 +99,7 @@ export class IncomingFile {
   release({ keepPartial }: { keepPartial: boolean }): void {
     attempt(() => this.#close());
     if (!keepPartial) attempt(() => unlinkSync(this.#partial));
-    this.#giveBack?.();
+    this.#releaseName?.();
   }
 
   get #open(): number {
@@ -139,7 +139,7 @@ export function hashPresent(path: string, entry: FileEntry, { hashKey, durable }
     const stat = fstatSync(fd);
     if (!stat.isFile() || stat.size !== entry.size) return undefined;
     if (durable) {
-      // Should this be the source itself, reached through a mount, the sender now sees it changed and keeps it.
+      // If this is the source itself, reached through a mount, the sender now sees a change and does not delete it.
       fchmodSync(fd, stat.mode);
       fsyncSync(fd);
     }

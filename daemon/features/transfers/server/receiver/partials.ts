@@ -2,14 +2,14 @@ import { createHash } from "node:crypto";
 import { existsSync, lstatSync, rmSync } from "node:fs";
 import { lstat, readdir, rm, stat } from "node:fs/promises";
 import { dirname, join, sep } from "node:path";
-import { ignore } from "../../../base/async.js";
-import { errnoOf } from "../../../base/errors.js";
-import { attempt, readNote } from "../../../state/notes.js";
-import { replaceJson } from "../../../state/replace.js";
-import type { FileEntry } from "../messages.js";
-import { PARTIAL_PREFIX, raw } from "../protocol.js";
-import { CHUNK_BYTES } from "./content.js";
-import { borrowName } from "./shared.js";
+import { ignore } from "../../../../base/async.js";
+import { errnoOf } from "../../../../base/errors.js";
+import { attempt, readNote } from "../../../../state/notes.js";
+import { replaceJson } from "../../../../state/replace.js";
+import type { FileEntry } from "../../messages.js";
+import { PARTIAL_PREFIX, raw } from "../../protocol.js";
+import { CHUNK_BYTES } from "../content.js";
+import { borrowName } from "../shared.js";
 
 const STALE_MS = 86_400_000;
 
@@ -28,20 +28,20 @@ export interface Place {
   target?: string | null;
 }
 
-/** Where a file waits, beside its name, until it is whole. */
+/** The temporary name of a large file, in its destination folder. */
 export function partialPath(path: string): string {
   return dirname(path) + sep + PARTIAL_PREFIX + keyOf(path.slice(path.lastIndexOf(sep) + 1));
 }
 
 /**
- * For a small file or a link, which is never resumed: a partial's name that nothing else in this daemon is using.
- * It repeats where it can, to replace what a crash left.
+ * For a small file or a link, which is never resumed: a temporary name that nothing else in this daemon is using.
+ * A file gets the same name again where possible, which replaces what a crash left.
  */
-export function borrowPartialPath(path: string): { partial: Buffer; giveBack: () => void } {
+export function borrowPartialPath(path: string): { partial: Buffer; release: () => void } {
   const start = path.lastIndexOf(sep) + 1;
   const [one, two] = quickKeyOf(path.slice(start));
-  const { name, giveBack } = borrowName(one);
-  return { partial: raw(`${path.slice(0, start)}${PARTIAL_PREFIX}${name}-${two}`), giveBack };
+  const { name, release } = borrowName(one);
+  return { partial: raw(`${path.slice(0, start)}${PARTIAL_PREFIX}${name}-${two}`), release };
 }
 
 function keyOf(path: string): string {
@@ -59,28 +59,25 @@ function quickKeyOf(name: string): [number, number] {
   return [one >>> 0, two >>> 0];
 }
 
-/** A note of each large unfinished file, so that it can be resumed, or found and removed when it never is. */
+/** Records each large unfinished file, so that it can be resumed, or removed if it never is. */
 export class Partials {
   constructor(private readonly folder: string) {}
 
-  /** How much of this very version of the file is already here. */
+  /** How much of this version of the file is already here. */
   resumableBytes(path: string, { size, mtimeMs }: FileEntry): number {
     const note = readNote<Note>(this.#notePath(path));
-    const stat =
-      note?.size === size && note.mtimeMs === mtimeMs
-        ? lstatSync(raw(note.partial), { throwIfNoEntry: false })
-        : undefined;
+    if (note?.size !== size || note.mtimeMs !== mtimeMs) return 0;
+    const stat = lstatSync(raw(note.partial), { throwIfNoEntry: false });
     return stat?.isFile() ? Math.floor(Math.min(stat.size, size) / CHUNK_BYTES) * CHUNK_BYTES : 0;
   }
 
   noteFile(path: string, { size, mtimeMs }: FileEntry): void {
-    const note: Note = { partial: partialPath(path), size, mtimeMs };
-    attempt(() => replaceJson(this.#notePath(path), note, { durable: false }));
+    attempt(() => this.#write(path, { partial: partialPath(path), size, mtimeMs } satisfies Note));
   }
 
   /** Throws when it cannot be stored. */
   pin(transfer: string, place: Place): void {
-    replaceJson(this.#notePath(`\0${transfer}`), place, { durable: false });
+    this.#write(`\0${transfer}`, place);
   }
 
   pinned(transfer: string): Place | undefined {
@@ -92,7 +89,7 @@ export class Partials {
    * folder is noted until the tree is complete, and after that for a retry by the same transfer.
    */
   noteTree(path: string, source: string, finishedBy?: string): void {
-    attempt(() => replaceJson(this.#notePath(`${path}\0${source}`), { finishedBy }, { durable: false }));
+    attempt(() => this.#write(`${path}\0${source}`, { finishedBy }));
   }
 
   isUnfinishedTree(path: string, source: string, transferId: string): boolean {
@@ -100,9 +97,9 @@ export class Partials {
     return note !== undefined && (note.finishedBy ?? transferId) === transferId;
   }
 
-  /** A folder is noted until it has its own mode, which a second try that may replace nothing would not give it. */
+  /** A folder is noted until its mode is set. Otherwise a retry that may not overwrite would leave the mode as it is. */
   noteFolder(path: string): void {
-    attempt(() => replaceJson(this.#notePath(`${path}${sep}`), {}, { durable: false }));
+    attempt(() => this.#write(`${path}${sep}`, {}));
   }
 
   isUnfinishedFolder(path: string): boolean {
@@ -119,6 +116,10 @@ export class Partials {
 
   async forgetOld(): Promise<void> {
     for (const name of await readdir(this.folder)) await forgetIfOld(join(this.folder, name)).catch(ignore);
+  }
+
+  #write(path: string, note: object): void {
+    replaceJson(this.#notePath(path), note, { durable: false });
   }
 
   #notePath(path: string): string {

@@ -1,38 +1,38 @@
 import { closeSync, fstatSync, lstatSync, openSync, readSync, rmdirSync, unlinkSync, type Stats } from "node:fs";
-import { errnoOf, MeshError } from "../../../base/errors.js";
-import { frameHeader, messageFrame } from "../../../base/frames.js";
-import { fileError } from "../../../platform/file-errors.js";
-import type { FileEntry, Message } from "../messages.js";
-import { joined, LISTING_WINDOW, raw, shown, TransferFrame } from "../protocol.js";
-import { Checksum } from "./checksum.js";
-import { CHUNK_BYTES, hashStart, READ_FLAGS, readRuns } from "./content.js";
-import { throwIfStopped } from "./shared.js";
-import { StateGuard, type FolderId } from "./state-guard.js";
+import { errnoOf, MeshError } from "../../../../base/errors.js";
+import { frameHeader, messageFrame } from "../../../../base/frames.js";
+import { fileError } from "../../../../platform/file-errors.js";
+import type { FileEntry, Message } from "../../messages.js";
+import { joined, LISTING_WINDOW, raw, shown, TransferFrame } from "../../protocol.js";
+import { Checksum } from "../checksum.js";
+import { CHUNK_BYTES, hashStart, READ_FLAGS, readRuns } from "../content.js";
+import { throwIfStopped } from "../shared.js";
+import { StateGuard, type FolderId } from "../state-guard.js";
 import { walk, type Found, type Root, type Version } from "./walk.js";
 
 const BATCH = { entries: 256, chars: 128 * 1024 };
-/** A turn ends with this much to send, or after this long. */
-const TURN = { bytes: 256 * 1024, ms: 10 };
+/** One step of work ends with this much to send, or after this long. */
+const STEP = { bytes: 256 * 1024, ms: 10 };
 
 export interface SourceSetup {
-  orders: Message<"sendRequest">;
+  request: Message<"sendRequest">;
   roots: Root[];
   state: FolderId;
 }
 
-/** What the receiver has said since the last turn. */
-export interface News {
+/** The receiver's messages since the last step. */
+export interface Replies {
   wanted: Message<"want">;
   stored: Message<"stored">;
 }
 
-export interface Tally {
+export interface Totals {
   files: number;
   failures: number;
   error?: string;
 }
 
-export interface Turn {
+export interface StepResult {
   /** Frames to send. */
   output: Uint8Array[];
   state: "busy" | "waiting" | "done";
@@ -47,8 +47,8 @@ interface Listed extends Found {
 export class Source {
   readonly #listed = new Map<number, Listed>();
   readonly #wanted: Message<"want"> = [];
-  readonly #tally: Tally = { files: 0, failures: 0 };
-  readonly #orders: Message<"sendRequest">;
+  readonly #totals: Totals = { files: 0, failures: 0 };
+  readonly #request: Message<"sendRequest">;
   readonly #listing: Generator<Found, void, void>;
   readonly #measuring: Generator<Found, void, void>;
   readonly #gathered: Buffer[] = [];
@@ -61,15 +61,16 @@ export class Source {
   #isListed = false;
   #undeleted: MeshError | undefined;
 
-  constructor({ orders, roots, state }: SourceSetup) {
+  constructor({ request, roots, state }: SourceSetup) {
     const guard = new StateGuard(state);
-    this.#orders = orders;
-    this.#listing = walk(orders, roots, guard);
-    this.#measuring = walk(orders, roots, guard);
+    this.#request = request;
+    this.#listing = walk(request, roots, guard);
+    this.#measuring = walk(request, roots, guard);
   }
 
-  turn({ wanted, stored }: News): Turn {
-    if (this.#wanted.push(...wanted) > LISTING_WINDOW)
+  step({ wanted, stored }: Replies): StepResult {
+    this.#wanted.push(...wanted);
+    if (this.#wanted.length > LISTING_WINDOW)
       throw new MeshError("bad_reply", "The receiver wants more than was listed.");
     this.#onStored(stored);
     const state = this.#work();
@@ -78,9 +79,9 @@ export class Source {
     return { output: this.#output.splice(0), state };
   }
 
-  /** A little more of a second walk, which is only for the progress bar. Returns the total once it is known. */
+  /** Continues a second walk, which is only for the progress bar. Returns the total once it is known. */
   measure(): number | undefined {
-    for (const end = performance.now() + TURN.ms; performance.now() < end;) {
+    for (const end = performance.now() + STEP.ms; performance.now() < end;) {
       const next = this.#measuring.next();
       if (next.done) return this.#totalBytes;
       if (next.value.entry.kind === "file") this.#totalBytes += next.value.entry.size;
@@ -88,17 +89,17 @@ export class Source {
     return undefined;
   }
 
-  conclude(): Tally {
+  conclude(): Totals {
     if (this.#undeleted) throw this.#undeleted;
-    return this.#tally;
+    return this.#totals;
   }
 
   close(): void {
     for (const generator of [this.#sending, this.#listing, this.#measuring]) generator?.return();
   }
 
-  #work(): Turn["state"] {
-    for (const end = performance.now() + TURN.ms; this.#outputBytes < TURN.bytes && performance.now() < end;) {
+  #work(): StepResult["state"] {
+    for (const end = performance.now() + STEP.ms; this.#outputBytes < STEP.bytes && performance.now() < end;) {
       if (this.#sending) {
         if (!this.#sending.next().done) return "busy";
         this.#sending = undefined;
@@ -133,7 +134,7 @@ export class Source {
     this.#gather(messageFrame(TransferFrame.entries, entries));
   }
 
-  /** Yields where what it has so far should be sent. */
+  /** Yields wherever the output so far should be sent. */
   *#sendFile(number: number, offset: number): Generator<void, void> {
     const found = this.#listed.get(number);
     const entry = found?.entry;
@@ -147,13 +148,13 @@ export class Source {
     let fd: number | undefined;
     try {
       fd = openSync(raw(path), READ_FLAGS);
-      const hash = new Checksum(this.#orders.hashKey);
+      const hash = new Checksum(this.#request.hashKey);
       if (entry.size > CHUNK_BYTES) yield* this.#sendLarge(fd, entry, offset, hash);
       else this.#sendSmall(fd, path, entry, offset, hash);
       if (!isSame(stat, fstatSync(fd))) throw changed(path, "so it was not copied");
       found.hash = hash.digest();
       finish = { hash: found.hash };
-      if (isFirstTime) this.#tally.files++;
+      if (isFirstTime) this.#totals.files++;
     } catch (error) {
       throwIfStopped();
       const problem = fileError(error, shown(path));
@@ -177,7 +178,7 @@ export class Source {
   }
 
   *#sendLarge(fd: number, { size, isSparse }: FileEntry, from: number, hash: Checksum): Generator<void, void> {
-    // The receiver can then read its part while this end reads the same.
+    // Yielding first lets the receiver hash its part while this end hashes the same part.
     if (from > 0) yield;
     // The hash covers the part that the receiver already has, which is how a source that changed is noticed.
     hashStart(fd, from, isSparse, hash);
@@ -186,13 +187,13 @@ export class Source {
       this.#gather(frameHeader(TransferFrame.data, bytes.length));
       if (bytes.length < CHUNK_BYTES) this.#gather(bytes);
       else this.#flush(bytes);
-      if (this.#outputBytes >= TURN.bytes) yield;
+      if (this.#outputBytes >= STEP.bytes) yield;
     }
   }
 
   #countFailure(code: string): void {
-    this.#tally.failures++;
-    this.#tally.error ??= code;
+    this.#totals.failures++;
+    this.#totals.error ??= code;
   }
 
   /** Small pieces go out together, as a write costs more than a small file does. */
@@ -213,7 +214,7 @@ export class Source {
     for (const kept = new Set(failed); this.#settled < Math.min(upTo, this.#count); this.#settled++) {
       const found = this.#listed.get(this.#settled);
       this.#listed.delete(this.#settled);
-      if (!this.#orders.move || !found || kept.has(this.#settled)) continue;
+      if (!this.#request.move || !found || kept.has(this.#settled)) continue;
       throwIfStopped();
       try {
         this.#delete(found);
@@ -237,7 +238,7 @@ export class Source {
   #hashNow(path: string, { size, isSparse }: FileEntry): string {
     const fd = openSync(raw(path), READ_FLAGS);
     try {
-      return hashStart(fd, size, isSparse, new Checksum(this.#orders.hashKey)).digest();
+      return hashStart(fd, size, isSparse, new Checksum(this.#request.hashKey)).digest();
     } finally {
       closeSync(fd);
     }

@@ -1,9 +1,9 @@
 import { closeSync, fsyncSync, openSync } from "node:fs";
 import { dirname } from "node:path";
-import { errnoOf } from "../../../base/errors.js";
-import { fileError } from "../../../platform/file-errors.js";
-import type { FileEntry, Message } from "../messages.js";
-import { raw, shown } from "../protocol.js";
+import { errnoOf } from "../../../../base/errors.js";
+import { fileError } from "../../../../platform/file-errors.js";
+import type { FileEntry, Message } from "../../messages.js";
+import { raw, shown } from "../../protocol.js";
 
 /** An entry that has been listed and not yet reported stored. */
 export interface Item {
@@ -16,7 +16,7 @@ export interface Item {
   isNew?: boolean;
   /** The source that this entry completes. */
   root?: number;
-  /** A folder's last touch, once all that is in it has been settled. */
+  /** Sets a folder's mode and time, once all that is in it has been settled. */
   finish?: () => void;
 }
 
@@ -30,10 +30,6 @@ export class AckWindow {
     return this.#items.size;
   }
 
-  get isHeldUp(): boolean {
-    return this.#items.get(this.#settled)?.state === "waiting";
-  }
-
   /** Returns the entry's number. */
   add(item: Item): number {
     this.#items.set(this.#count, item);
@@ -44,25 +40,28 @@ export class AckWindow {
     return this.#items.get(number);
   }
 
-  /** What to tell the sender, or undefined when nothing more is settled. */
+  /** Returns the `stored` message for the sender, or undefined when nothing more is settled. */
   settle(isDurable: boolean): Message<"stored"> | undefined {
     const failed: number[] = [];
     const roots: number[] = [];
     const folders = new Set<string>();
     const from = this.#settled;
-    for (let item; !this.isHeldUp && (item = this.#items.get(this.#settled)); this.#items.delete(this.#settled++)) {
+    for (; this.#settled < this.#count; this.#settled++) {
+      const item = this.#items.get(this.#settled);
+      if (!item || item.state === "waiting") break;
+      this.#items.delete(this.#settled);
       if (item.state === "failed") failed.push(this.#settled);
       else if (isDurable && item.path) folders.add(dirname(item.path));
       if (item.state === "stored" && item.root !== undefined) roots.push(item.root);
       item.finish?.();
     }
-    for (const folder of process.platform === "win32" ? [] : folders) secureNames(folder);
+    for (const folder of process.platform === "win32" ? [] : folders) syncFolder(folder);
     return this.#settled > from ? { upTo: this.#settled, failed, roots } : undefined;
   }
 }
 
 /** A new name is safe from a power cut only once its folder is synced. */
-function secureNames(folder: string): void {
+function syncFolder(folder: string): void {
   try {
     const fd = openSync(raw(folder), "r");
     try {

@@ -14,17 +14,17 @@ import {
   type Stats,
 } from "node:fs";
 import { dirname, sep } from "node:path";
-import { ignore } from "../../../base/async.js";
-import { MeshError } from "../../../base/errors.js";
-import { fileError } from "../../../platform/file-errors.js";
-import { protectedPath } from "../../../platform/paths.js";
-import { attempt } from "../../../state/notes.js";
-import type { Entry, Message } from "../messages.js";
-import { foldedName, nameProblem } from "../names.js";
-import { bytesOf, identitiesOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes } from "../protocol.js";
+import { ignore } from "../../../../base/async.js";
+import { MeshError } from "../../../../base/errors.js";
+import { fileError } from "../../../../platform/file-errors.js";
+import { protectedPath } from "../../../../platform/paths.js";
+import { attempt } from "../../../../state/notes.js";
+import type { Entry, Message } from "../../messages.js";
+import { foldedName, nameProblem } from "../../names.js";
+import { bytesOf, identitiesOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes } from "../../protocol.js";
 import { borrowPartialPath, type Partials } from "./partials.js";
 import { alreadyThere, createFresh, place, secondsOf } from "./placing.js";
-import type { StateGuard } from "./state-guard.js";
+import type { StateGuard } from "../state-guard.js";
 import type { Target } from "./target.js";
 
 type Named = Extract<Entry, { name: string }>;
@@ -43,14 +43,14 @@ interface OpenFolder {
   /** Absent when it could not be made. */
   path?: string;
   finish?: () => void;
-  names?: Map<string, string>;
+  names: Map<string, string>;
   /** This transfer made it, so there is nothing in it to compare with. */
   isFresh?: boolean;
-  /** This transfer made it, or an earlier try of it did. Tracked only when nothing may be replaced. */
+  /** This transfer made it, in this attempt or an earlier one. Tracked only when nothing may be replaced. */
   isOurs?: boolean;
 }
 
-/** KeyedMutex a listing into paths inside the destination. It only ever descends into real folders, never through a link. */
+/** Maps a listing to paths inside the destination. It descends only into real folders, never through a link. */
 export class Destination {
   readonly #stack: OpenFolder[] = [];
   #ignoresCase: boolean | undefined;
@@ -59,7 +59,7 @@ export class Destination {
   readonly #sources = new Set<string>();
 
   constructor(
-    private readonly orders: Message<"receiveRequest">,
+    private readonly request: Message<"receiveRequest">,
     private readonly target: Target,
     private readonly guard: StateGuard,
     private readonly partials: Partials,
@@ -69,12 +69,12 @@ export class Destination {
     return this.#stack.length === 0;
   }
 
-  /** The source that the last entry was the end of, if it was. */
+  /** The index of the source that the last entry completed, if any. */
   get finishedRoot(): number | undefined {
     return this.isComplete ? this.#lastRoot : undefined;
   }
 
-  /** Throws `bad_reply` for a listing that makes no sense, and anything else for this one entry. */
+  /** Throws `bad_reply` for an invalid listing. Any other error fails only this entry. */
   plan(entry: Exclude<Entry, { kind: "problem" }>): Plan {
     const parent = this.#stack.at(-1);
     if (entry.kind === "leave") {
@@ -83,14 +83,12 @@ export class Destination {
         ? { action: "close", path: parent.path, finish: parent.finish }
         : { action: "inFailedFolder" };
     }
-    const entered: OpenFolder = {};
-    if (entry.kind === "folder" && this.#stack.push(entered) > MAX_DEPTH)
-      throw new MeshError("bad_reply", "The listing is too deep.");
+    const entered: OpenFolder = { names: new Map() };
+    if (entry.kind === "folder") this.#stack.push(entered);
+    if (this.#stack.length > MAX_DEPTH) throw new MeshError("bad_reply", "The listing is too deep.");
     if (parent && parent.path === undefined) return { action: "inFailedFolder" };
     const path =
-      parent?.path === undefined
-        ? this.#rootPath(entry)
-        : this.#childPath(parent.path, entry.name, (parent.names ??= new Map<string, string>()));
+      parent?.path === undefined ? this.#rootPath(entry) : this.#childPath(parent.path, entry.name, parent.names);
     try {
       const existing =
         parent?.isFresh && entry.kind === "file" ? undefined : lstatSync(raw(path), { throwIfNoEntry: false });
@@ -99,8 +97,8 @@ export class Destination {
       Object.assign(entered, this.#enter(entry, path, existing, parent));
       entered.path = path;
       entered.isFresh = !existing;
-      // Several folders' contents can meet here.
-      if (path === this.target.path && this.orders.names.length > 1) entered.names = this.#rootNames;
+      // The contents of several source folders may be merged here.
+      if (path === this.target.path && this.request.names.length > 1) entered.names = this.#rootNames;
       return { action: "entered", path };
     } catch (error) {
       throw fileError(error, shown(path));
@@ -109,7 +107,7 @@ export class Destination {
 
   /** A source's name comes from the caller, so a sender cannot slip in a file that was not asked for. */
   #rootPath({ root, kind }: Named): string {
-    const { names, recursive = true, durable } = this.orders;
+    const { names, recursive = true, durable } = this.request;
     const name = root && root.index > this.#lastRoot ? names[root.index] : undefined;
     // Without -r a copy follows a link that it names, and a move takes the link itself.
     const isAllowed = kind === "folder" ? recursive : name !== null && (kind === "file" || recursive || durable);
@@ -122,13 +120,11 @@ export class Destination {
         : this.#childPath(this.target.path, toBytes(name), this.#rootNames);
     if (names.length === 1) this.target.written = path;
     for (const identity of root.identities) this.#sources.add(identity);
-    for (let at = path, isTop = false; !isTop; isTop = dirname(at) === at, at = dirname(at)) {
+    for (let at = path; ; at = dirname(at)) {
       const stat = lstatSync(raw(at), { throwIfNoEntry: false });
-      const isOwnTarget =
-        at === path &&
-        stat &&
-        identitiesOf(stat, this.orders.durable).some((identity) => root.target?.includes(identity));
+      const isOwnTarget = at === path && stat && identitiesOf(stat, durable).some((key) => root.target?.includes(key));
       if (isOwnTarget || this.#isSource(stat)) throw ontoItself(at, at === path ? "onto" : "into");
+      if (dirname(at) === at) break;
     }
     if (kind === "folder") this.target.beginTree();
     if (kind === "link") this.target.beginLink();
@@ -136,9 +132,7 @@ export class Destination {
   }
 
   #isSource(stat: Stats | undefined): boolean {
-    return (
-      stat !== undefined && identitiesOf(stat, this.orders.durable).some((identity) => this.#sources.has(identity))
-    );
+    return stat !== undefined && identitiesOf(stat, this.request.durable).some((key) => this.#sources.has(key));
   }
 
   #childPath(folder: string, name: string, siblings: Map<string, string>): string {
@@ -148,16 +142,13 @@ export class Destination {
       throw new MeshError("invalid_argument", `"${shown(name)}", in ${shown(folder)}, ${problem}.`, {
         suggestion: "Rename it, or exclude it.",
       });
-    const ignoresCase = (this.#ignoresCase ??= probeCase(folder));
-    if (!ignoresCase && siblings !== this.#rootNames) return path;
-    const key = ignoresCase ? foldedName(name) : name;
+    this.#ignoresCase ??= probeCase(folder);
+    if (!this.#ignoresCase && siblings !== this.#rootNames) return path;
+    const key = this.#ignoresCase ? foldedName(name) : name;
     const other = siblings.get(key);
     if (other !== undefined) {
-      throw new MeshError(
-        "file_exists",
-        `"${shown(name)}" and "${shown(other)}" would be one name in ${shown(folder)}.`,
-        { suggestion: "Rename one of them." },
-      );
+      const message = `"${shown(name)}" and "${shown(other)}" would be one name in ${shown(folder)}.`;
+      throw new MeshError("file_exists", message, { suggestion: "Rename one of them." });
     }
     siblings.set(key, name);
     return path;
@@ -172,15 +163,15 @@ export class Destination {
     if (existing && !existing.isDirectory())
       throw new MeshError("file_exists", `${shown(path)} already exists, and is not a folder.`);
     if (existing && this.guard.isStateFolder(path)) throw protectedPath(shown(path));
-    // Nobody else may write in it meanwhile.
+    // Nobody else may write in it until it is complete.
     if (!existing) mkdirSync(raw(path), 0o700 | (mode & 0o055));
-    // One note stands for all that is beneath it.
-    const needsNote = !this.orders.overwrite && !this.target.isNewTree && !parent?.isOurs;
+    // One note covers everything beneath the folder.
+    const needsNote = !this.request.overwrite && !this.target.isNewTree && !parent?.isOurs;
     if (needsNote && !existing) this.partials.noteFolder(path);
     const isNoted = needsNote && this.partials.isUnfinishedFolder(path);
     const isOurs = isNoted || parent?.isOurs;
     // A folder that only receives another's contents, or that may not be replaced, keeps its own mode.
-    const keepsMode = (root && path === this.target.path) || !this.orders.overwrite;
+    const keepsMode = (root && path === this.target.path) || !this.request.overwrite;
     if (existing && keepsMode && !isOurs && !this.target.isNewTree) return { finish: ignore };
     if (existing && (mode & 0o700) !== 0o700) attempt(() => chmodSync(raw(path), existing.mode | 0o700));
     const finish = (): void => {
@@ -192,22 +183,20 @@ export class Destination {
   }
 
   #planFile(entry: Exclude<Named, { kind: "folder" }>, path: string, existing: Stats | undefined): Plan {
-    const { overwrite, durable } = this.orders;
+    const { overwrite, durable } = this.request;
     const looksUnchanged = existing !== undefined && isUnchanged(entry, path, existing);
     // A move that may replace the file has nothing to gain by reading it.
     if (looksUnchanged && entry.kind === "file" && !(durable && overwrite))
       return { action: "compare", path, isNew: false };
     if (looksUnchanged && !durable) return { action: "unchanged" };
     if (existing && !existing.isFile() && !existing.isSymbolicLink()) {
-      throw new MeshError(
-        "not_a_file",
-        `${shown(path)} is ${existing.isDirectory() ? "a folder" : "a pipe, socket or device"}, and was not replaced.`,
-      );
+      const kind = existing.isDirectory() ? "a folder" : "a pipe, socket or device";
+      throw new MeshError("not_a_file", `${shown(path)} is ${kind}, and was not replaced.`);
     }
     const mayReplace = overwrite || looksUnchanged;
     if (existing && !mayReplace) throw alreadyThere(path);
     if (entry.kind === "file") return { action: "receive", path, isNew: !existing };
-    const { partial, giveBack } = borrowPartialPath(path);
+    const { partial, release } = borrowPartialPath(path);
     try {
       createFresh(partial, () => symlinkSync(bytesOf(entry.target), partial));
       attempt(() => lutimesSync(partial, Date.now() / 1000, secondsOf(entry.mtimeMs)));
@@ -216,7 +205,7 @@ export class Destination {
       attempt(() => unlinkSync(partial));
       throw error;
     } finally {
-      giveBack();
+      release();
     }
     return { action: "made", path };
   }

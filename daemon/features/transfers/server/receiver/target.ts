@@ -1,12 +1,12 @@
 import { existsSync, lstatSync } from "node:fs";
 import { dirname } from "node:path";
-import { MeshError } from "../../../base/errors.js";
-import { attempt } from "../../../state/notes.js";
-import type { Message } from "../messages.js";
-import { meansFolder } from "../names.js";
-import { raw, shown, toBytes } from "../protocol.js";
+import { MeshError } from "../../../../base/errors.js";
+import { attempt } from "../../../../state/notes.js";
+import type { Message } from "../../messages.js";
+import { meansFolder } from "../../names.js";
+import { raw, shown, toBytes } from "../../protocol.js";
 import type { Partials, Place } from "./partials.js";
-import type { StateGuard } from "./state-guard.js";
+import type { StateGuard } from "../state-guard.js";
 
 /** The destination's real path, with a link at its end kept and followed. `followed` is absent for a broken one. */
 export interface Resolved {
@@ -15,11 +15,11 @@ export interface Resolved {
 }
 
 /**
- * The destination that the caller named. Once the sender has made a link or a folder, the name could mean something
- * else, so what it meant at the first try is stored, and every retry goes by that.
+ * The destination that the caller named. Once the sender has made a link or a folder, the name could resolve
+ * differently, so what it resolved to at the first attempt is stored (pinned), and every retry uses that.
  */
 export class Target {
-  /** What the caller is told. */
+  /** The path that is reported to the caller. */
   written: string;
   /** A folder is being copied to this name, not into it. */
   isNewTree: boolean;
@@ -29,17 +29,17 @@ export class Target {
   #isPinned = false;
 
   constructor(
-    private readonly orders: Message<"receiveRequest">,
+    private readonly request: Message<"receiveRequest">,
     callerId: string,
     resolved: Resolved,
     guard: StateGuard,
     private readonly partials: Partials,
   ) {
-    this.#transfer = `${callerId} ${orders.transferId} ${orders.path}`;
-    this.#source = orders.names.join();
-    const mustBeFolder = orders.isFolder || orders.names.length > 1;
-    this.isNewTree = !mustBeFolder && partials.isUnfinishedTree(resolved.own, this.#source, orders.transferId);
-    this.#place = partials.pinned(this.#transfer) ?? look(resolved, this.isNewTree);
+    this.#transfer = `${callerId} ${request.transferId} ${request.path}`;
+    this.#source = request.names.join();
+    const mustBeFolder = request.isFolder || request.names.length > 1;
+    this.isNewTree = !mustBeFolder && partials.isUnfinishedTree(resolved.own, this.#source, request.transferId);
+    this.#place = partials.pinned(this.#transfer) ?? placeOf(resolved, this.isNewTree);
     const { path, isFolder, target } = this.#place;
     if (!isFolder && (mustBeFolder || !existsSync(raw(dirname(path)))))
       throw noFolder(mustBeFolder ? path : dirname(path));
@@ -56,11 +56,11 @@ export class Target {
     return this.#place.isFolder;
   }
 
-  /** Where a source goes that takes the destination's name. As with cp and mv, only a copied file goes through a link. */
+  /** The path for a source that takes the destination's name. As with cp and mv, only a copied file goes through a link. */
   pathFor(kind: "file" | "folder" | "link"): string {
     const { path, target } = this.#place;
-    if (kind !== "folder" && meansFolder(this.orders.path)) throw noFolder(path);
-    if (kind !== "file" || this.orders.durable || target === undefined) return path;
+    if (kind !== "folder" && meansFolder(this.request.path)) throw noFolder(path);
+    if (kind !== "file" || this.request.durable || target === undefined) return path;
     if (target !== null) return target;
     throw new MeshError("file_not_found", `${shown(path)} is a link that leads nowhere, and was not written through.`, {
       suggestion: "Remove the link, or name the file that it should lead to.",
@@ -88,16 +88,16 @@ export class Target {
 
   /** Call when everything has arrived. */
   markFinished(): void {
-    if (this.isNewTree) this.partials.noteTree(shown(this.path), this.#source, this.orders.transferId);
+    if (this.isNewTree) this.partials.noteTree(shown(this.path), this.#source, this.request.transferId);
   }
 
-  /** Notes expire, and a sender can make a try last as long as it likes. */
+  /** A pin expires like any note, and a sender can make an attempt last as long as it likes. */
   renewPin(): void {
     if (this.#isPinned) attempt(() => this.partials.pin(this.#transfer, this.#place));
   }
 }
 
-function look({ own, followed }: Resolved, isResumedTree: boolean): Place {
+function placeOf({ own, followed }: Resolved, isResumedTree: boolean): Place {
   const path = toBytes(own);
   const target = followed === undefined ? null : toBytes(followed);
   const stat = target === null ? undefined : lstatSync(raw(target), { throwIfNoEntry: false });

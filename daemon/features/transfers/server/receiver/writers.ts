@@ -4,9 +4,9 @@
  */
 import { once } from "node:events";
 import { MessageChannel, type MessagePort } from "node:worker_threads";
-import { ignore } from "../../../base/async.js";
-import { MeshError } from "../../../base/errors.js";
-import { shown } from "../protocol.js";
+import { ignore } from "../../../../base/async.js";
+import { MeshError } from "../../../../base/errors.js";
+import { shown } from "../../protocol.js";
 
 export type ClaimPort = MessagePort;
 
@@ -19,11 +19,11 @@ interface Writer {
 export class Writers {
   readonly #writers = new Map<string, Writer>();
 
-  /** Serves one transfer's `Claim`. Call `close` once its thread has let go of its files. */
+  /** Serves one transfer's `Claim`. Call `close` once its thread has closed its files. */
   serve(stop: Writer["stop"]): { port: ClaimPort; close: () => void } {
     const { port1: ours, port2: port } = new MessageChannel();
     let held = Promise.resolve(ignore);
-    const release = (): void => void held.then((letGo) => letGo());
+    const release = (): unknown => held.then((unlock) => unlock());
     ours.on("message", (path: string | null) => {
       release();
       held = path === null ? Promise.resolve(ignore) : this.#claim(path, stop).finally(() => ours.postMessage(null));
@@ -36,8 +36,9 @@ export class Writers {
   }
 
   async #claim(path: string, stop: Writer["stop"]): Promise<() => void> {
-    for (let earlier; (earlier = this.#writers.get(path)); await earlier.stopped) {
+    for (let earlier = this.#writers.get(path); earlier; earlier = this.#writers.get(path)) {
       earlier.stop(new MeshError("file_changed", `Another transfer began to write ${shown(path)}.`));
+      await earlier.stopped;
     }
     let release = ignore;
     const stopped = new Promise<void>((resolve) => (release = resolve));

@@ -1,19 +1,18 @@
 import { EventEmitter, once } from "node:events";
 import type { Duplex } from "node:stream";
-import { onAbort } from "../../../base/async.js";
-import { MeshError, type ErrorCode } from "../../../base/errors.js";
-import { messageFrame } from "../../../base/frames.js";
-import type { Caller } from "../../../rpc/caller.js";
-import { noProgress, read } from "../messages.js";
-import { framesOf, TransferFrame } from "../protocol.js";
-import { SourceError } from "./serve.js";
+import { onAbort } from "../../../../base/async.js";
+import { MeshError, type ErrorCode } from "../../../../base/errors.js";
+import { messageFrame } from "../../../../base/frames.js";
+import type { Caller } from "../../../../rpc/caller.js";
+import { noProgress, read } from "../../messages.js";
+import { framesOf, TransferFrame } from "../../protocol.js";
+import { SourceError, type Transfers } from "../serve.js";
 import type { Step } from "./store.js";
 import type { Resolved } from "./target.js";
-import type { Thread } from "./threads.js";
-import type { Transfers } from "./transfers.js";
+import type { Thread } from "../threads.js";
 
 const PROGRESS_MS = 200;
-/** How much gathers while the thread is busy. A frame counts for more than its bytes, since it may have none. */
+/** How much is buffered while the thread is busy. Each frame has a fixed cost too, since it may be empty. */
 const BATCH = { bytes: 2 * 1024 * 1024, bytesAFrame: 256 };
 
 type Frames = AsyncGenerator<[number, Buffer][]>;
@@ -41,22 +40,19 @@ export class Receiver {
     const signal = AbortSignal.any([caller.signal, this.#stopper.signal]);
     const frames = framesOf(this.stream);
     const [[, payload], ...rest] = await nextFrames(frames);
-    const orders = read("receiveRequest", payload);
+    const request = read("receiveRequest", payload);
     onRequest();
-    caller.begin({ path: orders.path, names: orders.names.slice(0, 20).join(", ") });
+    caller.begin({ path: request.path, names: request.names.slice(0, 20).join(", ") });
     const reporter = setInterval(() => this.#report(), PROGRESS_MS);
     this.stream.once("close", () => clearInterval(reporter));
     try {
-      const resolved = await this.#resolve(orders.path);
+      const resolved = await this.#resolve(request.path);
       this.#progress.destPath = resolved.own;
       this.#report();
       const { port: claims, close } = writers.serve((reason) => this.#stopper.abort(reason));
       const work = async (thread: Thread): Promise<void> => {
-        await thread.call(
-          "openStore",
-          [{ orders, callerId: caller.id, resolved, state, partialsFolder, claims }],
-          [claims],
-        );
+        const setup = { request, callerId: caller.id, resolved, state, partialsFolder, claims };
+        await thread.call("openStore", [setup], [claims]);
         await new Promise<void>((resolve, reject) => {
           onAbort(signal, () => reject(MeshError.from(signal.reason)));
           this.#receive(thread, rest, frames, signal).then(resolve, reject);
@@ -100,7 +96,7 @@ export class Receiver {
     }
   }
 
-  /** What arrived before a cut need not be sent again. */
+  /** Stores what arrived before a lost link, so that it need not be sent again. */
   async #failAfterStoring(error: unknown): Promise<never> {
     await this.#storing;
     throw error;
@@ -153,7 +149,10 @@ export class Receiver {
     if (length > this.#stage.length) this.#stage = Buffer.from(new SharedArrayBuffer(2 * length));
     let at = 0;
     // Into shared memory, `fill` is a plain copy, where `set` goes a word or a byte at a time.
-    for (const piece of pieces) this.#stage.fill(piece, at, (at += piece.length));
+    for (const piece of pieces) {
+      this.#stage.fill(piece, at, at + piece.length);
+      at += piece.length;
+    }
     return this.#stage;
   }
 
@@ -174,7 +173,7 @@ export class Receiver {
 
 /** The next frames, of which there is at least one. */
 async function nextFrames(frames: Frames): Promise<[[number, Buffer], ...[number, Buffer][]]> {
-  for (let next; !(next = await frames.next()).done;) {
+  for (let next = await frames.next(); !next.done; next = await frames.next()) {
     const [first, ...rest] = next.value;
     if (first) return [first, ...rest];
   }
