@@ -9,6 +9,8 @@ export const TIMEOUTS = {
   helloReply: 4000,
   /** A known key that connects must say hello within this. */
   helloArrival: 10_000,
+  /** How long an unknown key may stay connected: enough to redeem a code and then say hello. */
+  stranger: 8000,
   /** How long the warning of a copied identity outlasts the last sign of it. */
   duplicateIdentityWarning: 10_000,
   /** The longest wait between dials of an offline peer. */

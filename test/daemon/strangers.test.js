@@ -4,12 +4,15 @@ import { Machine, startFleet } from "../support/machine.js";
 import { PROTOCOL, startRogue } from "../support/rogue.js";
 import { memoryOf, until } from "../support/wait.js";
 
-const { atlas, laptop } = await startFleet(t, ["atlas", "laptop"]);
+t.test("a stranger's time is capped", async (t) => {
+  const hasty = await new Machine(t, "hasty", { timeouts: { stranger: 500 } }).up();
+  const idle = await (await startRogue(t)).dial(hasty);
+  await t.resolves(until("the link to be closed", () => idle.isClosed));
+});
 
-t.test("a stranger's streams, bytes and time are capped", async (t) => {
+t.test("a stranger's streams and bytes are capped", async (t) => {
+  const atlas = await new Machine(t, "atlas", { timeouts: { stranger: 3_600_000 } }).up();
   const stranger = await startRogue(t);
-  const closed = (link) => until("the link to be closed", () => link.isClosed);
-  const idle = await stranger.dial(atlas);
 
   const chatty = await stranger.dial(atlas);
   for (let i = 0; i < 3; i++) t.equal((await stranger.ask(chatty, "GET", "/v1/anything")).status, 403);
@@ -22,12 +25,11 @@ t.test("a stranger's streams, bytes and time are capped", async (t) => {
       .write(
         `POST /peer/hello HTTP/1.1\r\nHost: x\r\nContent-Type: a/b\r\nContent-Length: 65000\r\n\r\n${"x".repeat(2_000_000)}`,
       );
-  await until("the flood to be cut off", () => flooding.isClosed);
-  t.notOk(idle.isClosed, "for its bytes, before its time was up");
-  await Promise.all([chatty, flooding, idle].map(closed));
+  await t.resolves(until("both to be cut off", () => chatty.isClosed && flooding.isClosed));
 });
 
 t.test("a flood of strangers neither locks out members nor burns a code", async (t) => {
+  const { atlas, laptop } = await startFleet(t, ["atlas", "laptop"]);
   const [code, before] = [await atlas.ok("code"), memoryOf(atlas.daemon.pid)];
   const guess = { protocol: PROTOCOL, secret: "0".repeat(32), name: "x" };
   const flooders = await Promise.all(Array.from({ length: 5 }, () => startRogue(t)));

@@ -112,9 +112,9 @@ t.test("a write to a full or read-only disk says so, and leaves the old file", w
     if (existsSync(`${disk.outside}/a`)) rmdirSync(`${disk.outside}/a`);
     t.strictSame([readdirSync(disk.outside), readFileSync(`${disk.outside}/file`, "utf8")], [["file"], "old"]);
   };
-  await expectRefusal({ code: "disk_full", message: /small\/.* could not be written/ });
+  await expectRefusal({ code: exactly("disk_full"), message: /small\/.* could not be written/ });
   disk.makeReadOnly();
-  await expectRefusal({ code: "permission_denied", message: /read-only file system/ });
+  await expectRefusal({ code: exactly("permission_denied"), message: /read-only file system/ });
   t.strictSame(readdirSync(box.path(".mesh/drafts")), []);
 
   const unwritable = new Machine(t, "other", { prefix: disk.prefix, env: { MESH_HOME: box.path("small") } });

@@ -1,10 +1,15 @@
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 
-/** Polls until `check` gives something truthy, and returns that. A check that throws is tried again. */
-export async function until(what, check, ms = 20_000) {
+/**
+ * Polls until `check` gives something truthy, and returns that. A check that throws is tried again. The pauses grow,
+ * so that a long wait costs little.
+ */
+export async function until(what, check, ms = 60_000) {
+  const start = performance.now();
+  const waited = () => performance.now() - start;
   let failure;
-  for (const deadline = performance.now() + ms; performance.now() < deadline; await sleep(25)) {
+  for (; waited() < ms; await sleep(Math.min(10 + waited() / 10, 250))) {
     try {
       const value = await check();
       if (value) return value;

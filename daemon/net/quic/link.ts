@@ -18,7 +18,7 @@ const SLOT_WAIT = { pollMs: 250, idlePolls: 12, polls: 40 };
 const TRUSTED_WINDOW = 64n * 1024n * 1024n;
 
 /** Enough to redeem a code and then say hello. */
-export const STRANGER = { streams: 3, bytes: 128 * 1024, ms: 8000 } as const;
+export const STRANGER = { streams: 3, bytes: 128 * 1024 } as const;
 
 /** One QUIC connection, whose handshake proved the peer's key. It is held to a stranger's allowance until `trust`. */
 export class QuicLink extends EventEmitter<LinkEvents> implements Link {

@@ -2,8 +2,9 @@
 import type { Endpoint, Incoming } from "@number0/iroh";
 import { ignore, RateLimit } from "../../base/async.js";
 import { MeshError } from "../../base/errors.js";
+import { TIMEOUTS } from "../../base/timeouts.js";
 import type { KnownPeers } from "../link.js";
-import { QuicLink, STRANGER } from "./link.js";
+import { QuicLink } from "./link.js";
 
 /** Beyond this many handshakes, a caller must first prove that it owns its address. */
 const UNPROVEN_HANDSHAKES = 16;
@@ -79,7 +80,7 @@ export class Listener {
     // The oldest of the busiest source makes room, so idle strangers cannot keep a real redeemer out.
     if (this.#strangers.size >= STRANGERS) evict(this.#oldestOfBusiest() ?? link);
     this.#strangers.set(link, source);
-    const timer = setTimeout(evict, STRANGER.ms, link);
+    const timer = setTimeout(evict, TIMEOUTS.stranger, link);
     link.once("close", () => {
       clearTimeout(timer);
       this.#strangers.delete(link);
