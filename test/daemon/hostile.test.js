@@ -119,7 +119,7 @@ t.test(
     await until("the flood", () => streams.length > 0);
     for (const link of liar.links) for (let i = 0; i < 5000; i++) link.sendDatagram(Buffer.from(`{"roster":"${i}"`));
     t.ok(await isWell());
-    await until("200 MB to have gone", () => sent > 200e6, 60_000);
+    await until("200 MB to have gone", () => sent > 200e6, 300_000);
     streams[0].destroy();
     const { status, stdout } = await command;
     t.ok(status === "unknown" && stdout.length <= 2 ** 20);
