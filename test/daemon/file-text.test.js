@@ -185,7 +185,8 @@ t.test("limits are stated in the user's terms, under the name that was typed", a
   }
   for (const [query, message] of [
     ["path=x&maxBytes=2000000", "maxBytes: must be at most 1 MiB."],
-    ["path=x&maxBytes=1k", "maxBytes: must be a whole number, 0 or more."],
+    ["path=x&maxBytes=1k", "maxBytes: must be a number."],
+    ["path=x&maxBytes=1.5", "maxBytes: must be a whole number."],
     ["path=", "path: must not be empty."],
   ]) {
     t.equal((await atlas.error("GET", `${FILES}/read?${query}`)).message, message);
