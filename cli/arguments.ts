@@ -78,6 +78,10 @@ export function parseCapabilities(text: string): Capability[] {
   });
 }
 
+export function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
 export function collectVariable(text: string, earlier: Record<string, string> = {}): Record<string, string> {
   const [, name, value = ""] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
   if (name === undefined) throw new InvalidArgumentError("Give it as NAME=VALUE.");

@@ -6,14 +6,14 @@ export class Outage {
 
   constructor(
     private readonly machine: string,
-    private readonly tell: (cause: string) => void,
+    private readonly report: (cause: string) => void,
   ) {}
 
   /** Call after each failed try. */
   note(error: unknown): void {
     const isHere = MeshError.from(error).is("daemon_not_running");
     const cause = isHere ? "The daemon here is down (run mesh up)" : `Lost contact with ${this.machine}`;
-    if (cause !== this.#said) this.tell(cause);
+    if (cause !== this.#said) this.report(cause);
     this.#said = cause;
   }
 

@@ -1,4 +1,4 @@
-/** Data goes to stdout and talk to stderr. All text is escaped on its way out, since much of it is a peer's. */
+/** Data goes to stdout and messages to stderr. All text is escaped, since much of it comes from peers. */
 import { errnoOf, MeshError } from "../daemon/base/errors.js";
 import { escapeCharacter, printable } from "../daemon/base/text.js";
 

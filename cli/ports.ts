@@ -10,7 +10,8 @@ export interface Ports {
 
 function readPorts(text: string): Ports | undefined {
   const [, first, bracketed, name, last] = /^(?:(\d+):)?(?:\[([^\]]+)\]:|([\w.-]+):)?(\d+)$/.exec(text) ?? [];
-  const [listenPort, port] = [first === undefined ? undefined : Number(first), Number(last)];
+  const listenPort = first === undefined ? undefined : Number(first);
+  const port = Number(last);
   const isValid = port >= 1 && port <= 65_535 && (listenPort ?? 0) <= 65_535;
   return isValid ? { listenPort, host: bracketed ?? name, port } : undefined;
 }

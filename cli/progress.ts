@@ -17,13 +17,8 @@ export class ProgressBar {
     const share = bytesTotal ? Math.min(bytesDone / bytesTotal, 1) : 0;
     const bar = `[${"#".repeat(Math.round(share * BAR_WIDTH)).padEnd(BAR_WIDTH)}] ${Math.floor(share * 100)}%`;
     const left = bytesTotal && rate > 0 ? `${formatDuration(((bytesTotal - bytesDone) / rate) * 1000)} left` : "";
-    this.#draw(
-      [
-        bar,
-        formatBytes(bytesDone),
-        isReconnecting ? "link lost; reconnecting" : `${formatBytes(rate)}/s  ${left}`,
-      ].join("  "),
-    );
+    const speed = isReconnecting ? "link lost; reconnecting" : `${formatBytes(rate)}/s  ${left}`;
+    this.#draw([bar, formatBytes(bytesDone), speed].join("  "));
   }
 
   clear(): void {

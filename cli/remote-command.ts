@@ -36,7 +36,10 @@ export async function runStreamed(machine: string, start: ExecStart, hasStdin: b
       if (write(target, bytes) || full.has(target)) return;
       full.add(target);
       stream.pause();
-      target.once("drain", () => full.delete(target) && full.size === 0 && stream.resume());
+      target.once("drain", () => {
+        full.delete(target);
+        if (full.size === 0) stream.resume();
+      });
     },
   }).finally(() => {
     stream.destroy();

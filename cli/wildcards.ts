@@ -1,4 +1,4 @@
-import { MeshError } from "../daemon/base/errors.js";
+import { MeshError, type ErrorDetail } from "../daemon/base/errors.js";
 import { MAX_SOURCES } from "../daemon/base/limits.js";
 import { matcher } from "../daemon/base/patterns.js";
 import type { DaemonClient } from "../daemon/client/client.js";
@@ -98,13 +98,9 @@ function asNoMatch(error: unknown): undefined {
 }
 
 function unsafeName(folder: string, name: string): MeshError {
-  return new MeshError(
-    "invalid_argument",
-    `The pattern matches "${name}" in ${folder}, which could be taken for a path.`,
-    {
-      suggestion: "Name that file exactly, or copy its folder with -r.",
-    },
-  );
+  const message = `The pattern matches "${name}" in ${folder}, which could be taken for a path.`;
+  const suggestion = "Name that file exactly, or copy its folder with -r.";
+  return new MeshError("invalid_argument", message, { suggestion });
 }
 
 function tooMany(typed: string): MeshError {
@@ -114,15 +110,13 @@ function tooMany(typed: string): MeshError {
 }
 
 /**
- * Rewords the source's complaint about a pattern that was passed on as it is. It is passed on, and not refused here,
- * because it may yet be a plain name, as in `C:\site\[id].tsx`, and because the other sources should still go.
+ * Says "Nothing matches" when the missing path is a pattern. A pattern with no match is sent as typed, because it may
+ * be a plain name, as in `C:\site\[id].tsx`, and because the other sources should still be copied.
  */
-export function blamePattern(message: string, sourcePaths: string[]): string {
-  const [, where, path] = /^(On .+?: )(.+) does not exist\.$/s.exec(message) ?? [];
-  // The source names it in full, so only its parts are as typed.
+export function describeFailure({ code, message, details = {} }: ErrorDetail, sourcePaths: string[]): string {
+  // The source reports the absolute path, so only its parts are as typed.
   const lastPatternOf = (text = ""): string | undefined => text.split(/[/\\]/).findLast((part) => WILDCARD.test(part));
-  const pattern = lastPatternOf(path);
-  return pattern && sourcePaths.some((typed) => lastPatternOf(typed) === pattern)
-    ? `${where}Nothing matches ${path}.`
-    : message;
+  const pattern = code === "file_not_found" && lastPatternOf(details.path);
+  if (!pattern || !sourcePaths.some((typed) => lastPatternOf(typed) === pattern)) return message;
+  return `On ${details.machine}: Nothing matches ${details.path}.`;
 }

@@ -21,7 +21,11 @@ export async function runAsJob(
     command: request.command,
     jobId,
     durationMs: Math.round(performance.now() - startedAt),
-    ...{ exitCode: null, signal: null, stdout: "", stderr: "", truncated: false },
+    exitCode: null,
+    signal: null,
+    stdout: "",
+    stderr: "",
+    truncated: false,
     ...facts,
   });
   const read = (offsetBytes: number | undefined, maxBytes: number): Promise<LogPage> =>

@@ -84,10 +84,8 @@ export class Toolbox {
         const progressToken = mcpReq._meta?.progressToken;
         // The protocol lets progress only rise.
         if (progressToken === undefined || done <= reported) return;
-        await mcpReq.notify({
-          method: "notifications/progress",
-          params: { progressToken, progress: (reported = done), total },
-        });
+        reported = done;
+        await mcpReq.notify({ method: "notifications/progress", params: { progressToken, progress: done, total } });
       };
       try {
         const result = await tool.run(parseInput(schema, input), { signal: controller.signal, progress });

@@ -6,12 +6,8 @@ import { print, printTable, say } from "../output.js";
 const yesOrNo = (known: boolean | null): string => (known === null ? "-" : known ? "yes" : "no");
 const stateOf = ({ state, orphaned }: HelperSummary): string => (orphaned ? `${state}, detached` : state);
 
-export function printCapabilities({
-  providers = [],
-  modes,
-  workspaces = [],
-  limits = {},
-}: Partial<AgentCapabilities>): void {
+export function printCapabilities(capabilities: Partial<AgentCapabilities>): void {
+  const { providers = [], modes, workspaces = [], limits = {} } = capabilities;
   printTable(
     ["PROVIDER", "VERSION", "RESUME", "FORK", "STEER", "WITHOUT TOOLS"],
     providers.map(({ name, installed, version, resume, fork, steer, withoutTools }) => [

@@ -7,7 +7,7 @@ import { followTurn, readEvents, type ReadOptions } from "../agent/events.js";
 import { helperId } from "../agent/names.js";
 import { registerSettings } from "../agent/settings.js";
 import { describeTurn, printCapabilities, printHelper, printHelpers } from "../agent/views.js";
-import { define, defineReport, parseCount, parseDuration, parseList } from "../arguments.js";
+import { collect, define, defineReport, parseCount, parseDuration, parseList } from "../arguments.js";
 import { print, printJson, report, say, warn } from "../output.js";
 
 const HELPER = "agent-5e0c91d2ab34";
@@ -21,6 +21,9 @@ interface OpenOptions extends Pick<
   idleTimeout?: number;
   providerSession?: string;
 }
+
+type SendOptions = { wait: boolean; steer?: boolean; timeout?: number; json?: boolean };
+type CloseOptions = { all?: boolean; detach?: boolean; purge?: boolean };
 
 type ListOptions = Pick<InputAt<"GET /v1/agents">, "provider" | "state" | "limit"> & {
   tag?: string[];
@@ -51,12 +54,11 @@ export function register(program: Command): void {
     .option("--provider <name>", "only this one")
     .option("--no-probe", "do not start providers to ask them")
     .option("--refresh", "ask them again")
-    .action(
-      async (machine: string, { provider, probe, refresh }: { provider?: string; probe: boolean; refresh?: boolean }) =>
-        report(
-          await client.call("GET /v1/agents/capabilities", { provider, probe, refresh }, { machine }),
-          printCapabilities,
-        ),
+    .action(async (machine: string, { provider, probe, refresh }: InputAt<"GET /v1/agents/capabilities">) =>
+      report(
+        await client.call("GET /v1/agents/capabilities", { provider, probe, refresh }, { machine }),
+        printCapabilities,
+      ),
     );
 
   withOpenOptions(
@@ -95,31 +97,24 @@ export function register(program: Command): void {
     .option("--no-wait", "only start the turn, and print its id")
     .option("--steer", "add to the turn in progress")
     .option("--timeout <time>", "stop the turn after this long (default: 15m, at most 1h)", parseDuration)
-    .action(
-      async (
-        machine: string,
-        helper: string,
-        words: string[],
-        options: { wait: boolean; steer?: boolean; timeout?: number; json?: boolean },
-      ) => {
-        const session = await helperId(client, machine, helper);
-        const text = words.join(" ") === "-" ? await readAll(process.stdin) : words.join(" ");
-        const body = { text, steer: options.steer, timeoutMs: options.timeout && Math.ceil(options.timeout * 1000) };
-        const sent = await client.call("POST /v1/agents/:session/messages", { session, ...body }, { machine });
-        if (!options.wait) {
-          return report(sent, ({ turn }) => {
-            print(turn.turnId);
-            say(`To follow it: mesh agent read -f --turn ${turn.turnId} ${machine} ${session}`);
-          });
-        }
-        const end = await followTurn(client, machine, session, sent.turn, options.json ?? false);
-        if (options.json) {
-          const { turn } = await getHelper(client, machine, session);
-          printJson({ ...sent, turn: turn?.turnId === sent.turn.turnId ? turn : { ...sent.turn, status: end.status } });
-        }
-        if (end.status !== "completed") process.exitCode = 1;
-      },
-    );
+    .action(async (machine: string, helper: string, words: string[], options: SendOptions) => {
+      const session = await helperId(client, machine, helper);
+      const text = words.join(" ") === "-" ? await readAll(process.stdin) : words.join(" ");
+      const body = { text, steer: options.steer, timeoutMs: options.timeout && Math.ceil(options.timeout * 1000) };
+      const sent = await client.call("POST /v1/agents/:session/messages", { session, ...body }, { machine });
+      if (!options.wait) {
+        return report(sent, ({ turn }) => {
+          print(turn.turnId);
+          say(`To follow it: mesh agent read -f --turn ${turn.turnId} ${machine} ${session}`);
+        });
+      }
+      const end = await followTurn(client, machine, session, sent.turn, options.json ?? false);
+      if (options.json) {
+        const { turn } = await getHelper(client, machine, session);
+        printJson({ ...sent, turn: turn?.turnId === sent.turn.turnId ? turn : { ...sent.turn, status: end.status } });
+      }
+      if (end.status !== "completed") process.exitCode = 1;
+    });
 
   defineReport(agent, "ls <machine>", "list your helpers there, newest first", "mesh agent ls --orphans atlas")
     .option("--provider <name>", "only this provider's")
@@ -189,44 +184,30 @@ export function register(program: Command): void {
     .option("--all", "all of yours there, except those detached")
     .option("--detach", "let go of them, but leave them running")
     .option("--purge", "delete their records too")
-    .action(
-      async (
-        machine: string,
-        helpers: string[],
-        { all, detach, purge }: Record<string, boolean | undefined>,
-        self: Command,
-      ) => {
-        if (helpers.length > 0 === Boolean(all))
-          self.error(`error: name the helpers or give --all${all ? ", not both" : ""}`);
-        const ids = await Promise.all(helpers.map((helper) => helperId(client, machine, helper)));
-        const closed = await client.call(
-          "POST /v1/agents/close",
-          { sessionIds: all ? undefined : ids, all, detach, purge },
-          { machine },
+    .action(async (machine: string, helpers: string[], { all, detach, purge }: CloseOptions, self: Command) => {
+      if (helpers.length > 0 === Boolean(all))
+        self.error(`error: name the helpers or give --all${all ? ", not both" : ""}`);
+      const ids = await Promise.all(helpers.map((helper) => helperId(client, machine, helper)));
+      const body = { sessionIds: all ? undefined : ids, all, detach, purge };
+      const closed = await client.call("POST /v1/agents/close", body, { machine });
+      report(closed, ({ sessions, notFound }) => {
+        for (const { sessionId, outcome, confirmed } of sessions)
+          say(`${sessionId} is ${outcome}${confirmed ? "" : ", but not all of it was seen to end"}.`);
+        say(
+          ...notFound.map((id) => `mesh: You have no helper ${id} there.`),
+          sessions.length === 0 && "You have none there to close.",
         );
-        report(closed, ({ sessions, notFound }) => {
-          for (const { sessionId, outcome, confirmed } of sessions)
-            say(`${sessionId} is ${outcome}${confirmed ? "" : ", but not all of it was seen to end"}.`);
-          say(
-            ...notFound.map((id) => `mesh: You have no helper ${id} there.`),
-            sessions.length === 0 && "You have none there to close.",
-          );
-        });
-        if (closed.notFound.length > 0 || closed.sessions.some(({ confirmed }) => !confirmed)) process.exitCode = 1;
-      },
-    );
+      });
+      if (closed.notFound.length > 0 || closed.sessions.some(({ confirmed }) => !confirmed)) process.exitCode = 1;
+    });
 
   registerSettings(agent, client);
 }
 
 function withOpenOptions(command: Command): Command {
+  const tools = new Option("--tools <which>", "whether it may read, edit and run things (default: none)");
   return command
-    .addOption(
-      new Option("--tools <which>", "whether it may read, edit and run things (default: none)").choices([
-        "none",
-        "all",
-      ]),
-    )
+    .addOption(tools.choices(["none", "all"]))
     .option("--allow-unverified", "go ahead though --tools none is not known to hold for this release")
     .option("--model <model>", "in place of the provider's default")
     .option("--name <name>", "what to call it; commands take this in place of its id")
@@ -240,7 +221,12 @@ async function open(client: DaemonClient, machine: string, what: OpenHelper, opt
   const { tools, tag, idleTimeout, providerSession, mode, model, name, storeThinking, allowUnverified, fork } = options;
   const body: OpenHelper = {
     ...what,
-    ...{ mode, model, name, storeThinking, allowUnverified, fork },
+    mode,
+    model,
+    name,
+    storeThinking,
+    allowUnverified,
+    fork,
     nativeTools: tools,
     tags: tag,
     idleTimeoutSecs: idleTimeout && Math.ceil(idleTimeout),
@@ -260,10 +246,6 @@ async function open(client: DaemonClient, machine: string, what: OpenHelper, opt
 async function getHelper(client: DaemonClient, machine: string, session: string): Promise<Helper> {
   const { Helper, parseReply } = await schemas();
   return parseReply(Helper, await client.call("GET /v1/agents/:session", { session }, { machine }));
-}
-
-function collect(value: string, earlier: string[] = []): string[] {
-  return [...earlier, value];
 }
 
 function parseKinds(text: string): string[] {

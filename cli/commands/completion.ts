@@ -36,7 +36,9 @@ export function register(program: Command): void {
     "source <(mesh completion bash)",
   )
     .addArgument(new Argument("<shell>").choices(Object.keys(SCRIPTS)))
-    .action((shell: string) => void write(process.stdout, SCRIPTS[shell] ?? ""));
+    .action((shell: string) => {
+      write(process.stdout, SCRIPTS[shell] ?? "");
+    });
 
   program.command("__complete [words...]", { hidden: true }).action(async (words: string[]) => {
     const current = words.pop() ?? "";
@@ -45,7 +47,9 @@ export function register(program: Command): void {
 }
 
 async function candidates(program: Command, words: string[], current: string): Promise<string[]> {
-  let [command, position, isValue] = [program, 0, false];
+  let command = program;
+  let position = 0;
+  let isValue = false;
   for (const word of words) {
     const subcommand: Command | undefined =
       position === 0 ? command.commands.find((other) => other.name() === word) : undefined;

@@ -4,11 +4,11 @@ import { MeshError } from "../../daemon/base/errors.js";
 import { formatBytes, plural } from "../../daemon/base/text.js";
 import { DaemonClient } from "../../daemon/client/client.js";
 import type { StartTransfer, Transfer } from "../../daemon/features/transfers/api.js";
-import { defineReport } from "../arguments.js";
+import { collect, defineReport } from "../arguments.js";
 import { parseLocation } from "../locations.js";
 import { report, say, warn } from "../output.js";
 import { ProgressBar } from "../progress.js";
-import { blamePattern, expandWildcards } from "../wildcards.js";
+import { describeFailure, expandWildcards } from "../wildcards.js";
 
 interface Options {
   recursive?: boolean;
@@ -24,10 +24,7 @@ export function register(program: Command): void {
     defineReport(program, `${name} <paths...>`, summary, example)
       .usage("[options] [MACHINE:]SRC... [MACHINE:]DEST")
       .option("-r, --recursive", name === "cp" ? "copy folders too" : "accepted; folders are always moved")
-      .option("--exclude <glob>", "leave out what matches; may be repeated", (glob, earlier: string[] = []) => [
-        ...earlier,
-        glob,
-      ])
+      .option("--exclude <glob>", "leave out what matches; may be repeated", collect)
       .option("-n, --no-clobber", "replace nothing")
       .action(async (words: string[], { recursive, exclude, clobber }: Options, self: Command) => {
         const sources = words.map((word) => parseLocation(word, process.cwd(), process.platform));
@@ -40,25 +37,13 @@ export function register(program: Command): void {
         }
         const client = new DaemonClient();
         const sourcePaths: string[] = [];
-        // This machine's shell has already had its turn at local paths.
+        // The local shell has already expanded local paths.
         for (const { machine, path } of sources)
           sourcePaths.push(...(machine === "local" ? [path] : await expandWildcards(client, machine, path)));
-        const ends = {
-          sourceMachine: first.machine,
-          sourcePaths,
-          destMachine: dest.machine,
-          destPath: dest.path,
-        };
-        const result = await run(client, {
-          ...ends,
-          recursive: recursive ?? name === "mv",
-          move: name === "mv",
-          overwrite: clobber,
-          exclude,
-        });
-        report(result, () =>
-          describe(result, name === "mv" ? "Moved" : "Copied", first.machine === "local" ? [] : sourcePaths),
-        );
+        const move = name === "mv";
+        const ends = { sourceMachine: first.machine, sourcePaths, destMachine: dest.machine, destPath: dest.path };
+        const result = await run(client, { ...ends, recursive: recursive ?? move, move, overwrite: clobber, exclude });
+        report(result, () => describe(result, move ? "Moved" : "Copied", first.machine === "local" ? [] : sourcePaths));
         if (result.status !== "done") process.exitCode = 1;
         else if (first.machine === "local") await warnOfMissingColon(client, words.at(-1) ?? "");
       });
@@ -76,7 +61,10 @@ async function run(client: DaemonClient, body: StartTransfer): Promise<Transfer>
   const response = await client.fetch("POST /v1/transfers/run", body);
   const bar = new ProgressBar();
   let latest: Transfer | undefined;
-  const reports = createInterface(response).on("line", (line) => bar.show((latest = JSON.parse(line) as Transfer)));
+  const reports = createInterface(response).on("line", (line) => {
+    latest = JSON.parse(line) as Transfer;
+    bar.show(latest);
+  });
   await new Promise((resolve) => reports.on("error", resolve).on("close", resolve));
   bar.clear();
   if (latest && latest.status !== "running") return latest;
@@ -85,24 +73,20 @@ async function run(client: DaemonClient, body: StartTransfer): Promise<Transfer>
   });
 }
 
-function describe(
-  { status, files, unchanged, bytesSent, durationMs, failures, failureCount, error }: Transfer,
-  verb: string,
-  remotePaths: string[],
-): void {
+function describe(transfer: Transfer, verb: string, remotePaths: string[]): void {
+  const { status, files, unchanged, bytesSent, durationMs, failures, failureCount, error } = transfer;
   const tally = `${plural(files, "file")}${unchanged > 0 ? `, ${unchanged} unchanged` : ""}`;
   say(
     (status === "done" || files > 0) &&
       `${verb} ${tally}; sent ${formatBytes(bytesSent)} in ${(durationMs / 1000).toFixed(1)} s.`,
   );
+  const lines = failures.map((failure) => describeFailure(failure, remotePaths));
+  if (failureCount > failures.length) lines.push(`And ${failureCount - failures.length} more.`);
+  if (status === "cancelled") lines.push("The transfer was cancelled.");
+  // With several failures the error only sums them up. With one it repeats that failure, which is printed once.
+  if (error && !(error.code === "transfer_failed" && failureCount > 1)) lines.push(describeFailure(error, remotePaths));
   say(
-    ...failures.map(({ message }) => `mesh: ${blamePattern(message, remotePaths)}`),
-    failureCount > failures.length && `mesh: And ${failureCount - failures.length} more.`,
-  );
-  const isListed = error?.code === "transfer_failed" || failures.some(({ message }) => message === error?.message);
-  say(
-    status === "cancelled" && "mesh: The transfer was cancelled.",
-    error !== null && !isListed && `mesh: ${error.message}`,
+    ...new Set(lines.map((line) => `mesh: ${line}`)),
     ...new Set([...failures.map(({ suggestion }) => suggestion), error?.suggestion]),
   );
 }

@@ -45,10 +45,7 @@ async function statusAs(client: DaemonClient, name: string | undefined): Promise
   const status = await client.call("GET /v1/daemon", {});
   if (name === undefined || name === status.name) return status;
   try {
-    return {
-      ...status,
-      ...(await client.call("PATCH /v1/machines/:machine", { machine: "local", name })),
-    };
+    return { ...status, ...(await client.call("PATCH /v1/machines/:machine", { machine: "local", name })) };
   } catch (error) {
     // A service that passes --name at every start must come up even when its fleet has named it otherwise.
     const { code, message } = error as { code?: string; message: string };

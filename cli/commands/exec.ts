@@ -35,18 +35,11 @@ export function register(program: Command): void {
       const start = { command: commandLine(words, self), cwd, env, timeoutSec, elevated };
       if (options.tty) {
         const { openAndAttach } = await import("../terminal/session.js");
-        const request = {
-          command: start.command,
-          cwd,
-          env,
-          elevated,
-          title: start.command.split(" ", 1).join().slice(0, 200),
-        };
-        return void (process.exitCode = await openAndAttach(machine, request, timeoutSec));
-      }
-      process.exitCode = await (options.json
-        ? runBuffered(machine, start)
-        : runStreamed(machine, start, options.stdin));
+        const title = start.command.split(" ", 1).join().slice(0, 200);
+        const request = { command: start.command, cwd, env, elevated, title };
+        process.exitCode = await openAndAttach(machine, request, timeoutSec);
+      } else if (options.json) process.exitCode = await runBuffered(machine, start);
+      else process.exitCode = await runStreamed(machine, start, options.stdin);
     });
 }
 

@@ -47,21 +47,15 @@ export function register(program: Command): void {
     .option("--timeout <time>", "cancel it after this long", parseDuration)
     .option("--elevated", "run it as root, where that machine allows it")
     .passThroughOptions()
-    .action(
-      async (
-        machine: string,
-        words: string[],
-        { name, cwd, env, gpu, timeout, elevated }: StartOptions,
-        self: Command,
-      ) => {
-        const command = commandLine(words, self);
-        const request = { command, name, cwd, env, gpuIndex: gpu, timeoutSec: timeout, elevated };
-        report(await startJob(client, machine, request), ({ jobId }) => {
-          print(jobId);
-          say(`Started. To follow it: mesh job logs -f ${machine} ${jobId}`);
-        });
-      },
-    );
+    .action(async (machine: string, words: string[], options: StartOptions, self: Command) => {
+      const { name, cwd, env, gpu, timeout, elevated } = options;
+      const command = commandLine(words, self);
+      const request = { command, name, cwd, env, gpuIndex: gpu, timeoutSec: timeout, elevated };
+      report(await startJob(client, machine, request), ({ jobId }) => {
+        print(jobId);
+        say(`Started. To follow it: mesh job logs -f ${machine} ${jobId}`);
+      });
+    });
 
   defineReport(jobs, "ls <machine>", "list a machine's jobs, newest first", "mesh job ls atlas")
     .option("--commands", "show each job's command too")
@@ -137,8 +131,8 @@ async function idOf(client: DaemonClient, machine: string, typed: string): Promi
   });
 }
 
-/** Once the job has been found, a lost link is only something to wait out. */
-function patient(machine: string): <T>(request: () => Promise<T>) => Promise<T> {
+/** Retries through a lost link, once a request has succeeded. */
+function retrying(machine: string): <T>(request: () => Promise<T>) => Promise<T> {
   let hasWorked = false;
   return async (request) => {
     const outage = new Outage(machine, (cause) => say(`mesh: ${cause}; the job goes on. Still trying.`));
@@ -156,7 +150,7 @@ function patient(machine: string): <T>(request: () => Promise<T>) => Promise<T> 
 }
 
 async function waitForJob(client: DaemonClient, machine: string, job: string, seconds: number): Promise<Job> {
-  const ask = patient(machine);
+  const ask = retrying(machine);
   const deadline = performance.now() + seconds * 1000;
   for (let waitSec = 0; ;) {
     const found = await ask(() => client.call("GET /v1/jobs/:job", { job, waitSec }, { machine }));
@@ -172,15 +166,12 @@ async function printLog(
   options: { follow?: boolean; offset?: number; json?: boolean },
 ): Promise<void> {
   const { follow, json } = options;
-  const ask = patient(machine);
+  const ask = retrying(machine);
   const encoding = json ? ("utf8" as const) : ("base64" as const);
-  for (let [offsetBytes, waitSec] = [options.offset, 0]; ; waitSec = follow ? WAIT_SEC : 0) {
-    const query = {
-      offsetBytes,
-      waitSec,
-      encoding,
-      maxBytes: offsetBytes === undefined || json ? undefined : 512 * 1024,
-    };
+  let offsetBytes = options.offset;
+  for (let waitSec = 0; ; waitSec = follow ? WAIT_SEC : 0) {
+    const maxBytes = offsetBytes === undefined || json ? undefined : 512 * 1024;
+    const query = { offsetBytes, waitSec, encoding, maxBytes };
     const page: LogPage = await ask(() => client.call("GET /v1/jobs/:job/logs", { job, ...query }, { machine }));
     if (json) printJson(page, follow ? 0 : 2);
     else {
@@ -199,11 +190,8 @@ async function printLog(
   }
 }
 
-function describeEnd({
-  status,
-  exitCode,
-  timedOut,
-}: Pick<Job, "status" | "exitCode"> & { timedOut?: boolean }): string {
+function describeEnd(job: Pick<Job, "status" | "exitCode"> & { timedOut?: boolean }): string {
+  const { status, exitCode, timedOut } = job;
   if (status === "exited") return `exited with ${exitCode}`;
   if (status === "cancelled") return timedOut ? "timed out" : "was cancelled";
   return "vanished with no exit code, so its outcome is unknown";

@@ -69,8 +69,8 @@ export function register(program: Command): void {
 }
 
 async function showState(): Promise<void> {
-  const { describeBridge, survey } = await registrar();
-  report({ bridge: describeBridge(), ...survey() }, ({ bridge, clients, skills }) => {
+  const { describeBridge, inspect } = await registrar();
+  report({ bridge: describeBridge(), ...inspect() }, ({ bridge, clients, skills }) => {
     const findings = [...clients, ...skills];
     print(`Bridge: ${bridge.commandLine}`, ...(bridge.env ? [`MESH_HOME: ${bridge.env.MESH_HOME}`] : []), "");
     printTable(

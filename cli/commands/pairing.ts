@@ -118,15 +118,8 @@ function registerCode(program: Command, client: DaemonClient): void {
   });
 }
 
-function describeCode({
-  code,
-  id,
-  expiresAt,
-  capabilities,
-  idleSec,
-  maxSec,
-  exposes,
-}: OutputAt<"POST /v1/codes">): void {
+function describeCode(reply: OutputAt<"POST /v1/codes">): void {
+  const { code, id, expiresAt, capabilities, idleSec, maxSec, exposes } = reply;
   const isWholeAccount = capabilities.some((capability) => WHOLE_ACCOUNT.includes(capability));
   print(code);
   say(
@@ -158,7 +151,8 @@ async function readPaste(): Promise<string> {
   if (process.stdin.isTTY) say("Paste the code, then press Enter and Ctrl-D.");
   let text = "";
   for await (const chunk of process.stdin.setEncoding("utf8")) {
-    if ((text += chunk as string).length > MAX_STDIN_CHARS) break;
+    text += chunk as string;
+    if (text.length > MAX_STDIN_CHARS) break;
   }
   return text;
 }

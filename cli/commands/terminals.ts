@@ -41,7 +41,9 @@ export function register(program: Command): void {
     "attach <id>",
     "redraw a terminal here and type into it",
     "mesh terminal attach 3f9c2a7d41be-5e0c91d2ab",
-  ).action(async (id: string) => void (process.exitCode = await attachTo(id)));
+  ).action(async (id: string) => {
+    process.exitCode = await attachTo(id);
+  });
 
   defineReport(
     terminal,
@@ -49,11 +51,7 @@ export function register(program: Command): void {
     "end a terminal and its programs",
     "mesh terminal close 3f9c2a7d41be-5e0c91d2ab",
   ).action(async (id: string) => {
-    const closed = await client.call(
-      "DELETE /v1/terminals/:terminal",
-      { terminal: id },
-      { machine: machineOfTerminal(id) },
-    );
-    report(closed, () => say("Closed."));
+    const machine = machineOfTerminal(id);
+    report(await client.call("DELETE /v1/terminals/:terminal", { terminal: id }, { machine }), () => say("Closed."));
   });
 }

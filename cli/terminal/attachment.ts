@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { Duplex } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { MeshError } from "../../daemon/base/errors.js";
-import { FrameDecoder, messageFrame, parseMessage, writeBytes } from "../../daemon/base/frames.js";
+import { messageFrame, parseMessage, readFrames, writeBytes } from "../../daemon/base/frames.js";
 import { isTransient } from "../../daemon/base/retry.js";
 import type { DaemonClient } from "../../daemon/client/client.js";
 import { countIn, TerminalFrame } from "../../daemon/features/terminals/frames.js";
@@ -19,7 +19,7 @@ const SILENCE_MS = 3000;
 const CTRL_D = Buffer.of(4);
 
 /** Undefined when the person detached. */
-export type Parting = { exitCode: number } | undefined;
+export type Ending = { exitCode: number } | undefined;
 
 /**
  * A person's connection to one terminal, across any number of links. Both directions are counted, so a new link goes
@@ -30,13 +30,13 @@ export class Attachment {
   #stream: Duplex | undefined;
   #unconfirmed = Buffer.alloc(0);
   #confirmed = 0;
-  #isSeated = false;
+  #isAttached = false;
   #isNoticeShown = false;
   #confirmedOutput = 0;
   #confirmTimer: NodeJS.Timeout | undefined;
   #silenceTimer: NodeJS.Timeout | undefined;
-  #part: (parting: Parting) => void = () => {};
-  #hasParted = false;
+  #end: (ending: Ending) => void = () => {};
+  #hasEnded = false;
   readonly #outage: Outage;
 
   /** `sequence` is the output already shown: 0 for a new terminal, undefined to have the screen redrawn. */
@@ -49,23 +49,23 @@ export class Attachment {
     this.#outage = new Outage(target.label, (cause) => this.#notice(`${cause}; reconnecting.`));
   }
 
-  async run(): Promise<Parting> {
-    const parted = new Promise<Parting>((resolve) => (this.#part = resolve));
+  async run(): Promise<Ending> {
+    const ended = new Promise<Ending>((resolve) => (this.#end = resolve));
     const keys = new EscapeKeys();
     process.stdin.on("data", (typed: Buffer) => {
       const { bytes, wantsDetach } = process.stdin.isTTY ? keys.filter(typed) : { bytes: typed, wantsDetach: false };
       this.#type(bytes);
-      if (wantsDetach) this.#part(undefined);
+      if (wantsDetach) this.#end(undefined);
     });
-    process.stdin.on("end", () => this.#type(CTRL_D)).on("error", () => this.#part(undefined));
+    process.stdin.on("end", () => this.#type(CTRL_D)).on("error", () => this.#end(undefined));
     process.stdout.on(
       "resize",
       () => this.console.size.cols && this.#stream?.write(messageFrame(TerminalFrame.resize, this.console.size)),
     );
     try {
-      return await Promise.race([parted, this.#stayConnected()]);
+      return await Promise.race([ended, this.#stayConnected()]);
     } finally {
-      this.#hasParted = true;
+      this.#hasEnded = true;
       clearTimeout(this.#confirmTimer);
       clearTimeout(this.#silenceTimer);
       this.#stream?.end().resume();
@@ -75,7 +75,7 @@ export class Attachment {
   }
 
   async #stayConnected(): Promise<undefined> {
-    for (let isFirst = true; !this.#hasParted; isFirst = false) {
+    for (let isFirst = true; !this.#hasEnded; isFirst = false) {
       let failure: unknown;
       try {
         await this.#connect();
@@ -84,59 +84,51 @@ export class Attachment {
         failure = error;
       }
       await sleep(100);
-      if (!this.#hasParted) this.#outage.note(failure);
+      if (!this.#hasEnded) this.#outage.note(failure);
     }
   }
 
   /** Returns when the stream ends. */
   async #connect(): Promise<void> {
     const { machine, terminal } = this.target;
-    const attach = messageFrame(TerminalFrame.attach, {
+    const opening = messageFrame(TerminalFrame.attach, {
       viewer: this.#viewer,
       after: this.sequence,
       ...this.console.size,
     });
-    const stream = await this.client.stream(
-      "GET /v1/terminals/:terminal/attach",
-      { terminal },
-      { machine, opening: attach },
-    );
-    if (this.#hasParted) return void stream.destroy();
-    this.#stream = stream;
-    const decoder = new FrameDecoder((type, payload) => this.#onFrame(type, payload));
+    const stream = await this.client.stream("GET /v1/terminals/:terminal/attach", { terminal }, { machine, opening });
     try {
+      if (this.#hasEnded) return;
+      this.#stream = stream;
       await new Promise((resolve, reject) => {
         stream.on("end", resolve).on("close", resolve);
-        stream.on("data", (chunk: Buffer) => {
-          try {
-            if (!this.#hasParted) decoder.push(chunk);
-          } catch (error) {
-            reject(MeshError.from(error));
-          }
-        });
+        readFrames(stream, (type, payload) => this.#onFrame(type, payload), reject);
       });
     } finally {
       stream.destroy();
       this.#stream = undefined;
-      this.#isSeated = false;
+      this.#isAttached = false;
     }
   }
 
   #onFrame(type: number, payload: Buffer): void {
+    if (this.#hasEnded) return;
     if (type === TerminalFrame.output) {
-      const sequence = (this.sequence = (this.sequence ?? 0) + payload.length);
+      const sequence = (this.sequence ?? 0) + payload.length;
+      this.sequence = sequence;
       this.console.show(payload, () => this.#confirmOutput(sequence));
     } else if (type === TerminalFrame.redraw) {
       // Should the link go halfway through, the next one must draw it all again.
       this.sequence = undefined;
       this.console.show(payload, () => {});
     } else if (type === TerminalFrame.position) {
-      this.sequence = this.#confirmedOutput = countIn(parseMessage(payload), "sequence");
+      this.sequence = countIn(parseMessage(payload), "sequence");
+      this.#confirmedOutput = this.sequence;
     } else if (type === TerminalFrame.received) {
       this.#onReceived(countIn(parseMessage(payload), "input"));
     } else if (type === TerminalFrame.exit) {
-      this.#hasParted = true;
-      this.#part({ exitCode: countIn(parseMessage(payload), "exitCode") });
+      this.#hasEnded = true;
+      this.#end({ exitCode: countIn(parseMessage(payload), "exitCode") });
     } else if (type === TerminalFrame.error) {
       throw MeshError.fromDetail(parseMessage(payload));
     }
@@ -148,9 +140,9 @@ export class Attachment {
     clearTimeout(this.#silenceTimer);
     this.#silenceTimer = undefined;
     if (this.#unconfirmed.length < MAX_UNCONFIRMED) process.stdin.resume();
-    if (!this.#isSeated && this.#stream && this.#unconfirmed.length > 0)
+    if (!this.#isAttached && this.#stream && this.#unconfirmed.length > 0)
       writeBytes(this.#stream, TerminalFrame.input, this.#unconfirmed);
-    this.#isSeated = true;
+    this.#isAttached = true;
     if (this.#isNoticeShown && this.console.isInteractive) this.#stream?.write(messageFrame(TerminalFrame.repaint));
     this.#isNoticeShown = false;
     this.#outage.end();
@@ -160,13 +152,12 @@ export class Attachment {
     if (bytes.length === 0) return;
     this.#unconfirmed = Buffer.concat([this.#unconfirmed, bytes]);
     if (this.#unconfirmed.length >= MAX_UNCONFIRMED) process.stdin.pause();
-    if (!this.#isSeated || !this.#stream) return;
+    if (!this.#isAttached || !this.#stream) return;
     writeBytes(this.#stream, TerminalFrame.input, bytes);
     if (this.#silenceTimer || !this.console.isInteractive) return;
-    this.#silenceTimer = setTimeout(
-      () => this.#isNoticeShown || this.#notice(`No answer from ${this.target.label}; still trying.`),
-      SILENCE_MS,
-    );
+    this.#silenceTimer = setTimeout(() => {
+      if (!this.#isNoticeShown) this.#notice(`No answer from ${this.target.label}; still trying.`);
+    }, SILENCE_MS);
   }
 
   #confirmOutput(sequence: number): void {

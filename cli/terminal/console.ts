@@ -62,7 +62,7 @@ export class Console {
   /** On the top line of the screen, until the next redraw. */
   notice(text: string): void {
     const line = `mesh: ${printable(text)}`;
-    if (!this.isInteractive) return void write(process.stderr, `${line}\n`);
-    write(process.stdout, `\x18\x1b7\x1b[H\x1b[0;7m${line.slice(0, process.stdout.columns)}\x1b[K\x1b[0m\x1b8`);
+    if (!this.isInteractive) write(process.stderr, `${line}\n`);
+    else write(process.stdout, `\x18\x1b7\x1b[H\x1b[0;7m${line.slice(0, process.stdout.columns)}\x1b[K\x1b[0m\x1b8`);
   }
 }

@@ -1,5 +1,6 @@
 /* eslint-disable no-control-regex -- escape sequences are the subject */
-const [PASTE_START, PASTE_END] = ["\x1b[200~", "\x1b[201~"];
+const PASTE_START = "\x1b[200~";
+const PASTE_END = "\x1b[201~";
 /** A key in the kitty keyboard protocol (code, shifted code, modifiers, event, text), or else one byte. */
 const KEY = /\x1b\[(\d+)(?::(\d*))?(?::\d*)?(?:;(\d*)(?::(\d))?)?(?:;(\d+))?u|[^]/g;
 const RELEASE = "3";

@@ -6,9 +6,10 @@ import { localExitCode, TIMED_OUT } from "../remote-command.js";
 import { Attachment } from "./attachment.js";
 import { Console } from "./console.js";
 
-/** Opens a terminal and sits the person at it. Returns the exit code. */
+/** Opens a terminal and attaches to it. Returns the exit code. */
 export async function openAndAttach(machine: string, request: OpenTerminal, timeoutSec?: number): Promise<number> {
-  const [client, console] = [new DaemonClient(), new Console()];
+  const client = new DaemonClient();
+  const console = new Console();
   // What is typed while the terminal opens is meant for it, Ctrl-C included.
   console.take();
   // The target may not know an unusual terminal type, and a later viewer may have another.
@@ -24,7 +25,7 @@ export async function openAndAttach(machine: string, request: OpenTerminal, time
     void close(client, machine, id);
   };
   const deadline = timeoutSec && setTimeout(timeOut, timeoutSec * 1000);
-  const exitCode = await sitAt(client, console, { machine, terminal: id, label: machine }, 0)
+  const exitCode = await attach(client, console, { machine, terminal: id, label: machine }, 0)
     .catch((error: unknown) => (hasTimedOut ? TIMED_OUT : Promise.reject(error as Error)))
     .finally(() => clearTimeout(deadline));
   if (hasTimedOut) say(`mesh: The command timed out after ${timeoutSec} s, and was ended.`);
@@ -32,25 +33,28 @@ export async function openAndAttach(machine: string, request: OpenTerminal, time
 }
 
 export async function attachTo(id: string): Promise<number> {
-  const [client, console] = [new DaemonClient(), new Console()];
+  const client = new DaemonClient();
+  const console = new Console();
   const machine = await client.call("GET /v1/machines/:machine", { machine: machineOfTerminal(id) });
   console.take();
-  return (await sitAt(client, console, { machine: machine.id, terminal: id, label: machine.name }, undefined)) ?? 0;
+  return (await attach(client, console, { machine: machine.id, terminal: id, label: machine.name }, undefined)) ?? 0;
 }
 
 /** Undefined when the person detached. */
-async function sitAt(
+async function attach(
   client: DaemonClient,
   console: Console,
   target: { machine: string; terminal: string; label: string },
   sequence: number | undefined,
 ): Promise<number | undefined> {
-  const parting = await new Attachment(client, console, target, sequence).run();
-  if (!parting)
-    return void say("", `Detached. It is still running; to go back: mesh terminal attach ${target.terminal}`);
+  const ending = await new Attachment(client, console, target, sequence).run();
+  if (!ending) {
+    say("", `Detached. It is still running; to go back: mesh terminal attach ${target.terminal}`);
+    return undefined;
+  }
   // Whoever opened it has seen all of it, so there is nothing to keep.
   if (sequence === 0) await close(client, target.machine, target.terminal);
-  return localExitCode(parting.exitCode);
+  return localExitCode(ending.exitCode);
 }
 
 async function close(client: DaemonClient, machine: string, terminal: string): Promise<void> {

@@ -8,12 +8,14 @@ export function diff(before: string, after: string): string[] {
     string[],
   ];
   const [head, tail] = commonEnds(old, next);
-  const [removed, added] = [old.slice(head, old.length - tail), next.slice(head, next.length - tail)];
+  const removed = old.slice(head, old.length - tail);
+  const added = next.slice(head, next.length - tail);
   const [start, end] = commonEnds(removed.join("\n"), added.join("\n"));
   const mark = (sign: string, lines: string[]): string[] => {
     if (lines.length === 0) return [];
     const text = lines.join("\n");
-    const [from, to] = [Math.max(0, start - MAX_CONTEXT), text.length - end + MAX_CONTEXT];
+    const from = Math.max(0, start - MAX_CONTEXT);
+    const to = text.length - end + MAX_CONTEXT;
     const shown = `${from > 0 ? "…" : ""}${text.slice(from, to)}${to < text.length ? "…" : ""}`;
     return shown.split("\n").map((line) => `${sign} ${line}`);
   };
@@ -22,7 +24,8 @@ export function diff(before: string, after: string): string[] {
 
 function commonEnds(one: ArrayLike<string>, other: ArrayLike<string>): [head: number, tail: number] {
   const most = Math.min(one.length, other.length);
-  let [head, tail] = [0, 0];
+  let head = 0;
+  let tail = 0;
   while (head < most && one[head] === other[head]) head++;
   while (head + tail < most && one[one.length - 1 - tail] === other[other.length - 1 - tail]) tail++;
   return [head, tail];

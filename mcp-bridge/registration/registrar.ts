@@ -56,7 +56,7 @@ export function snippet(given = "claude-desktop"): { settings: Table; text: stri
   return { settings, text: withEntry(client, thisBridge(), "") };
 }
 
-export function survey(): { clients: Finding[]; skills: Finding[] } {
+export function inspect(): { clients: Finding[]; skills: Finding[] } {
   const clients = knownClients(thisHost());
   return {
     clients: clients.map(examineClient),

@@ -61,16 +61,16 @@ function placesOf(text: string): Place[] {
     [loc.start, loc.end].map(({ line, column }) => (lineStarts[line - 1] ?? 0) + column) as Span;
   const itemsOf = (items: Syntax[] = []): Syntax[] =>
     items.filter(({ type }) => type !== "Comment").map((node) => node.item ?? node);
-  const visit = (node: Syntax, parent: string[]): Place => {
+  const placeOf = (node: Syntax, parent: string[]): Place => {
     const path = [...parent, ...(node.key?.item?.value ?? node.key?.value ?? [])];
     if (node.type !== "KeyValue") {
-      const children = itemsOf(node.items).map((item) => visit(item, path));
+      const children = itemsOf(node.items).map((item) => placeOf(item, path));
       const [start] = spanOf(node);
       return { path, span: [start, children.at(-1)?.span[1] ?? start], children };
     }
     const value = node.value as Syntax;
     const items = itemsOf(value.items);
-    const children = value.type === "InlineTable" ? items.map((item) => visit(item, path)) : [];
+    const children = value.type === "InlineTable" ? items.map((item) => placeOf(item, path)) : [];
     return {
       path,
       span: spanOf(node),
@@ -78,7 +78,7 @@ function placesOf(text: string): Place[] {
       children,
     };
   };
-  const children = itemsOf(new TomlDocument(text).cst).map((node) => visit(node, []));
+  const children = itemsOf(new TomlDocument(text).cst).map((node) => placeOf(node, []));
   const flatten = (place: Place): Place[] => [place, ...place.children.flatMap(flatten)];
   return flatten({ path: [], span: [0, children.findLast(({ value }) => value)?.span[1] ?? 0], children });
 }

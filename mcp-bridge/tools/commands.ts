@@ -27,19 +27,10 @@ export function addCommandTools(toolbox: Toolbox): void {
       merge_output: z.boolean().optional().describe("Interleave stderr into stdout"),
       elevated: z.boolean().optional().describe("Run as root, where that machine's owner has granted it"),
     },
-    run: ({ machine_id, timeout_sec = MAX_WAIT_SEC, merge_output, ...rest }, { signal }) =>
-      timeout_sec > MAX_WAIT_SEC
-        ? runAsJob(toolbox.client, machine_id, { ...rest, timeoutSec: timeout_sec }, signal)
-        : toolbox.client.call(
-            "POST /v1/machines/:machine/exec",
-            {
-              machine: machine_id,
-              ...rest,
-              timeoutSec: timeout_sec,
-              mergeOutput: merge_output,
-              maxOutputBytes: KEPT_BYTES,
-            },
-            { signal },
-          ),
+    run({ machine_id: machine, timeout_sec: timeoutSec = MAX_WAIT_SEC, merge_output, ...rest }, { signal }) {
+      if (timeoutSec > MAX_WAIT_SEC) return runAsJob(toolbox.client, machine, { ...rest, timeoutSec }, signal);
+      const body = { machine, ...rest, timeoutSec, mergeOutput: merge_output, maxOutputBytes: KEPT_BYTES };
+      return toolbox.client.call("POST /v1/machines/:machine/exec", body, { signal });
+    },
   });
 }

@@ -2,22 +2,23 @@ import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { MeshError, messageOf } from "../../../base/errors.js";
 import type { Caller } from "../../../rpc/caller.js";
-import { AgentFolder, type Surroundings } from "./folder.js";
+import { AgentFolder, type AgentDependencies } from "./folder.js";
 import type { Parts } from "./parts.js";
 import type { CallKind } from "./rates.js";
 
-/** The door to helper agents. What lies behind it is loaded at the first use, so that other daemons pay nothing. */
+/** Loads the helper agents' code at its first use, so that a daemon without helpers does not pay for it. */
 export class Agents {
   #parts: Promise<Parts> | undefined;
   #isStopping = false;
 
-  constructor(private readonly surroundings: Surroundings) {
+  constructor(private readonly deps: AgentDependencies) {
     // Loading is what ends the providers that a killed daemon left.
     if (this.#holdsAny(AgentFolder.processes)) this.#inBackground(this.load());
   }
 
   load(): Promise<Parts> {
-    return (this.#parts ??= import("./parts.js").then(({ assemble }) => assemble(this.surroundings)));
+    this.#parts ??= import("./parts.js").then(({ assemble }) => assemble(this.deps));
+    return this.#parts;
   }
 
   /** Counts a call against its caller's allowance. */
@@ -48,13 +49,13 @@ export class Agents {
 
   #holdsAny(name: string): boolean {
     try {
-      return readdirSync(join(this.surroundings.home, name)).length > 0;
+      return readdirSync(join(this.deps.home, name)).length > 0;
     } catch {
       return false;
     }
   }
 
   #inBackground(work: Promise<unknown> | undefined): void {
-    work?.catch((error) => this.surroundings.log.error(`helpers: ${messageOf(error)}`));
+    work?.catch((error) => this.deps.log.error(`helpers: ${messageOf(error)}`));
   }
 }

@@ -11,7 +11,7 @@ import { MeshError, messageOf } from "../../../base/errors.js";
 import { VERSION } from "../../../base/version.js";
 import type { Usage } from "../api.js";
 import type { ProviderProcess } from "./processes.js";
-import { Greeting, Opened, Prompted, Steered, type Abilities } from "./replies.js";
+import { Initialized, Opened, Prompted, Steered, type Abilities } from "./replies.js";
 import { Wire } from "./wire.js";
 
 type Sdk = typeof import("@agentclientprotocol/sdk/unstable");
@@ -75,8 +75,8 @@ export class Connection {
     void this.#acp.closed.then(() => report(new MeshError("provider_failed", `The connection to ${name} broke.`)));
   }
 
-  async greet(): Promise<Abilities> {
-    const { protocolVersion, ...abilities } = await this.#ask("initialize", Greeting, {
+  async initialize(): Promise<Abilities> {
+    const { protocolVersion, ...abilities } = await this.#ask("initialize", Initialized, {
       protocolVersion: this.sdk.PROTOCOL_VERSION,
       // mesh lends it no files and no terminal.
       clientCapabilities: { fs: { readTextFile: false, writeTextFile: false }, terminal: false },

@@ -18,7 +18,7 @@ export const AgentFolder = {
   empty: "agents/empty",
 } as const;
 
-export interface Surroundings {
+export interface AgentDependencies {
   home: string;
   log: Log;
   launcher: Launcher;

@@ -44,15 +44,12 @@ export class Helpers {
       });
     }
     if (isNew && records.length >= livePerMachine) {
-      throw new MeshError(
-        "cap_reached",
-        `${livePerMachine} helpers, orphans included, are already live on that machine.`,
-        { suggestion },
-      );
+      const message = `${livePerMachine} helpers, orphans included, are already live on that machine.`;
+      throw new MeshError("cap_reached", message, { suggestion });
     }
   }
 
-  enliven(stored: StoredHelper): LiveHelper {
+  makeLive(stored: StoredHelper): LiveHelper {
     const live = new LiveHelper(stored, (confirmed) => {
       if (!confirmed) this.#lingering.add(live);
       this.#live.delete(stored.id);
@@ -96,11 +93,8 @@ export class Helpers {
     const live = this.#live.get(id);
     if (!live || record.orphaned) {
       const code = live || record.state === "closed" ? "not_found" : "provider_unavailable";
-      throw new MeshError(
-        code,
-        `${id} takes no messages: it is ${live ? "detached" : `not running (${record.state})`}.`,
-        { suggestion: RESUME },
-      );
+      const state = live ? "detached" : `not running (${record.state})`;
+      throw new MeshError(code, `${id} takes no messages: it is ${state}.`, { suggestion: RESUME });
     }
     if (runningTurn && !steer)
       throw new MeshError("turn_in_progress", `${id} is still working on ${runningTurn.turnId}.`);
@@ -134,7 +128,7 @@ export class Helpers {
     const closeOne = async (helper: StoredHelper): Promise<Closed["sessions"][number]> => {
       if (detach) {
         helper.update({ orphaned: true });
-        this.#live.get(helper.id)?.reviewIdleness();
+        this.#live.get(helper.id)?.resetIdleTimer();
       }
       const confirmed = detach || (await this.#end(helper.id));
       if (purge) this.store.delete(helper);

@@ -6,9 +6,9 @@ import type { Housekeeping } from "../../../state/housekeeping.js";
 import * as api from "../api.js";
 import * as settings from "../settings-api.js";
 import { Agents } from "./agents.js";
-import type { Surroundings } from "./folder.js";
+import type { AgentDependencies } from "./folder.js";
 
-interface Dependencies extends Surroundings {
+interface Dependencies extends AgentDependencies {
   access: OwnerAccess;
   housekeeping: Housekeeping;
 }
@@ -25,8 +25,8 @@ export function serveAgents(router: Router, deps: Dependencies): Stoppable {
 
 function serveHelpers(router: Router, agents: Agents): void {
   router.serve(api.capabilities, async (query, caller) => {
-    const { survey } = await agents.admit(caller);
-    return pick(await survey.describe(query), query.fields);
+    const { capabilities } = await agents.admit(caller);
+    return pick(await capabilities.describe(query), query.fields);
   });
   router.serve(api.list, async (query, caller) => {
     const found = (await agents.admit(caller)).helpers.list(query, caller);

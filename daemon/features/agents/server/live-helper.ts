@@ -47,7 +47,9 @@ export class LiveHelper implements Listener {
 
   async connect(start: () => Promise<Connection>): Promise<Connection> {
     this.throwIfStopping();
-    const connection = (this.#connection = await (this.#connecting = start()));
+    this.#connecting = start();
+    const connection = await this.#connecting;
+    this.#connection = connection;
     this.throwIfStopping();
     void connection.fault.then((fault) => this.fail(fault));
     return connection;
@@ -113,15 +115,11 @@ export class LiveHelper implements Listener {
     const { turnEnded, stored } = this;
     const turn = stored.runningTurn;
     if (!turn) return;
-    const asked = (this.#cancelling ??= end);
+    const asked = this.#cancelling ?? end;
+    this.#cancelling = asked;
     this.#connection?.cancel();
-    if (
-      await within(
-        AGENT_LIMITS.cancelGraceMs,
-        turnEnded.then(() => true),
-      )
-    )
-      return;
+    const ended = turnEnded.then(() => true);
+    if (await within(AGENT_LIMITS.cancelGraceMs, ended)) return;
     turn.forced = true;
     const why = `${stored.record.provider} did not stop when asked, and was ended.`;
     await this.stop("failed", why, {
@@ -131,7 +129,7 @@ export class LiveHelper implements Listener {
   }
 
   /** Call when it becomes, or stops being, an idle orphan. */
-  reviewIdleness(): void {
+  resetIdleTimer(): void {
     const { orphaned, idleTimeoutSecs } = this.stored.record;
     clearTimeout(this.#idleTimer);
     if (!orphaned || this.isStopping) return;
@@ -151,7 +149,8 @@ export class LiveHelper implements Listener {
   /** The first reason stands. The end goes on record only after the processes have gone. */
   stop(...[state, why, turnEnd]: Parameters<StoredHelper["stop"]>): Promise<boolean> {
     if (this.#stopReason) return this.stopped;
-    const reason = (this.#stopReason = turnEnd.error ?? new MeshError("provider_unavailable", why));
+    const reason = turnEnd.error ?? new MeshError("provider_unavailable", why);
+    this.#stopReason = reason;
     clearTimeout(this.#idleTimer);
     if (this.stored.runningTurn) this.#connection?.cancel();
     void Promise.resolve(this.#connecting)
@@ -214,6 +213,6 @@ export class LiveHelper implements Listener {
     if (this.isStopping) return this.stopped;
     // Some providers call a turn that was cut short finished, and others failed.
     this.stored.endTurn(this.#cancelling ? { ...end, error: undefined, ...this.#cancelling } : end);
-    return this.reviewIdleness();
+    return this.resetIdleTimer();
   }
 }

@@ -66,7 +66,7 @@ export class Opener {
     });
     try {
       helper.update({ ...choices, owner: caller.owner, orphaned: false, state: "starting" });
-      await this.#start(this.helpers.enliven(helper), { settings, from, fork, allowUnverified }, caller);
+      await this.#start(this.helpers.makeLive(helper), { settings, from, fork, allowUnverified }, caller);
     } catch (error) {
       if (!resumed) attempt(() => this.store.delete(helper));
       // A resume that failed changes no choice, and takes no orphan.
@@ -135,7 +135,7 @@ export class Opener {
     if (unverified && !allowUnverified) throw notVerified(releaseOf(provider, providerVersion));
     if (stored.record.orphaned) this.helpers.requireRoom(caller.owner, false);
     stored.update({ ...choices, nativeTools: stored.record.nativeTools, owner: caller.owner, orphaned: false });
-    live.reviewIdleness();
+    live.resetIdleTimer();
     return stored.summary();
   }
 
@@ -164,7 +164,7 @@ export class Opener {
       await this.#handshake(live, start);
     } catch (error) {
       const cause = MeshError.from(error);
-      const failure = cause.is("provider_failed") ? unstarted(cause) : cause;
+      const failure = cause.is("provider_failed") ? startFailure(cause) : cause;
       await live.fail(failure);
       throw failure;
     } finally {
@@ -183,7 +183,7 @@ export class Opener {
       return this.processes.start(plan);
     };
     const connection = await live.connect(() => Connection.to(provider.name, start, live));
-    const abilities = await connection.greet();
+    const abilities = await connection.initialize();
     const release = releaseOf(provider.name, abilities.version);
     const unverified = !hasTools && !holdsWithoutTools(provider, abilities, plan.launch.env);
     if (unverified && !allowUnverified) throw notVerified(release);
@@ -207,7 +207,7 @@ export class Opener {
     });
     const how = fork ? "Forked" : from === undefined ? "Opened" : "Resumed";
     stored.append({ kind: "state", turnId: null, status: "idle", text: `${how} with ${release}.` });
-    live.reviewIdleness();
+    live.resetIdleTimer();
   }
 }
 
@@ -233,7 +233,7 @@ function notVerified(release: string): MeshError {
   return new MeshError("policy_unsupported", `${release} is not known to keep from using tools when told to.`);
 }
 
-function unstarted({ message, suggestion }: MeshError): MeshError {
+function startFailure({ message, suggestion }: MeshError): MeshError {
   const isGeneral = suggestion === ERRORS.provider_failed.suggestion;
   return new MeshError("provider_unavailable", message, { suggestion: isGeneral ? undefined : suggestion });
 }

@@ -1,12 +1,12 @@
 import { messageOf } from "../../../base/errors.js";
-import type { Surroundings } from "./folder.js";
+import type { AgentDependencies } from "./folder.js";
 import { Helpers } from "./helpers.js";
 import { Opener } from "./opener.js";
 import { Policy } from "./policy.js";
 import { Processes } from "./processes.js";
 import { Rates } from "./rates.js";
 import { Store } from "./store.js";
-import { Survey } from "./survey.js";
+import { Capabilities } from "./capabilities.js";
 
 export interface Parts {
   rates: Rates;
@@ -15,17 +15,17 @@ export interface Parts {
   processes: Processes;
   helpers: Helpers;
   opener: Opener;
-  survey: Survey;
+  capabilities: Capabilities;
 }
 
-export async function assemble(surroundings: Surroundings): Promise<Parts> {
-  const policy = new Policy(surroundings);
-  const store = new Store(surroundings.home);
-  const processes = new Processes(surroundings);
+export async function assemble(deps: AgentDependencies): Promise<Parts> {
+  const policy = new Policy(deps);
+  const store = new Store(deps.home);
+  const processes = new Processes(deps);
   const helpers = new Helpers(store, policy);
   // Before anything is resumed, or two providers could share one session.
-  await processes.endLeftovers().catch((error) => surroundings.log.error(`helpers: ${messageOf(error)}`));
+  await processes.endLeftovers().catch((error) => deps.log.error(`helpers: ${messageOf(error)}`));
   const opener = new Opener(store, helpers, policy, processes);
-  const survey = new Survey(surroundings.home, policy, processes);
-  return { rates: new Rates(), policy, store, processes, helpers, opener, survey };
+  const capabilities = new Capabilities(deps.home, policy, processes);
+  return { rates: new Rates(), policy, store, processes, helpers, opener, capabilities };
 }

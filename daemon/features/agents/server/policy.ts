@@ -9,14 +9,14 @@ import { onDisk, type DiskUser } from "../../../platform/disk.js";
 import { readAgentSettings, writeAgentSettings, type AgentSettings } from "../../../state/agent-settings.js";
 import type { HelperSummary } from "../api.js";
 import type { AgentSettingsView, ChangeAgentSettings } from "../settings-api.js";
-import type { Surroundings } from "./folder.js";
+import type { AgentDependencies } from "./folder.js";
 import { listProviders } from "./providers.js";
 
 /** An allowed folder on a dead mount must not hold up work in the others. */
 const ALLOWED_FOLDER_MS = 2000;
 
 /** So that two changes cannot undo each other. */
-const settingsKeyedMutex = new KeyedMutex();
+const settingsMutex = new KeyedMutex();
 
 export type Place = Pick<HelperSummary, "workspace" | "mode">;
 
@@ -32,10 +32,10 @@ export function hostRefusal(consent: boolean | undefined, inContainer: boolean):
 export class Policy {
   readonly inContainer = isInContainer();
 
-  constructor(private readonly surroundings: Surroundings) {}
+  constructor(private readonly deps: AgentDependencies) {}
 
   settings(): AgentSettings {
-    return readAgentSettings(this.surroundings.home);
+    return readAgentSettings(this.deps.home);
   }
 
   /** Returns the workspace's real path, if a helper may work there in that mode. */
@@ -45,24 +45,17 @@ export class Policy {
     // One answer for all that lies outside, so that it tells nothing of what is there.
     if (real === undefined || !outermost.some((allowed) => isInside(real, allowed))) {
       const allowed = settings.workspaces.join(", ") || "none yet";
-      throw new MeshError(
-        "workspace_denied",
-        `${workspace} is not inside a folder that the machine's owner has allowed (${allowed}), or is mesh's own.`,
-      );
+      const problem = `is not inside a folder that the machine's owner has allowed (${allowed}), or is mesh's own`;
+      throw new MeshError("workspace_denied", `${workspace} ${problem}.`);
     }
     if ((await kindOf(real, caller)) !== "folder") {
       throw new MeshError("workspace_denied", `${workspace} is not a folder on that machine.`, {
         suggestion: "Make the folder first, or choose another.",
       });
     }
-    if (mode === "nested" && isInside(await realpath(this.surroundings.home), real)) {
-      throw new MeshError(
-        "workspace_denied",
-        `${workspace} holds mesh's state folder, which a container must not get.`,
-        {
-          suggestion: "Choose a folder further in.",
-        },
-      );
+    if (mode === "nested" && isInside(await realpath(this.deps.home), real)) {
+      const message = `${workspace} holds mesh's state folder, which a container must not get.`;
+      throw new MeshError("workspace_denied", message, { suggestion: "Choose a folder further in." });
     }
     const refusal = mode === "host" ? hostRefusal(settings.host, this.inContainer) : undefined;
     if (refusal) throw refusal;
@@ -98,7 +91,7 @@ export class Policy {
   async change({ allow, disallow, ...rest }: ChangeAgentSettings): Promise<void> {
     const dropped = disallow === undefined ? [] : await this.#namesOfAllowed(disallow);
     const added = allow === undefined ? undefined : await this.#allowable(allow);
-    await settingsKeyedMutex.run(this.surroundings.home, () => this.#store(dropped, added, rest));
+    await settingsMutex.run(this.deps.home, () => this.#store(dropped, added, rest));
   }
 
   async #store(
@@ -123,14 +116,14 @@ export class Policy {
       // What was vouched for was the old command.
       set(["providers", name], before, command && { ...command, env: before?.env });
     }
-    if (changes.length > 0) await writeAgentSettings(this.surroundings.home, changes);
+    if (changes.length > 0) await writeAgentSettings(this.deps.home, changes);
   }
 
   /** A helper could put a link in the place of an allowed folder that lies within another, so such a one adds nothing. */
   async #outermost(workspaces: string[], caller: DiskUser | undefined): Promise<(string | undefined)[]> {
     const folders = await Promise.all(
       workspaces.map(async (path) => ({
-        named: resolve(this.surroundings.launcher.absolutePath(path)),
+        named: resolve(this.deps.launcher.absolutePath(path)),
         real: await this.#resolveSoon(path, caller),
       })),
     );
@@ -170,7 +163,7 @@ export class Policy {
 
   /** Undefined for a path in the state folder, or one that cannot be followed. */
   #resolve(path: string, caller?: DiskUser): Promise<string | undefined> {
-    return this.surroundings.paths.resolve(path, { caller }).catch((error: unknown) => {
+    return this.deps.paths.resolve(path, { caller }).catch((error: unknown) => {
       if (MeshError.from(error).is("io_failed")) throw error;
       return undefined;
     });

@@ -13,7 +13,7 @@ import type { AgentSettings } from "../../../state/agent-settings.js";
 import { attempt, readNote } from "../../../state/notes.js";
 import { replaceFile, replaceJson } from "../../../state/replace.js";
 import { NESTED_POLICIES, nestedPath, removeContainer, requireDocker, runArguments } from "./docker.js";
-import { AgentFolder, makeFolder, type Surroundings } from "./folder.js";
+import { AgentFolder, makeFolder, type AgentDependencies } from "./folder.js";
 import type { Place } from "./policy.js";
 import { notInstalled, type Provider } from "./providers.js";
 
@@ -43,16 +43,16 @@ export class Processes {
   readonly #running = new Set<ProviderProcess>();
   #isEnding = false;
 
-  constructor(private readonly surroundings: Surroundings) {}
+  constructor(private readonly deps: AgentDependencies) {}
 
   /** The login environment, which is where a provider expects its own keys. */
   async environment(provider?: Provider): Promise<Env> {
-    return { ...(await this.surroundings.launcher.login.forTools()), ...provider?.env };
+    return { ...(await this.deps.launcher.login.forTools()), ...provider?.env };
   }
 
   locate({ command }: Provider, env: Env): Promise<Invocation | undefined> {
     const isPath = !isAbsolute(command) && /[/\\]/.test(command);
-    return findProgram(isPath ? this.surroundings.launcher.absolutePath(command) : command, env);
+    return findProgram(isPath ? this.deps.launcher.absolutePath(command) : command, env);
   }
 
   async plan(
@@ -61,7 +61,7 @@ export class Processes {
     hasTools: boolean,
     settings: AgentSettings,
   ): Promise<Plan> {
-    const { home } = this.surroundings;
+    const { home } = this.deps;
     const run = randomBytes(8).toString("hex");
     const { policy, env: narrowing } = (hasTools ? undefined : provider.withoutTools) ?? {};
     const env = { ...(await this.environment(provider)), ...narrowing, PWD: workspace, [RUN_VARIABLE]: run };
@@ -98,7 +98,7 @@ export class Processes {
   }
 
   async start({ note, launch }: Plan): Promise<ProviderProcess> {
-    const path = join(makeFolder(this.surroundings.home, AgentFolder.processes), `${note.run}.json`);
+    const path = join(makeFolder(this.deps.home, AgentFolder.processes), `${note.run}.json`);
     // First without a pid, so that nothing ever runs that is not on record.
     replaceJson(path, note, { durable: false });
     const child = await spawnCommand(launch, false).catch((error: unknown) => {
@@ -138,7 +138,7 @@ export class Processes {
   }
 
   async endLeftovers(): Promise<void> {
-    const folder = join(this.surroundings.home, AgentFolder.processes);
+    const folder = join(this.deps.home, AgentFolder.processes);
     let names: string[] = [];
     attempt(() => (names = readdirSync(folder)));
     const endOne = async (path: string): Promise<unknown> => {
@@ -154,7 +154,7 @@ export class Processes {
     const isGone = (container === undefined || (await removeContainer(container, env))) && hasEnded;
     // Otherwise the note stays, and the next start tries again.
     if (isGone) attempt(() => rmSync(path));
-    else this.surroundings.log.warn({ pid: leader?.pid, container }, "a helper's provider was not seen to end");
+    else this.deps.log.warn({ pid: leader?.pid, container }, "a helper's provider was not seen to end");
     return isGone;
   }
 }

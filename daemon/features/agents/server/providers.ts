@@ -10,7 +10,7 @@ interface WithoutTools {
   /** A file to write, and the flags that are each given its path. */
   policy?: { name: string; text: string; flags: string[] };
   /** `NAME@VERSION`, as the handshake gives them. Add one only after `npm run providers` has shown that it holds. */
-  seenToHold: string[];
+  verifiedReleases: string[];
   /** A variable that swaps the program behind the adapter, whose release then says nothing. */
   voidedBy?: string;
 }
@@ -32,7 +32,10 @@ const KNOWN: Record<string, Pick<Provider, "command" | "args" | "install" | "wit
     install: "@agentclientprotocol/claude-agent-acp",
     withoutTools: {
       meta: { claudeCode: { options: { tools: [], strictMcpConfig: true } } },
-      seenToHold: ["@agentclientprotocol/claude-agent-acp@0.49.0", "@agentclientprotocol/claude-agent-acp@0.101.0"],
+      verifiedReleases: [
+        "@agentclientprotocol/claude-agent-acp@0.49.0",
+        "@agentclientprotocol/claude-agent-acp@0.101.0",
+      ],
       voidedBy: "CLAUDE_CODE_EXECUTABLE",
     },
   },
@@ -41,7 +44,7 @@ const KNOWN: Record<string, Pick<Provider, "command" | "args" | "install" | "wit
     args: [],
     install: "@agentclientprotocol/codex-acp",
     // This only narrows it: Codex still reads files and runs sandboxed commands without asking.
-    withoutTools: { env: { INITIAL_AGENT_MODE: "read-only" }, seenToHold: [] },
+    withoutTools: { env: { INITIAL_AGENT_MODE: "read-only" }, verifiedReleases: [] },
   },
   gemini: {
     command: "gemini",
@@ -54,7 +57,7 @@ const KNOWN: Record<string, Pick<Provider, "command" | "args" | "install" | "wit
         text: '[[rule]]\ntoolName = "*"\ndecision = "deny"\npriority = 999\n',
         flags: ["--admin-policy", "--policy"],
       },
-      seenToHold: ["gemini-cli@0.72.0"],
+      verifiedReleases: ["gemini-cli@0.72.0"],
     },
   },
 };
@@ -84,15 +87,11 @@ export function findProvider(settings: AgentSettings, name: string): Provider {
 }
 
 export function notInstalled({ name, command, install }: Provider): MeshError {
-  return new MeshError(
-    "provider_unavailable",
-    `${name} is not installed on that machine: there is no program ${command}.`,
-    {
-      suggestion: install
-        ? `Its owner can install it, and then sign in to it: npm install --global ${install}`
-        : "Its owner can give the program's full path with: mesh agent provider add NAME COMMAND",
-    },
-  );
+  const message = `${name} is not installed on that machine: there is no program ${command}.`;
+  const suggestion = install
+    ? `Its owner can install it, and then sign in to it: npm install --global ${install}`
+    : "Its owner can give the program's full path with: mesh agent provider add NAME COMMAND";
+  return new MeshError("provider_unavailable", message, { suggestion });
 }
 
 export function holdsWithoutTools(
@@ -101,10 +100,10 @@ export function holdsWithoutTools(
   env: Env,
 ): boolean {
   if (release.version === null) return false;
-  const { seenToHold = [], voidedBy } = provider.withoutTools ?? {};
+  const { verifiedReleases = [], voidedBy } = provider.withoutTools ?? {};
   const isSwapped = voidedBy !== undefined && Boolean(env[voidedBy]);
   return (
     provider.vouchedFor.includes(release.version) ||
-    (!isSwapped && seenToHold.includes(`${release.name}@${release.version}`))
+    (!isSwapped && verifiedReleases.includes(`${release.name}@${release.version}`))
   );
 }

@@ -22,7 +22,8 @@ export class Reader {
       const page = await this.#scan({ ...query, since });
       const left = deadline - performance.now();
       if (page.events.length > 0 || left <= 0 || this.#isOver(page.nextSince, query)) return page;
-      await this.#news((since = page.nextSince), left);
+      since = page.nextSince;
+      await this.#waitForEvents(since, left);
     }
   }
 
@@ -37,7 +38,7 @@ export class Reader {
     yield "\n";
     const end = wait ? Infinity : this.helper.events.last;
     while (since < end && !this.#isOver(since, filter)) {
-      await this.#news(since);
+      await this.#waitForEvents(since);
       const { events, nextSince } = await this.#scan({ ...filter, since, limit: Infinity });
       if (events.length > 0) yield events.map((event) => `${JSON.stringify(event)}\n`).join("");
       since = Math.max(since, nextSince);
@@ -46,10 +47,13 @@ export class Reader {
 
   async #scan({ since = 0, before, limit, kinds, turnId }: Omit<ReadEvents, "awaitMs">): Promise<EventPage> {
     const { id, events: log, record } = this.helper;
-    const [state, last, isBackwards] = [record.state, log.last, before !== undefined];
+    const { state } = record;
+    const { last } = log;
+    const isBackwards = before !== undefined;
     const until = Math.min(last, (before ?? Infinity) - 1);
     const events: HelperEvent[] = [];
-    let [bytes, hasMore] = [0, false];
+    let bytes = 0;
+    let hasMore = false;
     for await (const event of log.between(since, until, isBackwards)) {
       if ((kinds && !kinds.some((kind) => kind === event.kind)) || (turnId && event.turnId !== turnId)) continue;
       bytes += Buffer.byteLength(JSON.stringify(event));
@@ -76,7 +80,7 @@ export class Reader {
     return since >= events.last && (!isLive || (turnId !== undefined && runningTurn?.turnId !== turnId));
   }
 
-  async #news(since: number, ms?: number): Promise<void> {
+  async #waitForEvents(since: number, ms?: number): Promise<void> {
     const { helper, caller } = this;
     if (helper.events.last <= since) {
       const controller = new AbortController();

@@ -8,7 +8,7 @@ const Offered = z.object({});
 /** An extra that is missing or malformed is only not offered. */
 const maybe = <Schema extends z.ZodType>(schema: Schema) => schema.optional().catch(undefined);
 
-export const Greeting = z
+export const Initialized = z
   .object({
     protocolVersion: z.int(),
     agentInfo: maybe(z.object({ name: Word, version: Word })),
@@ -80,5 +80,5 @@ export const Prompted = z
 
 export const Steered = z.object({ outcome: Word });
 
-export type Abilities = Omit<z.output<typeof Greeting>, "protocolVersion">;
+export type Abilities = Omit<z.output<typeof Initialized>, "protocolVersion">;
 export type Opened = z.output<typeof Opened>;

@@ -1,4 +1,4 @@
-/** KeyedMutex what a provider reports into stored events. A tool's input and output are never looked at. */
+/** Converts what a provider reports into stored events. A tool's input and output are never looked at. */
 import type { ContentChunk, SessionUpdate, ToolCallUpdate } from "@agentclientprotocol/sdk/unstable";
 import { createHash } from "node:crypto";
 import { MeshError } from "../../../base/errors.js";
@@ -100,7 +100,7 @@ export class Transcript {
       update.toolCallId.length <= 64 ? update.toolCallId : createHash("sha256").update(update.toolCallId).digest("hex");
     let call = record.toolCalls.find((known) => known.toolCallId === toolCallId && known.turnId === turnId);
     // A provider calls a refused tool failed, which says less.
-    const isNews =
+    const isChange =
       !call ||
       (outcome !== undefined && outcome !== call.outcome && !(call.outcome === "denied" && outcome === "failed"));
     if (!call) {
@@ -114,7 +114,7 @@ export class Transcript {
       if (turn) turn.toolCallCount++;
     }
     if (update.title) this.#titles.set(call, cut(update.title, 200));
-    if (!isNews) return;
+    if (!isChange) return;
     call.outcome = outcome ?? "running";
     if (outcome === "completed" && record.nativeTools === "none") {
       const message = `${record.provider} ran the tool ${call.name}, although it was opened without tools.`;

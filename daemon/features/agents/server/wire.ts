@@ -81,7 +81,8 @@ export class Wire {
             return this.onFault(`flooded its output with a line of over ${MAX_LINE_BYTES / 2 ** 20} MiB`);
           if (found < 0) break;
           const line = Buffer.concat(pieces).toString();
-          [pieces, size] = [[], 0];
+          pieces = [];
+          size = 0;
           if (!this.#lines.take() && (!this.isOpening || line.trim() === "")) return this.onFault("flooded its output");
           const message = this.#parse(line);
           if (message) yield message;

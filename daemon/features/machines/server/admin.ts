@@ -122,13 +122,9 @@ export class Admin {
     const { trust, audit } = this.deps;
     const before = accessOf(trust, id);
     if (!before) {
-      throw new MeshError(
-        "invalid_argument",
-        `${name} cannot drive this machine, so there is nothing to allow or block.`,
-        {
-          suggestion: "These commands are run on the machine that does the work, and name the machine that asks.",
-        },
-      );
+      const message = `${name} cannot drive this machine, so there is nothing to allow or block.`;
+      const suggestion = "These commands are run on the machine that does the work, and name the machine that asks.";
+      throw new MeshError("invalid_argument", message, { suggestion });
     }
     if (id === trust.id && change.blocked) throw new MeshError("invalid_argument", "A machine cannot block itself.");
     const capabilities = [...new Set(change.capabilities ?? before.capabilities)];

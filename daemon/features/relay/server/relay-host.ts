@@ -100,7 +100,8 @@ export class RelayHost {
     if (machine.id !== trust.id || trust.self?.role === "member") await this.#record(machine.id, null);
     if (machine.id === trust.id) {
       rmSync(this.#path, { force: true });
-      await this.#serve((this.#config = undefined));
+      this.#config = undefined;
+      await this.#serve(undefined);
       void this.deps.peers.announce();
     }
     return this.status();

@@ -5,7 +5,7 @@ import { PNG } from "pngjs";
 import type { Area } from "../../../platform/capture/camera.js";
 import type { Screenshot } from "../api.js";
 
-export interface PictureOrder {
+export interface PictureRequest {
   file: string;
   crop?: Area;
   full: boolean;
@@ -18,7 +18,7 @@ const MAX_EDGE = 1568;
 /** Under 1 MB in base64, the most that some clients take. */
 const MAX_BYTES = 720_000;
 
-function develop({ file, crop, full }: PictureOrder): Picture {
+function renderPicture({ file, crop, full }: PictureRequest): Picture {
   const source = PNG.sync.read(readFileSync(file));
   const area = clip(crop ?? { x: 0, y: 0, width: Infinity, height: Infinity }, source);
   let scale = full ? 1 : Math.min(1, MAX_EDGE / Math.max(area.width, area.height));
@@ -37,7 +37,8 @@ function develop({ file, crop, full }: PictureOrder): Picture {
 }
 
 function clip(area: Area, source: PNG): Area {
-  const [x, y] = [Math.max(0, area.x), Math.max(0, area.y)];
+  const x = Math.max(0, area.x);
+  const y = Math.max(0, area.y);
   const width = Math.min(source.width, area.x + area.width) - x;
   const height = Math.min(source.height, area.y + area.height) - y;
   if (width < 1 || height < 1) throw new Error("the display lies outside it");
@@ -67,4 +68,4 @@ function resample(source: PNG, area: Area, width: number, height: number): PNG {
   return result;
 }
 
-parentPort?.postMessage(develop(workerData as PictureOrder));
+parentPort?.postMessage(renderPicture(workerData as PictureRequest));

@@ -3,6 +3,7 @@ import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { Worker } from "node:worker_threads";
 import { MeshError, messageOf } from "../../../base/errors.js";
+import { KeyedMutex } from "../../../base/keyed-mutex.js";
 import { plural } from "../../../base/text.js";
 import { unavailable, type Camera } from "../../../platform/capture/camera.js";
 import { chooseCamera } from "../../../platform/capture/choose.js";
@@ -10,14 +11,14 @@ import { systemPrograms } from "../../../platform/capture/programs.js";
 import type { Launcher } from "../../../platform/launcher.js";
 import type { Caller } from "../../../rpc/caller.js";
 import { Desktop, type Screenshot, type TakeScreenshot } from "../api.js";
-import type { Picture, PictureOrder } from "./picture.js";
+import type { Picture, PictureRequest } from "./picture.js";
 import { Sharing } from "./sharing.js";
 
 const CHECK_DEADLINE_MS = 1500;
 
 export class Screen {
   readonly sharing: Sharing;
-  #queue: Promise<unknown> = Promise.resolve();
+  readonly #captures = new KeyedMutex();
 
   constructor(
     private readonly home: string,
@@ -39,12 +40,7 @@ export class Screen {
 
   /** One at a time, since each holds a whole desktop in memory. */
   take(request: TakeScreenshot, caller: Caller): Promise<Screenshot> {
-    const turn = this.#queue.then(() => this.#take(request, caller));
-    this.#queue = turn.then(
-      () => {},
-      () => {},
-    );
-    return turn;
+    return this.#captures.run("screen", () => this.#take(request, caller));
   }
 
   async #take({ display = 1, full = false }: TakeScreenshot, caller: Caller): Promise<Screenshot> {
@@ -67,7 +63,7 @@ export class Screen {
       const file = join(folder, "screen.png");
       await chosen.capture(file);
       const takenAt = new Date().toISOString();
-      const { png, ...size } = await develop({ file, crop: chosen.crop, full });
+      const { png, ...size } = await renderPicture({ file, crop: chosen.crop, full });
       // The owner may have turned it off meanwhile.
       this.sharing.require();
       const facts = { display, displays: displays.length, ...size, takenAt };
@@ -94,7 +90,7 @@ function daemonDesktop(): Desktop {
 }
 
 /** In a thread, because decoding a large desktop would stall every terminal. */
-async function develop(workerData: PictureOrder): Promise<Picture> {
+async function renderPicture(workerData: PictureRequest): Promise<Picture> {
   try {
     const [picture] = (await once(new Worker(new URL("picture.js", import.meta.url), { workerData }), "message")) as [
       Picture,

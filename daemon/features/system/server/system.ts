@@ -19,7 +19,7 @@ import { canSee, type Caller } from "../../../rpc/caller.js";
 import type { System } from "../api.js";
 
 /** A wedged driver or a dead network disk holds the answer up no longer than this. */
-const PATIENCE_MS = 700;
+const PROBE_TIMEOUT_MS = 700;
 
 export interface SystemSources {
   launcher: Pick<Launcher, "login">;
@@ -37,13 +37,13 @@ export async function describeSystem(
 ): Promise<System> {
   const { user, shell, home } = launcher.login;
   const [probe, disk, screenState] = await Promise.all([
-    gpus.recent(PATIENCE_MS),
+    gpus.recent(PROBE_TIMEOUT_MS),
     within(
-      PATIENCE_MS,
+      PROBE_TIMEOUT_MS,
       onPath(home, (real) => statfs(real)).catch(() => undefined),
     ),
     within(
-      PATIENCE_MS,
+      PROBE_TIMEOUT_MS,
       screen.problem().then((problem) => ({ problem })),
     ),
   ]);

@@ -23,7 +23,7 @@ interface Probe {
   endedAt?: number;
 }
 
-export class Survey {
+export class Capabilities {
   readonly #probes = new Map<string, Probe>();
 
   constructor(
@@ -86,7 +86,7 @@ export class Survey {
     const place = { workspace: makeFolder(this.home, AgentFolder.empty), mode: "host" } as const;
     const plan = await this.processes.plan(provider, place, false, settings);
     const connection = await Connection.to(provider.name, () => this.processes.start(plan));
-    const abilities = await within(AGENT_LIMITS.startMs, connection.greet()).finally(() => connection.end());
+    const abilities = await within(AGENT_LIMITS.startMs, connection.initialize()).finally(() => connection.end());
     if (!abilities)
       throw new MeshError(
         "provider_unavailable",
