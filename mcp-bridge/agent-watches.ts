@@ -79,7 +79,9 @@ export class Watches {
       }
     };
     void relay()
-      .catch((error) => (watch.problem = MeshError.from(error).toJSON()))
+      .catch((error) => {
+        watch.problem = MeshError.from(error).toJSON();
+      })
       .finally(stop);
   }
 }

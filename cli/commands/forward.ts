@@ -123,7 +123,9 @@ async function pipe(stream: Duplex, machine: string): Promise<void> {
     // Node reports a reset that comes right behind data as a clean end. An empty write tells them apart.
     stream.write("");
     // The server may have closed only its own half, but whoever feeds this may be waiting for it to exit.
-    linger = setInterval(() => stream.writableLength === 0 && stream.end(), LINGER_MS);
+    linger = setInterval(() => {
+      if (stream.writableLength === 0) stream.end();
+    }, LINGER_MS);
     stdin.on("data", () => linger?.refresh());
   });
   const wasCut = await new Promise<boolean>((resolve) => stream.once("close", resolve));

@@ -7,7 +7,7 @@ const UNIT = "mesh.service";
 export function systemd(run: Run, home: string, configHome = ""): Manager {
   const file = join(isAbsolute(configHome) ? configHome : join(home, ".config"), "systemd", "user", UNIT);
   const ask = (...args: string[]): ReturnType<Run> => run("systemctl", "--user", ...args);
-  const order = (...args: string[]): void => must(run, "systemctl", "--user", ...args);
+  const change = (...args: string[]): void => must(run, "systemctl", "--user", ...args);
   return {
     file,
     logs: "journalctl --user -u mesh",
@@ -23,11 +23,11 @@ export function systemd(run: Run, home: string, configHome = ""): Manager {
     isEnabled: () => ask("is-enabled", UNIT).ok,
     isRunning: () => ask("is-active", UNIT).ok,
     enable() {
-      order("daemon-reload");
-      order("enable", UNIT);
+      change("daemon-reload");
+      change("enable", UNIT);
     },
-    restart: () => order("restart", UNIT),
-    disable: () => order("disable", "--now", UNIT),
+    restart: () => change("restart", UNIT),
+    disable: () => change("disable", "--now", UNIT),
     forget() {
       // Still there when the manager could not be reached.
       rmSync(join(dirname(file), "default.target.wants", UNIT), { force: true });

@@ -58,10 +58,9 @@ export class Attachment {
       if (wantsDetach) this.#end(undefined);
     });
     process.stdin.on("end", () => this.#type(CTRL_D)).on("error", () => this.#end(undefined));
-    process.stdout.on(
-      "resize",
-      () => this.console.size.cols && this.#stream?.write(messageFrame(TerminalFrame.resize, this.console.size)),
-    );
+    process.stdout.on("resize", () => {
+      if (this.console.size.cols) this.#stream?.write(messageFrame(TerminalFrame.resize, this.console.size));
+    });
     try {
       return await Promise.race([ended, this.#stayConnected()]);
     } finally {

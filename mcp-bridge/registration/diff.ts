@@ -3,10 +3,9 @@ const MAX_CONTEXT = 80;
 
 /** The stretch that differs, as lines marked - and +. */
 export function diff(before: string, after: string): string[] {
-  const [old, next] = [before, after].map((text) => (text === "" ? [] : text.replace(/\r?\n$/, "").split(/\r?\n/))) as [
-    string[],
-    string[],
-  ];
+  const linesOf = (text: string): string[] => (text === "" ? [] : text.replace(/\r?\n$/, "").split(/\r?\n/));
+  const old = linesOf(before);
+  const next = linesOf(after);
   const [head, tail] = commonEnds(old, next);
   const removed = old.slice(head, old.length - tail);
   const added = next.slice(head, next.length - tail);

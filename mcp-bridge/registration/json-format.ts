@@ -53,7 +53,8 @@ function find(text: string, path: string[]): Node | undefined {
 function merge(text: string, path: string[], value: unknown): string {
   const node = find(text, path);
   if (!node) {
-    const [parentPath, key = ""] = [path.slice(0, -1), path.at(-1)];
+    const parentPath = path.slice(0, -1);
+    const key = path.at(-1) ?? "";
     const parent = find(text, parentPath);
     return parent?.type === "object" ? append(text, parent, key, value) : merge(text, parentPath, { [key]: value });
   }
@@ -103,11 +104,8 @@ function cut(text: string, object: Node, property: Node): string {
   let edited = after < 0 ? text : splice(text, after, after + 1);
   // The line break before it must stay if anything follows, which a // comment above would swallow.
   const endsLine = /^[ \t]*[\r\n]/.test(edited.slice(endOf(property)));
-  edited = splice(
-    edited,
-    endsLine ? text.slice(0, property.offset).trimEnd().length : property.offset,
-    endOf(property),
-  );
+  const start = endsLine ? text.slice(0, property.offset).trimEnd().length : property.offset;
+  edited = splice(edited, start, endOf(property));
   if (before >= 0) edited = splice(edited, before, before + 1);
   return edited.slice(0, object.offset) + edited.slice(object.offset).replace(/^\{\s*\}/, "{}");
 }

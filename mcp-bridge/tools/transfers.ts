@@ -32,18 +32,9 @@ export function addTransferTools(toolbox: Toolbox): void {
       exclude: z.array(z.string()).optional().describe("Globs, such as node_modules or *.log"),
     },
     async run({ source_machine_id, source_path, dest_machine_id, dest_dir, ...options }, call) {
-      const ends = {
-        sourceMachine: source_machine_id,
-        sourcePaths: [source_path],
-        destMachine: dest_machine_id,
-        destPath: dest_dir,
-      };
-      const { transferId } = await client.call("POST /v1/transfers", {
-        ...ends,
-        ...options,
-        destIsFolder: true,
-        recursive: true,
-      });
+      const source = { sourceMachine: source_machine_id, sourcePaths: [source_path], recursive: true };
+      const dest = { destMachine: dest_machine_id, destPath: dest_dir, destIsFolder: true };
+      const { transferId } = await client.call("POST /v1/transfers", { ...source, ...dest, ...options });
       try {
         return await follow(client, transferId, LONGEST_WAIT_SEC, call);
       } finally {

@@ -1,5 +1,5 @@
 import { basename } from "node:path";
-import { messageOf, type MeshError } from "../../base/errors.js";
+import { messageOf, MeshError } from "../../base/errors.js";
 import { TIMEOUTS } from "../../base/timeouts.js";
 import { hasProgram } from "../find-program.js";
 import { runProgram } from "../run-program.js";
@@ -18,7 +18,10 @@ export function systemPrograms(
       const result = await runProgram(program, args, deadlineMs, { env, signal, killSignal: "SIGKILL" }).catch(
         (error: unknown) => Promise.reject(failure(`could not run: ${messageOf(error)}`)),
       );
-      if (!result) throw failure(`did not answer within ${deadlineMs / 1000} s`);
+      if (!result) {
+        const message = `${basename(program)} did not answer within ${deadlineMs / 1000} s.`;
+        throw new MeshError("screen_unavailable", message, { details: { cause: "timeout" } });
+      }
       if (result.code === 0) return result.stdout;
       const firstLine = result.stderr.trim().split(/\r?\n/, 1).join().slice(0, 300).replace(/\.$/, "");
       throw failure(`failed: ${firstLine || `it ended with ${result.signal ?? `code ${result.code}`}`}`);

@@ -1,4 +1,4 @@
-import { messageOf } from "../../base/errors.js";
+import { MeshError, messageOf } from "../../base/errors.js";
 import { firstThatWorks, unavailable, type Area, type Camera, type Programs } from "./camera.js";
 
 const captures = (file: string): Record<string, string[]> => ({
@@ -32,8 +32,10 @@ export function x11Camera(programs: Programs): Camera {
 async function listMonitors(programs: Programs): Promise<Area[]> {
   if (!programs.has("xrandr")) return [];
   const listing = await programs.run("xrandr", ["--current", "--listactivemonitors"]).catch((error: unknown) => {
-    // Any other failure is a server without RandR, which can still be captured whole.
-    if (!/open display|authoriz|did not answer/i.test(messageOf(error))) return "";
+    const hasTimedOut = MeshError.from(error).details?.cause === "timeout";
+    // xrandr exits 1 for every failure, so only its own words tell these from a server without RandR, which can
+    // still be captured whole.
+    if (!hasTimedOut && !/open display|authoriz/i.test(messageOf(error))) return "";
     throw unavailable(
       `The display cannot be opened: ${messageOf(error)}`,
       "Log in at its desktop, and run mesh screen on in a terminal there.",

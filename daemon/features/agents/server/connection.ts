@@ -83,10 +83,8 @@ export class Connection {
       clientInfo: { name: "mesh", version: VERSION },
     });
     if (protocolVersion === this.sdk.PROTOCOL_VERSION) return abilities;
-    throw new MeshError(
-      "provider_unavailable",
-      `${this.name} speaks version ${protocolVersion} of the protocol, and mesh version 1.`,
-    );
+    const message = `${this.name} speaks version ${protocolVersion} of the protocol, and mesh version 1.`;
+    throw new MeshError("provider_unavailable", message);
   }
 
   async open(
@@ -160,12 +158,9 @@ export class Connection {
         throw new MeshError("provider_failed", sentence(`${this.name} failed: ${messageOf(error)}`));
       const { details, message: cause = details } = (error.data ?? {}) as Record<string, unknown>;
       const said = [error.message, typeof cause === "string" ? cause : []].flat().join(": ");
-      throw new Refusal("provider_failed", sentence(`${this.name} answered: ${said}`), {
-        suggestion:
-          error.code === AUTH_REQUIRED
-            ? `That machine's owner must sign in to ${this.name} there, with its own command.`
-            : undefined,
-      });
+      const signIn = `That machine's owner must sign in to ${this.name} there, with its own command.`;
+      const suggestion = error.code === AUTH_REQUIRED ? signIn : undefined;
+      throw new Refusal("provider_failed", sentence(`${this.name} answered: ${said}`), { suggestion });
     });
     const result = schema.safeParse(reply ?? {});
     if (result.success) return result.data;

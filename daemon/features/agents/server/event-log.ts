@@ -75,7 +75,8 @@ export class EventLog {
 
   get #tail(): Tail {
     try {
-      return (this.#loaded ??= this.#load());
+      this.#loaded ??= this.#load();
+      return this.#loaded;
     } catch (error) {
       throw unavailable(error);
     }

@@ -81,11 +81,8 @@ export class Helpers {
       .filter(({ record }) => (name ?? record.name) === record.name && tags.every((tag) => record.tags.includes(tag)));
   }
 
-  async send(
-    id: string,
-    { text, steer, awaitMs, timeoutMs }: SendMessage,
-    caller: Caller,
-  ): Promise<Output<typeof api.send>> {
+  async send(id: string, message: SendMessage, caller: Caller): Promise<Output<typeof api.send>> {
+    const { text, steer, awaitMs, timeoutMs } = message;
     const opened = this.find(id, caller).record;
     // The settings may have been edited since it was opened.
     if (this.#live.has(id) && !opened.orphaned) await this.policy.require(opened, caller);
@@ -159,7 +156,9 @@ export class Helpers {
   /** Returns whether all that the helper ever started has been seen to end. */
   async #end(id: string): Promise<boolean> {
     const lingering = (): LiveHelper[] => [...this.#lingering].filter(({ stored }) => stored.id === id);
-    const retries = lingering().map(async (old) => (await old.endAgain()) && this.#lingering.delete(old));
+    const retries = lingering().map(async (old) => {
+      if (await old.endAgain()) this.#lingering.delete(old);
+    });
     await Promise.all([...retries, this.#live.get(id)?.close("It was closed.")]);
     return lingering().length === 0;
   }

@@ -64,10 +64,8 @@ function serveSettings(router: Router, agents: Agents): void {
     await policy.change(change);
     // A provider's arguments may hold a secret.
     caller.note({ ...change, providers: change.providers && Object.keys(change.providers).join() });
-    const stopped = await helpers.closeUnless(
-      (record) => policy.permits(record),
-      "The machine's owner no longer allows it.",
-    );
+    const why = "The machine's owner no longer allows it.";
+    const stopped = await helpers.closeUnless((record) => policy.permits(record), why);
     return { ...policy.describe(), stopped };
   });
 }

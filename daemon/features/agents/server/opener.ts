@@ -56,14 +56,8 @@ export class Opener {
     this.helpers.requireRoom(caller.owner, true);
     const helper =
       resumed ?? this.store.create(newRecord(choices, caller, from, fork ? (resumeSession ?? from) : undefined));
-    caller.note({
-      sessionId: helper.id,
-      provider: choices.provider,
-      workspace: choices.workspace,
-      mode: choices.mode,
-      nativeTools: choices.nativeTools,
-      fork: fork || undefined,
-    });
+    const { provider, workspace, mode, nativeTools } = choices;
+    caller.note({ sessionId: helper.id, provider, workspace, mode, nativeTools, fork: fork || undefined });
     try {
       helper.update({ ...choices, owner: caller.owner, orphaned: false, state: "starting" });
       await this.#start(this.helpers.makeLive(helper), { settings, from, fork, allowUnverified }, caller);
@@ -99,11 +93,8 @@ export class Opener {
     }
     findProvider(settings, provider);
     const mode = request.mode ?? earlier?.mode ?? "host";
-    const place = {
-      provider,
-      mode,
-      workspace: await this.policy.require({ workspace: typed, mode }, caller, settings),
-    };
+    const workspace = await this.policy.require({ workspace: typed, mode }, caller, settings);
+    const place = { provider, mode, workspace };
     // A provider files its sessions by folder, under a home that differs by mode.
     if (earlier) requireSame(place, earlier, "A resumed or forked helper");
     return {
@@ -118,12 +109,8 @@ export class Opener {
     };
   }
 
-  #reclaim(
-    live: LiveHelper,
-    { nativeTools, model, allowUnverified }: OpenHelper,
-    choices: Choices,
-    caller: Caller,
-  ): HelperSummary {
+  #reclaim(live: LiveHelper, request: OpenHelper, choices: Choices, caller: Caller): HelperSummary {
+    const { nativeTools, model, allowUnverified } = request;
     const { stored } = live;
     if (stored.record.state === "starting") {
       throw new MeshError("turn_in_progress", `${stored.id} is still starting.`, {
@@ -139,7 +126,7 @@ export class Opener {
     return stored.summary();
   }
 
-  /** The provider's own id must be no way into someone else's helper, nor put two processes on one session. */
+  /** The provider's session id must not give access to someone else's helper, or put two processes on one session. */
   #requireFree(provider: string, from: string, fork: boolean, source: StoredHelper | undefined, caller: Caller): void {
     for (const { id, record, isLive } of this.store.all()) {
       if (record.provider !== provider || record.providerSessionId !== from) continue;
@@ -154,10 +141,8 @@ export class Opener {
 
   async #start(live: LiveHelper, start: Start, caller: Caller): Promise<void> {
     const { startMs } = AGENT_LIMITS;
-    const late = new MeshError(
-      "provider_unavailable",
-      `${live.stored.record.provider} was not ready within ${startMs / 1000} s.`,
-    );
+    const message = `${live.stored.record.provider} was not ready within ${startMs / 1000} s.`;
+    const late = new MeshError("provider_unavailable", message);
     const deadline = setTimeout(() => void live.fail(late), startMs);
     const withdraw = onAbort(caller.signal, () => void live.close("Its caller went while it was starting."));
     try {
@@ -189,22 +174,12 @@ export class Opener {
     if (unverified && !allowUnverified) throw notVerified(release);
     if (fork && !abilities.canFork) throw new MeshError("fork_unsupported", `${release} cannot fork a session.`);
     const meta = hasTools ? undefined : provider.withoutTools?.meta;
-    const { sessionId, model } = await connection.open(abilities, {
-      cwd: plan.cwd,
-      from,
-      fork,
-      model: stored.record.model,
-      meta,
-    });
+    const session = { cwd: plan.cwd, from, fork, model: stored.record.model, meta };
+    const { sessionId, model } = await connection.open(abilities, session);
     live.throwIfStopping();
     live.canSteer = abilities.canSteer;
-    stored.update({
-      state: "idle",
-      providerSessionId: sessionId,
-      providerVersion: abilities.version,
-      model,
-      unverified,
-    });
+    const providerVersion = abilities.version;
+    stored.update({ state: "idle", providerSessionId: sessionId, providerVersion, model, unverified });
     const how = fork ? "Forked" : from === undefined ? "Opened" : "Resumed";
     stored.append({ kind: "state", turnId: null, status: "idle", text: `${how} with ${release}.` });
     live.resetIdleTimer();

@@ -90,11 +90,8 @@ export class Processes {
       command: provider.command,
       args,
     });
-    return {
-      note: { run, container },
-      launch: { program, args: dockerLine, cwd: workspace, env },
-      cwd: nestedPath(workspace),
-    };
+    const launch = { program, args: dockerLine, cwd: workspace, env };
+    return { note: { run, container }, launch, cwd: nestedPath(workspace) };
   }
 
   async start({ note, launch }: Plan): Promise<ProviderProcess> {
@@ -106,7 +103,7 @@ export class Processes {
       throw new MeshError("provider_unavailable", messageOf(error));
     });
     const whole = { ...note, leader: identify(child.pid) };
-    // Its group is all that finds the children of a leader that has gone, where the mark cannot.
+    // Where the environment mark cannot be read, only the process group finds the children of a leader that has exited.
     if (process.platform !== "win32") void child.ended.then(() => ending ?? signalGroup(child.pid, "SIGKILL"));
     let ending: Promise<boolean> | undefined;
     const started: ProviderProcess = {

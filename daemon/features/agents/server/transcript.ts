@@ -104,13 +104,13 @@ export class Transcript {
       !call ||
       (outcome !== undefined && outcome !== call.outcome && !(call.outcome === "denied" && outcome === "failed"));
     if (!call) {
-      call = {
-        toolCallId,
-        turnId,
-        name: cut(update.name ?? update.title ?? update.kind ?? "tool", 80),
-        outcome: "running",
-      };
-      if (record.toolCalls.push(call) > TOOL_CALLS_KEPT && record.toolCalls.shift()) record.toolCallsOmitted++;
+      const name = cut(update.name ?? update.title ?? update.kind ?? "tool", 80);
+      call = { toolCallId, turnId, name, outcome: "running" };
+      record.toolCalls.push(call);
+      if (record.toolCalls.length > TOOL_CALLS_KEPT) {
+        record.toolCalls.shift();
+        record.toolCallsOmitted++;
+      }
       if (turn) turn.toolCallCount++;
     }
     if (update.title) this.#titles.set(call, cut(update.title, 200));
@@ -137,7 +137,8 @@ export class Transcript {
   #storeGathered(): void {
     const gathered = this.#gathered;
     clearTimeout(this.#gathering);
-    this.#gathered = this.#gathering = undefined;
+    this.#gathered = undefined;
+    this.#gathering = undefined;
     if (gathered) this.#storeText(gathered.kind, gathered.text);
   }
 
@@ -158,10 +159,8 @@ export class Transcript {
   #append({ kind, ...rest }: Omit<NewEvent, "turnId">): void {
     const { helper } = this;
     if (this.#turnBytes > AGENT_LIMITS.turnBytes) {
-      throw new MeshError(
-        "provider_failed",
-        `${helper.record.provider} flooded its output: over ${formatBytes(AGENT_LIMITS.turnBytes)} of events in one turn.`,
-      );
+      const amount = `over ${formatBytes(AGENT_LIMITS.turnBytes)} of events in one turn`;
+      throw new MeshError("provider_failed", `${helper.record.provider} flooded its output: ${amount}.`);
     }
     this.#turnBytes += helper.append({ kind, turnId: helper.runningTurn?.turnId ?? null, ...rest });
     helper.record.lastActiveAt = new Date().toISOString();

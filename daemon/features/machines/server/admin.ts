@@ -78,7 +78,8 @@ export class Admin {
     trust.requireMember("remove a machine");
 
     const dependants = trust.roster.admittedThrough(machine.id, trust.id).map(named);
-    const [removed, admitted] = withAdmitted ? [[machine, ...dependants], []] : [[machine], dependants];
+    const removed = withAdmitted ? [machine, ...dependants] : [machine];
+    const admitted = withAdmitted ? [] : dependants;
     const ids = removed.map(({ id }) => id);
     const plan = { dryRun, removed, temporary: false, admitted };
     if (dryRun) {
@@ -109,13 +110,8 @@ export class Admin {
     audit.record({ id: trust.id, name: formerName }, "leave", "ok");
     trust.renew();
     await this.deps.reachability.settled();
-    const wasTold = ({ id }: Named): boolean => told.includes(id);
-    return {
-      ...named(trust),
-      formerName,
-      told: fleetPeers.filter(wasTold),
-      notYetTold: fleetPeers.filter((m) => !wasTold(m)),
-    };
+    const notYetTold = fleetPeers.filter(({ id }) => !told.includes(id));
+    return { ...named(trust), formerName, told: fleetPeers.filter(({ id }) => told.includes(id)), notYetTold };
   }
 
   setAccess({ id, name }: Named, change: AccessChange): Output<typeof api.setAccess> {

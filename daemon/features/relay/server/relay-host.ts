@@ -75,7 +75,8 @@ export class RelayHost {
   stop(): void {
     clearTimeout(this.#retry);
     this.#server?.close();
-    this.#server = this.#problem = undefined;
+    this.#server = undefined;
+    this.#problem = undefined;
   }
 
   async enable(request: Parsed<typeof api.enable>): Promise<RelayStatus> {

@@ -29,8 +29,9 @@ export function serveStatus(router: Router, { machines, trust, peers, directory,
 
   // Once, so that there is something to show when a machine is first asked about while it is offline.
   peers.on("session", ({ link: { peer: id } }) => {
-    const first = (): unknown =>
-      directory.mayDrive(id) && peers.get(id)?.session && measure({ id, name: trust.nameOf(id) }).catch(ignore);
+    const first = (): void => {
+      if (directory.mayDrive(id) && peers.get(id)?.session) measure({ id, name: trust.nameOf(id) }).catch(ignore);
+    };
     if (!book.get(id).measured) setTimeout(first, 100);
   });
 
@@ -41,12 +42,6 @@ export function serveStatus(router: Router, { machines, trust, peers, directory,
     );
     const measured = now ?? book.get(machine.id).measured;
     const measuredAt = measured ? new Date(measured.at).toISOString() : null;
-    return {
-      ...directory.describe(machine),
-      gpus: undefined,
-      ...measured?.system,
-      lastKnown: now === undefined,
-      measuredAt,
-    };
+    return { ...directory.describe(machine), gpus: undefined, ...measured?.system, lastKnown: !now, measuredAt };
   });
 }

@@ -1,16 +1,6 @@
 import { readFileSync } from "node:fs";
 import { statfs } from "node:fs/promises";
-import {
-  availableParallelism,
-  freemem,
-  loadavg,
-  networkInterfaces,
-  release,
-  totalmem,
-  type,
-  uptime,
-  version,
-} from "node:os";
+import os from "node:os";
 import { within } from "../../../base/async.js";
 import type { Gpus } from "../../../platform/gpus.js";
 import type { Launcher } from "../../../platform/launcher.js";
@@ -50,19 +40,19 @@ export async function describeSystem(
   const screenProblem = !capabilities.includes("screen")
     ? "The screen capability is not granted."
     : (screenState ?? { problem: "The display did not answer." }).problem;
-  const addresses = Object.values(networkInterfaces()).flatMap((list) =>
+  const addresses = Object.values(os.networkInterfaces()).flatMap((list) =>
     (list ?? []).flatMap(({ internal, address }) => (internal ? [] : address)),
   );
   return {
     os: systemName(),
-    kernel: `${type()} ${release()}`,
+    kernel: `${os.type()} ${os.release()}`,
     user,
     shell,
     home,
-    uptimeSec: Math.round(uptime()),
-    cpus: availableParallelism(),
-    load: process.platform === "win32" ? null : loadavg(),
-    memory: { totalBytes: totalmem(), freeBytes: freemem() },
+    uptimeSec: Math.round(os.uptime()),
+    cpus: os.availableParallelism(),
+    load: process.platform === "win32" ? null : os.loadavg(),
+    memory: { totalBytes: os.totalmem(), freeBytes: os.freemem() },
     disk: disk ? { totalBytes: disk.blocks * disk.bsize, freeBytes: disk.bavail * disk.bsize } : null,
     localAddresses: addresses.slice(0, 64),
     capabilities: [...capabilities],
@@ -80,7 +70,7 @@ export async function describeSystem(
 }
 
 function systemName(): string {
-  if (process.platform !== "linux") return process.platform === "darwin" ? "macOS" : version();
+  if (process.platform !== "linux") return process.platform === "darwin" ? "macOS" : os.version();
   try {
     return /^PRETTY_NAME="?([^"\n]{1,200})/m.exec(readFileSync("/etc/os-release", "utf8"))?.[1] ?? "Linux";
   } catch {
