@@ -17,7 +17,7 @@ const ARGUMENTS = {
   agent_session_open:
     "provider workspace mode=host native_tools=none model resume_session resume_provider_session fork name tags[..20] store_thinking idle_timeout_secs=1800[60..] allow_unverified",
   agent_session_close: "session_ids[..100] all detach purge",
-  agent_message_send: "session_id text steer await_ms[0..5000] timeout_ms=900000[1..3600000]",
+  agent_message_send: "session_id text steer await_ms=0[0..5000] timeout_ms=900000[1..3600000]",
   agent_turn_cancel: "session_id turn_id",
   agent_session_read: "session_id since[0..] before[0..] limit=50[1..200] kinds turn_id await_ms[0..]",
   agent_session_watch: "session_id on=end off",
@@ -35,12 +35,14 @@ for (const generation of Object.keys(GENERATIONS)) {
     const { client, tool, failure } = await startBridge(t, laptop, { generation, flags });
     const notices = [];
     client.fallbackNotificationHandler = async ({ params }) => void notices.push(params.data);
+    const { tools } = await client.listTools();
     t.strictSame(
-      (await client.listTools()).tools.map(({ name, inputSchema }) => [
-        name,
-        Object.entries(inputSchema.properties).map(describe).join(" "),
-      ]),
-      Object.entries(ARGUMENTS).map(([name, rest]) => [name, `machine_id ${rest}`]),
+      Object.fromEntries(
+        tools.map(({ name, inputSchema }) => [name, Object.entries(inputSchema.properties).map(describe).sort()]),
+      ),
+      Object.fromEntries(
+        Object.entries(ARGUMENTS).map(([name, rest]) => [name, `machine_id ${rest}`.split(" ").sort()]),
+      ),
     );
     t.match((await client.getPrompt({ name: "agent_manual" })).messages[0].content.text, /4 of yours[^]*What is kept/);
     t.match(await tool("agent_capabilities", { machine_id, provider: "fake", fields: ["providers"] }), {

@@ -3,11 +3,12 @@ import { Machine, startFleet } from "../support/machine.js";
 import { GENERATIONS, startBridge } from "../support/mcp.js";
 import { untilGone } from "../support/wait.js";
 
-const { laptop, atlas } = await startFleet(t, ["laptop", "atlas"]);
+const { laptop, atlas } = await startFleet(t, ["laptop", "atlas"], { inProcess: true });
+const shared = await startBridge(t, laptop);
 
 for (const generation of Object.keys(GENERATIONS)) {
   t.test(`a ${generation} client`, async (t) => {
-    const { client, raw, tool, failure } = await startBridge(t, laptop, { generation });
+    const { client, raw, tool, failure } = generation === "v2" ? shared : await startBridge(t, laptop, { generation });
     for (const { name, inputSchema, description, annotations } of (await client.listTools()).tools) {
       t.ok(
         inputSchema.additionalProperties === false && description.length < 2000 && "readOnlyHint" in annotations,
@@ -48,7 +49,7 @@ for (const generation of Object.keys(GENERATIONS)) {
 }
 
 t.test("cancelling a call ends its command", async (t) => {
-  const { client } = await startBridge(t, laptop);
+  const { client } = shared;
   const controller = new AbortController();
   const input = { machine_id: "atlas", command: "echo $$ >pid; exec sleep 300" };
   const call = client.callTool({ name: "run_command", arguments: input }, { signal: controller.signal });
@@ -112,8 +113,8 @@ t.test("--tools picks families, and --machines confines every tool", async (t) =
 });
 
 t.test("a connection code adds a friend's machine", async (t) => {
-  const friend = await new Machine(t, "friend").up();
-  const { tool, failure } = await startBridge(t, laptop);
+  const friend = await new Machine(t, "friend", { inProcess: true }).up();
+  const { tool, failure } = shared;
   t.match(await failure("machine_trust_with_code", { code: await friend.ok("invite") }), /^ERROR code_wrong_kind/);
   t.match(await tool("machine_trust_with_code", { code: `“${await friend.ok("code")}”.` }), {
     ok: true,
