@@ -91,14 +91,28 @@ async function screenPage({ history, screen }: Session, from: number): Promise<P
 }
 
 function page(session: Session, from: number, view: "text" | "raw", mostBytes: number): Page {
-  // Colours and redrawn lines make text far shorter than its bytes, so a page may take in many more of them.
-  for (let span = view === "raw" ? Math.min(mostBytes, WINDOW_BYTES) : WINDOW_BYTES; ; span = Math.floor(span / 2)) {
+  /** Undefined when that many bytes of output do not fit. */
+  const pageOf = (span: number): Page | undefined => {
     const cut = session.history.cutBefore(from + span);
     const to = cut > from ? cut : Math.max(from, Math.min(from + span, session.history.settled));
     const output = render(session, from, to, view);
-    if (output === undefined) continue;
-    if (view === "raw" || Buffer.byteLength(output) <= mostBytes || span < 256) return { output, to };
+    if (output === undefined) return undefined;
+    return view === "raw" || Buffer.byteLength(output) <= mostBytes || span < 256 ? { output, to } : undefined;
+  };
+  let span = Math.min(mostBytes, WINDOW_BYTES);
+  let best = pageOf(span);
+  // Colours and redrawn lines make text far shorter than its bytes, so a page may take in many more of them.
+  while (best && view === "text" && span < WINDOW_BYTES && best.to < session.history.settled) {
+    span *= 2;
+    const larger = pageOf(span);
+    if (!larger) break;
+    best = larger;
   }
+  while (!best) {
+    span = Math.floor(span / 2);
+    best = pageOf(span);
+  }
+  return best;
 }
 
 function render({ history, screen }: Session, from: number, to: number, view: "text" | "raw"): string | undefined {
