@@ -7,7 +7,7 @@ import { WebSocket } from "ws";
 import { decodeCode, encodeCode } from "../../dist/certs/codes.js";
 import { Identity } from "../../dist/certs/identity.js";
 import { planRelay } from "../../dist/daemon/features/relay/server/relay-host.js";
-import { PUBLIC_RELAYS } from "../../dist/daemon/net/quic/network.js";
+import { QuicNetwork } from "../../dist/daemon/net/quic/network.js";
 import { chooseRelays, isPublicRelay, relaysToTry } from "../../dist/daemon/net/relay/choice.js";
 import { RELAY_LIMITS } from "../../dist/daemon/net/relay/packet-router.js";
 import { challengeMessage, parseClientFrame, relayFrame } from "../../dist/daemon/net/relay/protocol.js";
@@ -15,6 +15,8 @@ import { RelayServer } from "../../dist/daemon/net/relay/server.js";
 import { exactly } from "../support/exactly.js";
 import { freePort, Machine, startFleet } from "../support/machine.js";
 import { timed, until } from "../support/wait.js";
+
+const PUBLIC_RELAYS = new QuicNetwork({ isKnown: () => false, isKnownAddress: () => false }).publicRelays;
 
 t.test("the choice of relays", async (t) => {
   const [own, theirs] = ["http://own:8782/", "http://theirs:8782/"];

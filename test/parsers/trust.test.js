@@ -9,7 +9,7 @@ import { Identity } from "../../dist/certs/identity.js";
 import { foundFleet, NAME_PATTERN, signRecord } from "../../dist/certs/records.js";
 import { Roster } from "../../dist/certs/roster.js";
 import { parseName, plainName } from "../../dist/daemon/fleet/directory/names.js";
-import { Whereabouts } from "../../dist/daemon/fleet/presence/api.js";
+import { Addresses } from "../../dist/daemon/state/peer-facts.js";
 import { holds } from "../support/seed.js";
 import { altered, bytes, orRefusal, textOf } from "./inputs.js";
 
@@ -47,7 +47,7 @@ t.test("codes", async (t) => {
         () => decodeCode(codeWith(hints)),
         (error) => error instanceof CodeError,
       );
-      if (code) Whereabouts.parse(code);
+      if (code) Addresses.parse(code);
     },
     { examples: [[crowded]] },
   );
