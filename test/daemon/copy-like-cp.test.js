@@ -83,6 +83,29 @@ t.test("a copy over a file keeps its ACL, its group and its other names", needsR
   t.equal(sh(ours, "getfacl -n d/* other"), sh(theirs, "getfacl -n d/* other"), "and so does a second copy");
 });
 
+t.test("a copy over a file or folder opens it to nobody new", needsLinux, async (t) => {
+  const [top] = twin((top) =>
+    sh(
+      top,
+      `mkdir -p {s,d}/{folder,sticky} s/fresh; for f in private script secret; do echo new >s/$f; echo older >d/$f; done
+       echo same >s/same; cp -p s/same d/same; chmod 644 s/{private,same} d/{script,secret}; chmod 755 s/{script,folder}
+       chmod 600 d/{private,same} s/secret; chmod 700 d/folder; chmod 777 s/{sticky,fresh}; chmod 1777 d/sticky`,
+    ),
+  );
+  t.equal((await transfer(`${top}/s/.`, `${top}/d`, { recursive: true })).status, "done");
+  t.equal(
+    sh(`${top}/d`, "stat --printf '%n %a, ' *"),
+    "folder 700, fresh 777, private 600, same 600, script 755, secret 600, sticky 1777, ",
+  );
+});
+
+t.test("a user's file that is named like a partial one is reported, and a real one is left out", async (t) => {
+  for (const name of ["mine", "1-2"]) b.write(`named/.mesh-partial-${name}`, "");
+  const { failures } = await transfer("named", ".", { recursive: true });
+  t.match(failures, [{ message: /"\.mesh-partial-mine"/ }]);
+  t.equal(failures.length, 1);
+});
+
 t.test("a file that is being written through a memory map is not moved away", needs("python3"), async (t) => {
   b.write("mapped", Buffer.alloc(20_000_000));
   const script = `import mmap

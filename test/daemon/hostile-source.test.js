@@ -1,8 +1,9 @@
 // A source that lists what it likes, cuts the stream, and lies again at the retry.
-import { readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { readdirSync, readFileSync, readlinkSync, statSync } from "node:fs";
 import t from "tap";
 import { messageFrame } from "../../dist/daemon/base/frames.js";
 import { TransferFrame } from "../../dist/daemon/features/transfers/protocol.js";
+import { Checksum } from "../../dist/daemon/features/transfers/server/checksum.js";
 import { IN_PROCESS } from "../support/in-process.js";
 import { Machine } from "../support/machine.js";
 import { startLiar, SWITCH } from "../support/rogue.js";
@@ -13,6 +14,29 @@ const box = await new Machine(t, "box", IN_PROCESS).up();
 const liar = await startLiar(t, box);
 
 t.test("no series of tries writes anywhere but the destination that was named", (t) => generatedTries(t, box, 0.1));
+
+t.test("a link that takes a file's name while it is compared changes no mode outside", async (t) => {
+  const top = arena(box);
+  const victim = `${top}/outside/victim`;
+  const { mode } = statSync(victim);
+  const orders = { transferId: "swap", path: `${top}/dl/folder`, names: [null], isFolder: true };
+  const entries = [{ kind: "folder", root: { ...ROOT, canSendHashAlone: true } }, { kind: "file" }];
+  await attempt(box, orders, entries);
+  await attempt(box, orders, entries, ([folder, file], hashKey) => {
+    const common = { name: "x", mtimeMs: 0, size: 1, isSparse: false, mode: 0o707 };
+    return Buffer.concat([
+      messageFrame(TransferFrame.entries, [
+        { ...common, ...folder },
+        { ...common, ...file },
+      ]),
+      messageFrame(TransferFrame.begin, 1),
+      messageFrame(TransferFrame.entries, [{ ...common, kind: "link", target: victim }]),
+      messageFrame(TransferFrame.finish, { hash: new Checksum(hashKey).update(Buffer.from("x")).digest() }),
+    ]);
+  });
+  t.equal(readlinkSync(`${top}/dl/folder/x`), victim);
+  t.equal(statSync(victim).mode, mode);
+});
 
 t.test("the destination stays pinned when its daemon restarts between tries", async (t) => {
   const box = await new Machine(t, "box").up();

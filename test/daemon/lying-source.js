@@ -25,14 +25,14 @@ export function listing(entries, hashKey) {
 }
 
 /** One try, with orders as a caller of version 0.3 gives them unless `orders` says more. It ends in a cut. */
-export async function attempt(box, orders, entries) {
+export async function attempt(box, orders, entries, framesFor = listing) {
   const hashKey = "07".repeat(16);
   const headers = { connection: "upgrade", upgrade: "mesh-stream" };
   const { socket } = await box.api("GET", "/v1/machines/local/transfer/receive", undefined, { headers });
   socket.on("error", () => {});
   socket.write(messageFrame(TransferFrame.request, { hashKey, overwrite: true, durable: false, ...orders }));
   const cut = messageFrame(TransferFrame.error, { code: "link_lost", message: "Cut.", suggestion: "" });
-  socket.write(Buffer.concat([listing(entries, hashKey), cut]));
+  socket.write(Buffer.concat([framesFor(entries, hashKey), cut]));
   await socket.toArray().catch(() => {});
 }
 

@@ -6,6 +6,7 @@ import {
   lutimesSync,
   mkdirSync,
   readlinkSync,
+  realpathSync,
   rmSync,
   symlinkSync,
   unlinkSync,
@@ -13,7 +14,7 @@ import {
   writeFileSync,
   type Stats,
 } from "node:fs";
-import { dirname, sep } from "node:path";
+import { basename, dirname, sep } from "node:path";
 import { ignore } from "../../../../base/async.js";
 import { MeshError } from "../../../../base/errors.js";
 import { fileError } from "../../../../platform/file-errors.js";
@@ -23,7 +24,7 @@ import type { Entry, Message } from "../../messages.js";
 import { foldedName, nameProblem } from "../../names.js";
 import { bytesOf, identitiesOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes } from "../../protocol.js";
 import { borrowPartialPath, type Partials } from "./partials.js";
-import { alreadyThere, createFresh, place, secondsOf } from "./placing.js";
+import { alreadyThere, createFresh, folderMode, place, secondsOf } from "./placing.js";
 import type { StateGuard } from "../state-guard.js";
 import type { Target } from "./target.js";
 
@@ -46,7 +47,7 @@ interface OpenFolder {
   names: Map<string, string>;
   /** This transfer made it, so there is nothing in it to compare with. */
   isFresh?: boolean;
-  /** This transfer made it, in this attempt or an earlier one. Tracked only when nothing may be replaced. */
+  /** This transfer made it, in this attempt or an earlier one. */
   isOurs?: boolean;
 }
 
@@ -142,6 +143,10 @@ export class Destination {
       throw new MeshError("invalid_argument", `"${shown(name)}", in ${shown(folder)}, ${problem}.`, {
         suggestion: "Rename it, or exclude it.",
       });
+    if (isShortName(path, name)) {
+      const message = `"${shown(name)}" is the short name of another file in ${shown(folder)}.`;
+      throw new MeshError("file_exists", message, { suggestion: "Rename it, or exclude it." });
+    }
     this.#ignoresCase ??= probeCase(folder);
     if (!this.#ignoresCase && siblings !== this.#rootNames) return path;
     const key = this.#ignoresCase ? foldedName(name) : name;
@@ -166,16 +171,17 @@ export class Destination {
     // Nobody else may write in it until it is complete.
     if (!existing) mkdirSync(raw(path), 0o700 | (mode & 0o055));
     // One note covers everything beneath the folder.
-    const needsNote = !this.request.overwrite && !this.target.isNewTree && !parent?.isOurs;
+    const needsNote = !this.target.isNewTree && !parent?.isOurs;
     if (needsNote && !existing) this.partials.noteFolder(path);
     const isNoted = needsNote && this.partials.isUnfinishedFolder(path);
     const isOurs = isNoted || parent?.isOurs;
     // A folder that only receives another's contents, or that may not be replaced, keeps its own mode.
     const keepsMode = (root && path === this.target.path) || !this.request.overwrite;
-    if (existing && keepsMode && !isOurs && !this.target.isNewTree) return { finish: ignore };
+    const old = isOurs || this.target.isNewTree ? undefined : existing;
+    if (old && keepsMode) return { finish: ignore };
     if (existing && (mode & 0o700) !== 0o700) attempt(() => chmodSync(raw(path), existing.mode | 0o700));
     const finish = (): void => {
-      attempt(() => chmodSync(raw(path), mode & 0o7777));
+      attempt(() => chmodSync(raw(path), folderMode(mode, old)));
       attempt(() => utimesSync(raw(path), Date.now() / 1000, secondsOf(mtimeMs)));
       if (isNoted) this.partials.finishFolder(path);
     };
@@ -213,6 +219,12 @@ export class Destination {
 
 function ontoItself(path: string, how: "onto" | "into"): MeshError {
   return new MeshError("invalid_argument", `${shown(path)} cannot be copied or moved ${how} itself.`);
+}
+
+/** Whether Windows takes `name`, such as `BASHRC~1`, for a file in that folder that has another. */
+function isShortName(path: string, name: string): boolean {
+  if (process.platform !== "win32" || !name.includes("~") || !existsSync(raw(path))) return false;
+  return foldedName(basename(realpathSync.native(raw(path), "latin1"))) !== foldedName(name);
 }
 
 function isUnchanged(entry: Exclude<Named, { kind: "folder" }>, path: string, existing: Stats): boolean {

@@ -7,10 +7,10 @@ import {
   fsyncSync,
   ftruncateSync,
   futimesSync,
+  lstatSync,
   openSync,
   unlinkSync,
   writeSync,
-  type Stats,
 } from "node:fs";
 import { errnoOf, MeshError } from "../../../../base/errors.js";
 import { attempt } from "../../../../state/notes.js";
@@ -19,7 +19,7 @@ import { raw, shown } from "../../protocol.js";
 import { Checksum } from "../checksum.js";
 import { hashStart, READ_FLAGS } from "../content.js";
 import { borrowPartialPath, partialPath } from "./partials.js";
-import { createFresh, renameLosesMetadata, KEPT_MODE_BITS, place, placeContent, secondsOf } from "./placing.js";
+import { createFresh, fileMode, renameLosesMetadata, place, placeContent, secondsOf } from "./placing.js";
 import { syncSoon } from "../shared.js";
 
 export interface Placing {
@@ -80,9 +80,10 @@ export class IncomingFile {
 
     // As with mv, a move puts another file in the old one's place.
     const isCopyOver = placing.overwrite && !placing.durable && !this.kind.isNew;
-    if (isCopyOver && renameLosesMetadata(path, this.#partial, fstatSync(fd))) return this.#placeContent();
+    const old = isCopyOver ? lstatSync(raw(path), { throwIfNoEntry: false }) : undefined;
+    if (old?.isFile() && renameLosesMetadata(path, old, this.#partial, fstatSync(fd))) return this.#placeContent();
     // Some file systems have no modes.
-    attempt(() => fchmodSync(fd, entry.mode & KEPT_MODE_BITS));
+    attempt(() => fchmodSync(fd, fileMode(entry, old)));
     futimesSync(fd, Date.now() / 1000, secondsOf(entry.mtimeMs));
     if (placing.durable) return syncSoon(fd).then(() => this.#rename());
     try {
@@ -124,13 +125,8 @@ export class IncomingFile {
   }
 }
 
-export interface Present {
-  hash: string;
-  stat: Stats;
-}
-
-/** The file that is already at `path`, or undefined when it cannot be the sender's. For a move it is synced. */
-export function hashPresent(path: string, entry: FileEntry, { hashKey, durable }: Placing): Present | undefined {
+/** The hash of the file that is already at `path`, or undefined when it cannot be the sender's. For a move it is synced. */
+export function hashPresent(path: string, entry: FileEntry, { hashKey, durable }: Placing): string | undefined {
   let fd: number | undefined;
   try {
     // Windows syncs only a file that is open for writing.
@@ -143,7 +139,7 @@ export function hashPresent(path: string, entry: FileEntry, { hashKey, durable }
       fchmodSync(fd, stat.mode);
       fsyncSync(fd);
     }
-    return { hash, stat };
+    return hash;
   } catch {
     return undefined;
   } finally {

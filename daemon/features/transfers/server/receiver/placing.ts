@@ -18,7 +18,20 @@ import { raw, shown } from "../../protocol.js";
 import { borrowPartialPath } from "./partials.js";
 
 /** Set-user and set-group bits are dropped: they would lend this user's rights to a peer's program. */
-export const KEPT_MODE_BITS = 0o1777;
+const KEPT_MODE_BITS = 0o1777;
+const STICKY = 0o1000;
+
+/** The source's mode. Over an `old` file it lets nobody but the owner newly read or write, as cp would not either. */
+export function fileMode({ mode }: FileEntry, old: Stats | undefined): number {
+  if (!old?.isFile()) return mode & KEPT_MODE_BITS;
+  const executeForReaders = (old.mode & 0o044) >> 2;
+  return mode & KEPT_MODE_BITS & (old.mode | STICKY | 0o700 | executeForReaders);
+}
+
+/** The source's mode. Over an `old` folder it gives nobody but the owner a new right. */
+export function folderMode(mode: number, old: Stats | undefined): number {
+  return (old ? (mode & (old.mode | 0o7700)) | (old.mode & STICKY) : mode) & 0o7777;
+}
 
 /** Makes `partial` with `create`, which must refuse to follow or replace anything there. */
 export function createFresh<T>(partial: Buffer, create: () => T): T {
@@ -50,11 +63,9 @@ export function place(partial: Buffer, path: string, overwrite: boolean): void {
 
 /**
  * Whether a rename would lose something that cp, which writes in place, keeps of the file at `path`: its owner, its
- * ACL, its attributes or its other names. `made` is the file that would take its place.
+ * ACL, its attributes or its other names. `old` describes it, and `made` the file that would take its place.
  */
-export function renameLosesMetadata(path: string, partial: Buffer, made: Stats): boolean {
-  const old = lstatSync(raw(path), { throwIfNoEntry: false });
-  if (!old?.isFile()) return false;
+export function renameLosesMetadata(path: string, old: Stats, partial: Buffer, made: Stats): boolean {
   if (old.uid !== made.uid || old.gid !== made.gid || old.nlink > 1) return true;
   // A new file inherits its folder's default ACL.
   return mayHaveAttributes(raw(path)) || mayHaveAttributes(partial);
@@ -69,14 +80,17 @@ export async function placeContent(partial: Buffer, path: string, { mtimeMs }: F
 }
 
 /** For a file whose content is already the source's. Its mode changes only where a new copy would have changed it. */
-export function refreshMode(path: string, stat: Stats, { mode }: FileEntry): void {
-  if ((stat.mode & KEPT_MODE_BITS) === (mode & KEPT_MODE_BITS)) return;
+export function refreshMode(path: string, entry: FileEntry): void {
+  // The sender may have put a link there since the file was read, and chmod would follow it.
+  const old = lstatSync(raw(path));
+  const mode = fileMode(entry, old);
+  if (!old.isFile() || (old.mode & KEPT_MODE_BITS) === mode) return;
   const { partial, release } = borrowPartialPath(path);
   attempt(() => {
     createFresh(partial, () => writeFileSync(partial, "", { flag: "wx" }));
-    if (renameLosesMetadata(path, partial, lstatSync(partial))) return;
+    if (renameLosesMetadata(path, old, partial, lstatSync(partial))) return;
     unlinkSync(partial);
-    if (!isMountPoint(path, partial)) chmodSync(raw(path), mode & KEPT_MODE_BITS);
+    if (!isMountPoint(path, partial)) chmodSync(raw(path), mode);
   });
   attempt(() => unlinkSync(partial));
   release();

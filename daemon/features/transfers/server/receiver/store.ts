@@ -5,7 +5,7 @@ import { LISTING_WINDOW, shown } from "../../protocol.js";
 import { AckWindow, type Item } from "./ack-window.js";
 import { CHUNK_BYTES } from "../content.js";
 import { Destination } from "./destination.js";
-import { hashPresent, IncomingFile, type Present } from "./incoming-file.js";
+import { hashPresent, IncomingFile } from "./incoming-file.js";
 import { Partials } from "./partials.js";
 import { alreadyThere, refreshMode } from "./placing.js";
 import { throwIfStopped } from "../shared.js";
@@ -45,7 +45,7 @@ interface Arriving {
   position: number;
   isResumed: boolean;
   file?: IncomingFile;
-  present?: Present;
+  presentHash?: string;
 }
 
 /** The receiver's work on the disk, in a thread of its own. */
@@ -159,7 +159,7 @@ export class Store {
     this.#arriving = arriving;
     this.#progress.bytesDone += offset;
     // The sender hashes its copy at the same time.
-    if (item.isCompared) arriving.present = hashPresent(path, entry, this.#request);
+    if (item.isCompared) arriving.presentHash = hashPresent(path, entry, this.#request);
     else if (isLarge(entry)) return this.#claim.take(path).then(() => this.#open(arriving));
     else this.#open(arriving);
     return undefined;
@@ -232,10 +232,10 @@ export class Store {
   }
 
   /** A file that only looked the same is asked for again. */
-  #compare({ number, item, path, entry, present }: Arriving, hash: string): void {
+  #compare({ number, item, path, entry, presentHash }: Arriving, hash: string): void {
     const { overwrite, durable } = this.#request;
-    if (present?.hash === hash) {
-      if (overwrite) refreshMode(path, present.stat, entry);
+    if (presentHash === hash) {
+      if (overwrite) refreshMode(path, entry);
       item.state = "stored";
       this.#progress[durable ? "files" : "unchanged"]++;
       return;

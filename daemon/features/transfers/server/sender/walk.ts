@@ -10,6 +10,9 @@ import { identitiesOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes } from "..
 import { CHUNK_BYTES } from "../content.js";
 import type { StateGuard } from "../state-guard.js";
 
+/** Another name with this prefix is a user's own. It is listed, so that the receiver reports it and it is not just missing. */
+const PARTIAL_NAME = new RegExp(`^\\${PARTIAL_PREFIX}([0-9a-f]{24}|[0-9a-f]{16}-a|\\d+-\\d+-*)$`);
+
 /** A source's real path, or why it has none. */
 export type Root = string | ErrorDetail;
 
@@ -65,7 +68,7 @@ export function* walk(
       try {
         yield { path, entry: { kind: "folder", ...common, mode } };
         for (let item = folder.readSync(); item; item = folder.readSync()) {
-          if (item.name.startsWith(PARTIAL_PREFIX)) continue;
+          if (PARTIAL_NAME.test(item.name)) continue;
           yield* list(path + sep + item.name, relative ? `${relative}/${item.name}` : item.name, depth + 1);
         }
       } catch (error) {
