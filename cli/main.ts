@@ -4,7 +4,7 @@ import { renameFields } from "../daemon/base/validate.js";
 import { flagFor } from "./flag-names.js";
 import { reportFailure } from "./output.js";
 import { buildProgram } from "./program.js";
-import { requireUtf8Arguments } from "./utf8-input.js";
+import { requireUtf8Arguments, requireUtf8Home } from "./utf8-input.js";
 
 const args = process.argv.slice(2);
 let running: Command | undefined;
@@ -13,6 +13,7 @@ buildProgram(args[0])
     program.hook("preAction", (_program, action) => {
       running = action;
       requireUtf8Arguments(args);
+      requireUtf8Home();
     }),
   )
   .then((program) => program.parseAsync(args, { from: "user" }))

@@ -1,7 +1,8 @@
 /** Node turns bytes that are not UTF-8 into U+FFFD, which would name another file or run another command. */
 import { isUtf8 } from "node:buffer";
-import { readFileSync, realpathSync } from "node:fs";
+import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { MeshError } from "../daemon/base/errors.js";
+import { meshHome } from "../daemon/state/daemon-address.js";
 
 export const REPLACEMENT = "\ufffd";
 
@@ -25,6 +26,15 @@ export function requireUtf8Folder(): void {
   if (isUtf8(folder)) return;
   throw new MeshError("invalid_argument", `The current folder's path is not valid UTF-8: ${escaped(folder)}`, {
     suggestion: "Rename it, or run this from another folder.",
+  });
+}
+
+/** A start would otherwise make a second home folder, with U+FFFD in its name. */
+export function requireUtf8Home(): void {
+  const [folder] = /^.*\ufffd[^/\\]*/s.exec(meshHome()) ?? [];
+  if (folder === undefined || existsSync(folder)) return;
+  throw new MeshError("invalid_argument", `The state folder's path is not valid UTF-8: ${meshHome()}`, {
+    suggestion: "Rename that folder, or point HOME or MESH_HOME at a link to it whose name is UTF-8.",
   });
 }
 

@@ -39,6 +39,13 @@ t.test("an argument that is not UTF-8 is refused, and a real U+FFFD is kept", ne
   t.equal((await box.sh(String.raw`cd $'a\xf1o' && mesh exec local echo a$'\xef\xbf\xbd'o`)).stdout, "a\ufffdo\n");
 });
 
+t.test("a home folder that is not UTF-8 is refused, and no other is made", needsLinux, async (t) => {
+  for (const setting of [String.raw`MESH_HOME= HOME=$PWD/$'h\xf1'`, String.raw`MESH_HOME=$PWD/$'h\xf1'/state`]) {
+    t.match((await box.sh(`${setting} mesh up`)).stderr, /state folder's path is not valid UTF-8/);
+  }
+  t.notOk(existsSync(box.path("h\ufffd")));
+});
+
 t.test("text in a request that the system could not be given is refused", async (t) => {
   for (const body of [
     { command: "echo \udcf1" },
