@@ -84,6 +84,10 @@ export function onDisk<T>(path: string, work: () => Promise<T>, options: DiskOpt
   });
 }
 
+export function hasCallsRunning(): boolean {
+  return running.size > 0;
+}
+
 /** Concurrent calls share the one in progress, so a repeated check never holds more than one thread. */
 export function singleFlight<T>(work: () => Promise<T>): () => Promise<T> {
   let current: Promise<T> | undefined;

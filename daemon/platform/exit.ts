@@ -1,8 +1,12 @@
+import { hasCallsRunning } from "./disk.js";
 import { openCLibrary } from "./ffi.js";
 
 /** Node's own exit waits for every call on a file, and one on a dead mount never ends. */
 export function exitProcess(code: number): never {
-  if (process.getActiveResourcesInfo().some((kind) => /^(FSReq|CloseReq|MessagePort)/.test(kind))) {
+  if (
+    hasCallsRunning() ||
+    process.getActiveResourcesInfo().some((kind) => /^(FSReq|CloseReq|MessagePort)/.test(kind))
+  ) {
     try {
       openCLibrary().library.func("void _exit(int)")(code);
     } catch {

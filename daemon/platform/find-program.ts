@@ -1,6 +1,5 @@
 /** Finding an installed program, to run it with no shell in between. */
-import { accessSync, constants, statSync } from "node:fs";
-import { access, readFile, stat } from "node:fs/promises";
+import { access, constants, readFile, stat } from "node:fs/promises";
 import { delimiter, isAbsolute, join, win32 } from "node:path";
 import { MeshError } from "../base/errors.js";
 import type { DiskUser } from "./disk.js";
@@ -16,18 +15,6 @@ export async function findProgram(command: string, env: Env, caller?: DiskUser):
     return behindNpmShim(path, await onPath(path, (real) => readFile(real, "utf8"), caller));
   }
   return undefined;
-}
-
-/** Synchronous, so it is only for a PATH that no caller has chosen. */
-export function hasProgram(command: string, env: Env): boolean {
-  return candidatePaths(command, env).some((path) => {
-    try {
-      accessSync(path, constants.X_OK);
-      return statSync(path).isFile();
-    } catch {
-      return false;
-    }
-  });
 }
 
 export function isProgram(path: string, caller?: DiskUser): Promise<boolean> {

@@ -1,5 +1,6 @@
 /** The few calls of Linux's C library that Node lacks. */
 import { constants } from "node:os";
+import { promisify } from "node:util";
 import { orUndefined, systemError } from "../base/errors.js";
 import { openCLibrary } from "./ffi.js";
 
@@ -18,7 +19,6 @@ type Argument = number | bigint | string | Buffer | Int32Array | (string | null)
 const PARAMETERS = {
   pipe2: ["int *", "int"],
   waitpid: ["int", "int *", "int"],
-  posix_spawn: ["int *", "str", "void *", "void *", "const char **", "const char **"],
   posix_spawnattr_init: ["void *"],
   posix_spawnattr_setflags: ["void *", "short"],
   posix_spawnattr_setsigdefault: ["void *", "void *"],
@@ -41,7 +41,7 @@ export class Libc {
   readonly #calls: Calls;
   readonly #errno: () => number;
   readonly #attributes: bigint;
-  readonly #actions: bigint;
+  readonly #posixSpawn: (...values: Argument[]) => Promise<number>;
   /** musl lacks it. */
   readonly #addCloseFrom: Call | undefined;
   /** For output parameters. */
@@ -56,7 +56,8 @@ export class Libc {
     this.#calls = c;
     this.#errno = errno;
     this.#attributes = attributes;
-    this.#actions = calloc(1, OPAQUE_BYTES);
+    const spawn = library.func("int posix_spawn(int *, str, void *, void *, const char **, const char **)");
+    this.#posixSpawn = promisify(spawn.async) as (...values: Argument[]) => Promise<number>;
     this.#addCloseFrom = orUndefined(() => bind("posix_spawn_file_actions_addclosefrom_np", ["void *", "int"]));
     check(c.posix_spawnattr_init(attributes));
     check(c.posix_spawnattr_setflags(attributes, POSIX_SPAWN.SETSID | POSIX_SPAWN.SETSIGDEF | POSIX_SPAWN.SETSIGMASK));
@@ -70,20 +71,24 @@ export class Libc {
     return { read: this.#out[0] as number, write: this.#out[1] as number };
   }
 
-  /** Starts a program as the leader of a new session, with no signal ignored or blocked. Returns its pid. */
-  spawn(path: string, argv: string[], env: string[], cwd: string, standardStreams: number[]): number {
+  /**
+   * Starts a program as the leader of a new session, with no signal ignored or blocked. Returns its pid. The call is
+   * made in Node's pool, since it waits until the child has entered `cwd` and the program has been read.
+   */
+  async spawn(path: string, argv: string[], env: string[], cwd: string, standardStreams: number[]): Promise<number> {
     // C would take it for the end of the text, and run something else than was asked.
     if ([path, cwd, ...argv, ...env].some((text) => text.includes("\0"))) check(constants.errno.EINVAL);
     const c = this.#calls;
-    const actions = this.#actions;
+    const actions = Buffer.alloc(OPAQUE_BYTES);
+    const pid = new Int32Array(1);
     check(c.posix_spawn_file_actions_init(actions));
     try {
       standardStreams.forEach((from, to) => check(c.posix_spawn_file_actions_adddup2(actions, from, to)));
       // The daemon may have inherited descriptors from whoever started it.
       check(this.#addCloseFrom?.(actions, standardStreams.length) ?? 0);
       check(c.posix_spawn_file_actions_addchdir_np(actions, cwd));
-      check(c.posix_spawn(this.#out, path, actions, this.#attributes, [...argv, null], [...env, null]));
-      return this.#out[0] as number;
+      check(await this.#posixSpawn(pid, path, actions, this.#attributes, [...argv, null], [...env, null]));
+      return pid[0] as number;
     } finally {
       c.posix_spawn_file_actions_destroy(actions);
     }

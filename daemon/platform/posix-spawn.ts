@@ -23,13 +23,13 @@ export class PosixSpawner {
   }
 
   /** `path` is where the launch's program was found. */
-  spawn(path: string, launch: Launch, mergeOutput: boolean): Launched {
+  async spawn(path: string, launch: Launch, mergeOutput: boolean): Promise<Launched> {
     const pipes: Pipe[] = [];
     let pid: number;
     try {
       while (pipes.length < (mergeOutput ? 2 : 3)) pipes.push(this.libc.pipe());
       const [input, output, errors = output] = pipes as [Pipe, Pipe, Pipe?];
-      pid = this.#start(path, launch, [input.read, output.write, errors.write]);
+      pid = await this.#start(path, launch, [input.read, output.write, errors.write]);
     } catch (error) {
       for (const fd of pipes.flatMap(({ read, write }) => [read, write])) closeSync(fd);
       throw error;
@@ -37,6 +37,8 @@ export class PosixSpawner {
     const [input, output, errors] = pipes as [Pipe, Pipe, Pipe?];
     for (const fd of [input.read, output.write, errors?.write]) if (fd !== undefined) closeSync(fd);
     this.#backstop.ref();
+    // Its signal may have come before its pid did.
+    setImmediate(() => this.#reap());
     return {
       pid,
       isSudo: launch.isSudo,
@@ -47,10 +49,10 @@ export class PosixSpawner {
     };
   }
 
-  #start(path: string, { program, args, cwd, env }: Launch, streams: number[]): number {
+  async #start(path: string, { program, args, cwd, env }: Launch, streams: number[]): Promise<number> {
     const variables = Object.entries(env).map(([name, value]) => `${name}=${value}`);
     try {
-      return this.libc.spawn(path, [program, ...args], variables, cwd, streams);
+      return await this.libc.spawn(path, [program, ...args], variables, cwd, streams);
     } catch (error) {
       if (errnoOf(error) !== "ENOEXEC") throw error;
       // A script with no #! line, run as a shell would.

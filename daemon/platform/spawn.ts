@@ -2,10 +2,12 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { constants } from "node:os";
 import { errnoOf, MeshError, messageOf } from "../base/errors.js";
+import { onDisk } from "./disk.js";
 import { findProgram } from "./find-program.js";
 import type { Ending, Launch, Launched } from "./launch.js";
 import { Libc, loadLibc } from "./libc.js";
 import { PosixSpawner } from "./posix-spawn.js";
+import { signalGroup } from "./processes.js";
 
 let posix: PosixSpawner | undefined;
 
@@ -20,11 +22,18 @@ export async function spawnCommand(launch: Launch, mergeOutput: boolean): Promis
     if (path === undefined) throw new Error("ENOENT");
     if (!(library instanceof Libc)) return await spawnByNode({ ...launch, program: path }, mergeOutput);
     posix ??= new PosixSpawner(library);
-    return posix.spawn(path, launch, mergeOutput);
+    const spawner = posix;
+    return await onDisk(path, () => spawner.spawn(path, launch, mergeOutput), { discard: endLateStart });
   } catch (error) {
     if (error instanceof MeshError) throw error;
     throw new MeshError("spawn_failed", `Could not start ${launch.program}: ${errnoOf(error) ?? messageOf(error)}.`);
   }
+}
+
+/** Its caller has been told that it did not start. */
+function endLateStart({ pid, stdin, stdout, stderr }: Launched): void {
+  signalGroup(pid, "SIGKILL");
+  for (const stream of [stdin, stdout, stderr]) stream?.destroy();
 }
 
 async function spawnByNode(launch: Launch, mergeOutput: boolean): Promise<Launched> {

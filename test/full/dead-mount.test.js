@@ -71,3 +71,18 @@ t.test("mounts that never answer", needsFuse, async (t) => {
   await untilGone(pid);
   t.pass("the daemon stops by itself");
 });
+
+t.test("a mount that dies after it was checked does not block the start of a command", needsFuse, async (t) => {
+  const { prefix, deadMount } = await privateMounts(t);
+  const env = { MESH_TEST_TIMEOUTS: JSON.stringify({ diskCall: 1000 }) };
+  const box = new Machine(t, "box", { prefix, env });
+  await deadMount(t, box.path("dead"));
+  const platform = new URL("../../dist/daemon/platform", import.meta.url);
+  const script = `import { exitProcess } from "${platform}/exit.js";
+    import { spawnCommand } from "${platform}/spawn.js";
+    const launch = { program: "/bin/true", args: [], cwd: ${JSON.stringify(box.path("dead/folder"))}, env: {} };
+    await spawnCommand(launch, false).catch(({ code }) => console.log(code));
+    exitProcess(0);`;
+  await box.spawn([process.execPath, "--input-type=module", "-e", script]).waitFor(/io_failed/);
+  t.pass("it fails at the deadline");
+});

@@ -23,7 +23,7 @@ export interface Camera {
 }
 
 export interface Programs {
-  has(program: string): boolean;
+  has(program: string): Promise<boolean>;
   /** Returns what it printed. */
   run(program: string, args: string[]): Promise<string>;
 }
@@ -35,7 +35,8 @@ export function unavailable(message: string, suggestion?: string): MeshError {
 /** Runs the installed ones in turn, since a desktop may refuse a program that is there. */
 export async function firstThatWorks(programs: Programs, choices: Record<string, string[]>): Promise<string> {
   let failure: MeshError | undefined;
-  for (const [program, args] of Object.entries(choices).filter(([name]) => programs.has(name))) {
+  for (const [program, args] of Object.entries(choices)) {
+    if (!(await programs.has(program))) continue;
     try {
       return await programs.run(program, args);
     } catch (error) {
@@ -43,4 +44,8 @@ export async function firstThatWorks(programs: Programs, choices: Record<string,
     }
   }
   throw failure ?? unavailable("No capture program is installed.");
+}
+
+export async function hasAny(programs: Programs, names: string[]): Promise<boolean> {
+  return (await Promise.all(names.map((name) => programs.has(name)))).includes(true);
 }

@@ -1,7 +1,7 @@
 import { basename } from "node:path";
 import { messageOf, MeshError } from "../../base/errors.js";
 import { TIMEOUTS } from "../../base/timeouts.js";
-import { hasProgram } from "../find-program.js";
+import { findProgram } from "../find-program.js";
 import { runProgram } from "../run-program.js";
 import { unavailable, type Programs } from "./camera.js";
 
@@ -10,12 +10,16 @@ export function systemPrograms(
   deadlineMs = TIMEOUTS.screenCapture,
   signal?: AbortSignal,
 ): Programs {
+  // The system's own search of the PATH would block this thread.
+  const find = async (program: string): Promise<string | undefined> =>
+    (await findProgram(program, { PATH: env.PATH ?? "" }))?.program;
   return {
-    has: (program) => hasProgram(program, { PATH: env.PATH ?? "" }),
+    has: async (program) => (await find(program)) !== undefined,
     async run(program, args) {
+      const path = (await find(program)) ?? program;
       const failure = (why: string): MeshError => unavailable(`${basename(program)} ${why}.`);
       // A frozen display server, or a dialog that nobody answers, would block it for ever.
-      const result = await runProgram(program, args, deadlineMs, { env, signal, killSignal: "SIGKILL" }).catch(
+      const result = await runProgram(path, args, deadlineMs, { env, signal, killSignal: "SIGKILL" }).catch(
         (error: unknown) => Promise.reject(failure(`could not run: ${messageOf(error)}`)),
       );
       if (!result) {

@@ -1,4 +1,4 @@
-import { firstThatWorks, unavailable, type Camera, type Programs } from "./camera.js";
+import { firstThatWorks, hasAny, unavailable, type Camera, type Programs } from "./camera.js";
 
 const captures = (file: string): Record<string, string[]> => ({
   grim: ["-t", "png", file],
@@ -9,13 +9,13 @@ const captures = (file: string): Record<string, string[]> => ({
 /** Only grim can pick an output. With the others the whole desktop is one display. */
 export function waylandCamera(programs: Programs): Camera {
   return {
-    check() {
-      if (Object.keys(captures("")).some((name) => programs.has(name))) return Promise.resolve();
+    async check() {
+      if (await hasAny(programs, Object.keys(captures("")))) return;
       const suggestion = "Install grim (Sway, Hyprland), spectacle (KDE) or gnome-screenshot (GNOME) there.";
-      return Promise.reject(unavailable("No capture program for Wayland is installed.", suggestion));
+      throw unavailable("No capture program for Wayland is installed.", suggestion);
     },
     async displays() {
-      const canPick = programs.has("grim") && programs.has("wlr-randr");
+      const canPick = (await programs.has("grim")) && (await programs.has("wlr-randr"));
       const names = canPick ? enabledOutputs(await programs.run("wlr-randr", []).catch(() => "")) : [];
       if (names.length === 0) return [{ capture: (file) => firstThatWorks(programs, captures(file)) }];
       return names.map((name) => ({ capture: (file) => programs.run("grim", ["-t", "png", "-o", name, file]) }));

@@ -1,5 +1,5 @@
 import { MeshError, messageOf } from "../../base/errors.js";
-import { firstThatWorks, unavailable, type Area, type Camera, type Programs } from "./camera.js";
+import { firstThatWorks, hasAny, unavailable, type Area, type Camera, type Programs } from "./camera.js";
 
 const captures = (file: string): Record<string, string[]> => ({
   maim: ["--format=png", file],
@@ -18,7 +18,7 @@ export function x11Camera(programs: Programs): Camera {
   const capture = (file: string): Promise<string> => firstThatWorks(programs, captures(file));
   return {
     async check() {
-      if (!Object.keys(captures("")).some((name) => programs.has(name)))
+      if (!(await hasAny(programs, Object.keys(captures("")))))
         throw unavailable("No capture program for X11 is installed.", "Install maim, imagemagick or scrot there.");
       await list();
     },
@@ -30,7 +30,7 @@ export function x11Camera(programs: Programs): Camera {
 }
 
 async function listMonitors(programs: Programs): Promise<Area[]> {
-  if (!programs.has("xrandr")) return [];
+  if (!(await programs.has("xrandr"))) return [];
   const listing = await programs.run("xrandr", ["--current", "--listactivemonitors"]).catch((error: unknown) => {
     const hasTimedOut = MeshError.from(error).details?.cause === "timeout";
     // xrandr exits 1 for every failure, so only its own words tell these from a server without RandR, which can
