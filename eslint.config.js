@@ -22,12 +22,6 @@ export default tseslint.config(
     rules: {
       "@typescript-eslint/explicit-module-boundary-types": "error",
       "@typescript-eslint/no-non-null-assertion": "error",
-    },
-  },
-  {
-    files: ["certs/**/*.ts", "daemon/**/*.ts"],
-    ignores: ["daemon/features/**"],
-    rules: {
       "no-restricted-syntax": [
         "error",
         {

@@ -44,7 +44,7 @@ export class DaemonClient {
 
   async call<R extends Route>(route: R, ...[input, options]: Arguments<R>): Promise<OutputAt<R>> {
     const reply = this.#send(route, input, options).then(readJson).catch(rethrow);
-    if ((options as CallOptions | undefined)?.machine === undefined) return reply as Promise<OutputAt<R>>;
+    if (options?.machine === undefined) return reply as Promise<OutputAt<R>>;
 
     // The daemon passes another machine's answer on unread, so it is checked here.
     const answer = await reply.catch(async (error: unknown) => {
@@ -62,7 +62,7 @@ export class DaemonClient {
   }
 
   async stream<R extends Route>(route: R, ...[input, options]: Arguments<R>): Promise<Duplex> {
-    const { path } = toRequest(route, input, (options as CallOptions | undefined)?.machine);
+    const { path } = toRequest(route, input, options?.machine);
     return upgrade({ ...this.#connection(options), path }, options?.opening).catch(rethrow);
   }
 

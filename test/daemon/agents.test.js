@@ -310,7 +310,7 @@ t.test("a workspace must lie in an allowed folder, after links", async (t) => {
   symlinkSync(atlas.path("work-other"), atlas.path("work/out"));
   symlinkSync(atlas.meshHome, atlas.path("work/state"));
   atlas.write("work/file", "");
-  const denied = { code: "workspace_denied", status: 403 };
+  const denied = { code: exactly("workspace_denied"), status: 403 };
   for (const workspace of [
     "work-other",
     "work/out",

@@ -16,7 +16,7 @@ const SHOT = "/v1/machines/atlas/screenshot";
 const pixel = ({ data, width }, x, y) => [...data.subarray((y * width + x) * 4).subarray(0, 3)];
 
 t.test("sharing is off at first, lapses after a day, and is audited", needsLinux, async (t) => {
-  const off = { code: "screen_off", suggestion: /mesh screen on/ };
+  const off = { code: exactly("screen_off"), suggestion: /mesh screen on/ };
   t.match(await laptop.error("GET", SHOT), off);
   const { sharedUntil, problem } = await atlas.json("screen", "on");
   t.equal(Math.round((Date.parse(sharedUntil) - Date.now()) / 60_000), 24 * 60);

@@ -22,7 +22,7 @@ export class Locator {
   ) {
     peers.on("missing", (id) => {
       if (trust.fleetPeer(id)) this.#missing.add(id);
-      this.#timer ??= setTimeout(() => this.#ask(), BATCH_MS);
+      if (!this.#timer) this.#timer = setTimeout(() => this.#ask(), BATCH_MS);
     });
   }
 
