@@ -13,10 +13,9 @@ import { exitProcess } from "./platform/exit.js";
 import { checkPlatform } from "./platform/support.js";
 import { locateDaemon } from "./state/daemon-address.js";
 import { lockHolder } from "./state/lock.js";
-import { compileEagerly, NODE_FLAGS, POOL_ENV, startPool, tuneMemory } from "./tuning.js";
+import { POOL_ENV, startPool, tuneMemory } from "./tuning.js";
 
 export { refuseDebugger } from "./platform/debugger.js";
-export { NODE_FLAGS };
 
 export type StartReport = { isReady: true } | { isReady: false; error: ErrorDetail };
 
@@ -34,7 +33,6 @@ export async function runDaemon(home: string, name: string | undefined, onReady:
   tuneMemory();
   const { startDaemon } = createRequire(import.meta.url)("./daemon.cjs") as typeof import("./daemon.js");
   const daemon = await startDaemon({ home, name });
-  compileEagerly();
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) process.on(signal, daemon.stop);
   // This daemon may be the only way into its machine, so one failed request must not end it.
   process.on("uncaughtException", (error) => daemon.log.error({ stack: error.stack }, "unexpected failure"));
@@ -106,7 +104,7 @@ function isReady(home: string): boolean {
 
 function spawnDaemon(home: string, name: string | undefined): Promise<StartReport> {
   const main = fileURLToPath(new URL("main.cjs", import.meta.url));
-  const child = spawn(process.execPath, [...NODE_FLAGS, main, ...(name === undefined ? [] : [name])], {
+  const child = spawn(process.execPath, [main, ...(name === undefined ? [] : [name])], {
     env: { ...process.env, ...POOL_ENV, MESH_HOME: home },
     // So that it keeps no folder busy.
     cwd: parse(home).root,

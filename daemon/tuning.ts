@@ -2,12 +2,6 @@
 import { access } from "node:fs/promises";
 import { setFlagsFromString } from "node:v8";
 
-/**
- * For a daemon that is spawned, as this cannot be set later. With V8's own 1 MB, a transfer's listing outlives the
- * young generation, and small files take a tenth longer.
- */
-export const NODE_FLAGS = ["--min-semi-space-size=4"];
-
 /** Node's own 4 threads would all be lost to 4 calls on a dead mount. platform/disk.ts shares these out. */
 export const POOL_ENV = { UV_THREADPOOL_SIZE: "64" };
 
@@ -26,12 +20,4 @@ export function tuneMemory(): void {
   setFlagsFromString("--no-concurrent-array-buffer-sweeping");
   // The young generation would grow by 30 MB.
   setFlagsFromString("--semi-space-growth-factor=1");
-}
-
-/**
- * A keystroke's or a command's path runs too rarely to be optimised, and is slow in the interpreter. Call once the
- * daemon has started, as compiling the start-up code too would cost 10 MB and a tenth of a second.
- */
-export function compileEagerly(): void {
-  setFlagsFromString("--always-sparkplug");
 }

@@ -6,7 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { MeshError, messageOf } from "../../daemon/base/errors.js";
 import { locateDaemon } from "../../daemon/client/client.js";
-import { ensureDaemon, NODE_FLAGS, stopDaemon } from "../../daemon/control.js";
+import { ensureDaemon, stopDaemon } from "../../daemon/control.js";
 import { launchd } from "./launchd.js";
 import { logonTask } from "./logon-task.js";
 import { runProgram, type Launch, type Manager } from "./manager.js";
@@ -85,7 +85,7 @@ export class Service {
   #launch(): Launch {
     const settings = SETTINGS.flatMap((name) => (process.env[name] ? [[name, process.env[name]] as const] : []));
     return {
-      words: [process.execPath, ...NODE_FLAGS, fileURLToPath(new URL("../mesh.cjs", import.meta.url)), "daemon"],
+      words: [process.execPath, fileURLToPath(new URL("../mesh.cjs", import.meta.url)), "daemon"],
       env: { MESH_HOME: this.home, ...Object.fromEntries(settings) },
     };
   }

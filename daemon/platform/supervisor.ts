@@ -18,8 +18,7 @@ export async function startSupervisor(
   request: unknown,
   record: (supervisor: ProcessId) => void,
 ): Promise<void> {
-  // Supervisors are many and do little, so they are given a small heap.
-  const child = spawn(process.execPath, ["--max-semi-space-size=2", fileURLToPath(script)], {
+  const child = spawn(process.execPath, [fileURLToPath(script)], {
     cwd: folder,
     env: { PATH: process.env.PATH, SystemRoot: process.platform === "win32" ? process.env.SystemRoot : undefined },
     detached: true,

@@ -39,7 +39,7 @@ t.test("with a stand-in systemctl, the service takes over from a daemon started 
   t.match(await atlas.json("service", "install"), { enabled: true, daemon: "service", notes: [/enable-linger/] });
   t.equal(atlas.daemon.pid, Number(atlas.read("pid")));
   for (const line of [
-    `ExecStart="${process.execPath}" "--min-semi-space-size=4" "${CLI}" "daemon"`,
+    `ExecStart="${process.execPath}" "${CLI}" "daemon"`,
     'Environment="MESH_RELAY=off"',
     "KillMode=process",
   ])
