@@ -2,7 +2,7 @@
 import { isUtf8 } from "node:buffer";
 import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { MeshError } from "../daemon/base/errors.js";
-import { meshHome } from "../daemon/state/daemon-address.js";
+import { meshHome } from "../daemon/client/client.js";
 
 export const REPLACEMENT = "\ufffd";
 

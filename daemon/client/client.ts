@@ -26,7 +26,7 @@ interface CallOptions {
 
 /** An operation of a machine also needs the machine to run it on. */
 type Arguments<R extends Route> = OperationAt<R>["needs"] extends "owner"
-  ? [input: InputAt<R>, options?: Omit<CallOptions, "machine">]
+  ? [input: InputAt<R>, options?: CallOptions & { machine?: undefined }]
   : [input: InputAt<R>, options: CallOptions & { machine: string }];
 
 /** Shorter than the daemon's keep-alive time-out, so that a request never races its close. */

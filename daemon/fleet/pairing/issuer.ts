@@ -10,23 +10,39 @@ import { DEFAULT_CAPABILITIES } from "../../base/capabilities.js";
 import { MeshError, orUndefined } from "../../base/errors.js";
 import { GRANT_MAX_SEC } from "../../base/limits.js";
 import { formatAgo } from "../../base/text.js";
+import type { Network } from "../../net/link.js";
 import type { Output, Parsed } from "../../rpc/operation.js";
 import type { Audit } from "../../state/audit.js";
 import type { Addresses } from "../../state/peer-facts.js";
 import type { IssuedCode } from "../../state/trust-file.js";
+import type { Directory } from "../directory/directory.js";
 import { parseName } from "../directory/names.js";
-import type { Fleet } from "../fleet.js";
-import { CLOCK_SLACK_MS } from "../membership/grants.js";
+import type { Naming } from "../directory/naming.js";
+import { CLOCK_SLACK_MS, type Grants } from "../membership/grants.js";
 import type { Trust } from "../membership/trust.js";
 import { checkProtocol } from "../presence/api.js";
+import type { Locator } from "../presence/locator.js";
+import type { Peers } from "../presence/peers.js";
+import type { Reachability } from "../presence/reachability.js";
+import type { RosterSync } from "../presence/roster-sync.js";
 import { CODE_TTL_SEC, GRANT_IDLE_SEC, type CodeSummary, type Redemption } from "./api.js";
 import type * as api from "./api.js";
 
 const MAX_UNUSED_CODES = 100;
 const MAX_REMEMBERED_CODES = 300;
 
-type Parts = "network" | "reachability" | "peers" | "sync" | "locator" | "grants" | "naming" | "directory";
-export type IssuerDependencies = Pick<Fleet, Parts> & { trust: Trust; audit: Audit };
+export interface IssuerDependencies {
+  trust: Trust;
+  audit: Pick<Audit, "record">;
+  network: Pick<Network, "ownAddresses" | "relays" | "publicRelays">;
+  reachability: Pick<Reachability, "settled">;
+  peers: Pick<Peers, "fleetSessions">;
+  sync: Pick<RosterSync, "push">;
+  locator: Pick<Locator, "addressesOf">;
+  grants: Pick<Grants, "sweep">;
+  naming: Pick<Naming, "forNewMachine" | "forTemporary">;
+  directory: Pick<Directory, "machines" | "mayDrive">;
+}
 
 export class Issuer {
   constructor(private readonly deps: IssuerDependencies) {}

@@ -4,15 +4,20 @@ import { ignore, within } from "../../base/async.js";
 import { CAPABILITIES } from "../../base/capabilities.js";
 import { MeshError } from "../../base/errors.js";
 import { TIMEOUTS } from "../../base/timeouts.js";
-import type { Link } from "../../net/link.js";
+import type { Link, Network } from "../../net/link.js";
 import { isPublicRelay, relaysToTry } from "../../net/relay/choice.js";
 import { callOn } from "../../rpc/call.js";
 import type { Input, Output } from "../../rpc/operation.js";
+import type { AddressBook } from "../../state/address-book.js";
 import type { Audit } from "../../state/audit.js";
 import type { Settings } from "../../state/settings.js";
-import type { Fleet } from "../fleet.js";
+import type { Directory } from "../directory/directory.js";
+import type { Naming } from "../directory/naming.js";
 import type { Trust } from "../membership/trust.js";
 import { PROTOCOL } from "../presence/api.js";
+import type { Locator } from "../presence/locator.js";
+import type { Peers } from "../presence/peers.js";
+import type { Reachability } from "../presence/reachability.js";
 import * as api from "./api.js";
 import { wrongKind } from "./issuer.js";
 
@@ -22,8 +27,18 @@ const ATTEMPTS = 2;
 /** How long `join` waits to connect to the fleet, so that a `mesh ls` straight after it shows them online. */
 const CONNECT_WAIT_MS = 1000;
 
-type Parts = "book" | "network" | "reachability" | "peers" | "locator" | "naming" | "directory";
-export type RedeemerDependencies = Pick<Fleet, Parts> & { trust: Trust; audit: Audit; settings: Settings };
+export interface RedeemerDependencies {
+  trust: Trust;
+  audit: Pick<Audit, "record">;
+  settings: Pick<Settings, "relay">;
+  book: Pick<AddressBook, "update" | "save">;
+  network: Pick<Network, "dial" | "publicRelays">;
+  reachability: Pick<Reachability, "settled">;
+  peers: Pick<Peers, "all" | "get" | "open">;
+  locator: Pick<Locator, "learn">;
+  naming: Pick<Naming, "forTemporary">;
+  directory: Pick<Directory, "guests" | "resolve">;
+}
 
 /** Redeems other machines' codes. */
 export class Redeemer {

@@ -1,12 +1,17 @@
 import { MeshError } from "../../base/errors.js";
 import type { Router } from "../../rpc/router.js";
-import type { Fleet } from "../fleet.js";
 import * as api from "./api.js";
+import type { Locator } from "./locator.js";
+import type { Peers } from "./peers.js";
+import type { RosterSync } from "./roster-sync.js";
 
-export function servePresence(
-  router: Router,
-  { peers, sync, locator }: Pick<Fleet, "peers" | "sync" | "locator">,
-): void {
+interface Dependencies {
+  peers: Pick<Peers, "answerHello">;
+  sync: Pick<RosterSync, "answer">;
+  locator: Pick<Locator, "addressesOf">;
+}
+
+export function servePresence(router: Router, { peers, sync, locator }: Dependencies): void {
   router.serve(api.hello, (hello, caller) => {
     if (!caller.link) throw new MeshError("invalid_argument", "A machine cannot send a hello to itself.");
     const reply = peers.answerHello(caller.link, hello);
