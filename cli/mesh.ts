@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 /**
  * The `mesh` program. A plain `mesh exec MACHINE COMMAND`, which scripts run in loops, starts with this file's bundle
- * alone, and no argument parser. All else goes to the bundle of main.ts.
+ * alone, and no argument parser. The SSH bridge has a bundle of its own. All else goes to the bundle of main.ts.
  */
 import { createRequire } from "node:module";
 import { refuseDebugger } from "../daemon/control.js";
@@ -19,6 +19,9 @@ if (isPlainExec && !(machine + command).includes(REPLACEMENT)) {
     (code) => (process.exitCode = code),
     (error) => (process.exitCode = reportFailure(error, 255)),
   );
+} else if (verb === "ssh-proxy" && !machine.startsWith("-") && words.length === 0 && !process.stdin.isTTY) {
+  const bridge = createRequire(import.meta.url)("./ssh-proxy.cjs") as typeof import("../ssh-bridge/proxy.js");
+  void bridge.runProxy(machine);
 } else {
   createRequire(import.meta.url)("./main.cjs");
 }

@@ -9,7 +9,7 @@ const COMPILER = "node_modules/typescript/bin/tsc";
 const STAMP = "dist/.built";
 const PROGRAM = "dist/cli/mesh.cjs";
 const SHELL_FILES = "daemon/platform/startup";
-const SOURCE_FOLDERS = ["certs", "daemon", "cli", "mcp-bridge"];
+const SOURCE_FOLDERS = ["certs", "daemon", "cli", "mcp-bridge", "ssh-bridge"];
 
 const changedAt = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
 

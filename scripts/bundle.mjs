@@ -8,9 +8,10 @@ const BUNDLES = {
   "dist/cli/mesh.cjs": { entry: "./dist/cli/mesh.js", apart: /\/operations\.js$/ },
   "dist/cli/main.cjs": {
     entry: "./dist/cli/main.js",
-    apart: /\/(doctor\/state-folder|mcp-bridge\/server|registration\/registrar)\.js$/,
+    apart: /\/(doctor\/state-folder|mcp-bridge\/server|ssh-bridge\/proxy|registration\/registrar)\.js$/,
     alias: { zod: "./zod.cjs" },
   },
+  "dist/cli/ssh-proxy.cjs": { entry: "./dist/ssh-bridge/proxy.js", apart: /\/operations\.js$/ },
   // Most commands check no reply, and should not have to parse this.
   "dist/cli/zod.cjs": { entry: "./node_modules/zod/index.js" },
   "dist/daemon/main.cjs": { entry: "./dist/daemon/main.js", apart: /\/(doctor\/state-folder|operations)\.js$/ },
@@ -31,7 +32,7 @@ export async function bundleAll() {
       platform: "node",
       target: "node20",
       format: "cjs",
-      external: ["@number0/iroh", "./main.cjs", "./zod.cjs"],
+      external: ["@number0/iroh", "./main.cjs", "./ssh-proxy.cjs", "./zod.cjs"],
       alias,
       // The source stays in memory. Names are kept, for the sake of stack traces.
       minifyWhitespace: true,

@@ -1,0 +1,20 @@
+import type { Command } from "commander";
+import { MeshError } from "../../daemon/base/errors.js";
+import { define } from "../arguments.js";
+
+export function register(program: Command): void {
+  define(
+    program,
+    "ssh-proxy <machine>",
+    "serve SSH on stdin and stdout, as ssh's ProxyCommand; mesh ssh-config sets it up",
+    "mesh ssh-proxy atlas",
+  ).action(async (destination: string) => {
+    if (process.stdin.isTTY) {
+      throw new MeshError("invalid_argument", "mesh ssh-proxy is for ssh to run, as its ProxyCommand.", {
+        suggestion: `For a shell, run: mesh ssh ${destination}`,
+      });
+    }
+    const { runProxy } = await import("../../ssh-bridge/proxy.js");
+    await runProxy(destination);
+  });
+}
