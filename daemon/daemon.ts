@@ -15,6 +15,7 @@ import { serveJobs } from "./features/jobs/server/index.js";
 import { serveMachines } from "./features/machines/server/index.js";
 import { serveRelay } from "./features/relay/server/index.js";
 import { serveScreen } from "./features/screen/server/index.js";
+import { serveSftp } from "./features/sftp/server/index.js";
 import { serveStatus } from "./features/system/client/index.js";
 import { serveSystem } from "./features/system/server/index.js";
 import { serveTerminalList } from "./features/terminals/client/index.js";
@@ -124,6 +125,7 @@ export async function startDaemon({ home, name, env = process.env, createNetwork
   serveBufferedExec(router, parts);
   serveTerminalList(router, parts);
   serveFiles(router, parts);
+  serveSftp(router, parts);
   serveTransferEnds(router, parts);
   servePorts(router, parts);
   const features = [

@@ -11,6 +11,7 @@ import * as jobs from "./features/jobs/api.js";
 import * as machines from "./features/machines/api.js";
 import * as relay from "./features/relay/api.js";
 import * as screen from "./features/screen/api.js";
+import * as sftp from "./features/sftp/api.js";
 import * as system from "./features/system/api.js";
 import * as terminals from "./features/terminals/api.js";
 import * as transfers from "./features/transfers/api.js";
@@ -31,6 +32,7 @@ const APIS = [
   terminals,
   jobs,
   files,
+  sftp,
   transfers,
   forwards,
   screen,

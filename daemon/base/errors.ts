@@ -228,6 +228,6 @@ export function tryParseJson(text: string): unknown {
 }
 
 /** An error as a failed system call would throw it. */
-export function systemError(code: string): Error {
-  return Object.assign(new Error(code), { code });
+export function systemError(code: string, path?: string): Error {
+  return Object.assign(new Error(code), { code, path });
 }

@@ -63,6 +63,8 @@ export const TIMEOUTS = {
   transferRetry: 60_000,
   /** The receiver reports five times a second. */
   transferSilence: 60_000,
+  /** For a file that an SFTP client has written to reach a slow disk. */
+  sftpSync: 600_000,
   /** For a provider to accept a message during a turn. */
   helperSteer: 10_000,
   /** The period over which calls to helpers are counted. */

@@ -24,9 +24,11 @@ export function authorize({ trust, directory }: Policy, request: AccessRequest):
       if (!client) return new MeshError("not_permitted", "Only a client on that machine may do this.");
       return client.machines && checkScope(directory, client.machines, operation.machines?.(input ?? {}));
     default: {
-      const needed = operation.needs === "driver" ? [] : [operation.needs];
-      const extra = input && operation.alsoNeeds?.(input);
-      return checkCapabilities(trust, caller, [...needed, ...(extra ?? [])]);
+      const extra = (input && operation.alsoNeeds?.(input)) ?? [];
+      const check = (...needed: Capability[]) => checkCapabilities(trust, caller, [...needed, ...extra]);
+      if (operation.needs === "driver") return check();
+      if (operation.needs === "files") return check("files.write") && check("files.read");
+      return check(operation.needs);
     }
   }
 }

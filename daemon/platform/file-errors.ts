@@ -1,7 +1,7 @@
-import type { Stats } from "node:fs";
+import type { BigIntStats, Stats } from "node:fs";
 import { errnoOf, MeshError, messageOf, type ErrorCode } from "../base/errors.js";
 
-export function requireRegular(stats: Stats, path: string): void {
+export function requireRegular(stats: Stats | BigIntStats, path: string): void {
   if (stats.isFile()) return;
   if (stats.isDirectory())
     throw new MeshError("not_a_file", `${path} is a folder.`, { suggestion: "List it, or give a file inside it." });

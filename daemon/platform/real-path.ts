@@ -3,6 +3,7 @@ import type { BigIntStats } from "node:fs";
 import { lstat, readlink, realpath } from "node:fs/promises";
 import { dirname, isAbsolute, join, parse, resolve, sep } from "node:path";
 import { errnoOf, systemError } from "../base/errors.js";
+import { fromBytes, toBytes } from "./byte-paths.js";
 import { onDisk, type DiskUser } from "./disk.js";
 
 const MAX_LINKS = 40;
@@ -18,20 +19,22 @@ export interface Followed {
 export interface FollowOptions {
   /** If false, a link at the end stays itself. */
   followLast?: boolean;
+  /** The path given and the one returned are as `fromBytes` writes them. */
+  keepsBytes?: boolean;
   caller?: DiskUser;
 }
 
 /** `absolute` must not have been normalised, which would cancel a `..` against a link before the link is followed. */
 export async function followPath(
   absolute: string,
-  { followLast = true, caller }: FollowOptions = {},
+  { followLast = true, keepsBytes = false, caller }: FollowOptions = {},
 ): Promise<Followed> {
   let path = parse(absolute).root;
   let trail: BigIntStats[] = [];
   let links = 0;
   const remaining = namesOf(absolute);
   for (let name = remaining.pop(); name !== undefined; name = remaining.pop()) {
-    if (trail.at(-1)?.isDirectory() === false) throw systemError("ENOTDIR");
+    if (trail.at(-1)?.isDirectory() === false) throw systemError("ENOTDIR", absolute);
     if (name === ".") continue;
     if (name === "..") {
       path = dirname(path);
@@ -39,7 +42,8 @@ export async function followPath(
       continue;
     }
     const next = join(path, name);
-    const stats = await onDisk(next, () => lstat(next, { bigint: true }), { caller }).catch((error: unknown) => {
+    const native = keepsBytes ? toBytes(next) : next;
+    const stats = await onDisk(next, () => lstat(native, { bigint: true }), { caller }).catch((error: unknown) => {
       // Nothing leads back out of a folder that is not there.
       if (errnoOf(error) !== "ENOENT" || remaining.includes("..")) throw error;
     });
@@ -52,8 +56,9 @@ export async function followPath(
     }
     if (!followLast && remaining.length === 0)
       return { path: join(await canonicalCase(path, caller), name), trail: [...trail, stats], exists: true };
-    if (++links > MAX_LINKS) throw systemError("ELOOP");
-    const text = await onDisk(next, () => readlink(next), { caller });
+    if (++links > MAX_LINKS) throw systemError("ELOOP", absolute);
+    const bytes = await onDisk(next, () => readlink(native, "buffer"), { caller });
+    const text = keepsBytes ? fromBytes(bytes) : bytes.toString();
     // Windows itself cancels `..` by text.
     const target = process.platform === "win32" ? resolve(path, text) : text;
     remaining.push(...namesOf(target));

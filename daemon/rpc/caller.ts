@@ -56,6 +56,8 @@ export interface Caller {
   note(detail: Record<string, unknown>): void;
   /** For lasting work: notes `detail` and writes an entry now, so that a watcher need not wait for the end. */
   begin(detail: Record<string, unknown>): void;
+  /** Writes an entry for one step of lasting work, such as a file that it opens. */
+  record(action: string, outcome: string, detail: Record<string, unknown>): void;
   /** Writes the closing entry now, with an outcome more exact than "ok". */
   conclude(outcome: string, detail?: Record<string, unknown>): void;
   /** Writes the closing entry for a failure or a refusal. */

@@ -5,11 +5,12 @@ import type { Capability } from "../base/capabilities.js";
 /**
  * Who may call an operation. Beside the capabilities:
  * - `owner`: a client on this machine. Peers cannot reach the route at all.
+ * - `files`: a peer with either files.read or files.write. `alsoNeeds` says which one the work takes.
  * - `driver`: any peer that may drive this machine.
  * - `fleet`: any machine in the roster.
  * - `anyone`: strangers too.
  */
-export type Need = Capability | "owner" | "driver" | "fleet" | "anyone";
+export type Need = Capability | "owner" | "files" | "driver" | "fleet" | "anyone";
 
 /** One kind of frame on an operation's stream. */
 export interface Frame {

@@ -18,8 +18,10 @@ export class RequestAudit {
     private readonly audit: Audit,
   ) {}
 
-  record(context: RequestContext, outcome: string, detail: Detail, request: string | undefined): void {
-    const { audit: action, isRoutine, isPolled } = context.operation ?? {};
+  /** `step` is the action of an entry for one step of the request. */
+  record(context: RequestContext, outcome: string, detail: Detail, request: string | undefined, step?: string): void {
+    const { audit, isRoutine, isPolled } = context.operation ?? {};
+    const action = step ?? audit;
     if (!action || (isRoutine && outcome !== "refused")) return;
     if (isPolled && detail.error === undefined && this.#isRepeat(context, detail)) return;
     const group = this.#groupOf(context);

@@ -23,7 +23,13 @@ export interface PeerNames {
 interface Dependencies {
   authorize: Authorize;
   peers: PeerNames;
-  record: (context: RequestContext, outcome: string, detail: Detail, requestId: string | undefined) => void;
+  record: (
+    context: RequestContext,
+    outcome: string,
+    detail: Detail,
+    requestId: string | undefined,
+    step?: string,
+  ) => void;
 }
 
 /** Per-request context: the caller, what it was authorized for, and the audit result. */
@@ -61,7 +67,8 @@ export class RequestContext implements PeerCaller {
 
   /** Whether it was authorized for an operation that needs a capability. */
   get isPrivileged(): boolean {
-    return this.isAuthorized && isCapability(this.operation?.needs);
+    const needs = this.operation?.needs;
+    return this.isAuthorized && (isCapability(needs) || needs === "files");
   }
 
   get signal(): AbortSignal {
@@ -83,6 +90,10 @@ export class RequestContext implements PeerCaller {
     this.note(detail);
     this.#requestId = randomUUID().slice(0, 8);
     this.deps.record(this, "started", this.#detail, this.#requestId);
+  }
+
+  record(action: string, outcome: string, detail: Detail): void {
+    this.deps.record(this, outcome, detail, this.#requestId, action);
   }
 
   conclude(outcome: string, detail: Detail = {}): void {

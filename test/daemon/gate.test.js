@@ -29,8 +29,11 @@ t.test("every route refuses whoever lacks what it needs", async (t) => {
     const [method, path] = key.replace(/:\w+/g, "x").split(" ");
     const expected = { stranger: "not_trusted", gone: "removed" };
     if (needs !== "fleet") Object.assign(expected, { vps: "not_permitted", blocked: "blocked" });
-    if (CAPABILITIES.includes(needs)) {
-      await atlas.call("PATCH", "/v1/access/narrow", { capabilities: CAPABILITIES.filter((name) => name !== needs) });
+    const lacking = needs === "files" ? ["files.read", "files.write"] : CAPABILITIES.filter((name) => name === needs);
+    if (lacking.length > 0) {
+      await atlas.call("PATCH", "/v1/access/narrow", {
+        capabilities: CAPABILITIES.filter((name) => !lacking.includes(name)),
+      });
       expected.narrow = "capability_denied";
     }
     const seen = {};
