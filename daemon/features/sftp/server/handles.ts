@@ -3,6 +3,7 @@ import type { FileHandle } from "node:fs/promises";
 import { ignore } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
 import { onDisk } from "../../../platform/disk.js";
+import { systemError } from "../../../platform/real-path.js";
 import type { Listing } from "./listing.js";
 import type { Place } from "./path-policy.js";
 import { ReplyType } from "./replies.js";
@@ -63,7 +64,7 @@ export class Handles {
 
   async close(handle: string): Promise<void> {
     const opened = this.#open.get(handle);
-    if (!opened) throw notOpen("file or folder");
+    if (!opened) throw systemError("EBADF", "The handle");
     this.#open.delete(handle);
     this.held.handles--;
     // It is not tied to the caller, whose going must not leave a file open.

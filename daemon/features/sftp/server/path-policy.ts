@@ -7,6 +7,7 @@ import type { DiskUser } from "../../../platform/disk.js";
 import type { Paths } from "../../../platform/paths.js";
 import { fromWindows, isDriveList, toWindows } from "./windows-names.js";
 
+const ENDS_IN_DOTS = /(^|\/)\.\.?\/*$/;
 const IS_WINDOWS = process.platform === "win32";
 /** Linux's own limit. */
 const MAX_NAME_BYTES = 4096;
@@ -39,9 +40,9 @@ export class PathPolicy {
 
   /** A relative name starts at the home folder, and `~` is an ordinary character. */
   async resolve(name: Buffer, purpose: Purpose): Promise<Place> {
-    const text = this.decode(name);
+    const text = this.#decode(name);
     if (text === "") throw systemError("ENOENT", text);
-    if (purpose === "entry" && /(^|\/)\.\.?\/*$/.test(text)) throw systemError("EEXIST", text);
+    if (purpose === "entry" && ENDS_IN_DOTS.test(text)) throw systemError("EEXIST", text);
     const mustBeFolder = text.endsWith("/");
     const followLast = purpose === "target" || (purpose === "link" && mustBeFolder);
     const typed = (IS_WINDOWS ? toWindows(text) : text).replace(/^~/, "./~");
@@ -57,6 +58,7 @@ export class PathPolicy {
 
   /** An entry that is about to lose its name. */
   async resolveToUnlink(name: Buffer): Promise<Place> {
+    if (ENDS_IN_DOTS.test(this.#decode(name))) throw systemError("EINVAL", name.toString());
     const place = await this.resolve(name, "entry");
     if (place.stats && this.paths.leadsToStateFolder(place.stats)) {
       throw new MeshError("path_protected", `${place.path} holds mesh's state folder, so it must stay where it is.`);
@@ -84,11 +86,11 @@ export class PathPolicy {
 
   /** The text of a new link. It may lead anywhere, since it is checked each time that it is followed. */
   linkText(target: Buffer): string | Buffer {
-    const text = this.decode(target);
+    const text = this.#decode(target);
     return IS_WINDOWS ? toWindows(text) : target;
   }
 
-  decode(name: Buffer): string {
+  #decode(name: Buffer): string {
     if (name.length > MAX_NAME_BYTES) throw systemError("ENAMETOOLONG", `${name.toString("utf8", 0, 100)}…`);
     if (name.includes(0)) throw new MeshError("invalid_argument", "A file's name cannot hold a NUL character.");
     if (process.platform !== "linux" && !isUtf8(name)) {
