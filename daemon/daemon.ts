@@ -16,6 +16,8 @@ import { serveMachines } from "./features/machines/server/index.js";
 import { serveRelay } from "./features/relay/server/index.js";
 import { serveScreen } from "./features/screen/server/index.js";
 import { serveSftp } from "./features/sftp/server/index.js";
+import { serveConnection } from "./features/ssh-sessions/client/index.js";
+import { serveSshSessions } from "./features/ssh-sessions/server/index.js";
 import { serveStatus } from "./features/system/client/index.js";
 import { serveSystem } from "./features/system/server/index.js";
 import { serveTerminalList } from "./features/terminals/client/index.js";
@@ -123,6 +125,7 @@ export async function startDaemon({ home, name, env = process.env, createNetwork
   serveSystem(router, { ...parts, jobs, screen: serveScreen(router, parts) });
   serveStatus(router, parts);
   serveBufferedExec(router, parts);
+  serveConnection(router, parts);
   serveTerminalList(router, parts);
   serveFiles(router, parts);
   serveSftp(router, parts);
@@ -130,6 +133,7 @@ export async function startDaemon({ home, name, env = process.env, createNetwork
   servePorts(router, parts);
   const features = [
     serveExec(router, parts),
+    serveSshSessions(router, parts),
     serveTerminals(router, parts),
     serveTransfers(router, parts),
     serveForwards(router, parts),

@@ -12,6 +12,7 @@ import * as machines from "./features/machines/api.js";
 import * as relay from "./features/relay/api.js";
 import * as screen from "./features/screen/api.js";
 import * as sftp from "./features/sftp/api.js";
+import * as sshSessions from "./features/ssh-sessions/api.js";
 import * as system from "./features/system/api.js";
 import * as terminals from "./features/terminals/api.js";
 import * as transfers from "./features/transfers/api.js";
@@ -29,6 +30,7 @@ const APIS = [
   doctor,
   audit,
   exec,
+  sshSessions,
   terminals,
   jobs,
   files,

@@ -1,5 +1,6 @@
 /** One channel (RFC 4254, section 5) as a stream, whose back-pressure is the channel's windows. */
 import { Duplex, Writable } from "node:stream";
+import { finished } from "node:stream/promises";
 import { ignore } from "../daemon/base/async.js";
 import { Message } from "./messages.js";
 import type { Transport } from "./transport.js";
@@ -28,7 +29,7 @@ interface PendingWrite {
  * writes, and is destroyed once all that came has been read.
  */
 export class Channel extends Duplex {
-  /** Shares the channel's window. It must be flushed before the channel is ended. */
+  /** Shares the channel's window. A channel that uses it ends with `endOutput`. */
   readonly stderr = new Writable({ write: (bytes: Buffer, _encoding, done) => this.#enqueue(bytes, true, done) });
   /** Returns whether the request is granted. */
   onRequest: (name: string, fields: Reader) => boolean = () => false;
@@ -52,6 +53,17 @@ export class Channel extends Duplex {
   /** Sends a request that wants no reply. It does not wait for data that is queued. */
   notify(name: string, ...fields: Buffer[]): void {
     this.#send(Message.channelRequest, string(name), boolean(false), ...fields);
+  }
+
+  /** Resolves once all that was written, to stderr too, has been sent or can no longer be. */
+  async flushed(): Promise<void> {
+    await Promise.all([flushOf(this), flushOf(this.stderr)]);
+  }
+
+  /** Sends EOF, after all that was written to either stream. */
+  async endOutput(): Promise<void> {
+    await finished(this.stderr.end()).catch(ignore);
+    await finished(this.end(), { readable: false }).catch(ignore);
   }
 
   /** For the connection: a message for this channel, read up to the channel's number. */
@@ -99,6 +111,7 @@ export class Channel extends Duplex {
   override _destroy(error: Error | null, done: (error: Error | null) => void): void {
     this.#sendClose();
     this.stderr.destroy();
+    for (const write of this.#writes.splice(0)) write.done();
     done(error);
   }
 
@@ -137,8 +150,7 @@ export class Channel extends Duplex {
     this.#sendClose();
     this.#receiveEof();
     this.emit("remoteClose");
-    if (this.readableLength === 0 && !this.readableFlowing) this.destroy();
-    else if (this.readableEnded) this.destroy();
+    if (this.readableEnded || (this.readableLength === 0 && !this.readableFlowing)) this.destroy();
     else this.once("end", () => this.destroy());
   }
 
@@ -150,4 +162,9 @@ export class Channel extends Duplex {
   #send(type: number, ...fields: Buffer[]): void {
     if (!this.#hasSentClose) this.transport.send(type, uint32(this.remote.id), ...fields);
   }
+}
+
+async function flushOf(stream: Writable): Promise<void> {
+  if (stream.writable) await new Promise((resolve) => stream.write(Buffer.alloc(0), resolve));
+  else await finished(stream, { readable: false }).catch(ignore);
 }

@@ -1,10 +1,12 @@
 /** `mesh ssh-proxy`: an SSH server on this process's stdin and stdout. It must never be offered on a port. */
-import { DaemonClient } from "../daemon/client/client.js";
+import { fstatSync } from "node:fs";
+import { ignore } from "../daemon/base/async.js";
 import { requestedUser } from "./authentication.js";
 import { Connection } from "./connection.js";
 import { describeFailure, FAILED } from "./failure.js";
 import { DisconnectReason, Message } from "./messages.js";
 import { serveAll } from "./services.js";
+import { reach } from "./target.js";
 import { Transport } from "./transport.js";
 import { ProtocolError } from "./wire.js";
 
@@ -16,16 +18,32 @@ export async function runProxy(destination: string): Promise<void> {
     await Promise.race([transport.ended, admit(transport, destination)]);
     await transport.ended;
   } catch (error) {
-    const reason = error instanceof ProtocolError ? DisconnectReason.protocolError : DisconnectReason.byApplication;
-    transport.disconnect(reason, describeFailure(error));
+    report(transport, error);
     status = FAILED;
   }
   process.stdout.write("", () => process.exit(status));
 }
 
+/** What would fail every channel fails the login instead, so that `ssh -f -N` does not report success. */
 async function admit(transport: Transport, destination: string): Promise<void> {
-  const machine = destination.slice(destination.lastIndexOf("@") + 1).replace(/\.mesh$/i, "");
+  const reaching = reach(destination.slice(destination.lastIndexOf("@") + 1).replace(/\.mesh$/i, ""));
+  // A failure waits for the key exchange, during which ssh would report it as a broken one.
+  reaching.catch(ignore);
   await requestedUser(transport);
-  serveAll(new Connection(transport), { client: new DaemonClient(), machine });
+  const target = await reaching;
+  serveAll(new Connection(transport), target);
   transport.send(Message.userauthSuccess);
+}
+
+/** ssh wraps the reason for a disconnect in words of its own, so the line goes to stderr where that is shown. */
+function report(transport: Transport, error: unknown): void {
+  const line = describeFailure(error);
+  if (error instanceof ProtocolError) transport.disconnect(DisconnectReason.protocolError, line);
+  else if (isStderrDiscarded()) transport.disconnect(DisconnectReason.byApplication, line);
+  else process.stderr.write(`${line}\n`);
+}
+
+/** With ControlPersist, ssh gives its ProxyCommand the null device. */
+function isStderrDiscarded(): boolean {
+  return !process.stderr.isTTY && fstatSync(process.stderr.fd).isCharacterDevice();
 }

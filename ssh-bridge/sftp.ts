@@ -7,16 +7,16 @@ import type { Channel } from "./channel.js";
 import { describeFailure } from "./failure.js";
 import type { Target } from "./target.js";
 
-export async function serveSftp(channel: Channel, { client, machine }: Target): Promise<void> {
+export async function serveSftp(channel: Channel, { client, machine, name }: Target): Promise<void> {
   const stream = await client.stream("GET /v1/sftp", {}, { machine }).catch((error: unknown) => {
     if (!MeshError.from(error).is("version_mismatch")) throw error;
-    throw new MeshError("version_mismatch", `The mesh on ${machine} is too old for SFTP.`, {
+    throw new MeshError("version_mismatch", `The mesh on ${name} is too old for SFTP.`, {
       suggestion: "Upgrade it, or use scp -O or mesh cp.",
     });
   });
   try {
     sendRequests(channel, stream);
-    await passReplies(stream, channel, machine);
+    await passReplies(stream, channel, name);
   } finally {
     stream.destroy();
   }

@@ -6,6 +6,8 @@ import { openCLibrary } from "./ffi.js";
 
 // These are the same in glibc and musl, on every processor that the QUIC engine is built for.
 const O_CLOEXEC = 0o2000000;
+const F_SETFD = 2;
+const FD_CLOEXEC = 1;
 const WNOHANG = 1;
 const POSIX_SPAWN = { SETSIGDEF: 0x04, SETSIGMASK: 0x08, SETSID: 0x80 } as const;
 const SIGSET_BYTES = 128;
@@ -18,6 +20,7 @@ type Argument = number | bigint | string | Buffer | Int32Array | (string | null)
 /** Each returns an `int`. */
 const PARAMETERS = {
   pipe2: ["int *", "int"],
+  fcntl: ["int", "int", "int"],
   waitpid: ["int", "int *", "int"],
   posix_spawnattr_init: ["void *"],
   posix_spawnattr_setflags: ["void *", "short"],
@@ -69,6 +72,10 @@ export class Libc {
   pipe(): Pipe {
     if (this.#calls.pipe2(this.#out, O_CLOEXEC) !== 0) check(this.#errno());
     return { read: this.#out[0] as number, write: this.#out[1] as number };
+  }
+
+  closeOnExec(fd: number): void {
+    if (this.#calls.fcntl(fd, F_SETFD, FD_CLOEXEC) !== 0) check(this.errno());
   }
 
   /**

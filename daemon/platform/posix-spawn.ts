@@ -66,15 +66,15 @@ export class PosixSpawner {
       const status = this.libc.reap(pid);
       if (status === "running") continue;
       this.#children.delete(pid);
-      resolve(status === "lost" ? { exitCode: null, signal: null } : endingOf(status));
+      resolve(status === "lost" ? { exitCode: null, signal: null } : endingOf((status >> 8) & 0xff, status & 0x7f));
     }
     if (this.#children.size === 0) this.#backstop.unref();
   }
 }
 
-function endingOf(waitStatus: number): Ending {
-  const number = waitStatus & 0x7f;
-  if (number === 0) return { exitCode: (waitStatus >> 8) & 0xff, signal: null };
+/** `number` is that of the signal which ended the process, or 0. */
+export function endingOf(exitCode: number, number: number): Ending {
+  if (number === 0) return { exitCode, signal: null };
   const [name = `SIG${number}`] = Object.entries(constants.signals).find(([, value]) => value === number) ?? [];
   return { exitCode: 128 + number, signal: name };
 }

@@ -3,7 +3,9 @@ import { readSync, writeSync } from "node:fs";
 import type { Socket } from "node:net";
 import { spawn, type IPty } from "@lydell/node-pty";
 import { errnoOf } from "../base/errors.js";
-import type { Launch } from "./launch.js";
+import type { Ending, Launch } from "./launch.js";
+import { Libc, loadLibc } from "./libc.js";
+import { endingOf } from "./posix-spawn.js";
 
 const INPUT_RETRY_MS = 10;
 /** More than the kernel holds for a terminal, so anything past it comes from a program left in the background. */
@@ -17,19 +19,23 @@ interface UnixPty {
 
 export class Pty {
   readonly pid: number;
+  readonly ended: Promise<Ending>;
+  /** The exit code of `ended`. */
   readonly exited: Promise<number>;
   /** Input that the program has not yet taken. */
   backlog: Buffer = Buffer.alloc(0);
   readonly #pty: IPty;
+  readonly #whenTaken: (() => void)[] = [];
   #fd: number | undefined;
 
   constructor(launch: Launch, size: { cols: number; rows: number }, onOutput: (bytes: Buffer) => void) {
     const pty = spawn(launch.program, launch.args, { cwd: launch.cwd, env: launch.env, ...size });
     this.#pty = pty;
     this.pid = pty.pid;
-    this.exited = new Promise((resolve) =>
-      pty.onExit(({ exitCode, signal }) => resolve(signal ? 128 + signal : exitCode)),
+    this.ended = new Promise((resolve) =>
+      pty.onExit(({ exitCode, signal = 0 }) => resolve(endingOf(exitCode, signal))),
     );
+    this.exited = this.ended.then(({ exitCode }) => exitCode as number);
     const encoding = process.platform === "win32" ? "utf8" : "latin1";
     pty.onData((text) => onOutput(Buffer.from(text, encoding)));
     if (process.platform === "win32") return;
@@ -50,8 +56,26 @@ export class Pty {
     };
   }
 
-  write(bytes: Buffer): void {
-    if (process.platform === "win32") return this.#pty.write(bytes);
+  /** For a process that starts others. A child that inherited the terminal would keep it from hanging up. */
+  keepFromChildren(): void {
+    // On macOS Node's children inherit nothing.
+    const libc = process.platform === "linux" && loadLibc();
+    if (libc instanceof Libc && this.#fd !== undefined) libc.closeOnExec(this.#fd);
+  }
+
+  /** Closes the terminal, as when a line drops. */
+  hangUp(): void {
+    if (process.platform === "win32") this.#pty.kill();
+    else (this.#pty as unknown as UnixPty)._socket.destroy();
+  }
+
+  /** `onTaken` is called when the backlog is next empty. */
+  write(bytes: Buffer, onTaken?: () => void): void {
+    if (process.platform === "win32") {
+      this.#pty.write(bytes);
+      return onTaken?.();
+    }
+    if (onTaken) this.#whenTaken.push(onTaken);
     const wasIdle = this.backlog.length === 0;
     this.backlog = wasIdle ? bytes : Buffer.concat([this.backlog, bytes]);
     if (wasIdle) this.#flush();
@@ -74,6 +98,7 @@ export class Pty {
       if (errnoOf(error) !== "EAGAIN") this.backlog = Buffer.alloc(0);
     }
     if (this.backlog.length > 0) setTimeout(() => this.#flush(), INPUT_RETRY_MS);
+    else for (const onTaken of this.#whenTaken.splice(0)) onTaken();
   }
 }
 

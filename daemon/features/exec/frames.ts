@@ -34,6 +34,8 @@ export type ExecOutcome = ExecExit | UnknownOutcome;
 export interface ExecListener {
   output(name: OutputName, bytes: Buffer): void;
   skipped?(name: OutputName, bytes: number): void;
+  /** A frame that only an SSH session's stream has. */
+  other?(type: number, payload: Buffer): void;
 }
 
 function unknownOutcome(reason: string): UnknownOutcome {
@@ -60,7 +62,7 @@ export function followExec(stream: Duplex, machine: string, listener: ExecListen
         const error = MeshError.fromDetail(parseMessage(payload));
         if (hasStarted) resolve(unknownOutcome(`The command was cut short: ${error.message} ${error.suggestion}`));
         else reject(error);
-      }
+      } else listener.other?.(type, payload);
     };
     readFrames(stream, onFrame, (error) => {
       resolve(unknownOutcome(`${machine} sent something malformed: ${error.message}`));
