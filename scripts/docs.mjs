@@ -34,7 +34,7 @@ function gateRoutes(belongs) {
     byPath(OPERATIONS.filter(belongs)).map(({ route, summary, needs, audit }) => [
       code(route.replace(" /v1/", " …/")),
       summary,
-      code(needs),
+      needs === "files" ? "`files.read` or `files.write`" : code(needs),
       code(audit),
     ]),
   );

@@ -48,6 +48,11 @@ export class Connection {
     this.#requestHandlers.set(name, handler);
   }
 
+  /** Ends the connection, and shows the user why. */
+  end(reason: MeshError): void {
+    this.transport.end(reason);
+  }
+
   /** Opens a channel to the client. Rejects when the client refuses. */
   async openChannel(type: string, ...fields: Buffer[]): Promise<Channel> {
     this.#requireRoom();

@@ -81,7 +81,7 @@ export async function openStream(
 ): Promise<Duplex> {
   const opening = messageFrame(SessionFrame.start, start);
   return client.stream(route, {}, { machine, opening }).catch((error: unknown) => {
-    throw MeshError.from(error).is("link_lost") ? unknownOutcome(name, lostContact(name)) : error;
+    throw MeshError.from(error).is("link_lost") ? unknownOutcome(name, lostContact(name).reason) : error;
   });
 }
 

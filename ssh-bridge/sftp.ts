@@ -1,7 +1,7 @@
 /** The sftp subsystem. The target's daemon speaks SFTP, so its packets pass through unread. */
 import type { Duplex } from "node:stream";
 import { MeshError } from "../daemon/base/errors.js";
-import { FrameDecoder, parseMessage, writeBytes } from "../daemon/base/frames.js";
+import { parseMessage, readFrames, writeBytes } from "../daemon/base/frames.js";
 import { SftpFrame } from "../daemon/features/sftp/frames.js";
 import type { Channel } from "./channel.js";
 import { describeFailure } from "./failure.js";
@@ -31,7 +31,7 @@ function sendRequests(channel: Channel, stream: Duplex): void {
 function passReplies(stream: Duplex, channel: Channel, machine: string): Promise<void> {
   return new Promise((resolve, reject) => {
     const resume = (): unknown => channel.writableNeedDrain || channel.stderr.writableNeedDrain || stream.resume();
-    const decoder = new FrameDecoder((type, payload) => {
+    const onFrame = (type: number, payload: Buffer): void => {
       if (type === SftpFrame.data) {
         if (!channel.write(payload)) stream.pause();
       } else if (type === SftpFrame.refusal) {
@@ -39,15 +39,9 @@ function passReplies(stream: Duplex, channel: Channel, machine: string): Promise
         if (!channel.stderr.write(`${line}\n`)) stream.pause();
       } else if (type === SftpFrame.error) reject(MeshError.fromDetail(parseMessage(payload)));
       else if (type === SftpFrame.done) resolve();
-    });
+    };
     const lost = (): void => reject(new MeshError("link_lost", `Lost contact with ${machine} during SFTP.`));
-    stream.on("data", (chunk: Buffer) => {
-      try {
-        decoder.push(chunk);
-      } catch (error) {
-        reject(MeshError.from(error));
-      }
-    });
+    readFrames(stream, onFrame, reject);
     channel.on("drain", resume).stderr.on("drain", resume);
     stream.once("end", lost).once("close", lost);
     // Nobody is left to take the replies.

@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import t from "tap";
-import { MAX_CONNECTIONS } from "../../dist/daemon/features/forwards/api.js";
+import { MAX_CONNECTIONS } from "../../dist/daemon/features/forwards/frames.js";
 import { exactly } from "../support/exactly.js";
 import { startMachines } from "../support/machine.js";
 import { until } from "../support/wait.js";

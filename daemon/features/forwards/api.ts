@@ -1,10 +1,8 @@
 import { z } from "zod";
-import { Failure, MachineIdText, MachineRef, Time } from "../../base/schemas.js";
-import { operation } from "../../rpc/operation.js";
+import type { Capability } from "../../base/capabilities.js";
+import { Failure, MachineIdText, MachineRef, SystemText, Time } from "../../base/schemas.js";
+import { operation, type Frame } from "../../rpc/operation.js";
 import { ForwardFrame } from "./frames.js";
-
-/** For one forward. A link has 1,024 streams in all. */
-export const MAX_CONNECTIONS = 256;
 
 const Port = z.int().min(1).max(65_535);
 const PortOrAny = z.int().min(0).max(65_535);
@@ -14,6 +12,7 @@ const Secret = z.string().regex(/^[0-9a-f]{32}$/);
 
 export const Ready = z.object({ port: Port });
 export const Arrival = z.object({ connection: Secret });
+const Announcement = Arrival.extend({ fromPort: Port.optional() });
 
 export const OpenForward = z.strictObject({
   machine: MachineRef,
@@ -111,6 +110,12 @@ export const hold = operation({
   stream: [{ type: ForwardFrame.ready, from: "server", summary: "The port may be used", message: Ready }],
 });
 
+const ListenerKey = Secret.describe("Replaces the caller's earlier listener with the same key");
+const ARRIVAL_FRAMES: Frame[] = [
+  { type: ForwardFrame.arrived, from: "server", summary: "A connection is waiting", message: Announcement },
+  { type: ForwardFrame.declined, from: "client", summary: "Reset that connection", message: Arrival },
+];
+
 export const listen = operation({
   route: "GET /v1/ports/listen",
   summary: "A reverse forward's control stream: the machine listens, and announces each connection",
@@ -119,13 +124,9 @@ export const listen = operation({
   input: {
     bind: Bind,
     port: PortOrAny,
-    key: Secret.describe("Replaces the caller's earlier listener with the same key"),
+    key: ListenerKey,
   },
-  stream: [
-    { type: ForwardFrame.ready, from: "server", summary: "It is listening", message: Ready },
-    { type: ForwardFrame.arrived, from: "server", summary: "A connection is waiting", message: Arrival },
-    { type: ForwardFrame.declined, from: "client", summary: "Reset that connection", message: Arrival },
-  ],
+  stream: [{ type: ForwardFrame.ready, from: "server", summary: "It is listening", message: Ready }, ...ARRIVAL_FRAMES],
 });
 
 export const accept = operation({
@@ -135,4 +136,31 @@ export const accept = operation({
   audit: "forward.accept",
   input: Arrival.shape,
   stream: "bytes",
+});
+
+const SocketPath = SystemText.min(1).max(4096);
+
+/** Docker's socket or the session bus runs any command for whoever connects, and a listener can pose as either. */
+const socketsAlsoNeed = (): Capability[] => ["exec"];
+
+export const connectSocket = operation({
+  route: "GET /v1/sockets/connect",
+  summary: "One connection to a Unix socket on the machine, as raw bytes. It also needs exec",
+  needs: "forward",
+  alsoNeeds: socketsAlsoNeed,
+  audit: "forward.connect",
+  feature: "unix-sockets",
+  input: { path: SocketPath },
+  stream: "bytes",
+});
+
+export const listenOnSocket = operation({
+  route: "GET /v1/sockets/listen",
+  summary: "A reverse forward's control stream, for a new Unix socket on the machine. It also needs exec",
+  needs: "forward",
+  alsoNeeds: socketsAlsoNeed,
+  audit: "forward.listen",
+  feature: "unix-sockets",
+  input: { path: SocketPath, key: ListenerKey },
+  stream: [{ type: ForwardFrame.ready, from: "server", summary: "It is listening" }, ...ARRIVAL_FRAMES],
 });

@@ -42,9 +42,14 @@ export async function dial(host: string, port: number, machine: string, signal: 
 }
 
 /** Its connections are not read until they are joined to a stream. */
-export async function listen(bind: string, port: number, machine: string): Promise<Server> {
+export function createListener(): Server {
   const server = createServer({ allowHalfOpen: true, pauseOnConnect: true, noDelay: true });
   server.on("error", ignore).on("connection", (socket) => socket.on("error", ignore));
+  return server;
+}
+
+export async function listen(bind: string, port: number, machine: string): Promise<Server> {
+  const server = createListener();
   try {
     await once(server.listen({ host: bind, port }), "listening");
     return server;

@@ -1,11 +1,13 @@
 /** Passes `/v1/machines/:machine/REST` on to that machine's `/v1/REST`, without looking at bodies. */
 import { request as httpRequest, type IncomingHttpHeaders, type IncomingMessage } from "node:http";
+import type { Socket } from "node:net";
 import { Readable, type Duplex } from "node:stream";
 import type { FastifyReply } from "fastify";
 import { onAbort } from "../../base/async.js";
 import { MeshError, tryParseJson } from "../../base/errors.js";
 import { MachineRef } from "../../base/schemas.js";
 import { TIMEOUTS } from "../../base/timeouts.js";
+import { join } from "../../net/join.js";
 import { over, upgradeOn } from "../call.js";
 import type { Named } from "../caller.js";
 import { missingFields, requireFeatures } from "../compatibility.js";
@@ -54,7 +56,7 @@ export async function proxyRequest(
     requireFeatures(known, fields, machine.name, connection.release);
   }
   const stream = await connection.open();
-  if (isUpgrade(request)) await splice(reply, stream, target, machine.name);
+  if (isUpgrade(request)) await splice(reply, stream, target, machine.name, known?.stream === "bytes");
   else await relay(body, reply, stream, target, machine.name);
 }
 
@@ -62,7 +64,7 @@ export async function proxyRequest(
  * The two are joined only after the peer's 101. Were a refusal passed on raw, the peer could keep the client's
  * connection open, and would be sent its next request, token and all.
  */
-async function splice(reply: FastifyReply, stream: Duplex, path: string, name: string): Promise<void> {
+async function splice(reply: FastifyReply, stream: Duplex, path: string, name: string, isRaw: boolean): Promise<void> {
   const { request } = reply;
   const stopWatching = onAbort(callerGone(reply), () => stream.destroy());
   await upgradeOn(stream, path, name, (request.raw.socket.read() as Buffer | null) ?? undefined).finally(stopWatching);
@@ -73,6 +75,8 @@ async function splice(reply: FastifyReply, stream: Duplex, path: string, name: s
     stream.destroy();
     throw error;
   }
+  // Raw bytes have no last frame, so only a reset can show that they were cut short.
+  if (isRaw) return join(socket as Socket, stream);
   socket.pipe(stream).pipe(socket);
   socket.once("close", () => (socket.readableEnded && stream.readableEnded ? stream.end() : stream.destroy()));
   // Destroying a socket that has unread input would reset it, and lose the output that is still on its way.

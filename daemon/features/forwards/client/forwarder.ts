@@ -8,11 +8,11 @@ import { onAbort, within } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
 import { isTransient } from "../../../base/retry.js";
 import { TIMEOUTS } from "../../../base/timeouts.js";
-import { Arrival, MAX_CONNECTIONS, Ready, type Forward } from "../api.js";
+import { join, reset } from "../../../net/join.js";
+import { Arrival, Ready, type Forward } from "../api.js";
 import * as api from "../api.js";
 import { readControl, sendControl } from "../control.js";
-import { ForwardFrame } from "../frames.js";
-import { join, reset } from "../join.js";
+import { ForwardFrame, MAX_CONNECTIONS } from "../frames.js";
 import { dial, formatAddress, listen, portOf } from "../sockets.js";
 import { HERE, type Remote, type Route } from "./route.js";
 

@@ -1,13 +1,13 @@
 import type { Socket } from "node:net";
 import { ignore } from "../../../base/async.js";
 import { messageFrame } from "../../../base/frames.js";
+import { join } from "../../../net/join.js";
 import type { Named } from "../../../rpc/caller.js";
 import type { MachineClient } from "../../../rpc/machine-client.js";
 import type { Router, Stoppable } from "../../../rpc/router.js";
 import * as api from "../api.js";
 import { readControl, sendControl } from "../control.js";
 import { ForwardFrame } from "../frames.js";
-import { join } from "../join.js";
 import { refuseApiPort } from "../sockets.js";
 import { Forwards } from "./forwards.js";
 import { HERE, type Remote } from "./route.js";
@@ -56,7 +56,6 @@ export function serveForwards(router: Router, { self, machines, loopback }: Depe
     }
   });
 
-  // Not left to the general proxy, which would turn a reset into a clean end.
   router.serve(api.pipe, async ({ machine, ...destination }, caller, exchange) => {
     refuseApiPort(destination.port, loopback.port, HERE);
     const stream = await remote(machine).stream(api.connect, destination, caller.signal);

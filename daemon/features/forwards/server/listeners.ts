@@ -4,16 +4,23 @@ import type { Socket } from "node:net";
 import { onAbort } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
 import { TIMEOUTS } from "../../../base/timeouts.js";
+import { reset } from "../../../net/join.js";
 import type { Caller } from "../../../rpc/caller.js";
 import type { Exchange } from "../../../rpc/router.js";
-import { Arrival, MAX_CONNECTIONS } from "../api.js";
+import { Arrival } from "../api.js";
 import { readControl, sendControl } from "../control.js";
-import { ForwardFrame } from "../frames.js";
-import { reset } from "../join.js";
-import { listen, portOf } from "../sockets.js";
+import { ForwardFrame, MAX_CONNECTIONS } from "../frames.js";
 
 /** For one caller. */
 const MAX_LISTENERS = 64;
+
+/** Starts a server. */
+export type Bind = (onConnection: (socket: Socket) => void) => Promise<Bound>;
+
+interface Bound {
+  address: { bind: string; port: number } | { path: string };
+  close: () => unknown;
+}
 
 interface Listener {
   owner: string;
@@ -27,8 +34,7 @@ export class Listeners {
   readonly #all = new Set<Listener>();
 
   /** Listens until the control stream closes or the caller loses its permission. */
-  async serve(caller: Caller, wanted: { bind: string; port: number; key: string }, exchange: Exchange): Promise<void> {
-    const { bind, key } = wanted;
+  async serve(caller: Caller, key: string, bind: Bind, exchange: Exchange): Promise<void> {
     // A caller may reconnect before this machine has noticed that its old link is dead.
     for (const old of this.#ownedBy(caller)) if (old.key === key) old.controller.abort();
     if (this.#ownedBy(caller).length >= MAX_LISTENERS) {
@@ -43,24 +49,29 @@ export class Listeners {
       for (const connection of waiting.keys()) decline(listener, connection);
     });
     onAbort(caller.signal, () => controller.abort());
+    let announce: ((connection: string, socket: Socket) => void) | undefined;
+    const onConnection = (socket: Socket): void => {
+      if (signal.aborted || waiting.size >= MAX_CONNECTIONS) return reset(socket);
+      const connection = randomBytes(16).toString("hex");
+      const deadline = setTimeout(() => decline(listener, connection), TIMEOUTS.forwardClaim);
+      waiting.set(connection, { socket, deadline });
+      announce?.(connection, socket);
+    };
     try {
-      const server = await listen(bind, wanted.port, "the other machine");
-      const port = portOf(server);
-      onAbort(signal, () => server.close());
+      const { address, close } = await bind(onConnection);
+      onAbort(signal, close);
       const control = exchange.upgrade();
       onAbort(signal, () => control.destroy());
-      caller.begin({ bind, port });
-      sendControl(control, ForwardFrame.ready, { port });
+      caller.begin(address);
+      sendControl(control, ForwardFrame.ready, "port" in address ? { port: address.port } : {});
       readControl(control, (type, message) => {
         if (type === ForwardFrame.declined) decline(listener, Arrival.parse(message).connection);
       });
-      server.on("connection", (socket) => {
-        if (waiting.size >= MAX_CONNECTIONS) return reset(socket);
-        const connection = randomBytes(16).toString("hex");
-        const deadline = setTimeout(() => decline(listener, connection), TIMEOUTS.forwardClaim);
-        waiting.set(connection, { socket, deadline });
-        if (!sendControl(control, ForwardFrame.arrived, { connection })) decline(listener, connection);
-      });
+      announce = (connection, { remotePort: fromPort }) => {
+        if (!sendControl(control, ForwardFrame.arrived, { connection, fromPort })) decline(listener, connection);
+      };
+      // A socket's file can be found before `bind` has returned.
+      for (const [connection, { socket }] of waiting) announce(connection, socket);
     } catch (error) {
       controller.abort();
       throw error;

@@ -1,13 +1,12 @@
 /** The files and folders that a session has open. */
 import type { FileHandle } from "node:fs/promises";
 import { ignore } from "../../../base/async.js";
-import { MeshError } from "../../../base/errors.js";
+import { MeshError, systemError } from "../../../base/errors.js";
 import { onDisk } from "../../../platform/disk.js";
-import { systemError } from "../../../platform/real-path.js";
 import type { Listing } from "./listing.js";
+import type { Reply } from "./packets.js";
 import type { Place } from "./path-policy.js";
 import { ReplyType } from "./replies.js";
-import type { Reply } from "./packets.js";
 
 /** For one caller, over all of its sessions. */
 export const MAX_HANDLES = 1024;

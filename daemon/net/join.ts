@@ -1,4 +1,4 @@
-/** Carries one TCP connection on one stream. */
+/** Carries one TCP or Unix connection on one stream. */
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 
@@ -9,7 +9,7 @@ export function join(socket: Socket, stream: Duplex): void {
   };
   const onEnd = (): void => {
     // Node reports a reset that comes right behind data as a clean end. An empty write tells them apart.
-    if (socket.writableEnded || socket.writableLength > 0) endStream();
+    if (socket.writableEnded || socket.writableLength > 0 || !isTcp(socket)) endStream();
     else socket.write(Buffer.alloc(0), endStream);
   };
   if (socket.destroyed || stream.destroyed) {
@@ -31,8 +31,14 @@ export function join(socket: Socket, stream: Duplex): void {
 export function reset(socket: Socket): void {
   if (socket.destroyed) return;
   // Node cannot reset a socket in the middle of its shutdown, and would leak it. All its data has gone by then.
-  if (socket.writableEnded && !socket.writableFinished && socket.writableLength === 0) socket.destroy();
+  const isShuttingDown = socket.writableEnded && !socket.writableFinished && socket.writableLength === 0;
+  if (isShuttingDown || !isTcp(socket)) socket.destroy();
   else socket.resetAndDestroy();
+}
+
+/** A Unix socket has no reset, and even an empty write to it fails once its peer has closed. */
+function isTcp(socket: Socket): boolean {
+  return socket.localPort !== undefined;
 }
 
 function isComplete(side: Duplex): boolean {
