@@ -75,7 +75,7 @@ export class Libc {
   }
 
   closeOnExec(fd: number): void {
-    if (this.#calls.fcntl(fd, F_SETFD, FD_CLOEXEC) !== 0) check(this.errno());
+    if (this.#calls.fcntl(fd, F_SETFD, FD_CLOEXEC) !== 0) check(this.#errno());
   }
 
   /**

@@ -3,7 +3,6 @@ import { once } from "node:events";
 import { isIPv6 } from "node:net";
 import { parseSocketAddress } from "../../../../certs/addresses.js";
 import type { Directory } from "../../../fleet/directory/directory.js";
-import type { Links } from "../../../fleet/directory/links.js";
 import type { Network } from "../../../net/link.js";
 import { hostOf, isPrivateAddress } from "../../../net/path.js";
 import type { Named } from "../../../rpc/caller.js";
@@ -15,16 +14,15 @@ const UNKNOWN: api.Endpoint = { ip: "0.0.0.0", port: 0 };
 
 interface Dependencies {
   machines: MachineClient;
-  directory: Pick<Directory, "describe">;
-  links: Pick<Links, "to">;
+  directory: Pick<Directory, "describe" | "linkTo">;
   network: Pick<Network, "port">;
 }
 
-export function serveConnection(router: Router, { machines, directory, links, network }: Dependencies): void {
+export function serveConnection(router: Router, { machines, directory, network }: Dependencies): void {
   async function endpointOf(machine: Named): Promise<api.Endpoint> {
     const { isLocal, addresses } = directory.describe(machine);
     if (isLocal) return { ip: "127.0.0.1", port: network.port };
-    const route = (await links.to(machine)).route();
+    const route = (await directory.linkTo(machine)).route();
     const reported = addresses.find((address) => !isPrivateAddress(address)) ?? addresses[0];
     const address = (route && !route.isRelay ? route.address : reported) ?? "";
     const ip = hostOf(address);
