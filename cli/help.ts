@@ -9,7 +9,7 @@ Look      mesh ls                       also: status, doctor, audit
 Run       mesh exec atlas uname -a      also: shell, terminal, job
 Copy      mesh cp -r src atlas:work/    also: mv
 Reach     mesh forward atlas 8888       also: pipe, relay, screenshot, screen
-SSH       mesh ssh-proxy atlas
+SSH       mesh ssh atlas                also: ssh-config, ssh-proxy
 Friends   mesh code                     then they run: mesh trust CODE
 Control   mesh remove old-laptop        also: rename, leave
           mesh allow laptop exec,jobs   also: block, unblock

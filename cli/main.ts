@@ -2,6 +2,7 @@ import { CommanderError, type Command } from "commander";
 import { MeshError } from "../daemon/base/errors.js";
 import { renameFields } from "../daemon/base/validate.js";
 import { flagFor } from "./flag-names.js";
+import { suggestCommandFor } from "./machine-names.js";
 import { reportFailure } from "./output.js";
 import { buildProgram } from "./program.js";
 import { requireUtf8Arguments, requireUtf8Home } from "./utf8-input.js";
@@ -17,9 +18,10 @@ buildProgram(args[0])
     }),
   )
   .then((program) => program.parseAsync(args, { from: "user" }))
-  .catch((error: unknown) => {
+  .catch(async (error: unknown) => {
+    if (error instanceof CommanderError && error.code === "commander.unknownCommand") await suggestCommandFor(args);
     if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
-    else process.exitCode = reportFailure(withFlags(error), args[0] === "exec" || args[0] === "shell" ? 255 : 1);
+    else process.exitCode = reportFailure(withFlags(error), ["exec", "shell", "ssh"].includes(args[0] ?? "") ? 255 : 1);
   });
 
 function withFlags(error: unknown): MeshError {

@@ -13,13 +13,16 @@ refuseDebugger();
 const [verb, machine = "-", ...words] = process.argv.slice(2);
 const command = joinCommand(words);
 const isPlainExec = verb === "exec" && !machine.startsWith("-") && command !== "" && !startsWithOption(words);
+const hasOnlyHome = words.length === 0 || (words.length === 2 && words[0] === "--home");
+const isPlainProxy = verb === "ssh-proxy" && !machine.startsWith("-") && hasOnlyHome;
 
 if (isPlainExec && !(machine + command).includes(REPLACEMENT)) {
   runStreamed(machine, { command }, true).then(
     (code) => (process.exitCode = code),
     (error) => (process.exitCode = reportFailure(error, 255)),
   );
-} else if (verb === "ssh-proxy" && !machine.startsWith("-") && words.length === 0 && !process.stdin.isTTY) {
+} else if (isPlainProxy && !process.stdin.isTTY) {
+  if (words[1] !== undefined) process.env.MESH_HOME = words[1];
   const bridge = createRequire(import.meta.url)("./ssh-proxy.cjs") as typeof import("../ssh-bridge/proxy.js");
   void bridge.runProxy(machine);
 } else {

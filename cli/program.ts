@@ -21,6 +21,7 @@ const FAMILIES: Family[] = [
   { commands: ["agent"], load: () => import("./commands/agents.js") },
   { commands: ["cp", "mv"], load: () => import("./commands/copy.js") },
   { commands: ["forward", "pipe"], load: () => import("./commands/forward.js") },
+  { commands: ["ssh", "ssh-config"], load: () => import("./commands/ssh.js") },
   { commands: ["ssh-proxy"], load: () => import("./commands/ssh-proxy.js") },
   { commands: ["relay", "doctor"], load: () => import("./commands/network.js") },
   { commands: ["mcp"], load: () => import("./commands/mcp.js") },

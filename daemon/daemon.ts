@@ -19,6 +19,7 @@ import { serveSftp } from "./features/sftp/server/index.js";
 import { serveConnection } from "./features/ssh-sessions/client/index.js";
 import { serveSshSessions } from "./features/ssh-sessions/server/index.js";
 import { serveStatus } from "./features/system/client/index.js";
+import { Users } from "./features/system/client/users.js";
 import { serveSystem } from "./features/system/server/index.js";
 import { serveTerminalList } from "./features/terminals/client/index.js";
 import { serveTerminals } from "./features/terminals/server/index.js";
@@ -98,12 +99,15 @@ export async function startDaemon({ home, name, env = process.env, createNetwork
   trust.prependListener("changed", () => gate.reauthorizeAll());
   const access = ownerAccess({ trust, directory });
 
+  const ownConnection = { release: ownRelease, open: () => Promise.resolve(gate.openLocal()) };
+  const users = new Users(directory);
   const machines = new MachineClient(
     (typed) => directory.resolve(typed),
     async (machine) => {
-      if (machine.id === trust.id) return { release: ownRelease, open: () => Promise.resolve(gate.openLocal()) };
-      const link = await directory.linkTo(machine);
-      return { release: directory.releaseOf(machine), open: () => link.open() };
+      const link = machine.id === trust.id ? undefined : await directory.linkTo(machine);
+      const connection = link ? { release: directory.releaseOf(machine), open: () => link.open() } : ownConnection;
+      await users.require(machine, link ?? ownConnection, connection);
+      return connection;
     },
   );
   const loopback = new LoopbackServer({ ...base, operations: OPERATIONS, authorize: decide, machines });

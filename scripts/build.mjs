@@ -36,6 +36,8 @@ if (inputs.some((path) => changedAt(path) >= changedAt(STAMP))) {
   // Checking types is most of the compiler's time, and is left to `npm run typecheck`.
   run(process.execPath, [COMPILER, "--noCheck"]);
   cpSync(SHELL_FILES, `dist/${SHELL_FILES}`, { recursive: true });
+  const { KNOWN_HOSTS_LINE } = await import("../dist/ssh-bridge/client-settings.js");
+  writeFileSync("dist/ssh-bridge/known_hosts", `${KNOWN_HOSTS_LINE}\n`);
   await (await import("./bundle.mjs")).bundleAll();
   chmodSync(PROGRAM, 0o755);
   writeFileSync(STAMP, "");

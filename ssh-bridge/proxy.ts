@@ -2,6 +2,7 @@
 import { fstatSync } from "node:fs";
 import { ignore } from "../daemon/base/async.js";
 import { requestedUser } from "./authentication.js";
+import { DEFAULT_USER } from "./client-settings.js";
 import { Connection } from "./connection.js";
 import { describeFailure, FAILED } from "./failure.js";
 import { DisconnectReason, Message } from "./messages.js";
@@ -26,11 +27,13 @@ export async function runProxy(destination: string): Promise<void> {
 
 /** What would fail every channel fails the login instead, so that `ssh -f -N` does not report success. */
 async function admit(transport: Transport, destination: string): Promise<void> {
-  const reaching = reach(destination.slice(destination.lastIndexOf("@") + 1).replace(/\.mesh$/i, ""));
+  const reaching = reach(destination.replace(/\.mesh$/i, ""));
   // A failure waits for the key exchange, during which ssh would report it as a broken one.
   reaching.catch(ignore);
-  await requestedUser(transport);
+  const user = await requestedUser(transport);
   const target = await reaching;
+  // The daemon refuses any user but the one who runs mesh there.
+  if (user !== DEFAULT_USER && user !== "") await reach(`${user}@${target.machine}`);
   serveAll(new Connection(transport), target);
   transport.send(Message.userauthSuccess);
 }

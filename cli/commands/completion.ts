@@ -1,7 +1,8 @@
 import { Argument, type Command } from "commander";
-import { DaemonClient } from "../../daemon/client/client.js";
 import { define } from "../arguments.js";
+import { machineNames } from "../machine-names.js";
 import { print, write } from "../output.js";
+import { parseCommandLine } from "../ssh/command-line.js";
 
 /** Each asks mesh itself what may come next, so none goes out of date. With no answer, files are completed. */
 const SCRIPTS: Record<string, string> = {
@@ -47,6 +48,7 @@ export function register(program: Command): void {
 }
 
 async function candidates(program: Command, words: string[], current: string): Promise<string[]> {
+  if (words[0] === "ssh") return sshCandidates(words.slice(1), current);
   let command = program;
   let position = 0;
   let isValue = false;
@@ -70,9 +72,9 @@ async function candidates(program: Command, words: string[], current: string): P
   return [...subcommands, ...(argument?.argChoices ?? [])];
 }
 
-async function machineNames(): Promise<string[]> {
-  const list = await new DaemonClient()
-    .call("GET /v1/machines", {}, { signal: AbortSignal.timeout(1000) })
-    .catch(() => undefined);
-  return [...(list?.machines ?? []), ...(list?.guests ?? [])].map(({ name }) => name);
+async function sshCandidates(words: string[], current: string): Promise<string[]> {
+  const { destination, isCutShort } = parseCommandLine(words);
+  const wantsMachine = isCutShort ? words.at(-1) === "-J" : destination === undefined;
+  const user = current.slice(0, current.lastIndexOf("@") + 1);
+  return wantsMachine ? (await machineNames()).map((name) => user + name) : [];
 }

@@ -7,6 +7,7 @@ import { checkStateOffline } from "../../daemon/control.js";
 import type { RelayStatus } from "../../daemon/features/relay/api.js";
 import { define, defineReport } from "../arguments.js";
 import { print, report, warn } from "../output.js";
+import { checkInstallation } from "../ssh/user-config.js";
 
 const DOCTOR_DEADLINE_MS = 15_000;
 
@@ -60,6 +61,9 @@ export function register(program: Command): void {
     const findings = await client
       .call("GET /v1/doctor", { machine }, { signal: AbortSignal.timeout(DOCTOR_DEADLINE_MS) })
       .catch((error: unknown) => withoutDaemon(client.home, error));
+    const ssh = checkInstallation();
+    findings.checks.push(ssh);
+    findings.ok &&= ssh.status !== "fail";
     report(findings, ({ checks, machines }) => {
       const width = Math.max(...[...checks, ...machines].map(({ name }) => name.length));
       for (const { status, name, detail, cure } of [...checks, ...machines]) {

@@ -8,13 +8,16 @@ export function register(program: Command): void {
     "ssh-proxy <machine>",
     "serve SSH on stdin and stdout, as ssh's ProxyCommand; mesh ssh-config sets it up",
     "mesh ssh-proxy atlas",
-  ).action(async (destination: string) => {
-    if (process.stdin.isTTY) {
-      throw new MeshError("invalid_argument", "mesh ssh-proxy is for ssh to run, as its ProxyCommand.", {
-        suggestion: `For a shell, run: mesh ssh ${destination}`,
-      });
-    }
-    const { runProxy } = await import("../../ssh-bridge/proxy.js");
-    await runProxy(destination);
-  });
+  )
+    .option("--home <folder>", "the state folder, in place of MESH_HOME")
+    .action(async (destination: string, { home }: { home?: string }) => {
+      if (process.stdin.isTTY) {
+        throw new MeshError("invalid_argument", "mesh ssh-proxy is for ssh to run, as its ProxyCommand.", {
+          suggestion: `For a shell, run: mesh ssh ${destination}`,
+        });
+      }
+      if (home !== undefined) process.env.MESH_HOME = home;
+      const { runProxy } = await import("../../ssh-bridge/proxy.js");
+      await runProxy(destination);
+    });
 }

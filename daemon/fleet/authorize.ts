@@ -1,6 +1,7 @@
 /** The one function that decides whether a request is allowed. */
 import type { MachineId } from "../../certs/identity.js";
 import { CAPABILITIES, type Capability } from "../base/capabilities.js";
+import { splitDestination } from "../base/destination.js";
 import { MeshError, orUndefined } from "../base/errors.js";
 import { LOCAL_OWNER, type AccessRequest, type OwnerAccess } from "../rpc/caller.js";
 import type { Directory } from "./directory/directory.js";
@@ -73,7 +74,8 @@ function checkScope(
   scope: readonly string[],
   machines: string[] | undefined,
 ): MeshError | undefined {
-  const idOf = (typed: string): MachineId | undefined => orUndefined(() => directory.resolve(typed).id);
+  const idOf = (typed: string): MachineId | undefined =>
+    orUndefined(() => directory.resolve(splitDestination(typed).machine).id);
   const allowed = scope.map(idOf).filter((id) => id !== undefined);
   const outside = machines?.find((typed) => !allowed.includes(idOf(typed) ?? ""));
   if (machines && outside === undefined) return undefined;

@@ -1,5 +1,6 @@
 import type { Duplex } from "node:stream";
 import { onAbort } from "../base/async.js";
+import { splitDestination } from "../base/destination.js";
 import { callOn, upgradeOn } from "./call.js";
 import type { Named } from "./caller.js";
 import { requireFeatures, type Release } from "./compatibility.js";
@@ -12,17 +13,27 @@ export interface Connection {
   open(): Promise<Duplex>;
 }
 
+/** A machine, and the user whom a person asked for there. */
+export interface Destination extends Named {
+  user?: string;
+}
+
 /** Calls any machine's operations, this one's included. */
 export class MachineClient {
   constructor(
-    /** Finds the machine that a person named. */
-    readonly resolve: (typed: string) => Named,
-    /** If this throws, nothing was sent. */
-    readonly connect: (machine: Named) => Promise<Connection>,
+    private readonly find: (name: string) => Named,
+    /** Refuses a user who does not run mesh there. If this throws, nothing was sent. */
+    readonly connect: (machine: Destination) => Promise<Connection>,
   ) {}
 
+  /** Finds the machine that a person named, as `[USER@]MACHINE`. */
+  resolve(typed: string): Destination {
+    const { user, machine } = splitDestination(typed);
+    return { ...this.find(machine), user };
+  }
+
   async call<Op extends Operation>(
-    machine: Named,
+    machine: Destination,
     operation: Op,
     input: Input<Op>,
     deadlineMs?: number,
@@ -32,7 +43,7 @@ export class MachineClient {
 
   /** Aborting `signal` cuts the stream. Throws `link_lost` when the request may have arrived but no answer came. */
   async stream<Op extends Operation>(
-    machine: Named,
+    machine: Destination,
     operation: Op,
     input: Input<Op>,
     signal: AbortSignal,
@@ -44,7 +55,7 @@ export class MachineClient {
     return upgradeOn(stream, toRequest(operation.route, input).path, machine.name, opening);
   }
 
-  async #open(machine: Named, operation: Operation, input: object): Promise<Duplex> {
+  async #open(machine: Destination, operation: Operation, input: object): Promise<Duplex> {
     const connection = await this.connect(machine);
     requireFeatures(operation, input, machine.name, connection.release);
     return connection.open();

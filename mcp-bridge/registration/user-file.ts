@@ -2,35 +2,47 @@
 import { isUtf8 } from "node:buffer";
 import * as fs from "node:fs";
 import { dirname, resolve } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { errnoOf, MeshError } from "../../daemon/base/errors.js";
 import { writeSettingsFile } from "../../daemon/platform/settings-file.js";
 import { lineAt } from "./format.js";
 
-/** With its byte-order mark, if it has one. Undefined for a missing file. */
-export function readText(path: string): string | undefined {
-  let bytes: Buffer;
+/** Undefined for a missing file. */
+export function readBytes(path: string): Buffer | undefined {
   try {
-    bytes = fs.readFileSync(path);
+    return fs.readFileSync(path);
   } catch (error) {
     if (errnoOf(error) === "ENOENT") return undefined;
     throw error;
   }
+}
+
+/** With its byte-order mark, if it has one. Undefined for a missing file. */
+export function readText(path: string): string | undefined {
+  const bytes = readBytes(path);
+  if (!bytes) return undefined;
   const text = bytes.toString();
   if (isUtf8(bytes) && !bytes.includes(0)) return text;
   throw new Error(`line ${lineAt(text, text.search(/[\0\ufffd]/))} is not UTF-8, the encoding that clients read`);
 }
 
+export function replaceText(path: string, before: string | undefined, after: string | undefined): Promise<boolean> {
+  const bytes = (text?: string): Buffer | undefined => (text === undefined ? undefined : Buffer.from(text));
+  return replaceBytes(path, bytes(before), bytes(after));
+}
+
 /** Writes `after`, or deletes the file for undefined. Returns false, and does nothing, if it no longer holds `before`. */
-export async function replaceText(
+export async function replaceBytes(
   path: string,
-  before: string | undefined,
-  after: string | undefined,
+  before: Buffer | undefined,
+  after: Buffer | undefined,
 ): Promise<boolean> {
   const target = followLinks(path);
   // A rename would get past a read-only mode.
   if (fs.existsSync(target)) fs.accessSync(target, fs.constants.W_OK);
   const confirm = (): void => {
-    if (readText(target) !== before) throw new MeshError("file_changed", `${path} changed meanwhile.`);
+    if (!isDeepStrictEqual(readBytes(target), before))
+      throw new MeshError("file_changed", `${path} changed meanwhile.`);
   };
   try {
     if (after === undefined) {
@@ -44,7 +56,7 @@ export async function replaceText(
   }
 }
 
-export async function writeText(path: string, text: string, confirm?: () => void): Promise<void> {
+export async function writeText(path: string, text: string | Buffer, confirm?: () => void): Promise<void> {
   fs.mkdirSync(dirname(path), { recursive: true });
   await writeSettingsFile(path, text, confirm);
 }

@@ -27,7 +27,7 @@ t.test("the help fits a screen and names every command, and each has an example"
 t.test("slips and closed pipes", async (t) => {
   t.match(await laptop.mesh("invte"), { code: 2, stderr: /Did you mean invite/ });
   t.match(await laptop.mesh("job", "strat"), { code: 2, stderr: /Did you mean start/ });
-  t.match(await laptop.mesh("ssh", "atlas"), { code: 2, stderr: /mesh --help/ });
+  t.match(await laptop.mesh("login", "atlas"), { code: 2, stderr: /mesh --help/ });
   t.match(await laptop.mesh("up", "laptop"), { code: 2, stderr: /^Example: mesh up --name laptop$/m });
   t.match(await laptop.mesh("agent", "close", "atlas"), { code: 2, stderr: /give --all$/m });
   for (const command of ["ls", "--help", "audit --json"])

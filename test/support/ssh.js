@@ -1,26 +1,12 @@
-import {
-  CIPHERS,
-  DEFAULT_USER,
-  HOST_KEY_ALIAS,
-  KEX_ALGORITHMS,
-  KNOWN_HOSTS_LINE,
-} from "../../dist/ssh-bridge/client-settings.js";
+import { configText, currentPaths } from "../../dist/cli/ssh/client-options.js";
 
 /**
- * The system's OpenSSH programs, run as `machine`'s user, with a `config` file that leads NAME.mesh to the bridge.
+ * The system's OpenSSH programs, run as `machine`'s user, with the `config` file that `mesh ssh-config print` gives.
  * `ssh`, `scp` and `sftp` resolve as `Machine.mesh` does, and `start` returns the child as `Machine.spawn` does.
  */
 export function sshFrom(machine) {
-  const lines = [
-    "Host *.mesh",
-    "ProxyCommand mesh ssh-proxy %h",
-    `User ${DEFAULT_USER}`,
-    `HostKeyAlias ${HOST_KEY_ALIAS}`,
-    `UserKnownHostsFile ${machine.write("bridge_known_hosts", `${KNOWN_HOSTS_LINE}\n`)}`,
-    `KexAlgorithms ${KEX_ALGORITHMS}`,
-    `Ciphers ${CIPHERS}`,
-  ];
-  const config = machine.write("bridge_config", `${lines.join("\n")}\n`);
+  const paths = { ...currentPaths(), home: machine.meshHome };
+  const config = machine.write("bridge_config", configText(paths, process.platform));
   const start = (program, args, options) => machine.spawn([program, "-F", config, ...args], options);
   return {
     config,

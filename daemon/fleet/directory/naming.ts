@@ -44,7 +44,7 @@ export class Naming {
     const past = isPast ? " One was, and has been removed or renamed." : "";
     const message = `No machine is known as "${typed}".${past} Known here: ${names.join(", ")}.`;
     const suggestion = typed.includes("@")
-      ? "Leave out the user: work runs as whoever runs mesh there. For root, see mesh exec --elevated."
+      ? "Leave out the user: this concerns the whole machine."
       : "Check the name with mesh ls, or add the machine with mesh invite.";
     throw new MeshError("machine_unknown", message, { suggestion });
   }

@@ -1,11 +1,13 @@
 import type { KeyedMutex } from "../../../base/keyed-mutex.js";
 import type { Directory } from "../../../fleet/directory/directory.js";
+import type { MachineClient } from "../../../rpc/machine-client.js";
 import type { Router } from "../../../rpc/router.js";
 import * as api from "../api.js";
 import { Admin, type AdminDependencies } from "./admin.js";
 
 interface Dependencies extends AdminDependencies {
   directory: Pick<Directory, "resolve" | "describe" | "machines" | "guests">;
+  machines: MachineClient;
   membership: KeyedMutex;
   warnings: () => string[];
 }
@@ -20,7 +22,12 @@ export function serveMachines(router: Router, deps: Dependencies): void {
     // A warning may name any machine.
     warnings: caller.isScoped ? [] : warnings(),
   }));
-  router.serve(api.get, ({ machine }) => directory.describe(directory.resolve(machine)));
+  router.serve(api.get, async (request) => {
+    const machine = deps.machines.resolve(request.machine);
+    // A client goes on with the id alone, so a user that it named is checked now.
+    if (machine.user !== undefined) await deps.machines.connect(machine);
+    return directory.describe(machine);
+  });
   router.serve(api.rename, ({ machine, name }) => admin.rename(directory.resolve(machine), name));
   router.serve(api.remove, (request) => admin.remove(directory.resolve(request.machine), request));
   router.serve(api.setAccess, ({ machine, ...change }) => admin.setAccess(directory.resolve(machine), change));
