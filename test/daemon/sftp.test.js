@@ -2,6 +2,7 @@ import { existsSync, linkSync, mkdirSync, readFileSync, statSync, symlinkSync } 
 import { dirname } from "node:path";
 import t from "tap";
 import { MAX_HANDLES } from "../../dist/daemon/features/sftp/server/handles.js";
+import { exactly } from "../support/exactly.js";
 import { must, startFleet } from "../support/machine.js";
 import { skipIf } from "../support/needs.js";
 import { Open, requestPacket, SftpClient } from "../support/sftp.js";
@@ -212,7 +213,7 @@ t.test("each request needs the capability for what it does", async (t) => {
 
   await allow("exec");
   t.equal(await writer.ended, "capability_denied");
-  await t.rejects(connect(t), { code: "capability_denied" });
+  await t.rejects(connect(t), { code: exactly("capability_denied") });
 });
 
 t.test("the audit trail has each file opened or changed, and no look", async (t) => {

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { existsSync, readdirSync, statSync, symlinkSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import t from "tap";
+import { listenForAgent } from "../../dist/daemon/features/ssh-sessions/server/agent-socket.js";
 import { freePort, startFleet } from "../support/machine.js";
 import { needs } from "../support/needs.js";
 import { bytesFor } from "../support/seed.js";
@@ -174,8 +175,10 @@ t.test("what is refused", needs("ssh"), async (t) => {
     return (await laptop.error("GET", `/v1/machines/atlas/sockets/${verb}?${query}`, undefined, { headers })).code;
   };
   await serve(t, atlas.path(".mesh/socket"), echoAtEnd);
+  const agent = await listenForAgent(echoAtEnd);
+  t.teardown(() => agent.close());
   symlinkSync(".mesh/socket", atlas.path("disguised"));
-  for (const path of [".mesh/socket", "disguised", "mesh-ssh-a1B2c3/agent"])
+  for (const path of [".mesh/socket", "disguised", agent.path])
     t.equal(await refusal("connect", path), "path_protected", path);
   t.equal(await refusal("listen", ".mesh/new"), "path_protected");
   t.equal(await refusal("listen", "x".repeat(120)), "invalid_argument");

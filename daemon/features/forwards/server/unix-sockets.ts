@@ -14,6 +14,7 @@ import type { Bind } from "./listeners.js";
 
 /** Node cuts a longer path short without a word. */
 const MAX_PATH_BYTES = process.platform === "linux" ? 107 : 103;
+/** Where ssh-sessions/server/agent-socket.ts puts them. */
 const AGENT_SOCKET = /\/mesh-ssh-\w{6}\/agent$/;
 
 export async function dialSocket(typed: string, paths: Paths, caller: Caller): Promise<Socket> {

@@ -90,7 +90,7 @@ export class Session {
       return await this.#handlers[request.name](request.args as never);
     } catch (error) {
       if (request && isRefusal(error)) this.#auditRefusal(request, error);
-      if (request && needsExplaining(request, error)) this.#explain(describe(error));
+      if (request && needsExplaining(error)) this.#explain(describe(error));
       return failure(error);
     } finally {
       this.context.caller.note(this.context.totals);
@@ -130,8 +130,6 @@ export class Session {
 }
 
 /** What mesh itself refuses, and a full disk: a client would print only "Failure" or "Permission denied". */
-function needsExplaining({ name }: Request, error: unknown): boolean {
-  if (!(error instanceof MeshError)) return errnoOf(error) === "ENOSPC" || errnoOf(error) === "EDQUOT";
-  // Shells and file managers look at every entry of a mounted home folder.
-  return !(error.is("path_protected") && name === "lstat");
+function needsExplaining(error: unknown): boolean {
+  return error instanceof MeshError || errnoOf(error) === "ENOSPC" || errnoOf(error) === "EDQUOT";
 }
