@@ -33,10 +33,16 @@ export class Channel extends Duplex {
   readonly stderr = new Writable({ write: (bytes: Buffer, _encoding, done) => this.#enqueue(bytes, true, done) });
   /** Returns whether the request is granted. */
   onRequest: (name: string, fields: Reader) => boolean = () => false;
+  /**
+   * Keeps it open after the client's close, discarding writes, until it is destroyed. A client closes once both
+   * directions have ended, and still waits for the exit status.
+   */
+  outlivesRemote = false;
   readonly #writes: PendingWrite[] = [];
   #window = WINDOW_BYTES;
   #hasSentClose = false;
   #hasReceivedEof = false;
+  #discardsWrites = false;
 
   /** With `autoClose` it closes when both directions have ended. */
   constructor(
@@ -100,7 +106,7 @@ export class Channel extends Duplex {
   }
 
   override _final(done: () => void): void {
-    this.#send(Message.channelEof);
+    if (!this.#discardsWrites) this.#send(Message.channelEof);
     done();
   }
 
@@ -116,7 +122,7 @@ export class Channel extends Duplex {
   }
 
   #enqueue(bytes: Buffer, isStderr: boolean, done: () => void): void {
-    if (bytes.length === 0) return done();
+    if (bytes.length === 0 || this.#discardsWrites) return done();
     this.#writes.push({ bytes, isStderr, done });
     this.flush();
   }
@@ -129,7 +135,7 @@ export class Channel extends Duplex {
 
   #reopenWindow(): void {
     const room = WINDOW_BYTES - this.#window - this.readableLength;
-    if (room < WINDOW_BYTES / 4) return;
+    if (room < WINDOW_BYTES / 4 || this.#hasReceivedEof) return;
     this.#window += room;
     this.#send(Message.channelWindowAdjust, uint32(room));
   }
@@ -147,9 +153,14 @@ export class Channel extends Duplex {
   }
 
   #receiveClose(): void {
-    this.#sendClose();
     this.#receiveEof();
     this.emit("remoteClose");
+    if (this.outlivesRemote) {
+      this.#discardsWrites = true;
+      for (const write of this.#writes.splice(0)) write.done();
+      return;
+    }
+    this.#sendClose();
     if (this.readableEnded || (this.readableLength === 0 && !this.readableFlowing)) this.destroy();
     else this.once("end", () => this.destroy());
   }

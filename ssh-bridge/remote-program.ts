@@ -43,7 +43,8 @@ export async function runProgram({
     return frame !== undefined;
   };
   channel.once("end", () => send(messageFrame(SessionFrame.stdinEnd)));
-  channel.once("remoteClose", () => send(messageFrame(SessionFrame.closeStdout)));
+  channel.once("remoteClose", () => send(messageFrame(SessionFrame.hangUp)));
+  channel.outlivesRemote = true;
 
   const stream = await opened;
   const sender = new Sender(stream);

@@ -28,7 +28,7 @@ const LINES = {
   "status 128 and up is not a signal": [`$SSH $HOST 'exit 137'; echo $?`, "137\n"],
   "output after the end of input": [`printf abc | $SSH $HOST 'wc -c; echo after' | tr -d ' '`, "3\nafter\n"],
   "input after the end of output": [
-    `mkfifo fifo; $SSH $HOST 'exec >&- 2>&-; cat >~/late' <fifo | { exec 3>fifo; cat; echo late >&3; }; $SSH $HOST cat '~/late'; rm fifo`,
+    `mkfifo fifo; $ALONE $HOST 'exec >&- 2>&-; cat >~/late' <fifo | { exec 3>fifo; cat; echo late >&3; }; $SSH $HOST cat '~/late'; rm fifo`,
     "late\n",
   ],
   "both outputs, to a slow reader": [
@@ -40,12 +40,13 @@ const LINES = {
     `{ cat data; touch sent; } | $SSH $HOST 'cat ~/data & cat >/dev/null; wait' | { until [ -e sent ]; do sleep 0.05; done; cmp - data; }; echo $?; rm sent`,
     "0\n",
   ],
-  "a reader that leaves": [`$SSH $HOST 'yes; echo $? >&2' 2>err | head -1; cat err`, "y\n141\n"],
+  "a reader that leaves": [`$SSH $HOST 'yes; exit $?' | head -1; echo $PIPESTATUS`, "y\n141\n"],
+  "a status after the end of output": [`$SSH $HOST 'exec >&- 2>&-; sleep 0.3; exit 6'; echo $?`, "6\n"],
   "input that is never read": [`yes | $SSH $HOST 'echo done'`, "done\n"],
   "a background child's late output": [`$SSH $HOST '(sleep 0.4; echo late) & exit 2'; echo $?`, "late\n2\n"],
   "/dev/stderr and /dev/stdin": [`echo x | $SSH $HOST 'cat /dev/stdin >/dev/stderr' 2>&1`, "x\n"],
   "listed variables, and no others": [
-    `$SSH -o 'SetEnv GIT_PROTOCOL=version=2 LC_X="a b" LD_PRELOAD=x BASH_ENV=x' $HOST 'echo "$GIT_PROTOCOL,$LC_X,$LD_PRELOAD,$BASH_ENV"'`,
+    `$ALONE -o 'SetEnv GIT_PROTOCOL=version=2 LC_X="a b" LD_PRELOAD=x BASH_ENV=x' $HOST 'echo "$GIT_PROTOCOL,$LC_X,$LD_PRELOAD,$BASH_ENV"'`,
     "version=2,a b,,\n",
   ],
   "the connection's addresses": [
@@ -53,11 +54,11 @@ const LINES = {
     "127.0.0.1 N 127.0.0.1 N, 127.0.0.1 N N,\n",
   ],
   "a terminal": [
-    `TERM=vt220 $SSH -tt $HOST '[ $SSH_TTY = $(tty) ] && echo $TERM >&2; exit 5' 2>/dev/null; echo $?`,
+    `TERM=vt220 $ALONE -tt $HOST '[ $SSH_TTY = $(tty) ] && echo $TERM >&2; exit 5' 2>/dev/null; echo $?`,
     "vt220\r\n5\n",
   ],
   "a terminal loses no output": [
-    `$SSH -tt $HOST 'stty raw; head -c 3000000 ~/data' 2>/dev/null | { sleep 0.4; cmp - <(head -c 3000000 data); }; echo $?`,
+    `$ALONE -tt $HOST 'stty raw; head -c 3000000 ~/data' 2>/dev/null | { sleep 0.4; cmp - <(head -c 3000000 data); }; echo $?`,
     "0\n",
   ],
   "a signal on a terminal": [`$SSH -tt $HOST 'kill -TERM $$' 2>/dev/null; echo $?`, "255\n"],
@@ -71,7 +72,10 @@ const LINES = {
     `s=$(ssh-agent $ALONE -A $HOST 'echo $SSH_AUTH_SOCK'); [ -n "$s" ] && while [ -e $(dirname $s) ]; do sleep 0.05; done; echo $?`,
     "0\n",
   ],
-  "rekeying, with aes-gcm": [`$ALONE -c aes256-gcm@openssh.com -o RekeyLimit=1M $HOST cat <data | cmp - data; echo $?`, "0\n"],
+  "rekeying, with aes-gcm": [
+    `$ALONE -c aes256-gcm@openssh.com -o RekeyLimit=1M $HOST cat <data | cmp - data; echo $?`,
+    "0\n",
+  ],
   "rekeying, with aes-ctr": [
     `for m in hmac-sha2-256 hmac-sha2-256-etm@openssh.com; do $ALONE -c aes128-ctr -m $m -o RekeyLimit=2M $HOST cat <data | cmp - data; echo $?; done`,
     "0\n0\n",
@@ -82,7 +86,7 @@ const LINES = {
 const SCRIPTS = {
   "a nohup child outlives its session": [
     async ({ sh }) => {
-      await sh(`$SSH $HOST 'nohup sh -c "${WAIT_FOR_GO}; echo alive >~/out" >/dev/null 2>&1 &'`).done;
+      await sh(`$SSH $HOST 'nohup sh -c "${WAIT_FOR_GO}; echo alive >~/out" >/dev/null 2>&1 &' </dev/null`).done;
       go();
       return until("the child", () => atlas.read("out"));
     },
@@ -90,7 +94,9 @@ const SCRIPTS = {
   ],
   "a command outlives its client, with its pipes closed": [
     async ({ sh }) => {
-      const client = sh(`exec $ALONE $HOST 'trap "" PIPE; echo up; cat; while echo; do sleep 0.05; done; echo alive >~/out'`);
+      const client = sh(
+        `exec $ALONE $HOST 'trap "" PIPE; echo up; cat; while echo; do sleep 0.05; done; echo alive >~/out'`,
+      );
       await client.waitFor(/up/);
       client.kill("SIGKILL");
       return until("the command", () => atlas.read("out"));
@@ -99,7 +105,9 @@ const SCRIPTS = {
   ],
   "a terminal hangs up when its client goes, and spares nohup": [
     async ({ sh }) => {
-      const client = sh(`exec $SSH -tt $HOST 'nohup sh -c "echo \\$\\$ >~/out; ${WAIT_FOR_GO}" >/dev/null 2>&1 & echo pid=$$.; sleep 60'`);
+      const client = sh(
+        `exec $SSH -tt $HOST 'nohup sh -c "echo \\$\\$ >~/out; ${WAIT_FOR_GO}" >/dev/null 2>&1 & echo pid=$$.; sleep 60'`,
+      );
       const [, shell] = await client.waitFor(/pid=(\d+)\./);
       const child = await atlas.pidFrom("out");
       client.kill("SIGKILL");
@@ -138,11 +146,11 @@ async function runTable(t, words) {
   const master = laptop.spawn(["ssh", "-M", "-N", "-S", socket, ...words]);
   t.teardown(() => master.kill());
   await until("the master", () => existsSync(socket));
-  const line = (text) => [`SSH=${alone} -S ${socket}`, `ALONE=${alone}`, `HOST=${host}`, "bash", "-c", text];
-  const sh = (text, options) => laptop.spawn(line(text), options);
+  const line = (text) => ["env", `SSH=${alone} -S ${socket}`, `ALONE=${alone}`, `HOST=${host}`, "bash", "-c", text];
+  const sh = (text) => laptop.spawn(line(text));
 
   for (const [name, [text, expected]] of Object.entries(LINES)) {
-    const { stdout, stderr } = await sh(text, { input: "" }).done;
+    const { stdout, stderr } = await laptop.spawn(["timeout", "60", ...line(text)], { input: "" }).done;
     t.same({ stdout, stderr }, { stdout: expected, stderr: "" }, name);
   }
   for (const [name, [script, expected]] of Object.entries(SCRIPTS)) {
@@ -154,7 +162,7 @@ async function runTable(t, words) {
   await master.done;
 }
 
-t.test("sessions", needs("ssh", "sshd", "ssh-agent", "sha256sum"), async (t) => {
+t.test("sessions", needs("ssh", "sshd", "ssh-agent", "sha256sum", "timeout"), async (t) => {
   await must(laptop, `ssh-keygen -q -t ed25519 -N '' -C the-key -f key; cp key.pub ${atlas.home}`);
   await t.test("on sshd", async (t) => runTable(t, await startSshd(t, atlas, laptop)));
   await t.test("on mesh", (t) => runTable(t, ["-F", sshFrom(laptop).config, "atlas.mesh"]));

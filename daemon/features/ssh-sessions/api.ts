@@ -60,6 +60,7 @@ const FRAMES: Frame[] = [
   { type: SessionFrame.stdinEnd, from: "client", summary: "The end of input" },
   { type: SessionFrame.signal, from: "client", summary: "Signal the program's process group", message: Signal },
   { type: SessionFrame.closeStdout, from: "client", summary: "Close the program's standard output" },
+  { type: SessionFrame.hangUp, from: "client", summary: "Close all of its output, or its terminal" },
   { type: SessionFrame.started, from: "server", summary: "The program has started" },
   { type: SessionFrame.stdout, from: "server", summary: "Standard output" },
   { type: SessionFrame.outputEnd, from: "server", summary: "The end of all output" },

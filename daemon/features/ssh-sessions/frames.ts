@@ -17,6 +17,8 @@ export const SessionFrame = {
   agentData: 38,
   agentEnd: 39,
   agentClose: 40,
+  /** The caller reads no more output of any kind, and waits only for the exit. */
+  hangUp: 41,
 } as const;
 
 /** Those of RFC 4254, section 6.10. */

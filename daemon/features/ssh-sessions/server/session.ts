@@ -97,7 +97,8 @@ export class Session {
       this.#withProgram((program) => program.resize(size));
     } else if (type === SessionFrame.closeStdout) {
       this.#withProgram((program) => (this.hasTerminal ? program.hangUp() : program.stdout.destroy()));
-    } else this.#agents.onFrame(type, payload);
+    } else if (type === SessionFrame.hangUp) this.#withProgram((program) => program.hangUp());
+    else this.#agents.onFrame(type, payload);
   }
 
   async #run(start: SessionStart): Promise<void> {
