@@ -157,7 +157,8 @@ async function runTable(t, words) {
     for (const file of ["go", "out"]) rmSync(atlas.path(file), { force: true });
     t.strictSame(await script({ sh, line }), expected, name);
   }
-  t.equal(master.errors(), "", "the master had nothing to say");
+  // ssh itself says this of -tt with no terminal.
+  t.equal(master.errors().replace(/.*tcgetattr.*\r\n/g, ""), "", "the master had nothing to say");
   master.kill();
   await master.done;
 }
