@@ -63,7 +63,7 @@ const LINES = {
   ],
   "a signal on a terminal": [`$SSH -tt $HOST 'kill -TERM $$' 2>/dev/null; echo $?`, "255\n"],
   "many sessions at once": [`for i in $(seq 30); do $SSH $HOST "echo $i" & done | sort -n | uniq | wc -l`, "30\n"],
-  "an unknown subsystem": [`$SSH -s $HOST nothing 2>/dev/null; echo $?`, "255\n"],
+  "an unknown subsystem": [`$ALONE -s $HOST nothing 2>/dev/null; echo $?`, "255\n"],
   "the agent": [
     `ssh-agent bash -c 'ssh-add -q key; $ALONE -A $HOST "ssh-add -L | cut -d\\  -f3; ssh-add -T ~/key.pub && stat -c %a \\$(dirname \\$SSH_AUTH_SOCK)"'`,
     "the-key\n700\n",
