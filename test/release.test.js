@@ -3,6 +3,7 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
+import { userInfo } from "node:os";
 import t from "tap";
 import { allConnected, Machine, must } from "./support/machine.js";
 import { needsRelease, ReleasedMachine } from "./support/release.js";
@@ -138,6 +139,13 @@ t.test("the release and this build in one fleet", needsRelease, async (t) => {
   await allConnected([old, elder]);
   await t.test("this build drives the release", (t) => drive(t, fresh, old));
   await t.test("the release drives this build", (t) => drive(t, elder, fresh));
+
+  await t.test("the release's user may be named, and no other", async (t) => {
+    const { username } = userInfo();
+    t.equal((await fresh.exec(`${username}@old`, "id -un")).stdout, `${username}\n`);
+    const refusal = await fresh.error("POST", "/v1/machines/stranger@old/exec", { command: "true" });
+    t.strictSame([refusal.code, refusal.details], ["not_permitted", { user: username }]);
+  });
 
   await t.test("a field that the release lacks is refused before it is sent", async (t) => {
     const edit = { path: "note", oldText: "new", newText: "newer", encoding: "latin1" };

@@ -16,7 +16,10 @@ const meshSsh = (...args) => laptop.mesh("ssh", "-F", "/dev/null", ...args);
 t.test("the words are read as ssh reads them", async (t) => {
   const paths = { node: "/node", script: "/mesh", knownHosts: "/known", home: "/home" };
   const convert = (line) => sshArguments(line.split(" "), paths, "linux").join(" ");
-  const short = (line) => convert(line).replace(/-o ProxyCommand .* --( |$)/, "… ").trim();
+  const short = (line) =>
+    convert(line)
+      .replace(/-o ProxyCommand .* --( |$)/, "… ")
+      .trim();
   for (const [typed, expected] of Object.entries({
     "atlas df -h": "atlas.mesh … df -h",
     "-vtp22 -l bob atlas.mesh -L 1:a:2 ls -l": "-v -t -p 22 -l bob -L 1:a:2 atlas.mesh … ls -l",
@@ -41,7 +44,7 @@ t.test("it passes on output, exit codes and signals", needs("ssh"), async (t) =>
   const { code, stdout, stderr } = await meshSsh("-l", me, "atlas", "-T", "echo $HOME; exit 7");
   t.same({ code, stdout, stderr }, { code: 7, stdout: `${atlas.home}\n`, stderr: "" });
 
-  laptop.write("../bin/fake/ssh", '#!/bin/sh\necho $$; exec /bin/sleep 60\n', { mode: 0o755 });
+  laptop.write("../bin/fake/ssh", "#!/bin/sh\necho $$; exec /bin/sleep 60\n", { mode: 0o755 });
   const child = laptop.spawn(["env", `PATH=${laptop.path("../bin/fake")}`, process.execPath, CLI, "ssh", "atlas"]);
   const [pid] = await child.waitFor(/\d+/);
   child.kill("SIGTERM");

@@ -81,7 +81,10 @@ t.test("install adds one line, and uninstall gives back every byte", async (t) =
 t.test("a config that install made is private, and goes again unless it was added to", async (t) => {
   await install();
   await install();
-  t.same([dirname(config), config, included].map((path) => statSync(path).mode & 0o777), [0o700, 0o600, 0o600]);
+  t.same(
+    [dirname(config), config, included].map((path) => statSync(path).mode & 0o777),
+    [0o700, 0o600, 0o600],
+  );
   await uninstall();
   t.notOk(existsSync(config));
   t.equal((await uninstall()).changed, false);
