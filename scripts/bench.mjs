@@ -12,6 +12,7 @@ const GROUPS = {
   small: "bulk",
   punched: "bulk",
   relayed: "bulk",
+  ssh: "ssh",
   echo: "terminal",
   idle: "footprint",
   tree: "footprint",
