@@ -13,7 +13,7 @@ t.test("a healthy fleet, then a stopped machine", async (t) => {
   t.ok(ok);
   t.strictSame(
     checks.map(({ name }) => name),
-    ["daemon", "state folder", "ports", "mdns", "relay", "public address", "udp", "clock"],
+    ["daemon", "state folder", "ports", "mdns", "relay", "public address", "udp", "clock", "ssh"],
   );
   t.match(machines, [{ name: "atlas", status: "ok", path: "lan" }]);
   t.equal(await health(laptop, "atlas"), 0);
