@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { userInfo } from "node:os";
 import t from "tap";
 import { sshArguments } from "../../dist/cli/ssh/command-line.js";
+import { exactly } from "../support/exactly.js";
 import { CLI, startFleet } from "../support/machine.js";
 import { needs } from "../support/needs.js";
 import { sshFrom } from "../support/ssh.js";
@@ -36,7 +37,7 @@ t.test("the words are read as ssh reads them", async (t) => {
     `-o ProxyCommand '/node' '/mesh' 'ssh' '-F' 'f' '-J' 'atlas' 'ssh://b:2' -W "[%h]:%p" -F f db -- ls`,
   );
   for (const typed of ["a'b", "bob@", "-- -x", "-J hub atlas.mesh"]) {
-    t.throws(() => convert(typed), { code: "invalid_argument" }, typed);
+    t.throws(() => convert(typed), { code: exactly("invalid_argument") }, typed);
   }
 });
 
