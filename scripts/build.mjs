@@ -5,7 +5,7 @@ import { fileURLToPath } from "node:url";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
-const COMPILER = "node_modules/typescript/bin/tsc";
+const COMPILER = "node_modules/esbuild";
 const STAMP = "dist/.built";
 const PROGRAM = "dist/cli/mesh.cjs";
 const SHELL_FILES = "daemon/platform/startup";
@@ -33,8 +33,9 @@ for (const folder of SOURCE_FOLDERS) {
 }
 if (inputs.some((path) => changedAt(path) >= changedAt(STAMP))) {
   rmSync("dist", { recursive: true, force: true });
-  // Checking types is most of the compiler's time, and is left to `npm run typecheck`.
-  run(process.execPath, [COMPILER, "--noCheck"]);
+  const { build } = await import("esbuild");
+  const entryPoints = SOURCE_FOLDERS.map((folder) => `${folder}/**/*.ts`);
+  await build({ entryPoints, outdir: "dist", outbase: ".", platform: "node", target: "node20", format: "esm" });
   cpSync(SHELL_FILES, `dist/${SHELL_FILES}`, { recursive: true });
   const { KNOWN_HOSTS_LINE } = await import("../dist/ssh-bridge/client-settings.js");
   writeFileSync("dist/ssh-bridge/known_hosts", `${KNOWN_HOSTS_LINE}\n`);
