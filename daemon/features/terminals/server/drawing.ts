@@ -1,12 +1,13 @@
 /** Output that brings any terminal to the state of an emulator. */
 import { createRequire } from "node:module";
 import type { SerializeAddon as Serializer } from "@xterm/addon-serialize";
-import type { Terminal } from "@xterm/headless";
+import type { ITerminalAddon, Terminal } from "@xterm/headless";
 import type { TerminalModes } from "../modes.js";
 import { coreOf, type Grid } from "./emulator.js";
 
+// The add-on is typed for the browser's terminal, and works with the headless one too.
 const { SerializeAddon } = createRequire(import.meta.url)("@xterm/addon-serialize") as {
-  SerializeAddon: typeof Serializer;
+  SerializeAddon: new () => ITerminalAddon & Pick<Serializer, "serialize">;
 };
 const ENTER_ALTERNATE = "\x1b[?1049h";
 
