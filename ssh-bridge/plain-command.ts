@@ -4,10 +4,8 @@ import { feedStdin, type ExecExit } from "../daemon/features/exec/frames.js";
 import { follow, openStream, type ProgramRequest } from "./remote-program.js";
 
 export async function runPlainCommand({ channel, target, settings, command }: ProgramRequest): Promise<ExecExit> {
-  const missing =
-    (settings.terminal && "a terminal") ||
-    (command === undefined && "a login shell") ||
-    (settings.forwardAgent && "agent forwarding");
+  // A forwarded agent is left out, as by an sshd that does not allow one: `Host *` often asks for it.
+  const missing = (settings.terminal && "a terminal") || (command === undefined && "a login shell");
   if (missing) {
     const { name, link } = target;
     throw new MeshError(

@@ -3,6 +3,7 @@ import { fstatSync } from "node:fs";
 import { ignore } from "../daemon/base/async.js";
 import { requestedUser } from "./authentication.js";
 import { DEFAULT_USER } from "./client-settings.js";
+import { configuredUser } from "./configured-user.js";
 import { Connection } from "./connection.js";
 import { describeFailure, FAILED } from "./failure.js";
 import { DisconnectReason, Message } from "./messages.js";
@@ -12,11 +13,11 @@ import { Transport } from "./transport.js";
 import { ProtocolError } from "./wire.js";
 
 /** `destination` is `[USER@]MACHINE`. Exits the process when the connection ends, which closes all its requests. */
-export async function runProxy(destination: string): Promise<void> {
+export async function runProxy(destination: string, userConfig?: string): Promise<void> {
   const transport = new Transport(process.stdin, process.stdout);
   let status = 0;
   try {
-    await Promise.race([transport.ended, admit(transport, destination)]);
+    await Promise.race([transport.ended, admit(transport, destination, userConfig)]);
     await transport.ended;
   } catch (error) {
     report(transport, error);
@@ -26,14 +27,15 @@ export async function runProxy(destination: string): Promise<void> {
 }
 
 /** What would fail every channel fails the login instead, so that `ssh -f -N` does not report success. */
-async function admit(transport: Transport, destination: string): Promise<void> {
+async function admit(transport: Transport, destination: string, userConfig?: string): Promise<void> {
   const reaching = reach(destination.replace(/\.mesh$/i, ""));
   // A failure waits for the key exchange, during which ssh would report it as a broken one.
   reaching.catch(ignore);
-  const user = await requestedUser(transport);
+  const sent = await requestedUser(transport);
+  const user = sent === DEFAULT_USER ? userConfig && configuredUser(userConfig, destination) : sent;
   const target = await reaching;
   // The daemon refuses any user but the one who runs mesh there.
-  if (user !== DEFAULT_USER && user !== "") await reach(`${user}@${target.machine}`);
+  if (user) await reach(`${user}@${target.machine}`);
   serveAll(new Connection(transport), target);
   transport.send(Message.userauthSuccess);
 }

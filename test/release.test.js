@@ -6,6 +6,7 @@ import { connect, createServer } from "node:net";
 import { userInfo } from "node:os";
 import t from "tap";
 import { allConnected, Machine, must } from "./support/machine.js";
+import { needs } from "./support/needs.js";
 import { needsRelease, ReleasedMachine } from "./support/release.js";
 import { isAlive, until, untilGone } from "./support/wait.js";
 
@@ -139,6 +140,12 @@ t.test("the release and this build in one fleet", needsRelease, async (t) => {
   await allConnected([old, elder]);
   await t.test("this build drives the release", (t) => drive(t, fresh, old));
   await t.test("the release drives this build", (t) => drive(t, elder, fresh));
+
+  await t.test("ssh runs commands on the release, and names what it lacks", needs("ssh"), async (t) => {
+    const ssh = (...args) => fresh.mesh("ssh", "-F", "/dev/null", ...args);
+    t.has(await ssh("-o", "ForwardAgent=/dev/null", old.name, "echo out; exit 3"), { code: 3, stdout: "out\n" });
+    t.match(await ssh("-tt", old.name, "true"), { code: 255, stderr: /0\.3\.0.*not a terminal/ });
+  });
 
   await t.test("the release's user may be named, and no other", async (t) => {
     const { username } = userInfo();

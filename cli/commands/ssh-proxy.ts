@@ -10,7 +10,8 @@ export function register(program: Command): void {
     "mesh ssh-proxy atlas",
   )
     .option("--home <folder>", "the state folder, in place of MESH_HOME")
-    .action(async (destination: string, { home }: { home?: string }) => {
+    .option("--user-config <file>", "an ssh config in which a block for this machine may name a user")
+    .action(async (destination: string, { home, userConfig }: { home?: string; userConfig?: string }) => {
       if (process.stdin.isTTY) {
         throw new MeshError("invalid_argument", "mesh ssh-proxy is for ssh to run, as its ProxyCommand.", {
           suggestion: `For a shell, run: mesh ssh ${destination}`,
@@ -18,6 +19,6 @@ export function register(program: Command): void {
       }
       if (home !== undefined) process.env.MESH_HOME = home;
       const { runProxy } = await import("../../ssh-bridge/proxy.js");
-      await runProxy(destination);
+      await runProxy(destination, userConfig);
     });
 }

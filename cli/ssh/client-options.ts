@@ -22,6 +22,8 @@ export interface Paths {
   script: string;
   knownHosts: string;
   home: string;
+  /** The config that includes these options, when one does. */
+  userConfig?: string;
 }
 
 export function currentPaths(): Paths {
@@ -38,11 +40,12 @@ export function currentPaths(): Paths {
  * OpenSSH 8.0 knows them all. IgnoreUnknown cannot make room for newer ones, as it would replace the user's own.
  */
 export function clientOptions(paths: Paths, platform: NodeJS.Platform): string[] {
-  const { node, script, home, knownHosts } = paths;
+  const { node, script, home, knownHosts, userConfig } = paths;
   const word = (text: string): string => commandWord(text, platform);
   const host = platform === "win32" ? '"%h"' : "'%h'";
+  const flags = `--home ${word(home)}${userConfig ? ` --user-config ${word(userConfig)}` : ""}`;
   return [
-    `ProxyCommand ${word(node)} ${word(script)} ssh-proxy ${host} --home ${word(home)}`,
+    `ProxyCommand ${word(node)} ${word(script)} ssh-proxy ${host} ${flags}`,
     "ProxyUseFdpass no",
     "HostName %h",
     "CanonicalizeHostname no",

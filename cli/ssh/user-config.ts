@@ -106,7 +106,8 @@ function markProblem(config: string): Finding | undefined {
 }
 
 function includedText(installation: Installation): string {
-  return asBytes(`${HEADER}# ${JSON.stringify(installation)}\n${configText(installation, process.platform)}`);
+  const options = configText({ ...installation, userConfig: configFile() }, process.platform);
+  return asBytes(`${HEADER}# ${JSON.stringify(installation)}\n${options}`);
 }
 
 function readInstallation(): Installation | undefined {

@@ -132,6 +132,14 @@ for (const [name, [program, options]] of Object.entries(CLIENTS)) {
   });
 }
 
+t.test("a user that the config names for a machine is never ignored", needs("ssh"), async (t) => {
+  const ssh = (host) => laptop.spawn(["ssh", "-F", config, host, "echo ran"], { input: "" }).done;
+  save(`Host db.mesh\n  User carol\nhost x lap*.mesh # mine\n  user="carol"\nHost *\n  User nobody\n`);
+  await install();
+  t.match(await ssh("laptop.mesh"), { code: 255, stdout: /^$/, stderr: /carol/ });
+  t.has(await ssh("local.mesh"), { code: 0, stdout: "ran\n" });
+});
+
 t.test("print is a whole config, in which a host name stays text", needs("ssh"), async (t) => {
   const printed = laptop.write("printed", await laptop.ok("ssh-config", "print"));
   const ssh = (...args) => laptop.spawn(["ssh", "-F", printed, ...args], { input: "" }).done;
