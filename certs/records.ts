@@ -13,12 +13,17 @@ const MAX_BODY_CHARS = 256 * 1024;
 const MAX_OTHER_BODY_CHARS = 1024;
 
 export const NAME_PATTERN = /^[\p{L}\p{N}][\p{L}\p{M}\p{N}._-]{0,62}$/u;
+export const TAG_PATTERN = /^[\p{L}\p{N}][\p{L}\p{M}\p{N}._-]*$/u;
+export const MAX_TAG_CHARS = 32;
+/** As many of the longest as fit in one record. */
+export const MAX_TAGS = 20;
 
 const key = z.string().regex(/^[0-9a-f]{64}$/);
 const name = z
   .string()
   .regex(NAME_PATTERN)
   .refine((text) => text.toLowerCase() !== "local");
+const tags = z.array(z.string().max(MAX_TAG_CHARS).regex(TAG_PATTERN)).max(MAX_TAGS);
 export const RelayUrl = z.url({ protocol: /^https?$/ }).max(200);
 export const RecordId = z.string().regex(/^[\w-]{43}$/);
 
@@ -39,6 +44,9 @@ const Statement = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("remove"), keep: z.array(RecordId) }),
   /** The subject serves a relay at `url`, or no longer does. */
   z.object({ kind: z.literal("relay"), url: RelayUrl.nullable() }),
+  /** Each names only what changes, so two members that tag a machine while apart both have their way. */
+  z.object({ kind: z.literal("tag"), tags }),
+  z.object({ kind: z.literal("untag"), tags }),
 ]);
 const KNOWN_KINDS = new Set<string>(Statement.options.map((option) => option.shape.kind.value));
 

@@ -8,7 +8,15 @@
  */
 import { createHash } from "node:crypto";
 import type { MachineId } from "./identity.js";
-import { isAuthentic, isWorkerLeaving, readRecord, recordId, type RosterRecord, type SignedRecord } from "./records.js";
+import {
+  isAuthentic,
+  isWorkerLeaving,
+  MAX_TAGS,
+  readRecord,
+  recordId,
+  type RosterRecord,
+  type SignedRecord,
+} from "./records.js";
 
 export type Role = "member" | "worker";
 type Of<Kind> = Extract<RosterRecord, { kind: Kind }>;
@@ -21,6 +29,8 @@ export interface RosterEntry {
   wantedName?: string;
   role: Role;
   relayUrl?: string;
+  /** In alphabetical order. */
+  tags: string[];
 }
 
 /** Bounds what a hostile signer can make every machine store. A fleet of 100 needs a few hundred. */
@@ -192,13 +202,14 @@ export class Roster {
       if (known && admit.role === "member") known.role = "member";
       if (known) continue;
       const { subject: id, name, role } = admit;
-      this.machines.set(id, { id, name, role });
+      this.machines.set(id, { id, name, role, tags: [] });
       claims.set(id, admit);
     }
     for (const record of this.#valid) {
       const machine = this.machines.get(record.subject);
       if (machine && record.kind === "rename") claims.set(machine.id, record);
       if (machine && record.kind === "relay") machine.relayUrl = record.url ?? undefined;
+      if (machine && (record.kind === "tag" || record.kind === "untag")) applyTags(machine, record);
     }
 
     const taken = new Set<string>();
@@ -229,6 +240,12 @@ export function freeName(wanted: string, taken: ReadonlySet<string>): string {
   let name = wanted;
   for (let n = 2; taken.has(foldName(name)); n++) name = `${[...wanted].slice(0, 58).join("")}-${n}`;
   return name;
+}
+
+function applyTags(machine: RosterEntry, { kind, tags }: Of<"tag" | "untag">): void {
+  const others = machine.tags.filter((tag) => !tags.includes(tag));
+  // Members that were apart may together pass the limit. Twice the limit bounds what a hostile one can add.
+  machine.tags = kind === "untag" ? others : [...new Set([...others, ...tags])].slice(0, 2 * MAX_TAGS).sort();
 }
 
 function sizeOf(record: RosterRecord): number {

@@ -11,7 +11,7 @@ Copy      mesh cp -r src atlas:work/    also: mv
 Reach     mesh forward atlas 8888       also: pipe, relay, screenshot, screen
 SSH       mesh ssh atlas                also: ssh-config, ssh-proxy
 Friends   mesh code                     then they run: mesh trust CODE
-Control   mesh remove old-laptop        also: rename, leave
+Control   mesh remove old-laptop        also: rename, tag, untag, leave
           mesh allow laptop exec,jobs   also: block, unblock
 Agents    mesh mcp install              also: agent
 Tab key   mesh completion bash

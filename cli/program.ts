@@ -13,7 +13,10 @@ const FAMILIES: Family[] = [
   { commands: ["up", "down", "daemon"], load: () => import("./commands/daemon.js") },
   { commands: ["ls", "status"], load: () => import("./commands/machines.js") },
   { commands: ["invite", "join", "code", "trust"], load: () => import("./commands/pairing.js") },
-  { commands: ["remove", "rename", "leave", "allow", "block", "unblock"], load: () => import("./commands/fleet.js") },
+  {
+    commands: ["remove", "rename", "tag", "untag", "leave", "allow", "block", "unblock"],
+    load: () => import("./commands/fleet.js"),
+  },
   { commands: ["audit"], load: () => import("./commands/audit.js") },
   { commands: ["exec"], load: () => import("./commands/exec.js") },
   { commands: ["shell", "terminal"], load: () => import("./commands/terminals.js") },

@@ -2,8 +2,9 @@ import type { Command } from "commander";
 import type { Capability } from "../../daemon/base/capabilities.js";
 import { plural } from "../../daemon/base/text.js";
 import { DaemonClient, type InputAt, type OutputAt } from "../../daemon/client/client.js";
+import { isSelector, selectMachines } from "../../daemon/client/many.js";
 import type { LeftJob } from "../../daemon/features/machines/api.js";
-import { defineReport, parseCapabilities } from "../arguments.js";
+import { defineReport, parseCapabilities, parseList } from "../arguments.js";
 import { report, say, warn } from "../output.js";
 
 type Removal = OutputAt<"DELETE /v1/machines/:machine">;
@@ -32,6 +33,23 @@ export function register(program: Command): void {
       report(renamed, () => say(`${machine} is now ${renamed.name}.`));
     },
   );
+
+  for (const [verb, field, summary] of [
+    ["tag", "add", "give a machine tags, so that @TAG selects it"],
+    ["untag", "remove", "take tags from a machine"],
+  ] as const) {
+    defineReport(program, verb, summary, `mesh ${verb} atlas gpu`)
+      .argument("<machines>")
+      .argument("<tags...>", "one or more", parseList)
+      .action(async (typed: string, tags: string[]) => {
+        const results = [];
+        for (const { id } of await selectMachines(client, typed)) {
+          results.push(await client.call("PATCH /v1/machines/:machine/tags", { machine: id, [field]: tags }));
+        }
+        const lines = results.map(({ name, tags }) => `Tags of ${name}: ${tags.join(", ") || "none"}.`);
+        report(isSelector(typed) ? { results } : results[0], () => say(...lines));
+      });
+  }
 
   defineReport(program, "leave", "leave the fleet and start afresh with a new key", "mesh leave")
     .option("--copy", "this state folder is a copy of another machine's: keep that one in the fleet")

@@ -11,7 +11,7 @@ export function register(program: Command): void {
 
   defineReport(program, "ls", "list the machines", "mesh ls").action(async () => {
     report(await client.call("GET /v1/machines", {}), ({ machines, guests, warnings }) => {
-      printTable(["NAME", "STATUS", "PATH", "RTT", "LAST SEEN", "ROLE", "SYSTEM", "ID"], machines.map(machineRow));
+      printMachines(machines);
       if (guests.length > 0) {
         print("", "Guests, who can drive this machine until they lapse or you run mesh remove NAME:");
         printTable(["NAME", "STATUS", "LAPSES IF IDLE", "MAY USE", "ID"], guests.map(guestRow));
@@ -61,6 +61,20 @@ function printStatus(machine: MachineStatus): void {
     ...(cards.length > 0 ? cards : [["GPU", gpuProbe?.problem ? `unknown: ${gpuProbe.problem}` : "no NVIDIA card"]]),
   ];
   print(...rows.map(([label = "", value]) => `${label.padEnd(12)} ${value}`));
+}
+
+/** A column that would say nothing is left out. */
+function printMachines(machines: Machine[]): void {
+  const header = ["NAME", "STATUS", "PATH", "RTT", "LAST SEEN", "ROLE", "SYSTEM", "ID"];
+  const rows = machines.map(machineRow);
+  function addColumn(title: string, cellOf: (machine: Machine) => string | null): void {
+    header.push(title);
+    machines.forEach((machine, index) => rows[index]?.push(cellOf(machine) || "-"));
+  }
+  // A daemon of release 0.3.0, which may still be running after an upgrade, reports no tags.
+  const tagsOf = ({ tags = [] }: Machine): string => tags.join(",");
+  if (machines.some(tagsOf)) addColumn("TAGS", tagsOf);
+  printTable(header, rows);
 }
 
 function machineRow(machine: Machine): string[] {

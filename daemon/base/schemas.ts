@@ -6,6 +6,10 @@ import { MAX_TIMEOUT_SEC, MAX_WAIT_SEC } from "./limits.js";
 export const MachineIdText = z.string().regex(/^[0-9a-f]{64}$/);
 /** A machine as a person names it. */
 export const MachineRef = z.string().min(1).max(256);
+/** MACHINES: one machine, `a,b`, `@TAG` or `@all`. */
+export const Selector = z.string().min(1).max(8192);
+/** Tags as a person types them. */
+export const TagList = z.array(z.string().max(256)).max(100);
 export const CapabilityList = z.array(z.enum(CAPABILITIES)).max(64);
 export const Ok = z.object({ ok: z.boolean() });
 export const Time = z.iso.datetime();

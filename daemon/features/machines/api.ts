@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { CapabilityList, MachineIdText, MachineRef } from "../../base/schemas.js";
+import { CapabilityList, MachineIdText, MachineRef, Selector, TagList } from "../../base/schemas.js";
+import { selectorParts } from "../../base/selector.js";
 import { Guest, Machine } from "../../fleet/directory/schemas.js";
 import { operation } from "../../rpc/operation.js";
 
@@ -32,6 +33,25 @@ export const get = operation({
   machines: ({ machine }) => [machine],
   input: { machine: MachineRef },
   output: Machine,
+});
+
+export const select = operation({
+  route: "GET /v1/selection",
+  summary: "The machines that a name, a list, @TAG or @all stands for",
+  needs: "owner",
+  machines: ({ machines }) => selectorParts(machines).filter((part) => !part.startsWith("@")),
+  input: { machines: Selector },
+  output: z.object({
+    machines: z.array(Named.extend({ destination: z.string().describe("Names it in a request: [USER@]ID") })),
+  }),
+});
+
+export const setTags = operation({
+  route: "PATCH /v1/machines/:machine/tags",
+  summary: "Add tags to a machine of the fleet, or remove them",
+  needs: "owner",
+  input: { machine: MachineRef, add: TagList.optional(), remove: TagList.optional() },
+  output: Named.extend({ tags: z.array(z.string()) }),
 });
 
 export const rename = operation({

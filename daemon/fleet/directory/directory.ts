@@ -56,6 +56,7 @@ export class Directory {
       arch: profile?.arch ?? null,
       version: profile?.version ?? null,
       role: entry?.role ?? (isLocal ? "member" : "temporary"),
+      tags: entry?.tags ?? [],
       status: isLocal || session ? "online" : "offline",
       reachable: isLocal || (session !== undefined && this.mayDrive(id)),
       isLocal,

@@ -5,6 +5,7 @@
 import type { MachineId } from "../../../certs/identity.js";
 import { foldName, freeName, type Role } from "../../../certs/roster.js";
 import { MeshError } from "../../base/errors.js";
+import { isSelector } from "../../base/selector.js";
 import type { Named } from "../../rpc/caller.js";
 import type { AddressBook } from "../../state/address-book.js";
 import type { Temporary } from "../../state/trust-file.js";
@@ -39,6 +40,11 @@ export class Naming {
       throw new MeshError("machine_ambiguous", `"${typed}" fits more than one machine: ${choices}.`);
     }
     if (!this.trust.self) throw this.trust.removedError();
+    if (isSelector(typed)) {
+      throw new MeshError("machine_unknown", `"${typed}" stands for several machines, and this takes only one.`, {
+        suggestion: "Name one machine. mesh ls lists them.",
+      });
+    }
     const names = [...fleet, ...temporaries.filter(({ id }) => this.trust.isKnown(id))].map(({ name }) => name);
     const isPast = this.#fleetNames(self.id).has(word) || this.isOtherMachineId(word, self.id);
     const past = isPast ? " One was, and has been removed or renamed." : "";

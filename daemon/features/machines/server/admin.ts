@@ -208,8 +208,8 @@ export class Admin {
     for (const record of trust.roster.records) {
       if (before.has(record.id)) continue;
       const subject = before.machines.get(record.subject)?.name ?? trust.nameOf(record.subject);
-      const { name, role, url } = record as { name?: string; role?: string; url?: string };
-      const detail = { subject, subjectId: record.subject, name, role, url };
+      const { name, role, url, tags } = record as { name?: string; role?: string; url?: string; tags?: string[] };
+      const detail = { subject, subjectId: record.subject, name, role, url, tags };
       audit.record({ id: record.signer, name: trust.nameOf(record.signer) }, record.kind, "ok", detail);
     }
   }

@@ -4,6 +4,8 @@ import type { MachineClient } from "../../../rpc/machine-client.js";
 import type { Router } from "../../../rpc/router.js";
 import * as api from "../api.js";
 import { Admin, type AdminDependencies } from "./admin.js";
+import { select } from "./selection.js";
+import { changeTags } from "./tagging.js";
 
 interface Dependencies extends AdminDependencies {
   directory: Pick<Directory, "resolve" | "describe" | "machines" | "guests">;
@@ -28,6 +30,8 @@ export function serveMachines(router: Router, deps: Dependencies): void {
     if (machine.user !== undefined) await deps.machines.connect(machine);
     return directory.describe(machine);
   });
+  router.serve(api.select, ({ machines }, caller) => select(machines, caller, deps));
+  router.serve(api.setTags, ({ machine, ...change }) => changeTags(directory.resolve(machine), change, deps));
   router.serve(api.rename, ({ machine, name }) => admin.rename(directory.resolve(machine), name));
   router.serve(api.remove, (request) => admin.remove(directory.resolve(request.machine), request));
   router.serve(api.setAccess, ({ machine, ...change }) => admin.setAccess(directory.resolve(machine), change));
