@@ -1,6 +1,7 @@
 import { McpServer } from "@modelcontextprotocol/server";
 import { serveStdio } from "@modelcontextprotocol/server/stdio";
 import { MeshError } from "../daemon/base/errors.js";
+import type { View } from "../daemon/base/schemas.js";
 import { VERSION } from "../daemon/base/version.js";
 import { DaemonClient } from "../daemon/client/client.js";
 import { OPERATIONS } from "../daemon/operations.js";
@@ -34,9 +35,11 @@ export interface BridgeOptions {
   tools?: readonly string[];
   /** The only machines that the agent may use. */
   machines?: string[];
+  /** How output is shown when a call does not say. */
+  view?: View;
 }
 
-export function serveBridge({ tools = TOOL_FAMILIES, machines }: BridgeOptions): void {
+export function serveBridge({ tools = TOOL_FAMILIES, machines, view = "raw" }: BridgeOptions): void {
   const families = new Set(tools.map(parseFamily));
   const client = new DaemonClient(undefined, machines && { machines });
   serveStdio(() => {
@@ -44,7 +47,7 @@ export function serveBridge({ tools = TOOL_FAMILIES, machines }: BridgeOptions):
       { name: "mesh", version: VERSION },
       { instructions: INSTRUCTIONS, capabilities: { logging: {} } },
     );
-    const toolbox = new Toolbox(server, client);
+    const toolbox = new Toolbox(server, client, view);
     for (const family of families) {
       for (const add of HANDWRITTEN[family] ?? []) add(toolbox);
       for (const operation of OPERATIONS) {

@@ -1,10 +1,18 @@
 import { setMaxListeners } from "node:events";
-import type { CallToolResult, McpServer, ToolAnnotations } from "@modelcontextprotocol/server";
+import {
+  CLIENT_INFO_META_KEY,
+  type CallToolResult,
+  type Implementation,
+  type McpServer,
+  type ToolAnnotations,
+} from "@modelcontextprotocol/server";
 import { z } from "zod";
 import { MeshError } from "../daemon/base/errors.js";
+import type { View } from "../daemon/base/schemas.js";
 import { printable, snakeCase } from "../daemon/base/text.js";
 import { parseInput, renameFields } from "../daemon/base/validate.js";
 import type { DaemonClient } from "../daemon/client/client.js";
+import { mcpClientName } from "../daemon/rpc/client-name.js";
 
 /** Under the 60 s after which several clients give up. */
 const CALL_DEADLINE_MS = 49_500;
@@ -45,6 +53,8 @@ export class Toolbox {
   constructor(
     private readonly server: McpServer,
     readonly client: DaemonClient,
+    /** "text" suits a model, and "raw" a program that was written against the released results. */
+    readonly view: View,
   ) {
     const controller = new AbortController();
     this.closed = controller.signal;
@@ -76,6 +86,7 @@ export class Toolbox {
     };
     const config = { description: tool.description, inputSchema, annotations: HINTS[tool.effect] };
     this.server.registerTool(name, config, async (input, { mcpReq }): Promise<CallToolResult> => {
+      this.client.name = mcpClientName(this.#clientName(mcpReq.envelope));
       const controller = new AbortController();
       const deadline = setTimeout(() => controller.abort(), CALL_DEADLINE_MS);
       mcpReq.signal.addEventListener("abort", () => controller.abort("cancelled"), { once: true });
@@ -102,6 +113,11 @@ export class Toolbox {
         clearTimeout(deadline);
       }
     });
+  }
+
+  /** Since the protocol's revision 2026-07-28 the name comes with each request, and not in a handshake. */
+  #clientName(envelope: { [CLIENT_INFO_META_KEY]?: Implementation } | undefined): string {
+    return (envelope?.[CLIENT_INFO_META_KEY] ?? this.server.server.getClientVersion())?.name ?? "";
   }
 }
 

@@ -15,6 +15,7 @@ export interface Target {
 /** Throws when the daemon is not running, or the machine is unknown or out of reach. */
 export async function reach(machine: string): Promise<Target> {
   const client = new DaemonClient();
+  client.name = "ssh";
   const link = await client.call("GET /v1/machines/:machine/connection", { machine }).catch((error: unknown) => {
     if (!MeshError.from(error).is("not_found")) throw error;
     throw new MeshError("version_mismatch", "The mesh daemon here is older than this program.", {

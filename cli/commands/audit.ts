@@ -8,6 +8,7 @@ import { print, printJson, report, say } from "../output.js";
 
 interface Options {
   machine?: string;
+  client?: string;
   since?: string;
   until?: string;
   limit?: number;
@@ -23,13 +24,14 @@ export function register(program: Command): void {
     "mesh audit --machine laptop --since 2h -f",
   )
     .option("--machine <machine>", "only what this machine did")
+    .option("--client <name>", "only what came through cli, ssh, web, rest, mcp or mcp:NAME")
     .option("--since <time>", "a length of time ago (2h) or a date (2026-12-25T09:00)", parseTime)
     .option("--until <time>", "the same, for the end", parseTime)
     .option("-n, --limit <count>", "the newest entries to show (default: 200)", parseCount)
     .option("-f, --follow", "go on printing new entries")
-    .action(async (named: string | undefined, { machine = named, since, until, limit, follow, json }: Options) => {
+    .action(async (named: string | undefined, { machine = named, follow, json, ...filter }: Options) => {
       const client = new DaemonClient();
-      const query = { machine, since, until, limit };
+      const query = { machine, client: filter.client, since: filter.since, until: filter.until, limit: filter.limit };
       if (!follow) {
         return report(await client.call("GET /v1/audit", query), ({ entries, omitted }) => {
           say(
@@ -59,9 +61,9 @@ function parseTime(text: string): string {
   return time.toISOString();
 }
 
-function formatEntry({ time, machine, action, outcome, detail }: AuditEntry): string {
-  const facts = Object.entries(detail).flatMap(([key, value]) =>
-    value === null || key === "subjectId" ? [] : `${key}=${JSON.stringify(value)}`,
+function formatEntry({ time, machine, client, action, outcome, detail }: AuditEntry): string {
+  const facts = Object.entries({ ...detail, client }).flatMap(([key, value]) =>
+    value === null || value === undefined || key === "subjectId" ? [] : `${key}=${JSON.stringify(value)}`,
   );
   // Sweden's format is ISO's, in local time.
   return [new Date(time).toLocaleString("sv"), machine, action, outcome, ...facts].join("  ");

@@ -1,5 +1,6 @@
-import type { Command } from "commander";
+import { Option, type Command } from "commander";
 import type { Change, Finding, Options, Outcome } from "../../mcp-bridge/registration/registrar.js";
+import type { BridgeOptions } from "../../mcp-bridge/server.js";
 import { define, defineReport, parseList } from "../arguments.js";
 import { print, printTable, report, say } from "../output.js";
 
@@ -63,9 +64,13 @@ export function register(program: Command): void {
       parseList,
     )
     .option("--machines <names>", "confine the agent to these machines", parseList)
-    .action(async (options: { tools?: string[]; machines?: string[] }) =>
-      (await import("../../mcp-bridge/server.js")).serveBridge(options),
-    );
+    .addOption(
+      new Option("--view <view>", "text drops escape codes and redrawn lines from output (default: raw)").choices([
+        "text",
+        "raw",
+      ]),
+    )
+    .action(async (options: BridgeOptions) => (await import("../../mcp-bridge/server.js")).serveBridge(options));
 }
 
 async function showState(): Promise<void> {

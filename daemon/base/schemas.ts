@@ -49,3 +49,6 @@ export type Gpu = z.infer<typeof Gpu>;
 
 export const ProviderName = z.string().regex(/^[a-z0-9][\w.-]{0,63}$/i, "must be letters, digits, dots or dashes");
 export const ImageName = z.string().regex(/^[a-z0-9][\w.:/@-]{0,254}$/i, "is not the name of a Docker image");
+
+export const View = z.enum(["text", "raw"]);
+export type View = z.infer<typeof View>;

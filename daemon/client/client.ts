@@ -5,6 +5,7 @@ import { errnoOf, MeshError } from "../base/errors.js";
 import { parseInput, parseReply } from "../base/validate.js";
 import type { AnyOperation } from "../operations.js";
 import type { Client } from "../rpc/caller.js";
+import { clientHeaders, type ClientName } from "../rpc/client-name.js";
 import { expectSuccess, readJson, send, toRequest, upgrade } from "../rpc/http.js";
 import type { Input, Operation, Output } from "../rpc/operation.js";
 import { scopedToken } from "../rpc/token.js";
@@ -34,6 +35,8 @@ const IDLE_SOCKET_MS = 45_000;
 
 /** Finds the daemon anew for every call, so it follows a daemon that starts late or restarts. */
 export class DaemonClient {
+  /** The front end that the audit trail names. */
+  name: ClientName = "cli";
   readonly #agent = new Agent({ keepAlive: true, maxFreeSockets: 8, timeout: IDLE_SOCKET_MS });
 
   /** With a `scope` it sends a scoped token, and the daemon refuses whatever is outside that scope. */
@@ -73,7 +76,10 @@ export class DaemonClient {
 
   #connection({ signal }: CallOptions = {}): RequestOptions {
     const { url, token } = locateDaemon(this.home);
-    const headers = { authorization: `Bearer ${this.scope ? scopedToken(token, this.scope) : token}` };
+    const headers = {
+      ...clientHeaders(this.name),
+      authorization: `Bearer ${this.scope ? scopedToken(token, this.scope) : token}`,
+    };
     return { host: "127.0.0.1", port: new URL(url).port, agent: this.#agent, headers, signal };
   }
 }

@@ -4,6 +4,8 @@ import { within } from "../base/async.js";
 import { MeshError } from "../base/errors.js";
 import { TIMEOUTS } from "../base/timeouts.js";
 import { parseReply } from "../base/validate.js";
+import type { Destination } from "./caller.js";
+import { clientHeaders, type ClientName } from "./client-name.js";
 import { expectSuccess, readJson, send, toRequest, upgrade } from "./http.js";
 import type { Input, Operation, Output } from "./operation.js";
 
@@ -11,8 +13,8 @@ import type { Input, Operation, Output } from "./operation.js";
 const MAX_PEER_BODY = 16 * 1024 * 1024;
 
 /** Options that make Node's HTTP client run one exchange on `stream`. */
-export function over(stream: Duplex): RequestOptions {
-  return { host: "mesh", createConnection: () => stream };
+export function over(stream: Duplex, client?: ClientName): RequestOptions {
+  return { host: "mesh", headers: clientHeaders(client), createConnection: () => stream };
 }
 
 /** One JSON request on `stream`, with its reply bounded in size and time, and checked against its declaration. */
@@ -21,10 +23,11 @@ export async function callOn<Op extends Operation>(
   operation: Op,
   input: Input<Op>,
   deadlineMs = 10_000,
+  client?: ClientName,
 ): Promise<Output<Op>> {
   const { body, ...line } = toRequest(operation.route, input);
   const exchange = async (): Promise<{ json: unknown }> => {
-    const response = await expectSuccess(await send({ ...over(stream), ...line }, body));
+    const response = await expectSuccess(await send({ ...over(stream, client), ...line }, body));
     return { json: await readJson(response, MAX_PEER_BODY) };
   };
   try {
@@ -39,13 +42,13 @@ export async function callOn<Op extends Operation>(
 }
 
 /** Turns `stream` into a framed stream. Throws `link_lost` when the request may have arrived but no answer came. */
-export async function upgradeOn(stream: Duplex, path: string, machine: string, opening?: Buffer): Promise<Duplex> {
-  const lost = (): MeshError => new MeshError("link_lost", `Lost contact with ${machine} before it answered.`);
+export async function upgradeOn(stream: Duplex, path: string, machine: Destination, opening?: Buffer): Promise<Duplex> {
+  const lost = (): MeshError => new MeshError("link_lost", `Lost contact with ${machine.name} before it answered.`);
   // Node's HTTP client would wait for ever on a stream that has already closed.
   if (stream.destroyed) throw lost();
   const deadline = setTimeout(() => stream.destroy(), TIMEOUTS.upgrade);
   try {
-    return await upgrade({ ...over(stream), path }, opening);
+    return await upgrade({ ...over(stream, machine.client), path }, opening);
   } catch (error) {
     stream.destroy();
     throw error instanceof MeshError ? error : lost();

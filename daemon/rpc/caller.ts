@@ -2,11 +2,18 @@
 import type { MachineId } from "../../certs/identity.js";
 import type { MeshError } from "../base/errors.js";
 import type { Link } from "../net/link.js";
+import type { ClientName } from "./client-name.js";
 import type { Operation } from "./operation.js";
 
 export interface Named {
   id: MachineId;
   name: string;
+}
+
+/** A machine, the user whom a person asked for there, and the front end that asks. */
+export interface Destination extends Named {
+  user?: string;
+  client?: ClientName;
 }
 
 /** A client of the loopback server, as its token describes it. */
@@ -29,6 +36,7 @@ export type Authorize = (request: AccessRequest) => MeshError | undefined;
 
 /** The caller of an `owner` operation. */
 export interface LocalCaller {
+  readonly client: ClientName;
   /** Aborts when the client goes before it has its whole answer. */
   readonly signal: AbortSignal;
   /** Whether its token covers only some machines. */
@@ -46,6 +54,8 @@ export interface Caller {
   /** Marks what the caller starts. It is the id, or `LOCAL_OWNER`, which outlasts a change of this machine's key. */
   readonly owner: string;
   readonly name: string;
+  /** As the calling machine reports it. Undefined for a daemon's own request, and for one from release 0.3.0. */
+  readonly client: ClientName | undefined;
   /** A temporary caller sees only what it owns. */
   readonly isTemporary: boolean;
   /** Aborts, with a `MeshError`, when the caller goes or loses its right. */

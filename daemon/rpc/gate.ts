@@ -12,6 +12,7 @@ import { wirePair } from "../net/wire.js";
 import type { Audit } from "../state/audit.js";
 import { requireLock } from "../state/lock.js";
 import type { Authorize } from "./caller.js";
+import { readClientName } from "./client-name.js";
 import { createApp, mount } from "./http-server.js";
 import { operation, type Operation } from "./operation.js";
 import { RequestAudit } from "./request-audit.js";
@@ -137,6 +138,7 @@ export class Gate {
     const context = this.#contextOf(request);
     if (context.operation) throw new MeshError("invalid_argument", "A stream carries one request.");
     context.operation = request.routeOptions.config.operation ?? UNKNOWN_ROUTE;
+    context.client = readClientName(request.headers);
     grants.sweep();
     context.authorize();
     requireLock(home);

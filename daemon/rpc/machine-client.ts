@@ -2,7 +2,8 @@ import type { Duplex } from "node:stream";
 import { onAbort } from "../base/async.js";
 import { splitDestination } from "../base/destination.js";
 import { callOn, upgradeOn } from "./call.js";
-import type { Named } from "./caller.js";
+import type { Destination, Named } from "./caller.js";
+import type { ClientName } from "./client-name.js";
 import { requireFeatures, type Release } from "./compatibility.js";
 import { toRequest } from "./http.js";
 import type { Input, Operation, Output } from "./operation.js";
@@ -13,10 +14,7 @@ export interface Connection {
   open(): Promise<Duplex>;
 }
 
-/** A machine, and the user whom a person asked for there. */
-export interface Destination extends Named {
-  user?: string;
-}
+export type { Destination };
 
 /** Calls any machine's operations, this one's included. */
 export class MachineClient {
@@ -26,10 +24,10 @@ export class MachineClient {
     readonly connect: (machine: Destination) => Promise<Connection>,
   ) {}
 
-  /** Finds the machine that a person named, as `[USER@]MACHINE`. */
-  resolve(typed: string): Destination {
+  /** Finds the machine that a person named, as `[USER@]MACHINE`. Requests to it name the caller's client. */
+  resolve(typed: string, { client }: { client?: ClientName }): Destination {
     const { user, machine } = splitDestination(typed);
-    return { ...this.find(machine), user };
+    return { ...this.find(machine), user, client };
   }
 
   async call<Op extends Operation>(
@@ -38,7 +36,7 @@ export class MachineClient {
     input: Input<Op>,
     deadlineMs?: number,
   ): Promise<Output<Op>> {
-    return callOn(await this.#open(machine, operation, input), operation, input, deadlineMs);
+    return callOn(await this.#open(machine, operation, input), operation, input, deadlineMs, machine.client);
   }
 
   /** Aborting `signal` cuts the stream. Throws `link_lost` when the request may have arrived but no answer came. */
@@ -52,7 +50,7 @@ export class MachineClient {
     const stream = await this.#open(machine, operation, input);
     const stopWatching = onAbort(signal, () => stream.destroy());
     stream.once("close", stopWatching);
-    return upgradeOn(stream, toRequest(operation.route, input).path, machine.name, opening);
+    return upgradeOn(stream, toRequest(operation.route, input).path, machine, opening);
   }
 
   async #open(machine: Destination, operation: Operation, input: object): Promise<Duplex> {

@@ -10,7 +10,7 @@ const POLLING = { gapMs: 60_000, renewMs: 86_400_000, maxTracked: 4096 };
 
 export class RequestAudit {
   readonly #refusalLimits = new Map<string, { limit: RateLimit; unrecorded: number }>();
-  /** By caller, action and subject; the least recently read comes first. */
+  /** By caller, client, action and subject; the least recently read comes first. */
   readonly #polled = new Map<string, { recordedAt: number; readAt: number }>();
 
   constructor(
@@ -50,8 +50,8 @@ export class RequestAudit {
     return group === "strangers" && isPrivileged ? "guests" : group;
   }
 
-  #isRepeat({ id, operation, startedAt }: RequestContext, { jobId, terminal, sessionId }: Detail): boolean {
-    const key = JSON.stringify([id, operation?.route, jobId, terminal, sessionId]);
+  #isRepeat({ id, client, operation, startedAt }: RequestContext, { jobId, terminal, sessionId }: Detail): boolean {
+    const key = JSON.stringify([id, client, operation?.route, jobId, terminal, sessionId]);
     const now = performance.now();
     const last = this.#polled.get(key);
     const isRepeat =

@@ -9,6 +9,7 @@ import type { PeerGroup } from "../state/audit-quota.js";
 import type { Detail } from "../state/audit.js";
 import { attempt } from "../state/notes.js";
 import { LOCAL_OWNER, type Authorize, type PeerCaller } from "./caller.js";
+import type { ClientName } from "./client-name.js";
 import type { Operation } from "./operation.js";
 
 /** Lets a handler tell its caller why it is being cut off, before the stream is closed. */
@@ -36,6 +37,7 @@ interface Dependencies {
 export class RequestContext implements PeerCaller {
   /** Undefined until the request's head has been read. */
   operation: Operation | undefined;
+  client: ClientName | undefined;
   isAuthorized = false;
   /** Set once a handler has the request. */
   response: ServerResponse | undefined;

@@ -5,6 +5,7 @@ export const AuditEntry = z.object({
   time: Time,
   machineId: z.string().describe("Who acted"),
   machine: z.string(),
+  client: z.string().optional().describe("cli, ssh, web, rest or mcp:NAME, as the calling machine reports it"),
   action: z.string(),
   outcome: z.string().describe("started, ok, refused, failed, cancelled, or how a command ended"),
   request: z.string().optional().describe("Joins the start of a request to its end"),

@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from "node:async_hooks";
 import { EventEmitter } from "node:events";
 import { open } from "node:fs/promises";
 import { join } from "node:path";
@@ -17,6 +18,7 @@ const COUNTS = { everyMs: 3_600_000, peers: 24 };
 export interface Actor {
   id: string;
   name: string;
+  client?: string;
 }
 
 export type Detail = Record<string, unknown>;
@@ -32,6 +34,8 @@ export class Audit extends EventEmitter<{ entry: [AuditEntry] }> {
   /** Overflow entries that the trail has no count of yet, by peer and action. */
   readonly #uncounted = new Map<string, { actor: Actor; actions: Record<string, number> }>();
   readonly #countsTimer: NodeJS.Timeout;
+  readonly #context = new AsyncLocalStorage<{ client?: string }>();
+  #contextsInUse = 0;
 
   constructor(
     home: string,
@@ -65,9 +69,27 @@ export class Audit extends EventEmitter<{ entry: [AuditEntry] }> {
     return file && `The audit trail ${file.path} is not being written: ${file.failure}.`;
   }
 
+  /**
+   * Names `client` in this machine's own entries that `work` causes. A change of trust is recorded far from its
+   * request, by whatever watches the roster.
+   */
+  async onBehalfOf<Result>(client: string, work: () => Result): Promise<Result> {
+    const context: { client?: string } = { client };
+    this.#contextsInUse++;
+    try {
+      return await this.#context.run(context, work);
+    } finally {
+      // A link or a timer that the work started inherits the context, and outlasts the request.
+      context.client = undefined;
+      // Tracking slows every promise in the process.
+      if (--this.#contextsInUse === 0) this.#context.disable();
+    }
+  }
+
   /** For this machine's own requests and for changes of trust, which no quota limits. */
   record(actor: Actor, action: string, outcome: string, detail: Detail = {}, request?: string): void {
     const entry = makeEntry(actor, action, outcome, detail, request);
+    if (actor.id === this.self.id) entry.client ??= this.#context.getStore()?.client;
     this.#file.write(lineOf(entry));
     this.emit("entry", entry);
   }
@@ -122,7 +144,8 @@ export class Audit extends EventEmitter<{ entry: [AuditEntry] }> {
 
 function makeEntry(actor: Actor, action: string, outcome: string, detail: Detail, request?: string): AuditEntry {
   const time = new Date().toISOString();
-  return { time, machineId: actor.id, machine: actor.name, action, outcome, request, detail: mapTexts(detail, redact) };
+  const { id: machineId, name: machine, client } = actor;
+  return { time, machineId, machine, client, action, outcome, request, detail: mapTexts(detail, redact) };
 }
 
 function mapTexts(detail: Detail, change: (text: string) => string): Detail {

@@ -36,6 +36,25 @@ t.test("following a job or a terminal is one entry", async (t) => {
   ]);
 });
 
+t.test("an entry names the client that the calling machine reports", async (t) => {
+  const since = new Date().toISOString();
+  const run = (command, client) =>
+    guest.api("POST", `${api}/exec`, { command }, { headers: { "mesh-client": client } });
+  await guest.ok("exec", "host", ": cli");
+  await run(": none");
+  await run(": odd", "root");
+  await run(": mcp", `mcp:${encodeURIComponent(`é\n${"x".repeat(100)}`)}`);
+  await host.ok("rename", "host", "renamed");
+  await host.call("PATCH", "/v1/machines/renamed", { name: "host" });
+  const clients = async (query) =>
+    (await host.call("GET", `/v1/audit?since=${since}&${query}`)).entries
+      .filter(({ outcome }) => outcome !== "started")
+      .map(({ action, client }) => `${action} ${client}`);
+  const mcp = `exec mcp:é\\u000a${"x".repeat(57)}`;
+  t.strictSame(await clients(""), ["exec cli", "exec rest", "exec rest", mcp, "rename cli", "rename rest"]);
+  t.strictSame(await clients("client=mcp"), [mcp]);
+});
+
 t.test("a guest past its quota adds nothing to the trail, and what it does is still shown", async (t) => {
   const long = "folder/".repeat(560);
   for (let i = 0; i < 30; i++) await Promise.all(Array.from({ length: 12 }, () => read(`${long}${i}`)));

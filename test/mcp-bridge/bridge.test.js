@@ -31,6 +31,7 @@ for (const generation of Object.keys(GENERATIONS)) {
       stderr: "a\n",
     });
     t.strictSame(JSON.parse(result.content[0].text), result.structuredContent);
+    t.match((await atlas.call("GET", "/v1/audit?limit=1")).entries, [{ action: "exec", client: "mcp:test" }]);
 
     const long = await tool("run_command", { machine_id: "atlas", command: "seq 100000" });
     t.ok(long.truncated && long.stdout.length <= 16_384 && long.stdout.length > 16_000);

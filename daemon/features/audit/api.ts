@@ -7,6 +7,7 @@ export { AuditEntry };
 
 export const AuditFilter = z.strictObject({
   machine: z.string().max(256).optional(),
+  client: z.string().max(256).optional().describe("cli, ssh, web, rest, mcp:NAME, or mcp for every MCP client"),
   since: z.iso.datetime({ offset: true }).optional(),
   until: z.iso.datetime({ offset: true }).optional(),
   limit: Count.max(10_000).optional().describe("The newest entries to return; 200 by default"),

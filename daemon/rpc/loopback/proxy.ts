@@ -9,7 +9,8 @@ import { MachineRef } from "../../base/schemas.js";
 import { TIMEOUTS } from "../../base/timeouts.js";
 import { join } from "../../net/join.js";
 import { over, upgradeOn } from "../call.js";
-import type { Named } from "../caller.js";
+import type { Destination } from "../caller.js";
+import { clientHeaders } from "../client-name.js";
 import { missingFields, requireFeatures } from "../compatibility.js";
 import { acceptStream, callerGone, isUpgrade } from "../http-server.js";
 import { expectSuccess, hasJsonBody, readBody } from "../http.js";
@@ -33,7 +34,7 @@ export const PROXY = operation({
 
 export async function proxyRequest(
   reply: FastifyReply,
-  machine: Named,
+  machine: Destination,
   machines: MachineClient,
   operations: readonly Operation[],
 ): Promise<void> {
@@ -56,18 +57,26 @@ export async function proxyRequest(
     requireFeatures(known, fields, machine.name, connection.release);
   }
   const stream = await connection.open();
-  if (isUpgrade(request)) await splice(reply, stream, target, machine.name, known?.stream === "bytes");
-  else await relay(body, reply, stream, target, machine.name);
+  if (isUpgrade(request)) await splice(reply, stream, target, machine, known?.stream === "bytes");
+  else await relay(body, reply, stream, target, machine);
 }
 
 /**
  * The two are joined only after the peer's 101. Were a refusal passed on raw, the peer could keep the client's
  * connection open, and would be sent its next request, token and all.
  */
-async function splice(reply: FastifyReply, stream: Duplex, path: string, name: string, isRaw: boolean): Promise<void> {
+async function splice(
+  reply: FastifyReply,
+  stream: Duplex,
+  path: string,
+  machine: Destination,
+  isRaw: boolean,
+): Promise<void> {
   const { request } = reply;
   const stopWatching = onAbort(callerGone(reply), () => stream.destroy());
-  await upgradeOn(stream, path, name, (request.raw.socket.read() as Buffer | null) ?? undefined).finally(stopWatching);
+  await upgradeOn(stream, path, machine, (request.raw.socket.read() as Buffer | null) ?? undefined).finally(
+    stopWatching,
+  );
   let socket: Duplex;
   try {
     socket = acceptStream(request, reply);
@@ -83,9 +92,17 @@ async function splice(reply: FastifyReply, stream: Duplex, path: string, name: s
   stream.once("close", () => socket.unpipe(stream).end().resume());
 }
 
-async function relay(body: Readable, reply: FastifyReply, stream: Duplex, path: string, name: string): Promise<void> {
+async function relay(
+  body: Readable,
+  reply: FastifyReply,
+  stream: Duplex,
+  path: string,
+  machine: Destination,
+): Promise<void> {
   const { request } = reply;
-  const outgoing = httpRequest({ ...over(stream), method: request.method, path, headers: allowed(request.headers) });
+  const { name } = machine;
+  const sent = { ...allowed(request.headers), ...clientHeaders(machine.client) };
+  const outgoing = httpRequest({ ...over(stream), method: request.method, path, headers: sent });
   onAbort(callerGone(reply), () => stream.destroy());
   let deadline: NodeJS.Timeout | undefined;
   const onTimeout = (): void => {

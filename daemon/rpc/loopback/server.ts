@@ -5,6 +5,7 @@ import { errnoOf, MeshError, messageOf } from "../../base/errors.js";
 import type { Log } from "../../base/log.js";
 import type { Audit } from "../../state/audit.js";
 import type { AccessRequest, Authorize, Client, LocalCaller, Named } from "../caller.js";
+import { readClientName, type ClientName } from "../client-name.js";
 import { callerGone, createApp, mount, pathOf, withRawBodies } from "../http-server.js";
 import type { MachineClient } from "../machine-client.js";
 import { clientRoute, fitsPath, type Operation } from "../operation.js";
@@ -51,18 +52,22 @@ export class LoopbackServer {
       scope.all<{ Params: { machine: string } }>("/v1/machines/:machine/*", async (request, reply) => {
         const { machine } = request.params;
         this.#require(request, { operation: PROXY, input: { machine } });
-        await proxyRequest(reply, machines.resolve(machine), machines, operations);
+        await proxyRequest(reply, machines.resolve(machine, { client: clientNameOf(request) }), machines, operations);
       }),
     );
   }
 
   serve(operation: Operation, handler: LocalHandler): void {
     const { self, audit } = this.deps;
+    const isAdministration = !operation.machines && !operation.route.startsWith("GET ");
     mount(this.#app, operation, async (input, exchange, reply) => {
       this.#require(reply.request, { operation, input });
       const detail = {};
-      const output = await handler(input, this.#callerOf(reply, detail), exchange);
-      if (operation.audit) audit.record(self, operation.audit, "ok", detail);
+      const caller = this.#callerOf(reply, detail);
+      const handle = (): unknown => handler(input, caller, exchange);
+      const output = await (isAdministration ? audit.onBehalfOf(caller.client, handle) : handle());
+      if (operation.audit)
+        audit.record({ id: self.id, name: self.name, client: caller.client }, operation.audit, "ok", detail);
       return output;
     });
   }
@@ -102,6 +107,7 @@ export class LoopbackServer {
 
   #callerOf(reply: FastifyReply, detail: object): LocalCaller {
     return {
+      client: clientNameOf(reply.request),
       signal: callerGone(reply),
       isScoped: this.#clients.get(reply.request)?.machines !== undefined,
       mayUse: (machine) => !this.#refusal(reply.request, { operation: PROXY, input: { machine } }),
@@ -109,6 +115,10 @@ export class LoopbackServer {
       note: (more) => Object.assign(detail, more),
     };
   }
+}
+
+function clientNameOf({ headers }: FastifyRequest): ClientName {
+  return readClientName(headers) ?? "rest";
 }
 
 /** `curl` without a body sends GET. The failure stays a 404, which clients already expect. */

@@ -53,7 +53,7 @@ export function serveAudit(router: Router, { audit, directory }: Dependencies): 
 
 function matcher(
   directory: Dependencies["directory"],
-  { machine, since, until }: AuditFilter,
+  { machine, client, since, until }: AuditFilter,
 ): (entry: AuditEntry) => boolean {
   const from = since ? Date.parse(since) : -Infinity;
   const to = until ? Date.parse(until) : Infinity;
@@ -66,5 +66,8 @@ function matcher(
   } catch {
     // The trail outlives trust, so a machine that is no longer known is matched by what was recorded.
   }
-  return (entry) => isWanted(entry) && Date.parse(entry.time) >= from && Date.parse(entry.time) <= to;
+  const isFromClient = (entry: AuditEntry): boolean =>
+    !client || [entry.client, entry.client?.split(":")[0]].includes(client);
+  return (entry) =>
+    isWanted(entry) && isFromClient(entry) && Date.parse(entry.time) >= from && Date.parse(entry.time) <= to;
 }

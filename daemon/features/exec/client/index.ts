@@ -45,7 +45,7 @@ export function serveBufferedExec(router: Router, { machines }: { machines: Mach
 
   router.serve(api.run, async (request, caller, exchange) => {
     const { machine: typed, stdin, maxOutputBytes = api.DEFAULT_OUTPUT_BYTES, ...options } = request;
-    const machine = machines.resolve(typed);
+    const machine = machines.resolve(typed, caller);
     const ends = { stdout: new EndsOfText(maxOutputBytes), stderr: new EndsOfText(maxOutputBytes) };
     const listener: ExecListener = {
       output: (name, bytes) => ends[name].add(bytes),

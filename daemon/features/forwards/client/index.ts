@@ -3,6 +3,7 @@ import { ignore } from "../../../base/async.js";
 import { messageFrame } from "../../../base/frames.js";
 import { join } from "../../../net/join.js";
 import type { Named } from "../../../rpc/caller.js";
+import type { LocalCaller } from "../../../rpc/caller.js";
 import type { MachineClient } from "../../../rpc/machine-client.js";
 import type { Router, Stoppable } from "../../../rpc/router.js";
 import * as api from "../api.js";
@@ -21,8 +22,8 @@ interface Dependencies {
 
 export function serveForwards(router: Router, { self, machines, loopback }: Dependencies): Stoppable {
   const forwards = new Forwards(loopback);
-  const remote = (typed: string): Remote => {
-    const machine = machines.resolve(typed);
+  const remote = (typed: string, caller: LocalCaller): Remote => {
+    const machine = machines.resolve(typed, caller);
     return {
       id: machine.id,
       name: machine.name,
@@ -32,13 +33,13 @@ export function serveForwards(router: Router, { self, machines, loopback }: Depe
   };
 
   router.serve(api.open, async (request, caller) =>
-    (await forwards.open(remote(request.machine), request, caller.signal)).describe(),
+    (await forwards.open(remote(request.machine, caller), request, caller.signal)).describe(),
   );
   router.serve(api.list, (_input, caller) => ({ forwards: forwards.list(caller) }));
   router.serve(api.close, ({ forward }, caller) => forwards.close(forward, caller));
 
   router.serve(api.openAttached, async (request, caller, exchange) => {
-    const forwarder = await forwards.open(remote(request.machine), request, caller.signal);
+    const forwarder = await forwards.open(remote(request.machine, caller), request, caller.signal);
     try {
       const holder = exchange.upgrade();
       holder.once("close", () => forwarder.close());
@@ -58,7 +59,7 @@ export function serveForwards(router: Router, { self, machines, loopback }: Depe
 
   router.serve(api.pipe, async ({ machine, ...destination }, caller, exchange) => {
     refuseApiPort(destination.port, loopback.port, HERE);
-    const stream = await remote(machine).stream(api.connect, destination, caller.signal);
+    const stream = await remote(machine, caller).stream(api.connect, destination, caller.signal);
     try {
       join(exchange.upgrade() as Socket, stream);
     } catch (error) {

@@ -24,8 +24,8 @@ export function serveMachines(router: Router, deps: Dependencies): void {
     // A warning may name any machine.
     warnings: caller.isScoped ? [] : warnings(),
   }));
-  router.serve(api.get, async (request) => {
-    const machine = deps.machines.resolve(request.machine);
+  router.serve(api.get, async (request, caller) => {
+    const machine = deps.machines.resolve(request.machine, caller);
     // A client goes on with the id alone, so a user that it named is checked now.
     if (machine.user !== undefined) await deps.machines.connect(machine);
     return directory.describe(machine);

@@ -27,7 +27,7 @@ export function select(typed: string, caller: LocalCaller, deps: Dependencies): 
   }
 
   const found = selectorParts(typed).flatMap((part) =>
-    part.startsWith("@") ? group(part) : deps.machines.resolve(part),
+    part.startsWith("@") ? group(part) : deps.machines.resolve(part, caller),
   );
   if (found.length === 0) throw new MeshError("invalid_argument", "Give a machine, a,b for several, @TAG or @all.");
   const byId = new Map(found.map((machine) => [machine.id, machine]));

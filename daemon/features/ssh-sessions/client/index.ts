@@ -30,8 +30,8 @@ export function serveConnection(router: Router, { machines, directory, network }
     return ip && port ? { ip, port } : UNKNOWN;
   }
 
-  router.serve(api.connect, async (request) => {
-    const machine = machines.resolve(request.machine);
+  router.serve(api.connect, async (request, caller) => {
+    const machine = machines.resolve(request.machine, caller);
     const { version, features } = (await machines.connect(machine)).release;
     const remote = await endpointOf(machine);
     const local = { ip: await sourceIpFor(remote), port: network.port };

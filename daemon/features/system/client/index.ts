@@ -35,8 +35,8 @@ export function serveStatus(router: Router, { machines, trust, peers, directory,
     if (!book.get(id).measured) setTimeout(first, 100);
   });
 
-  router.serve(api.status, async (request) => {
-    const machine = machines.resolve(request.machine);
+  router.serve(api.status, async (request, caller) => {
+    const machine = machines.resolve(request.machine, caller);
     const now = await measure(machine).catch((error: unknown) =>
       isTransient(error) ? undefined : Promise.reject(MeshError.from(error)),
     );

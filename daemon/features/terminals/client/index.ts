@@ -24,7 +24,9 @@ export function serveTerminalList(router: Router, { machines, directory }: Depen
           return;
         }
         try {
-          for (const session of (await machines.call(machine, api.list, {}, TIMEOUTS.terminalList)).sessions) {
+          for (const session of (
+            await machines.call({ ...machine, client: caller.client }, api.list, {}, TIMEOUTS.terminalList)
+          ).sessions) {
             const isWanted = all === true || (session.isYours && session.kind === "agent");
             // An id that names another machine is dropped, since it would send our keystrokes there.
             if (isWanted && machine.id.startsWith(session.id.slice(0, 12)))

@@ -20,8 +20,11 @@ interface Dependencies {
 export function serveTransfers(router: Router, { machines, directory }: Dependencies): Stoppable {
   const transfers = new Map<string, RunningTransfer>();
 
-  function start(request: StartTransfer): RunningTransfer {
-    const ends = { source: machines.resolve(request.sourceMachine), dest: machines.resolve(request.destMachine) };
+  function start(request: StartTransfer, caller: LocalCaller): RunningTransfer {
+    const ends = {
+      source: machines.resolve(request.sourceMachine, caller),
+      dest: machines.resolve(request.destMachine, caller),
+    };
     const finished = [...transfers.values()].filter((transfer) => transfer.describe().status !== "running");
     if (transfers.size - finished.length >= MAX_RUNNING)
       throw new MeshError("cap_reached", `${MAX_RUNNING} transfers are already running.`);
@@ -44,9 +47,9 @@ export function serveTransfers(router: Router, { machines, directory }: Dependen
     });
   }
 
-  router.serve(api.start, (request) => start(request).describe());
+  router.serve(api.start, (request, caller) => start(request, caller).describe());
   router.serve(api.run, async (request, caller, exchange) => {
-    const transfer = start(request);
+    const transfer = start(request, caller);
     onAbort(caller.signal, () => void transfer.cancel());
     const client = exchange.respond("application/x-ndjson");
     const line = (): string => `${JSON.stringify(transfer.describe())}\n`;
