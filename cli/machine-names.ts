@@ -1,12 +1,20 @@
 import { splitDestination } from "../daemon/base/destination.js";
-import { DaemonClient } from "../daemon/client/client.js";
+import { DaemonClient, type OutputAt } from "../daemon/client/client.js";
 import { say } from "./output.js";
 
-/** Empty when the daemon does not answer at once. */
+/** Undefined when the daemon does not answer at once. */
+function listMachines(): Promise<OutputAt<"GET /v1/machines"> | undefined> {
+  return new DaemonClient().call("GET /v1/machines", {}, { signal: AbortSignal.timeout(1000) }).catch(() => undefined);
+}
+
+/** `@all`, and each `@TAG` in use. */
+export async function groupNames(): Promise<string[]> {
+  const tags = (await listMachines())?.machines.flatMap(({ tags = [] }) => tags) ?? [];
+  return ["all", ...new Set(tags)].map((tag) => `@${tag}`);
+}
+
 export async function machineNames(): Promise<string[]> {
-  const list = await new DaemonClient()
-    .call("GET /v1/machines", {}, { signal: AbortSignal.timeout(1000) })
-    .catch(() => undefined);
+  const list = await listMachines();
   return [...(list?.machines ?? []), ...(list?.guests ?? [])].map(({ name }) => name);
 }
 

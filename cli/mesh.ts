@@ -4,6 +4,7 @@
  * alone, and no argument parser. The SSH bridge has a bundle of its own. All else goes to the bundle of main.ts.
  */
 import { createRequire } from "node:module";
+import { isSelector } from "../daemon/base/selector.js";
 import { refuseDebugger } from "../daemon/control.js";
 import { reportFailure } from "./output.js";
 import { joinCommand, runStreamed, startsWithOption } from "./remote-command.js";
@@ -16,7 +17,7 @@ const isPlainExec = verb === "exec" && !machine.startsWith("-") && command !== "
 const hasOnlyHome = words.length === 0 || (words.length === 2 && words[0] === "--home");
 const isPlainProxy = verb === "ssh-proxy" && !machine.startsWith("-") && hasOnlyHome;
 
-if (isPlainExec && !(machine + command).includes(REPLACEMENT)) {
+if (isPlainExec && !isSelector(machine) && !(machine + command).includes(REPLACEMENT)) {
   runStreamed(machine, { command }, true).then(
     (code) => (process.exitCode = code),
     (error) => (process.exitCode = reportFailure(error, 255)),

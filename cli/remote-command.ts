@@ -1,8 +1,16 @@
+import type { Readable } from "node:stream";
 import { MeshError } from "../daemon/base/errors.js";
 import { messageFrame } from "../daemon/base/frames.js";
 import { DaemonClient } from "../daemon/client/client.js";
 import type { ExecStart } from "../daemon/features/exec/api.js";
-import { ExecFrame, feedStdin, followExec, lostContact } from "../daemon/features/exec/frames.js";
+import {
+  ExecFrame,
+  feedStdin,
+  followExec,
+  lostContact,
+  type ExecOutcome,
+  type OutputName,
+} from "../daemon/features/exec/frames.js";
 import { say, write } from "./output.js";
 
 /** As timeout(1) has it. */
@@ -18,22 +26,32 @@ export function startsWithOption([first = ""]: string[]): boolean {
   return first !== "--" && first.startsWith("-");
 }
 
+interface Streams {
+  /** What messages call the machine. */
+  name?: string;
+  /** It is destroyed when the command ends. */
+  input?: Readable;
+  transform?: (stream: OutputName, bytes: Buffer) => Buffer;
+}
+
 /** Ctrl-C needs no handler: this process dies, its stream closes, and the target ends the command. */
-export async function runStreamed(machine: string, start: ExecStart, hasStdin: boolean): Promise<number> {
+export async function streamCommand(machine: string, start: ExecStart, streams: Streams): Promise<ExecOutcome> {
+  const { name = machine, input, transform } = streams;
   const opening = messageFrame(ExecFrame.start, start);
   const stream = await new DaemonClient()
     .stream("GET /v1/exec/stream", {}, { machine, opening })
     .catch((error: MeshError) => {
-      throw error.code === "link_lost" ? new MeshError("link_lost", lostContact(machine).reason) : error;
+      input?.destroy();
+      throw error.code === "link_lost" ? new MeshError("link_lost", lostContact(name).reason) : error;
     });
-  if (hasStdin) feedStdin(stream, process.stdin);
+  if (input) feedStdin(stream, input);
   else stream.write(messageFrame(ExecFrame.stdinEnd));
 
   const full = new Set<NodeJS.WriteStream>();
-  const outcome = await followExec(stream, machine, {
-    output(name, bytes) {
-      const target = process[name];
-      if (write(target, bytes) || full.has(target)) return;
+  return followExec(stream, name, {
+    output(which, bytes) {
+      const target = process[which];
+      if (write(target, transform?.(which, bytes) ?? bytes) || full.has(target)) return;
       full.add(target);
       stream.pause();
       target.once("drain", () => {
@@ -43,16 +61,23 @@ export async function runStreamed(machine: string, start: ExecStart, hasStdin: b
     },
   }).finally(() => {
     stream.destroy();
-    if (hasStdin) process.stdin.destroy();
+    input?.destroy();
   });
+}
 
+export async function runStreamed(machine: string, start: ExecStart, hasStdin: boolean): Promise<number> {
+  const outcome = await streamCommand(machine, start, { input: hasStdin ? process.stdin : undefined });
   if (outcome.status === "unknown") {
     throw new MeshError("link_lost", outcome.reason, {
       suggestion: `Check on ${machine} what it did before you run it again.`,
     });
   }
   if (outcome.status === "timed_out") say(`mesh: The command timed out after ${start.timeoutSec} s, and was ended.`);
-  return localExitCode(outcome.exitCode ?? TIMED_OUT);
+  return exitCodeOf(outcome);
+}
+
+export function exitCodeOf({ status, exitCode }: { status: ExecOutcome["status"]; exitCode: number | null }): number {
+  return localExitCode(exitCode ?? (status === "timed_out" ? TIMED_OUT : 255));
 }
 
 /** Windows has codes such as 256, which would wrap round to success elsewhere. */

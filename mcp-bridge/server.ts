@@ -11,6 +11,7 @@ import { Toolbox } from "./toolbox.js";
 import { addAgentTools } from "./tools/agents.js";
 import { addCommandTools } from "./tools/commands.js";
 import { addFileTools } from "./tools/files.js";
+import { addFleetTools } from "./tools/fleet.js";
 import { addForwardTools } from "./tools/forwards.js";
 import { addJobTools } from "./tools/jobs.js";
 import { addScreenTools } from "./tools/screen.js";
@@ -22,7 +23,7 @@ machine's owner: report it and do not look for a way round.`;
 
 /** Tools that combine operations or reshape a reply. The others come from the operations' declarations. */
 const HANDWRITTEN: Partial<Record<ToolFamily, ((toolbox: Toolbox) => void)[]>> = {
-  commands: [addCommandTools],
+  commands: [addCommandTools, addFleetTools],
   jobs: [addJobTools],
   files: [addFileTools, addTransferTools],
   forward: [addForwardTools],

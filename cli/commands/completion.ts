@@ -1,6 +1,6 @@
 import { Argument, type Command } from "commander";
 import { define } from "../arguments.js";
-import { machineNames } from "../machine-names.js";
+import { groupNames, machineNames } from "../machine-names.js";
 import { print, write } from "../output.js";
 import { parseCommandLine } from "../ssh/command-line.js";
 
@@ -68,8 +68,19 @@ async function candidates(program: Command, words: string[], current: string): P
   const subcommands =
     position === 0 ? command.commands.map((other) => other.name()).filter((name) => !name.startsWith("_")) : [];
   if (argument?.name() === "machine") return [...subcommands, ...(await machineNames())];
-  if (argument?.name() === "paths") return current === "" ? [] : (await machineNames()).map((name) => `${name}:`);
+  if (argument?.name() === "machines") return [...subcommands, ...(await selectorCandidates(current))];
+  if (argument?.name() === "tags")
+    return (await groupNames()).flatMap((name) => (name === "@all" ? [] : name.slice(1)));
+  if (argument?.name() === "paths")
+    return current === "" ? [] : (await selectorCandidates(current)).map((name) => `${name}:`);
   return [...subcommands, ...(argument?.argChoices ?? [])];
+}
+
+/** Completes the last of a list. */
+async function selectorCandidates(current: string): Promise<string[]> {
+  const earlier = current.slice(0, current.lastIndexOf(",") + 1);
+  const names = current.startsWith("@", earlier.length) ? await groupNames() : await machineNames();
+  return names.map((name) => earlier + name);
 }
 
 async function sshCandidates(words: string[], current: string): Promise<string[]> {

@@ -1,9 +1,10 @@
 import type { Command } from "commander";
+import { isSelector } from "../../daemon/base/selector.js";
 import { DaemonClient } from "../../daemon/client/client.js";
 import type { ExecStart } from "../../daemon/features/exec/api.js";
 import { collectVariable, commandLine, define, parseTimeout } from "../arguments.js";
 import { printJson } from "../output.js";
-import { localExitCode, runStreamed, TIMED_OUT } from "../remote-command.js";
+import { exitCodeOf, runStreamed } from "../remote-command.js";
 
 interface Options {
   cwd?: string;
@@ -18,8 +19,8 @@ interface Options {
 export function register(program: Command): void {
   define(
     program,
-    "exec <machine> <command...>",
-    "run a command on a machine, as ssh would",
+    "exec <machines> <command...>",
+    "run a command on a machine as ssh would, or on several: a,b or @TAG or @all",
     "tar c src | mesh exec atlas 'tar x -C /srv'",
   )
     .option("--cwd <folder>", "where to run it (default: the home folder)")
@@ -33,7 +34,11 @@ export function register(program: Command): void {
     .action(async (machine: string, words: string[], options: Options, self: Command) => {
       const { cwd, env, timeout: timeoutSec, elevated } = options;
       const start = { command: commandLine(words, self), cwd, env, timeoutSec, elevated };
-      if (options.tty) {
+      if (isSelector(machine)) {
+        if (options.tty) self.error("error: a terminal is on one machine, so -t cannot go with several");
+        const { runOnMany } = await import("../exec/on-many.js");
+        process.exitCode = await runOnMany(machine, start, options);
+      } else if (options.tty) {
         const { openAndAttach } = await import("../terminal/session.js");
         const title = start.command.split(" ", 1).join().slice(0, 200);
         const request = { command: start.command, cwd, env, elevated, title };
@@ -46,5 +51,5 @@ export function register(program: Command): void {
 async function runBuffered(machine: string, body: ExecStart): Promise<number> {
   const result = await new DaemonClient().call("POST /v1/machines/:machine/exec", { machine, ...body });
   printJson(result);
-  return localExitCode(result.exitCode ?? (result.status === "timed_out" ? TIMED_OUT : 255));
+  return exitCodeOf(result);
 }

@@ -5,9 +5,11 @@ import { MeshError } from "../../daemon/base/errors.js";
 import { isTransient, RECONNECT_DELAY_MS } from "../../daemon/base/retry.js";
 import { formatAgo, formatBytes, formatDuration } from "../../daemon/base/text.js";
 import { DaemonClient } from "../../daemon/client/client.js";
+import { isSelector, onEach, selectMachines } from "../../daemon/client/many.js";
 import { startJob } from "../../daemon/client/start-job.js";
 import type { Job, LogPage } from "../../daemon/features/jobs/api.js";
 import { collectVariable, commandLine, define, defineReport, parseCount, parseDuration } from "../arguments.js";
+import { answered, summarize } from "../many.js";
 import { Outage } from "../outage.js";
 import { print, printJson, printTable, report, say, write } from "../output.js";
 import { localExitCode, TIMED_OUT } from "../remote-command.js";
@@ -57,12 +59,15 @@ export function register(program: Command): void {
       });
     });
 
-  defineReport(jobs, "ls <machine>", "list a machine's jobs, newest first", "mesh job ls atlas")
+  defineReport(jobs, "ls <machines>", "list a machine's jobs, newest first", "mesh job ls atlas")
     .option("--commands", "show each job's command too")
     .action(async (machine: string, { commands }: { commands?: boolean }) => {
-      report(await client.call("GET /v1/jobs", { includeCommand: commands }, { machine }), (list) =>
-        printJobs(list.jobs),
-      );
+      const listOf = (machine: string) => client.call("GET /v1/jobs", { includeCommand: commands }, { machine });
+      if (!isSelector(machine)) return report(await listOf(machine), (list) => printJobs(list.jobs));
+      const results = await onEach(await selectMachines(client, machine), ({ destination }) => listOf(destination));
+      const all = answered(results).flatMap(({ machine, jobs }) => jobs.map((job) => ({ ...job, machine })));
+      report({ results }, () => printJobs(all));
+      summarize(results);
     });
 
   defineReport(jobs, "status <machine> <job>", "show one job", "mesh job status --wait 30s atlas job-5e0c91d2ab34")
@@ -197,11 +202,23 @@ function describeEnd(job: Pick<Job, "status" | "exitCode"> & { timedOut?: boolea
   return "vanished with no exit code, so its outcome is unknown";
 }
 
-function printJobs(jobs: Job[]): void {
+function printJobs(jobs: (Job & { machine?: string })[]): void {
   const hasCommands = jobs.some(({ command }) => command !== undefined);
   printTable(
-    ["ID", "NAME", "STATUS", "STARTED", "ENDED", "RAN FOR", "GPU", "LOG", ...(hasCommands ? ["COMMAND"] : [])],
+    [
+      ...(jobs.some(({ machine }) => machine) ? ["MACHINE"] : []),
+      "ID",
+      "NAME",
+      "STATUS",
+      "STARTED",
+      "ENDED",
+      "RAN FOR",
+      "GPU",
+      "LOG",
+      ...(hasCommands ? ["COMMAND"] : []),
+    ],
     jobs.map((job) => [
+      ...(job.machine ? [job.machine] : []),
       job.jobId,
       job.damaged ? "(its job.json is damaged)" : (job.name ?? "-"),
       job.timedOut ? "timed out" : job.exitCode === null ? job.status : `${job.status} ${job.exitCode}`,

@@ -1,9 +1,11 @@
 import type { Command } from "commander";
 import { formatAgo, formatBytes, formatDuration } from "../../daemon/base/text.js";
 import { DaemonClient } from "../../daemon/client/client.js";
+import { isSelector, onEach, selectMachines } from "../../daemon/client/many.js";
 import type { Guest, Machine } from "../../daemon/features/machines/api.js";
 import type { MachineStatus } from "../../daemon/features/system/api.js";
 import { defineReport } from "../arguments.js";
+import { answered, summarize } from "../many.js";
 import { print, printTable, report, warn } from "../output.js";
 
 export function register(program: Command): void {
@@ -20,22 +22,28 @@ export function register(program: Command): void {
     });
   });
 
-  defineReport(program, "status [machine]", "show a machine's system, load and cards", "mesh status atlas").action(
-    async (machine: string = "local") =>
-      report(await client.call("GET /v1/machines/:machine/status", { machine }), printStatus),
+  defineReport(program, "status [machines]", "show a machine's system, load and cards", "mesh status atlas").action(
+    async (typed: string = "local") => {
+      const statusOf = (machine: string) => client.call("GET /v1/machines/:machine/status", { machine });
+      if (!isSelector(typed)) return report(await statusOf(typed), printStatus);
+      const results = await onEach(await selectMachines(client, typed), ({ destination }) => statusOf(destination));
+      report({ results }, () =>
+        printTable(
+          ["NAME", "STATUS", "UP", "LOAD", "FREE MEMORY", "FREE DISK", "GPUS"],
+          answered(results).map(statusRow),
+        ),
+      );
+      summarize(results, (status) => (status.lastKnown ? `It is ${absenceOf(status)}.` : undefined));
+    },
   );
 }
 
 function printStatus(machine: MachineStatus): void {
-  const { name, status, path, lastKnown, measuredAt, memory, disk, gpuProbe, gpus = [] } = machine;
+  const { name, path, lastKnown, measuredAt, memory, disk, gpuProbe, gpus = [] } = machine;
   const known = measuredAt
     ? `These are its last known values, from ${formatAgo(measuredAt)}.`
     : "Nothing more is known of it.";
-  print(
-    lastKnown
-      ? `${name} is ${status === "offline" ? "offline" : "not answering"}. ${known}`
-      : `${name} is online (${path}).`,
-  );
+  print(lastKnown ? `${name} is ${absenceOf(machine)}. ${known}` : `${name} is online (${path}).`);
   if (!measuredAt) return;
   const space = (room: MachineStatus["disk"]): string =>
     room ? `${formatBytes(room.freeBytes)} free of ${formatBytes(room.totalBytes)}` : "unknown";
@@ -61,6 +69,25 @@ function printStatus(machine: MachineStatus): void {
     ...(cards.length > 0 ? cards : [["GPU", gpuProbe?.problem ? `unknown: ${gpuProbe.problem}` : "no NVIDIA card"]]),
   ];
   print(...rows.map(([label = "", value]) => `${label.padEnd(12)} ${value}`));
+}
+
+function absenceOf({ status }: MachineStatus): string {
+  return status === "offline" ? "offline" : "not answering";
+}
+
+function statusRow(machine: MachineStatus): string[] {
+  const { name, lastKnown, uptimeSec = 0, load, cpus, memory, disk, gpus = [] } = machine;
+  if (lastKnown) return [name, absenceOf(machine)];
+  const free = (room: MachineStatus["disk"]): string => (room ? formatBytes(room.freeBytes) : "-");
+  return [
+    name,
+    "online",
+    formatDuration(uptimeSec * 1000),
+    `${load?.[0]?.toFixed(2) ?? "?"} of ${cpus}`,
+    free(memory),
+    free(disk),
+    gpus.map(({ utilizationPercent }) => `${utilizationPercent ?? "?"}% busy`).join(", ") || "-",
+  ];
 }
 
 /** A column that would say nothing is left out. */
