@@ -12,7 +12,7 @@ import type { View } from "../daemon/base/schemas.js";
 import { printable, snakeCase } from "../daemon/base/text.js";
 import { parseInput, renameFields } from "../daemon/base/validate.js";
 import type { DaemonClient } from "../daemon/client/client.js";
-import { mcpClientName } from "../daemon/rpc/client-name.js";
+import { mcpClientName } from "../daemon/base/client-name.js";
 
 /** Under the 60 s after which several clients give up. */
 const CALL_DEADLINE_MS = 49_500;

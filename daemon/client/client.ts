@@ -5,7 +5,7 @@ import { errnoOf, MeshError } from "../base/errors.js";
 import { parseInput, parseReply } from "../base/validate.js";
 import type { AnyOperation } from "../operations.js";
 import type { Client } from "../rpc/caller.js";
-import { clientHeaders, type ClientName } from "../rpc/client-name.js";
+import { clientHeaders, type ClientName } from "../base/client-name.js";
 import { expectSuccess, readJson, send, toRequest, upgrade } from "../rpc/http.js";
 import type { Input, Operation, Output } from "../rpc/operation.js";
 import { scopedToken } from "../rpc/token.js";

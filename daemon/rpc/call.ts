@@ -5,7 +5,7 @@ import { MeshError } from "../base/errors.js";
 import { TIMEOUTS } from "../base/timeouts.js";
 import { parseReply } from "../base/validate.js";
 import type { Destination } from "./caller.js";
-import { clientHeaders, type ClientName } from "./client-name.js";
+import { clientHeaders, type ClientName } from "../base/client-name.js";
 import { expectSuccess, readJson, send, toRequest, upgrade } from "./http.js";
 import type { Input, Operation, Output } from "./operation.js";
 

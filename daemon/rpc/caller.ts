@@ -2,7 +2,7 @@
 import type { MachineId } from "../../certs/identity.js";
 import type { MeshError } from "../base/errors.js";
 import type { Link } from "../net/link.js";
-import type { ClientName } from "./client-name.js";
+import type { ClientName } from "../base/client-name.js";
 import type { Operation } from "./operation.js";
 
 export interface Named {

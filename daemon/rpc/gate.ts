@@ -12,7 +12,7 @@ import { wirePair } from "../net/wire.js";
 import type { Audit } from "../state/audit.js";
 import { requireLock } from "../state/lock.js";
 import type { Authorize } from "./caller.js";
-import { readClientName } from "./client-name.js";
+import { readClientName } from "../base/client-name.js";
 import { createApp, mount } from "./http-server.js";
 import { operation, type Operation } from "./operation.js";
 import { RequestAudit } from "./request-audit.js";

@@ -3,7 +3,7 @@ import { onAbort } from "../base/async.js";
 import { splitDestination } from "../base/destination.js";
 import { callOn, upgradeOn } from "./call.js";
 import type { Destination, Named } from "./caller.js";
-import type { ClientName } from "./client-name.js";
+import type { ClientName } from "../base/client-name.js";
 import { requireFeatures, type Release } from "./compatibility.js";
 import { toRequest } from "./http.js";
 import type { Input, Operation, Output } from "./operation.js";

@@ -9,7 +9,7 @@ import type { PeerGroup } from "../state/audit-quota.js";
 import type { Detail } from "../state/audit.js";
 import { attempt } from "../state/notes.js";
 import { LOCAL_OWNER, type Authorize, type PeerCaller } from "./caller.js";
-import type { ClientName } from "./client-name.js";
+import type { ClientName } from "../base/client-name.js";
 import type { Operation } from "./operation.js";
 
 /** Lets a handler tell its caller why it is being cut off, before the stream is closed. */

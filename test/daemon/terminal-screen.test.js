@@ -5,7 +5,7 @@ import { join } from "node:path";
 import fc from "fast-check";
 import t from "tap";
 import { TerminalModes } from "../../dist/daemon/features/terminals/modes.js";
-import { plainText } from "../../dist/daemon/features/terminals/server/plain-text.js";
+import { plainText } from "../../dist/daemon/base/terminal-text/plain-text.js";
 import { Screen } from "../../dist/daemon/features/terminals/server/screen.js";
 import { needs } from "../support/needs.js";
 import { SEED, setting } from "../support/seed.js";

@@ -1,6 +1,6 @@
 import t from "tap";
 import { History } from "../../dist/daemon/features/terminals/server/history.js";
-import { plainText } from "../../dist/daemon/features/terminals/server/plain-text.js";
+import { plainText } from "../../dist/daemon/base/terminal-text/plain-text.js";
 import { exactly } from "../support/exactly.js";
 import { Machine, startFleet } from "../support/machine.js";
 import { startBridge } from "../support/mcp.js";

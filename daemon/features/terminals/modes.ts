@@ -1,5 +1,5 @@
 /* eslint-disable no-control-regex -- escape sequences are the subject */
-import { wholeLength } from "./escapes.js";
+import { wholeLength } from "../../base/terminal-text/escapes.js";
 
 /** A control sequence that may switch something, an operating system command, or a short escape or shift. */
 const SWITCH =

@@ -10,7 +10,7 @@ import { TIMEOUTS } from "../../base/timeouts.js";
 import { join } from "../../net/join.js";
 import { over, upgradeOn } from "../call.js";
 import type { Destination } from "../caller.js";
-import { clientHeaders } from "../client-name.js";
+import { clientHeaders } from "../../base/client-name.js";
 import { missingFields, requireFeatures } from "../compatibility.js";
 import { acceptStream, callerGone, isUpgrade } from "../http-server.js";
 import { expectSuccess, hasJsonBody, readBody } from "../http.js";

@@ -5,7 +5,7 @@ import { errnoOf, MeshError, messageOf } from "../../base/errors.js";
 import type { Log } from "../../base/log.js";
 import type { Audit } from "../../state/audit.js";
 import type { AccessRequest, Authorize, Client, LocalCaller, Named } from "../caller.js";
-import { readClientName, type ClientName } from "../client-name.js";
+import { readClientName, type ClientName } from "../../base/client-name.js";
 import { callerGone, createApp, mount, pathOf, withRawBodies } from "../http-server.js";
 import type { MachineClient } from "../machine-client.js";
 import { clientRoute, fitsPath, type Operation } from "../operation.js";

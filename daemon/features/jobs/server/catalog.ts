@@ -6,7 +6,7 @@ import { setImmediate as yieldToLoop, setTimeout as sleep } from "node:timers/pr
 import { JOB_ID } from "../api.js";
 import { JobFile } from "./folder.js";
 import { StoredJob } from "./job.js";
-import { listNames } from "./log.js";
+import { listNames } from "../../../state/output-log/segments.js";
 
 /** How many jobs are read before yielding to the event loop. */
 const BATCH = 50;

@@ -11,7 +11,7 @@ import { attempt } from "../../../state/notes.js";
 import { StoredProcess } from "../../../state/records.js";
 import { PAGE_BYTES, type Job, type LogPage, type ReadLog } from "../api.js";
 import { JOB_VARIABLE, JobFile, type JobEnd, type JobRecord } from "./folder.js";
-import { listSegments, readLog, type Segment } from "./log.js";
+import { listSegments, readLog, type Segment } from "../../../state/output-log/segments.js";
 import { readJobFile, StoredEnd, StoredRecord } from "./read.js";
 
 /** How long a cancel waits for the supervisor to record the end. */

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { isShortage } from "../../../platform/processes.js";
 import { readRecord, StoredProcess, StoredTime, type RecordFile } from "../../../state/records.js";
 import type { JobEnd, JobRecord } from "./folder.js";
-import { unreadable } from "./log.js";
+import { unreadable } from "../../../state/output-log/segments.js";
 
 export function readJobFile<Content>(path: string, schema: z.ZodType<Content>): RecordFile<Content> {
   return readRecord(path, schema, (error) => {

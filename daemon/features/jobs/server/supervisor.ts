@@ -14,7 +14,7 @@ import { runSupervisor } from "../../../platform/supervisor.js";
 import { attempt, readNote } from "../../../state/notes.js";
 import { replaceJson } from "../../../state/replace.js";
 import { JOB_VARIABLE, JobFile, type JobEnd, type JobRequest, type JobRecord } from "./folder.js";
-import { HELD_BYTES, LogWriter } from "./log.js";
+import { HELD_BYTES, LogWriter } from "../../../state/output-log/segments.js";
 
 const ALIVE_MS = 10_000;
 /** How long the end waits for something in the background that still holds the output. */

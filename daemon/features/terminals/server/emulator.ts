@@ -2,7 +2,7 @@
 import { createRequire } from "node:module";
 import type { IFunctionIdentifier, Terminal } from "@xterm/headless";
 import type { TerminalSize } from "../api.js";
-import { joins, MAX_CELL_LENGTH, widthOf } from "./widths.js";
+import { joins, MAX_CELL_LENGTH, widthOf } from "../../../base/terminal-text/widths.js";
 
 // It is a bundle whose exports Node cannot see from an import.
 const xterm = createRequire(import.meta.url)("@xterm/headless") as { Terminal: typeof Terminal };

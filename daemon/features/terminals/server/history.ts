@@ -1,4 +1,4 @@
-import { MAX_SEQUENCE_BYTES, wholeLength } from "../escapes.js";
+import { MAX_SEQUENCE_BYTES, wholeLength } from "../../../base/terminal-text/escapes.js";
 
 /** At least this much is kept, and at most twice as much. */
 const SCROLLBACK_BYTES = 1024 * 1024;

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { runInNewContext } from "node:vm";
 import { errnoOf, MeshError } from "../../../base/errors.js";
 import type { Reading, ReadTerminal } from "../api.js";
-import { plainText } from "./plain-text.js";
+import { plainText } from "../../../base/terminal-text/plain-text.js";
 import type { Session } from "./session.js";
 
 const PAGE_BYTES = 16 * 1024;

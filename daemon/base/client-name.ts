@@ -1,6 +1,6 @@
 /** The front end behind a request. It says so in a header, which the calling daemon passes on and nobody can verify. */
 import { escape, unescape } from "node:querystring";
-import { printable } from "../base/text.js";
+import { printable } from "./text.js";
 
 /** `mcp:` is followed by the name that the MCP client gave. */
 export type ClientName = "cli" | "ssh" | "web" | "rest" | `mcp:${string}`;

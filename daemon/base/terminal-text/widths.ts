@@ -6,17 +6,16 @@ interface Addon {
   activate(terminal: { unicode: { register(provider: IUnicodeVersionProvider): void } }): void;
 }
 
-const { Unicode11Addon } = createRequire(import.meta.url)("@xterm/addon-unicode11") as {
-  Unicode11Addon: new () => Addon;
-};
-let unicode11: IUnicodeVersionProvider;
-new Unicode11Addon().activate({
-  unicode: {
-    register(provider) {
-      unicode11 = provider;
-    },
-  },
-});
+let unicode11: IUnicodeVersionProvider | undefined;
+
+function loadUnicode11(): IUnicodeVersionProvider {
+  const { Unicode11Addon } = createRequire(import.meta.url)("@xterm/addon-unicode11") as {
+    Unicode11Addon: new () => Addon;
+  };
+  const providers: IUnicodeVersionProvider[] = [];
+  new Unicode11Addon().activate({ unicode: { register: (provider) => providers.push(provider) } });
+  return providers[0] as IUnicodeVersionProvider;
+}
 
 /** The marks and emoji that came after Unicode 11 are known from Node's own tables. */
 const MARK = /[\p{Mn}\p{Me}\ud7b0-\ud7ff]/u;
@@ -29,6 +28,7 @@ export const MAX_CELL_LENGTH = 32;
 
 export function widthOf(code: number): 0 | 1 | 2 {
   if (code < FIRST_MARK) return 1;
+  unicode11 ??= loadUnicode11();
   const width = unicode11.wcwidth(code);
   if (width !== 1) return width;
   const char = String.fromCodePoint(code);

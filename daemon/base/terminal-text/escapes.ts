@@ -1,5 +1,5 @@
 /* eslint-disable no-control-regex -- escape sequences are the subject */
-import { toWholeCharacter } from "../../base/utf8.js";
+import { toWholeCharacter } from "../utf8.js";
 
 /** A sequence that is still open after this many bytes is treated as text, so that it cannot hide what follows. */
 export const MAX_SEQUENCE_BYTES = 4096;

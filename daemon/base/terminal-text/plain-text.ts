@@ -2,7 +2,7 @@
  * Terminal output as the lines that a person would have read. Unlike a screen it forgets nothing: clearing the screen
  * or jumping about on it only starts a new line. Redrawing a line, or the lines just above, replaces them.
  */
-import { ESCAPE } from "../escapes.js";
+import { ESCAPE } from "./escapes.js";
 import { nextTabStop, Row, TAB_STOP } from "./row.js";
 import { joins, widthOf } from "./widths.js";
 

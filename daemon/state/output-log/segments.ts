@@ -4,8 +4,8 @@
  */
 import { closeSync, openSync, readdirSync, readSync, rmSync, statSync, writeSync } from "node:fs";
 import { join } from "node:path";
-import { errnoOf, MeshError, messageOf } from "../../../base/errors.js";
-import { isShortage } from "../../../platform/processes.js";
+import { errnoOf, MeshError, messageOf } from "../../base/errors.js";
+import { isShortage } from "../../platform/processes.js";
 
 const MAX_LOG_BYTES = 256 * 1024 * 1024;
 const SEGMENT_BYTES = 16 * 1024 * 1024;
