@@ -7,7 +7,7 @@ Start     mesh up --name laptop         also: down, daemon, service
 Pair      mesh invite                   then, on the other: mesh join CODE
 Look      mesh ls                       also: status, doctor, audit
 Run       mesh exec atlas uname -a      also: shell, terminal, job
-Copy      mesh cp -r src atlas:work/    also: mv
+Copy      mesh cp -r src atlas:work/    also: mv, sync
 Reach     mesh forward atlas 8888       also: pipe, relay, screenshot, screen
 SSH       mesh ssh atlas                also: ssh-config, ssh-proxy
 Friends   mesh code                     then they run: mesh trust CODE

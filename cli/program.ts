@@ -23,6 +23,7 @@ const FAMILIES: Family[] = [
   { commands: ["job"], load: () => import("./commands/jobs.js") },
   { commands: ["agent"], load: () => import("./commands/agents.js") },
   { commands: ["cp", "mv"], load: () => import("./commands/copy.js") },
+  { commands: ["sync"], load: () => import("./commands/sync.js") },
   { commands: ["forward", "pipe"], load: () => import("./commands/forward.js") },
   { commands: ["ssh", "ssh-config"], load: () => import("./commands/ssh.js") },
   { commands: ["ssh-proxy"], load: () => import("./commands/ssh-proxy.js") },
@@ -35,7 +36,7 @@ const FAMILIES: Family[] = [
 ];
 
 /** The commands that take a path on this machine, which may be a relative one. */
-const USES_FOLDER = /^(mesh (cp|mv|screenshot)|relay enable|agent (dis)?allow)$/;
+const USES_FOLDER = /^(mesh (cp|mv|sync|screenshot)|relay enable|agent (dis)?allow)$/;
 
 /** Loads only the family of `command`, for speed, or all of them when it is not known. */
 export async function buildProgram(command?: string): Promise<Command> {

@@ -3,7 +3,7 @@ import type { Command } from "commander";
 import { MeshError } from "../../daemon/base/errors.js";
 import { formatBytes, plural } from "../../daemon/base/text.js";
 import { DaemonClient } from "../../daemon/client/client.js";
-import type { StartTransfer, Transfer } from "../../daemon/features/transfers/api.js";
+import type { Change, StartTransfer, Transfer, TransferLine } from "../../daemon/features/transfers/api.js";
 import { collect, defineReport } from "../arguments.js";
 import { parseLocation } from "../locations.js";
 import { report, say, warn } from "../output.js";
@@ -12,6 +12,7 @@ import { describeFailure, expandWildcards } from "../wildcards.js";
 
 interface Options {
   recursive?: boolean;
+  archive?: boolean;
   exclude?: string[];
   clobber: boolean;
 }
@@ -24,9 +25,12 @@ export function register(program: Command): void {
     defineReport(program, `${name} <paths...>`, summary, example)
       .usage("[options] [MACHINE:]SRC... [MACHINE:]DEST")
       .option("-r, --recursive", name === "cp" ? "copy folders too" : "accepted; folders are always moved")
+      .option("-a, --archive", "the same as -r")
+      .option("-p, --preserve", "accepted; modes and times are always kept")
+      .option("-v, --verbose", "accepted; progress and a summary are always shown")
       .option("--exclude <glob>", "leave out what matches; may be repeated", collect)
       .option("-n, --no-clobber", "replace nothing")
-      .action(async (words: string[], { recursive, exclude, clobber }: Options, self: Command) => {
+      .action(async (words: string[], { archive, recursive = archive, exclude, clobber }: Options, self: Command) => {
         const sources = words.map((word) => parseLocation(word, process.cwd(), process.platform));
         const dest = sources.pop();
         const [first] = sources;
@@ -42,7 +46,13 @@ export function register(program: Command): void {
           sourcePaths.push(...(machine === "local" ? [path] : await expandWildcards(client, machine, path)));
         const move = name === "mv";
         const ends = { sourceMachine: first.machine, sourcePaths, destMachine: dest.machine, destPath: dest.path };
-        const result = await run(client, { ...ends, recursive: recursive ?? move, move, overwrite: clobber, exclude });
+        const result = await runTransfer(client, {
+          ...ends,
+          recursive: recursive ?? move,
+          move,
+          overwrite: clobber,
+          exclude,
+        });
         report(result, () => describe(result, move ? "Moved" : "Copied", first.machine === "local" ? [] : sourcePaths));
         if (result.status !== "done") process.exitCode = 1;
         else if (first.machine === "local") await warnOfMissingColon(client, words.at(-1) ?? "");
@@ -50,20 +60,30 @@ export function register(program: Command): void {
   }
 }
 
-async function warnOfMissingColon(client: DaemonClient, dest: string): Promise<void> {
+export async function warnOfMissingColon(client: DaemonClient, dest: string): Promise<void> {
   if (/[:/\\]/.test(dest)) return;
   const list = await client.call("GET /v1/machines", {}).catch(() => undefined);
   if (list?.machines.some(({ name, isLocal }) => !isLocal && name.toLowerCase() === dest.toLowerCase()))
     warn([`That went to ./${dest} on this machine. For the machine ${dest}, add a colon: "${dest}:"`]);
 }
 
-async function run(client: DaemonClient, body: StartTransfer): Promise<Transfer> {
+export async function runTransfer(
+  client: DaemonClient,
+  body: StartTransfer,
+  onChanged?: (changes: Change[]) => void,
+): Promise<Transfer> {
   const response = await client.fetch("POST /v1/transfers/run", body);
   const bar = new ProgressBar();
   let latest: Transfer | undefined;
   const reports = createInterface(response).on("line", (line) => {
-    latest = JSON.parse(line) as Transfer;
-    bar.show(latest);
+    const report = JSON.parse(line) as TransferLine;
+    if ("changed" in report) {
+      bar.clear();
+      onChanged?.(report.changed);
+    } else {
+      latest = report;
+      bar.show(latest);
+    }
   });
   await new Promise((resolve) => reports.on("error", resolve).on("close", resolve));
   bar.clear();
@@ -74,19 +94,21 @@ async function run(client: DaemonClient, body: StartTransfer): Promise<Transfer>
 }
 
 function describe(transfer: Transfer, verb: string, remotePaths: string[]): void {
-  const { status, files, unchanged, bytesSent, durationMs, failures, failureCount, error } = transfer;
+  const { status, files, unchanged, bytesSent, durationMs } = transfer;
   const tally = `${plural(files, "file")}${unchanged > 0 ? `, ${unchanged} unchanged` : ""}`;
   say(
     (status === "done" || files > 0) &&
       `${verb} ${tally}; sent ${formatBytes(bytesSent)} in ${(durationMs / 1000).toFixed(1)} s.`,
+    ...describeFailures(transfer, remotePaths),
   );
+}
+
+export function describeFailures({ status, failures, failureCount, error }: Transfer, remotePaths: string[]): string[] {
   const lines = failures.map((failure) => describeFailure(failure, remotePaths));
   if (failureCount > failures.length) lines.push(`And ${failureCount - failures.length} more.`);
   if (status === "cancelled") lines.push("The transfer was cancelled.");
   // With several failures the error only sums them up. With one it repeats that failure, which is printed once.
   if (error && !(error.code === "transfer_failed" && failureCount > 1)) lines.push(describeFailure(error, remotePaths));
-  say(
-    ...new Set(lines.map((line) => `mesh: ${line}`)),
-    ...new Set([...failures.map(({ suggestion }) => suggestion), error?.suggestion]),
-  );
+  const suggestions = [...failures, ...(error ? [error] : [])].map(({ suggestion }) => suggestion);
+  return [...new Set(lines.map((line) => `mesh: ${line}`)), ...new Set(suggestions)];
 }

@@ -4,7 +4,21 @@
  * is one bit, which is set while the path so far fits the tokens before it.
  */
 export function matcher(patterns: string[]): (relativePath: string, isFolder: boolean) => boolean {
-  const automaton = new Automaton(patterns.flatMap(variantsOf).flatMap(tokensOf));
+  const lastMatch = matcherOf(patterns.flatMap(variantsOf).map(tokensOf));
+  return (path, isFolder) => lastMatch(path, isFolder) >= 0;
+}
+
+/** The index of the last pattern that matches, or -1. */
+type LastMatch = (relativePath: string, isFolder: boolean) => number;
+
+/** Patterns as in gitignore(5), without their `!`. There a slash in the middle anchors a pattern too. */
+export function gitMatcher(patterns: string[]): LastMatch {
+  return matcherOf(patterns.map(gitTokensOf));
+}
+
+function matcherOf(patterns: Token[][]): LastMatch {
+  const automaton = new Automaton(patterns.flat());
+  const patternAt = patterns.flatMap((tokens, index) => tokens.map(() => index));
   /** The state at each folder above the last path, so that a walk pays only for each name. */
   const ancestors = [{ prefix: "", state: automaton.start }];
   return (path, isFolder) => {
@@ -12,7 +26,8 @@ export function matcher(patterns: string[]): (relativePath: string, isFolder: bo
     for (;;) {
       const { prefix, state } = ancestors.at(-1) as (typeof ancestors)[number];
       const end = path.indexOf("/", prefix.length) + 1;
-      if (end === 0) return automaton.accepts(automaton.advance(state, path.slice(prefix.length)), isFolder);
+      if (end === 0)
+        return patternAt[automaton.lastEnd(automaton.advance(state, path.slice(prefix.length)), isFolder)] ?? -1;
       ancestors.push({ prefix: path.slice(0, end), state: automaton.advance(state, path.slice(prefix.length, end)) });
     }
   };
@@ -61,6 +76,19 @@ function tokensOf(pattern: string): Token[] {
   return [
     { kind: "start" },
     ...(whole.match(TOKEN) ?? []).map(tokenOf),
+    { kind: pattern.endsWith("/") ? "folderEnd" : "end" },
+  ];
+}
+
+function gitTokensOf(pattern: string): Token[] {
+  const body = pattern.replace(/\/$/, "");
+  const texts: string[] = (body.includes("/") ? body.replace(/^\//, "") : `**/${body}`).match(TOKEN) ?? [];
+  // A set that is never closed, or a backslash at the end, makes a pattern invalid.
+  if (texts.includes("[") || texts.includes("\\")) return [];
+  const isWholeName = (at: number): boolean => at === texts.length - 1 && (texts[at - 1] ?? "/").endsWith("/");
+  return [
+    { kind: "start" },
+    ...texts.map((text, at) => tokenOf(/^\*+$/.test(text) && !isWholeName(at) ? "*" : text)),
     { kind: pattern.endsWith("/") ? "folderEnd" : "end" },
   ];
 }
@@ -124,9 +152,14 @@ class Automaton {
     return state;
   }
 
-  accepts(state: Bits, isFolder: boolean): boolean {
+  /** The last token that ends a pattern and has been reached, or -1. */
+  lastEnd(state: Bits, isFolder: boolean): number {
     const ends = isFolder ? this.#ends.folder : this.#ends.file;
-    return state.some((word, at) => (word & (ends[at] as number)) !== 0);
+    for (let at = state.length - 1; at >= 0; at--) {
+      const reached = (state[at] as number) & (ends[at] as number);
+      if (reached !== 0) return 32 * at + 31 - Math.clz32(reached);
+    }
+    return -1;
   }
 
   /** A token that consumes the character activates the next, or stays active if it repeats. Optional ones are skipped. */

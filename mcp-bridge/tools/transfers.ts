@@ -2,7 +2,7 @@ import { z } from "zod";
 import { MeshError } from "../../daemon/base/errors.js";
 import { MAX_WAIT_SEC } from "../../daemon/base/limits.js";
 import type { DaemonClient } from "../../daemon/client/client.js";
-import type { Transfer } from "../../daemon/features/transfers/api.js";
+import type { StartTransfer, Transfer } from "../../daemon/features/transfers/api.js";
 import { MachineArgument, type Toolbox, type ToolCall } from "../toolbox.js";
 
 /** Leaves a second for starting the transfer. */
@@ -31,16 +31,35 @@ export function addTransferTools(toolbox: Toolbox): void {
       overwrite: z.boolean().optional(),
       exclude: z.array(z.string()).optional().describe("Globs, such as node_modules or *.log"),
     },
-    async run({ source_machine_id, source_path, dest_machine_id, dest_dir, ...options }, call) {
+    run({ source_machine_id, source_path, dest_machine_id, dest_dir, ...options }, call) {
       const source = { sourceMachine: source_machine_id, sourcePaths: [source_path], recursive: true };
       const dest = { destMachine: dest_machine_id, destPath: dest_dir, destIsFolder: true };
-      const { transferId } = await client.call("POST /v1/transfers", { ...source, ...dest, ...options });
-      try {
-        return await follow(client, transferId, LONGEST_WAIT_SEC, call);
-      } finally {
-        if (call.signal.reason === "cancelled")
-          await client.call("DELETE /v1/transfers/:transfer", { transfer: transferId });
-      }
+      return startAndFollow(client, { ...source, ...dest, ...options }, call);
+    },
+  });
+
+  toolbox.add("file_sync", {
+    description:
+      "Make dest_path itself match the folder source_path, sending only changes. Skips .git and what .gitignore names. " +
+      'delete also removes what the source lacks, never what is ignored. Relative paths start at home. If "running", ' +
+      "use file_transfer_status.",
+    effect: "destroys",
+    input: {
+      source_machine_id: MachineArgument,
+      source_path: z.string().min(1),
+      dest_machine_id: z.string().min(1),
+      dest_path: z.string().min(1),
+      delete: z.boolean().optional(),
+      dry_run: z.boolean().optional(),
+    },
+    run(input, call) {
+      const source = { sourceMachine: input.source_machine_id, sourcePaths: [input.source_path] };
+      const dest = { destMachine: input.dest_machine_id, destPath: input.dest_path };
+      return startAndFollow(
+        client,
+        { ...source, ...dest, sync: { delete: input.delete, dryRun: input.dry_run } },
+        call,
+      );
     },
   });
 
@@ -51,6 +70,16 @@ export function addTransferTools(toolbox: Toolbox): void {
     run: ({ transfer_id, wait_sec = 0 }, call) =>
       follow(client, transfer_id, Math.min(wait_sec, LONGEST_WAIT_SEC), call),
   });
+}
+
+async function startAndFollow(client: DaemonClient, request: StartTransfer, call: ToolCall): Promise<Transfer> {
+  const { transferId } = await client.call("POST /v1/transfers", request);
+  try {
+    return await follow(client, transferId, LONGEST_WAIT_SEC, call);
+  } finally {
+    if (call.signal.reason === "cancelled")
+      await client.call("DELETE /v1/transfers/:transfer", { transfer: transferId });
+  }
 }
 
 async function follow(

@@ -6,6 +6,18 @@ import { TransferFrame } from "./protocol.js";
 
 const Path = SystemText.min(1).max(4096);
 
+export const SyncOptions = z.strictObject({
+  delete: z.boolean().optional().describe("Remove what the source lacks, except what is ignored or excluded"),
+  dryRun: z.boolean().optional().describe("List the changes, and make none"),
+  checksum: z.boolean().optional().describe("Compare contents, and not sizes and times"),
+  noIgnore: z.boolean().optional().describe("Also take .git, and what .gitignore files name"),
+});
+
+export const Change = z.object({
+  action: z.enum(["create", "update", "attributes", "delete"]),
+  path: z.string().describe("From the destination; a folder's ends in a slash"),
+});
+
 export const StartTransfer = z.strictObject({
   sourceMachine: z.string().min(1),
   sourcePaths: z.array(Path).min(1).max(MAX_SOURCES),
@@ -16,6 +28,7 @@ export const StartTransfer = z.strictObject({
   move: z.boolean().optional(),
   overwrite: z.boolean().optional(),
   exclude: z.array(z.string().min(1).max(256)).max(256).optional(),
+  sync: SyncOptions.optional().describe("Make destPath itself match the one source, replacing what differs"),
 });
 
 export const Transfer = z.object({
@@ -35,16 +48,22 @@ export const Transfer = z.object({
   failures: z.array(Failure).describe("The first of the files that failed"),
   failureCount: z.int(),
   error: Failure.nullable(),
+  deleted: z.int().optional().describe("Files, links and folders that a sync removed"),
+  changes: z.array(Change).optional().describe("The first of a sync's changes, once it has ended"),
+  changeCount: z.int().optional(),
 });
 
 export type StartTransfer = z.infer<typeof StartTransfer>;
+export type Change = z.infer<typeof Change>;
 export type Transfer = z.infer<typeof Transfer>;
+/** Only a sync has lines of changes. */
+export type TransferLine = Transfer | { changed: Change[] };
 
 const machinesOf = ({ sourceMachine, destMachine }: StartTransfer): string[] => [sourceMachine, destMachine];
 
 export const start = operation({
   route: "POST /v1/transfers",
-  summary: "Start copying or moving between any two machines",
+  summary: "Start copying, moving or syncing between any two machines",
   needs: "owner",
   machines: machinesOf,
   input: StartTransfer,
@@ -53,7 +72,7 @@ export const start = operation({
 
 export const run = operation({
   route: "POST /v1/transfers/run",
-  summary: "Copy or move, with progress as JSON lines; it is cancelled if the caller disconnects",
+  summary: "Copy, move or sync, with progress as JSON lines; it is cancelled if the caller disconnects",
   needs: "owner",
   machines: machinesOf,
   input: StartTransfer,
@@ -106,16 +125,21 @@ function framesAt(end: "sender" | "receiver"): Frame[] {
     { type: TransferFrame.finish, from: fromSender, summary: "The file's hash, or why it failed" },
     { type: TransferFrame.stored, from: fromReceiver, summary: "The entries that are settled" },
     { type: TransferFrame.progress, from: fromReceiver, summary: "Progress, for the caller" },
+    { type: TransferFrame.changes, from: fromReceiver, summary: "What a sync changed, for the caller" },
     { type: TransferFrame.done, from: fromSender, summary: "Everything is stored, and what was moved is deleted" },
     { type: TransferFrame.error, from: "server", summary: "Last: it failed", message: Failure },
   ];
 }
 
+/** Makes the calling daemon refuse a machine that would take a sync for a copy. */
+const SYNC_FIELD = { input: { sync: z.boolean().optional() }, fieldFeatures: { sync: "sync" } };
+
 export const send = operation({
   route: "GET /v1/transfer/send",
   summary: "The sending end of a transfer, for daemons",
   needs: "files.read",
-  alsoNeeds: (request: { move?: boolean }) => (request.move ? ["files.write"] : []),
+  ...SYNC_FIELD,
+  alsoNeeds: (request: { sync?: boolean; move?: boolean }) => (request.move ? ["files.write"] : []),
   audit: "transfer.send",
   stream: framesAt("sender"),
 });
@@ -124,6 +148,8 @@ export const receive = operation({
   route: "GET /v1/transfer/receive",
   summary: "The receiving end of a transfer, for daemons",
   needs: "files.write",
+  ...SYNC_FIELD,
+  alsoNeeds: (request: { sync?: boolean; reads?: boolean }) => (request.reads ? ["files.read"] : []),
   audit: "transfer.receive",
   stream: framesAt("receiver"),
 });

@@ -3,7 +3,8 @@ import { z } from "zod";
 import { parseMessage } from "../../base/frames.js";
 import { Count, SystemText } from "../../base/schemas.js";
 import { parseReply } from "../../base/validate.js";
-import { LISTING_WINDOW } from "./protocol.js";
+import { Change, SyncOptions } from "./api.js";
+import { LISTING_WINDOW, MAX_DEPTH } from "./protocol.js";
 
 /** A Latin-1 string with one character for each byte, so that a name need not be UTF-8. */
 const Bytes = z
@@ -18,6 +19,21 @@ const Problem = z.object({
   details: z.record(z.string().max(64), z.string().max(8192)).optional(),
 });
 const Identities = z.array(z.string().max(400)).max(2);
+const Globs = z.array(z.string().max(256)).max(256);
+/** `patterns` has one on each line. `below` is the way from their own folder down to the one that is listed. */
+const IgnoreFile = z.object({ patterns: z.string(), below: Bytes });
+/** What a folder of the source adds to the rules of what is ignored. */
+const FolderRules = z.object({
+  files: z.array(IgnoreFile).max(MAX_DEPTH),
+  /** Its own .gitignore is among them, and is about to replace the destination's. */
+  hasGitignore: z.boolean().optional(),
+  /** The rules of the folders above it do not apply. */
+  isRepository: z.boolean().optional(),
+  /** It is listed only for the tracked files in it. */
+  isIgnored: z.boolean().optional(),
+});
+/** `only` narrows a pass to these paths from the top. */
+const SyncPlan = z.object({ ...SyncOptions.shape, only: z.array(Bytes).optional() });
 const common = {
   name: Bytes,
   mtimeMs: z.number().min(-8e15).max(8e15),
@@ -35,7 +51,7 @@ const common = {
 
 export const Entry = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("file"), ...common, mode: Count, size: Count, isSparse: z.boolean() }),
-  z.object({ kind: z.literal("folder"), ...common, mode: Count }),
+  z.object({ kind: z.literal("folder"), ...common, mode: Count, rules: FolderRules.optional() }),
   z.object({ kind: z.literal("link"), ...common, target: Bytes }),
   z.object({ kind: z.literal("leave") }),
   z.object({ kind: z.literal("problem"), problem: Problem }),
@@ -47,9 +63,10 @@ const Messages = {
     paths: z.array(SystemText),
     recursive: z.boolean(),
     move: z.boolean(),
-    exclude: z.array(z.string().max(256)).max(256),
+    exclude: Globs,
     /** Sources that an earlier attempt at this move stored whole, and so may have deleted. */
     moved: z.array(Count).optional(),
+    sync: SyncPlan.optional(),
   }),
   /** `names` are the sources' names as the caller gave them; null is a folder's contents. */
   receiveRequest: z.object({
@@ -62,9 +79,11 @@ const Messages = {
     durable: z.boolean(),
     /** A caller of version 0.3 does not say. */
     recursive: z.boolean().optional(),
+    sync: SyncPlan.extend({ exclude: Globs }).optional(),
   }),
   entries: z.array(Entry).max(LISTING_WINDOW),
   count: Count,
+  changes: z.array(Change),
   finish: z.union([z.object({ hash: z.string().max(64) }), z.object({ problem: Problem })]),
   /** Pairs of an entry's number and the offset to send it from. */
   want: z.array(z.tuple([Count, Count])).max(LISTING_WINDOW),
@@ -85,7 +104,7 @@ const Messages = {
     bytesSent: Count,
     failures: z.array(Problem.extend({ side: z.enum(["source", "dest"]) })).max(20),
     failureCount: Count,
-    /** A resumed file did not match its source, and has to be sent afresh. */
+    /** A resumed file did not match its source and has to be sent afresh, or a sync has made way for a file. */
     needsAnotherPass: z.boolean(),
     isFinal: z.boolean(),
     /** Where the source goes, or the folder that several go into. Version 0.3 does not say. */
@@ -95,6 +114,9 @@ const Messages = {
 };
 
 export type Entry = z.infer<typeof Entry>;
+export type IgnoreFile = z.infer<typeof IgnoreFile>;
+export type FolderRules = z.infer<typeof FolderRules>;
+export type SyncPlan = z.infer<typeof SyncPlan>;
 export type FileEntry = Extract<Entry, { kind: "file" }>;
 export type Message<Name extends keyof typeof Messages> = z.infer<(typeof Messages)[Name]>;
 

@@ -28,6 +28,7 @@ export const TransferFrame = {
   want: 24,
   stored: 25,
   progress: 26,
+  changes: 27,
 } as const;
 
 /** Entries listed and not yet stored. */

@@ -1,4 +1,4 @@
-import { onAbort, within } from "../../../base/async.js";
+import { within } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
 import type { Directory } from "../../../fleet/directory/directory.js";
 import type { LocalCaller } from "../../../rpc/caller.js";
@@ -6,11 +6,11 @@ import type { MachineClient } from "../../../rpc/machine-client.js";
 import type { Router, Stoppable } from "../../../rpc/router.js";
 import type { StartTransfer } from "../api.js";
 import * as api from "../api.js";
+import { lineOf, reportUntilEnded } from "./reporting.js";
 import { RunningTransfer } from "./transfer.js";
 
 const MAX_RUNNING = 32;
 const MAX_REMEMBERED = 100;
-const REPORT_MS = 200;
 
 interface Dependencies {
   machines: MachineClient;
@@ -21,6 +21,8 @@ export function serveTransfers(router: Router, { machines, directory }: Dependen
   const transfers = new Map<string, RunningTransfer>();
 
   function start(request: StartTransfer, caller: LocalCaller): RunningTransfer {
+    if (request.sync && (request.move || request.overwrite === false || request.sourcePaths.length > 1))
+      throw new MeshError("invalid_argument", "A sync has one source, does not move it, and replaces what differs.");
     const ends = {
       source: machines.resolve(request.sourceMachine, caller),
       dest: machines.resolve(request.destMachine, caller),
@@ -50,15 +52,9 @@ export function serveTransfers(router: Router, { machines, directory }: Dependen
   router.serve(api.start, (request, caller) => start(request, caller).describe());
   router.serve(api.run, async (request, caller, exchange) => {
     const transfer = start(request, caller);
-    onAbort(caller.signal, () => void transfer.cancel());
     const client = exchange.respond("application/x-ndjson");
-    const line = (): string => `${JSON.stringify(transfer.describe())}\n`;
-    const reporter = setInterval(() => {
-      if (!client.writableNeedDrain) client.write(line());
-    }, REPORT_MS);
-    await transfer.ended;
-    clearInterval(reporter);
-    client.end(line());
+    await reportUntilEnded(transfer, client, caller.signal);
+    client.end(lineOf(transfer.describe()));
   });
   router.serve(api.list, (_input, caller) => ({ transfers: visibleTo(caller).map((transfer) => transfer.describe()) }));
   router.serve(api.status, async ({ transfer: id, waitSec = 0 }, caller) => {

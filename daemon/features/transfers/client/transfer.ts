@@ -14,15 +14,21 @@ import { receive, send, type StartTransfer, type Transfer } from "../api.js";
 import { noProgress, read, type Entry, type Message } from "../messages.js";
 import { meansContents } from "../names.js";
 import { framesOf, TransferFrame } from "../protocol.js";
+import { ChangeLog } from "./change-log.js";
 
 const MAX_SENDER_BACKLOG_BYTES = 8 * 1024 * 1024;
 
 type Progress = Message<"progress">;
 type Storing = Pick<Message<"receiveRequest">, "overwrite" | "durable">;
 
+function isRecursive({ recursive, move = false, sync }: StartTransfer): boolean {
+  return sync !== undefined || (recursive ?? move);
+}
+
 export class RunningTransfer {
   readonly id = `transfer-${randomBytes(6).toString("hex")}`;
   readonly ended: Promise<void>;
+  readonly changes = new ChangeLog();
   readonly #controller = new AbortController();
   readonly #startedAt = performance.now();
   #endedAt: number | undefined;
@@ -75,11 +81,12 @@ export class RunningTransfer {
       failures: failures.map((failure) => this.#withMachine(failure).toJSON()),
       failureCount,
       error: isCancelled ? null : (this.#error?.toJSON() ?? null),
+      ...(this.request.sync && this.changes.describe(isRunning)),
     };
   }
 
   async #run(): Promise<void> {
-    const { move = false, overwrite = false } = this.request;
+    const { move = false, sync, overwrite = sync !== undefined } = this.request;
     let result = await this.#pass({ overwrite, durable: move });
     if (result.needsAnotherPass) result = await this.#pass({ overwrite, durable: move });
     if (this.#isDestOld && result.unchanged > 0 && !this.#mayHaveMadeLink) result = await this.#checkSkipped(result);
@@ -138,13 +145,21 @@ export class RunningTransfer {
         suggestion: `Look at ${this.request.destPath} on ${this.ends.dest.name} before you run it again.`,
       });
     }
-    const { sourcePaths: paths, destPath, destIsFolder = false, move = false, exclude = [] } = this.request;
-    const recursive = this.request.recursive ?? move;
+    const { sourcePaths: paths, destPath, destIsFolder = false, move = false, exclude = [], sync } = this.request;
+    const recursive = isRecursive(this.request);
     const names = paths.map((path) =>
       meansContents(path, this.isSourceWindows) ? null : (this.isSourceWindows ? win32 : posix).basename(path),
     );
     const hashKey = randomBytes(16).toString("hex");
-    const sendRequest: Message<"sendRequest"> = { hashKey, paths, recursive, move, exclude, moved: [...this.#moved] };
+    const sendRequest: Message<"sendRequest"> = {
+      hashKey,
+      paths,
+      recursive,
+      move,
+      exclude,
+      moved: [...this.#moved],
+      sync,
+    };
     const receiveRequest: Message<"receiveRequest"> = {
       transferId: this.id,
       hashKey,
@@ -152,12 +167,14 @@ export class RunningTransfer {
       names,
       isFolder: destIsFolder,
       recursive,
+      sync: sync && { ...sync, exclude },
       ...storing,
     };
+    const input = sync ? { sync: true } : {};
     const { signal } = this.#controller;
     const [sending, receiving] = await Promise.allSettled([
-      this.machines.stream(this.ends.source, send, {}, signal, messageFrame(TransferFrame.request, sendRequest)),
-      this.machines.stream(this.ends.dest, receive, {}, signal, messageFrame(TransferFrame.request, receiveRequest)),
+      this.machines.stream(this.ends.source, send, input, signal, messageFrame(TransferFrame.request, sendRequest)),
+      this.machines.stream(this.ends.dest, receive, input, signal, messageFrame(TransferFrame.request, receiveRequest)),
     ]);
     const close = (): void => {
       for (const end of [sending, receiving]) if (end.status === "fulfilled") end.value.destroy();
@@ -197,7 +214,8 @@ export class RunningTransfer {
 
   /** A receiver on version 0.3 accepts whatever is listed, so the caller checks too. */
   #checkSource({ kind }: Entry): void {
-    const { sourcePaths, destIsFolder, move = false, recursive = move } = this.request;
+    const { sourcePaths, destIsFolder, move = false } = this.request;
+    const recursive = isRecursive(this.request);
     if (kind === "folder" ? !recursive : kind === "link" && !recursive && !move)
       throw new MeshError("bad_reply", "The sender listed something that was not asked for.");
     if (kind === "link" && sourcePaths.length === 1 && !destIsFolder) this.#mayHaveMadeLink = true;
@@ -219,6 +237,7 @@ export class RunningTransfer {
             throw new MeshError("bad_reply", "The destination is flooding the source.");
           if (sender.writable) sender.write(Buffer.concat([frameHeader(type, payload.length), payload]));
         }
+        if (type === TransferFrame.changes) await this.changes.add(read("changes", payload));
         if (type !== TransferFrame.progress) continue;
         if (isFirstReport) {
           this.#earlier.files += this.#progress?.files ?? 0;

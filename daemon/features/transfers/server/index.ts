@@ -1,5 +1,6 @@
 import { statSync } from "node:fs";
 import { ignore } from "../../../base/async.js";
+import type { Launcher } from "../../../platform/launcher.js";
 import type { Paths } from "../../../platform/paths.js";
 import type { Router } from "../../../rpc/router.js";
 import { subfolder } from "../../../state/folder.js";
@@ -15,13 +16,21 @@ import { Writers } from "./receiver/writers.js";
 interface Dependencies {
   home: string;
   paths: Paths;
+  launcher: Pick<Launcher, "login">;
   housekeeping: Housekeeping;
 }
 
-export function serveTransferEnds(router: Router, { home, paths, housekeeping }: Dependencies): void {
+export function serveTransferEnds(router: Router, { home, paths, launcher, housekeeping }: Dependencies): void {
   const { dev, ino } = statSync(home, { bigint: true });
   const partialsFolder = subfolder(home, "partials");
-  const transfers = { paths, partialsFolder, state: { dev, ino }, threads: new Threads(), writers: new Writers() };
+  const transfers = {
+    paths,
+    partialsFolder,
+    userHome: launcher.login.home,
+    state: { dev, ino },
+    threads: new Threads(),
+    writers: new Writers(),
+  };
 
   // In the background and one at a time, since a partial file may be on a mount that never answers.
   let cleanup: Promise<void> | undefined;

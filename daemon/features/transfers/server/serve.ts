@@ -14,6 +14,7 @@ import type { Writers } from "./receiver/writers.js";
 export interface Transfers {
   paths: Paths;
   partialsFolder: string;
+  userHome: string;
   state: FolderId;
   threads: Threads;
   writers: Writers;

@@ -24,6 +24,7 @@ const calls = {
   },
   take: (steps: Step[], data: Uint8Array) => opened(store).take(steps, data),
   concludeStore: () => opened(store).conclude(),
+  remove: () => opened(store).remove(),
   async close(): Promise<void> {
     source?.close();
     await store?.close();

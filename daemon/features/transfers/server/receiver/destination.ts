@@ -3,13 +3,9 @@ import {
   chmodSync,
   existsSync,
   lstatSync,
-  lutimesSync,
   mkdirSync,
-  readlinkSync,
   realpathSync,
   rmSync,
-  symlinkSync,
-  unlinkSync,
   utimesSync,
   writeFileSync,
   type Stats,
@@ -22,23 +18,14 @@ import { protectedPath } from "../../../../platform/paths.js";
 import { attempt } from "../../../../state/notes.js";
 import type { Entry, Message } from "../../messages.js";
 import { foldedName, nameProblem } from "../../names.js";
-import { bytesOf, identitiesOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes } from "../../protocol.js";
-import { borrowPartialPath, type Partials } from "./partials.js";
-import { alreadyThere, createFresh, folderMode, place, secondsOf } from "./placing.js";
+import { identitiesOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes } from "../../protocol.js";
+import type { Partials } from "./partials.js";
+import { alreadyThere, folderMode, isUnchanged, placeLink, secondsOf, type Plan } from "./placing.js";
 import type { StateGuard } from "../state-guard.js";
+import { Mirror, type MirroredFolder } from "../sync/mirror.js";
 import type { Target } from "./target.js";
 
 type Named = Extract<Entry, { name: string }>;
-
-/**
- * What an entry needs. `inFailedFolder` has already been reported, with its folder.
- * `compare` is for a file of the same size and time as the one in its place, which may or may not be the same.
- */
-export type Plan =
-  | { action: "receive" | "compare"; path: string; isNew: boolean }
-  | { action: "made" | "entered"; path: string }
-  | { action: "unchanged" | "inFailedFolder" }
-  | { action: "close"; path: string; finish: () => void };
 
 interface OpenFolder {
   /** Absent when it could not be made. */
@@ -49,10 +36,13 @@ interface OpenFolder {
   isFresh?: boolean;
   /** This transfer made it, in this attempt or an earlier one. */
   isOurs?: boolean;
+  mirrored?: MirroredFolder;
 }
 
 /** Maps a listing to paths inside the destination. It descends only into real folders, never through a link. */
 export class Destination {
+  /** In a sync, it decides what each entry needs. */
+  readonly mirror: Mirror | undefined;
   readonly #stack: OpenFolder[] = [];
   #ignoresCase: boolean | undefined;
   #lastRoot = -1;
@@ -64,7 +54,13 @@ export class Destination {
     private readonly target: Target,
     private readonly guard: StateGuard,
     private readonly partials: Partials,
-  ) {}
+    userHome: string,
+  ) {
+    this.mirror = request.sync && new Mirror(request.sync, guard, userHome, (stat) => this.#isSource(stat));
+    if (target.isFolder) this.mirror?.checkTop(target.path);
+    // The probe writes a file.
+    if (this.mirror?.isDry) this.#ignoresCase = process.platform !== "linux";
+  }
 
   get isComplete(): boolean {
     return this.#stack.length === 0;
@@ -80,6 +76,7 @@ export class Destination {
     const parent = this.#stack.at(-1);
     if (entry.kind === "leave") {
       if (!this.#stack.pop()) throw new MeshError("bad_reply", "The sender left a folder that it had not entered.");
+      if (parent?.mirrored) this.mirror?.leave(parent.mirrored);
       return parent?.path && parent.finish
         ? { action: "close", path: parent.path, finish: parent.finish }
         : { action: "inFailedFolder" };
@@ -91,13 +88,19 @@ export class Destination {
     const path =
       parent?.path === undefined ? this.#rootPath(entry) : this.#childPath(parent.path, entry.name, parent.names);
     try {
-      const existing =
-        parent?.isFresh && entry.kind === "file" ? undefined : lstatSync(raw(path), { throwIfNoEntry: false });
+      const { mirror } = this;
+      const isFree = parent?.isFresh && (entry.kind === "file" || mirror?.isDry);
+      const existing = isFree ? undefined : lstatSync(raw(path), { throwIfNoEntry: false });
       if (this.#isSource(existing)) throw ontoItself(path, "into");
-      if (entry.kind !== "folder") return this.#planFile(entry, path, existing);
-      Object.assign(entered, this.#enter(entry, path, existing, parent));
+      if (entry.kind !== "folder")
+        return mirror?.plan(entry, path, existing, parent?.mirrored) ?? this.#planFile(entry, path, existing);
+      const mirrored = mirror?.enter(entry, path, existing, parent?.mirrored);
+      Object.assign(
+        entered,
+        mirrored ? { mirrored, finish: mirrored.finish } : this.#enter(entry, path, existing, parent),
+      );
       entered.path = path;
-      entered.isFresh = !existing;
+      entered.isFresh = !existing?.isDirectory();
       // The contents of several source folders may be merged here.
       if (path === this.target.path && this.request.names.length > 1) entered.names = this.#rootNames;
       return { action: "entered", path };
@@ -108,15 +111,16 @@ export class Destination {
 
   /** A source's name comes from the caller, so a sender cannot slip in a file that was not asked for. */
   #rootPath({ root, kind }: Named): string {
-    const { names, recursive = true, durable } = this.request;
+    const { names, recursive = true, durable, sync } = this.request;
     const name = root && root.index > this.#lastRoot ? names[root.index] : undefined;
     // Without -r a copy follows a link that it names, and a move takes the link itself.
-    const isAllowed = kind === "folder" ? recursive : name !== null && (kind === "file" || recursive || durable);
+    const mayBeLink = !sync && (recursive || durable);
+    const isAllowed = kind === "folder" ? recursive : name !== null && (kind === "file" || mayBeLink);
     if (!root || name === undefined || !isAllowed)
       throw new MeshError("bad_reply", "The sender listed something that was not asked for.");
     this.#lastRoot = root.index;
     const path =
-      name === null || !this.target.isFolder
+      name === null || !this.target.isFolder || (sync && kind === "folder")
         ? this.target.pathFor(kind)
         : this.#childPath(this.target.path, toBytes(name), this.#rootNames);
     if (names.length === 1) this.target.written = path;
@@ -127,7 +131,7 @@ export class Destination {
       if (isOwnTarget || this.#isSource(stat)) throw ontoItself(at, at === path ? "onto" : "into");
       if (dirname(at) === at) break;
     }
-    if (kind === "folder") this.target.beginTree();
+    if (kind === "folder" && !sync) this.target.beginTree();
     if (kind === "link") this.target.beginLink();
     return path;
   }
@@ -202,17 +206,7 @@ export class Destination {
     const mayReplace = overwrite || looksUnchanged;
     if (existing && !mayReplace) throw alreadyThere(path);
     if (entry.kind === "file") return { action: "receive", path, isNew: !existing };
-    const { partial, release } = borrowPartialPath(path);
-    try {
-      createFresh(partial, () => symlinkSync(bytesOf(entry.target), partial));
-      attempt(() => lutimesSync(partial, Date.now() / 1000, secondsOf(entry.mtimeMs)));
-      place(partial, path, mayReplace);
-    } catch (error) {
-      attempt(() => unlinkSync(partial));
-      throw error;
-    } finally {
-      release();
-    }
+    placeLink(entry, path, mayReplace);
     return { action: "made", path };
   }
 }
@@ -225,12 +219,6 @@ function ontoItself(path: string, how: "onto" | "into"): MeshError {
 function isShortName(path: string, name: string): boolean {
   if (process.platform !== "win32" || !name.includes("~") || !existsSync(raw(path))) return false;
   return foldedName(basename(realpathSync.native(raw(path), "latin1"))) !== foldedName(name);
-}
-
-function isUnchanged(entry: Exclude<Named, { kind: "folder" }>, path: string, existing: Stats): boolean {
-  if (entry.kind === "link") return existing.isSymbolicLink() && readlinkSync(raw(path), "latin1") === entry.target;
-  // Times are set to the microsecond.
-  return existing.isFile() && existing.size === entry.size && Math.abs(existing.mtimeMs - entry.mtimeMs) < 0.01;
 }
 
 /** Whether the file system under `folder` ignores letter case. */

@@ -27,6 +27,8 @@ export interface Placing {
   overwrite: boolean;
   /** Synced before it counts as stored, because the source is about to be deleted. */
   durable: boolean;
+  /** Present in a sync, where a file takes nothing from the one that it replaces. */
+  sync?: object;
 }
 
 export class IncomingFile {
@@ -80,7 +82,7 @@ export class IncomingFile {
 
     // As with mv, a move puts another file in the old one's place.
     const isCopyOver = placing.overwrite && !placing.durable && !this.kind.isNew;
-    const old = isCopyOver ? lstatSync(raw(path), { throwIfNoEntry: false }) : undefined;
+    const old = isCopyOver && !placing.sync ? lstatSync(raw(path), { throwIfNoEntry: false }) : undefined;
     if (old?.isFile() && renameLosesMetadata(path, old, this.#partial, fstatSync(fd))) return this.#placeContent();
     // Some file systems have no modes.
     attempt(() => fchmodSync(fd, fileMode(entry, old)));

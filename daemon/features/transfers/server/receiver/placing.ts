@@ -4,7 +4,9 @@ import {
   linkSync,
   lstatSync,
   lutimesSync,
+  readlinkSync,
   renameSync,
+  symlinkSync,
   unlinkSync,
   writeFileSync,
   type Stats,
@@ -13,9 +15,22 @@ import { errnoOf, MeshError } from "../../../../base/errors.js";
 import { mayHaveAttributes } from "../../../../platform/has-attributes.js";
 import { replaceContent } from "../../../../platform/replace-content.js";
 import { attempt } from "../../../../state/notes.js";
-import type { FileEntry } from "../../messages.js";
-import { raw, shown } from "../../protocol.js";
+import type { Entry, FileEntry } from "../../messages.js";
+import { bytesOf, raw, shown } from "../../protocol.js";
 import { borrowPartialPath } from "./partials.js";
+
+type LinkEntry = Extract<Entry, { kind: "link" }>;
+
+/**
+ * What an entry needs. `inFailedFolder` has already been reported, with its folder.
+ * `compare` is for a file of the same size and time as the one in its place, which may or may not be the same.
+ * `deferred` is left for the next pass of a sync.
+ */
+export type Plan =
+  | { action: "receive" | "compare"; path: string; isNew: boolean }
+  | { action: "made" | "entered"; path: string }
+  | { action: "unchanged" | "inFailedFolder" | "deferred" }
+  | { action: "close"; path: string; finish: () => void };
 
 /** Set-user and set-group bits are dropped: they would lend this user's rights to a peer's program. */
 const KEPT_MODE_BITS = 0o1777;
@@ -59,6 +74,30 @@ export function place(partial: Buffer, path: string, overwrite: boolean): void {
   if (!lstatSync(partial).isSymbolicLink() && attempt(() => linkSync(partial, raw(path)))) return unlinkSync(partial);
   if (lstatSync(raw(path), { throwIfNoEntry: false })) throw alreadyThere(path);
   renameSync(partial, raw(path));
+}
+
+export function placeLink(entry: LinkEntry, path: string, mayReplace: boolean): void {
+  const { partial, release } = borrowPartialPath(path);
+  try {
+    createFresh(partial, () => symlinkSync(bytesOf(entry.target), partial));
+    attempt(() => lutimesSync(partial, Date.now() / 1000, secondsOf(entry.mtimeMs)));
+    place(partial, path, mayReplace);
+  } catch (error) {
+    attempt(() => unlinkSync(partial));
+    throw error;
+  } finally {
+    release();
+  }
+}
+
+export function isUnchanged(entry: FileEntry | LinkEntry, path: string, existing: Stats): boolean {
+  if (entry.kind === "link") return existing.isSymbolicLink() && readlinkSync(raw(path), "latin1") === entry.target;
+  return existing.isFile() && existing.size === entry.size && isSameTime(existing.mtimeMs, entry.mtimeMs);
+}
+
+/** Times are set to the microsecond. */
+export function isSameTime(oneMs: number, otherMs: number): boolean {
+  return Math.abs(oneMs - otherMs) < 0.01;
 }
 
 /**

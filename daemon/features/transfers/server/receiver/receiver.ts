@@ -4,6 +4,7 @@ import { onAbort } from "../../../../base/async.js";
 import { MeshError, type ErrorCode } from "../../../../base/errors.js";
 import { messageFrame } from "../../../../base/frames.js";
 import type { Caller } from "../../../../rpc/caller.js";
+import type { Change } from "../../api.js";
 import { noProgress, read } from "../../messages.js";
 import { framesOf, TransferFrame } from "../../protocol.js";
 import { SourceError, type Transfers } from "../serve.js";
@@ -14,6 +15,8 @@ import type { Thread } from "../threads.js";
 const PROGRESS_MS = 200;
 /** How much is buffered while the thread is busy. Each frame has a fixed cost too, since it may be empty. */
 const BATCH = { bytes: 2 * 1024 * 1024, bytesAFrame: 256 };
+/** Fits in a message however long the paths are. */
+const CHANGES_A_FRAME = 32;
 
 type Frames = AsyncGenerator<[number, Buffer][]>;
 
@@ -36,13 +39,17 @@ export class Receiver {
 
   async run(onRequest: () => void): Promise<void> {
     const { caller } = this;
-    const { threads, writers, state, partialsFolder } = this.transfers;
+    const { threads, writers, state, partialsFolder, userHome } = this.transfers;
     const signal = AbortSignal.any([caller.signal, this.#stopper.signal]);
     const frames = framesOf(this.stream);
     const [[, payload], ...rest] = await nextFrames(frames);
     const request = read("receiveRequest", payload);
     onRequest();
-    caller.begin({ path: request.path, names: request.names.slice(0, 20).join(", ") });
+    const { delete: deletes, dryRun } = request.sync ?? {};
+    // These tell the caller what is in the destination.
+    if (deletes || dryRun) caller.authorize({ reads: true });
+    const sync = request.sync && { sync: true, delete: deletes, dryRun };
+    caller.begin({ path: request.path, names: request.names.slice(0, 20).join(", "), ...sync });
     const reporter = setInterval(() => this.#report(), PROGRESS_MS);
     this.stream.once("close", () => clearInterval(reporter));
     try {
@@ -51,7 +58,7 @@ export class Receiver {
       this.#report();
       const { port: claims, close } = writers.serve((reason) => this.#stopper.abort(reason));
       const work = async (thread: Thread): Promise<void> => {
-        const setup = { request, callerId: caller.id, resolved, state, partialsFolder, claims };
+        const setup = { request, callerId: caller.id, resolved, state, partialsFolder, userHome, claims };
         await thread.call("openStore", [setup], [claims]);
         await new Promise<void>((resolve, reject) => {
           onAbort(signal, () => reject(MeshError.from(signal.reason)));
@@ -87,7 +94,7 @@ export class Receiver {
         }
         await this.#store(thread, signal);
         signal.throwIfAborted();
-        if (type === TransferFrame.done) return this.#conclude(thread);
+        if (type === TransferFrame.done) return this.#conclude(thread, signal);
         const { code, message, suggestion } = read("error", payload);
         throw new SourceError(code as ErrorCode, message, { suggestion });
       }
@@ -136,8 +143,9 @@ export class Receiver {
     const taking = thread.call("take", [this.#steps.splice(0), this.#stageData()]);
     this.#batchBytes = 0;
     this.#events.emit("taken");
-    const { wanted, stored, progress } = await taking;
+    const { wanted, stored, progress, changes } = await taking;
     this.#progress = progress;
+    this.#reportChanges(changes);
     if (wanted.length > 0 && stream.writable) stream.write(messageFrame(TransferFrame.want, wanted));
     if (stored && stream.writable) stream.write(messageFrame(TransferFrame.stored, stored));
   }
@@ -162,8 +170,24 @@ export class Receiver {
       stream.write(messageFrame(TransferFrame.progress, this.#progress));
   }
 
-  async #conclude(thread: Thread): Promise<void> {
+  #reportChanges(changes: Change[]): void {
+    for (let at = 0; at < changes.length && this.stream.writable; at += CHANGES_A_FRAME)
+      this.stream.write(messageFrame(TransferFrame.changes, changes.slice(at, at + CHANGES_A_FRAME)));
+  }
+
+  async #conclude(thread: Thread, signal: AbortSignal): Promise<void> {
     await thread.call("concludeStore", []);
+    let deleted = 0;
+    for (let isDone = false; !isDone;) {
+      signal.throwIfAborted();
+      const removed = await thread.call("remove", []);
+      isDone = removed.isDone;
+      deleted += removed.changes.length;
+      if (deleted > 0) this.caller.note({ deleted });
+      this.#progress = removed.progress;
+      this.#reportChanges(removed.changes);
+      if (this.stream.writableNeedDrain) await once(this.stream, "drain", { signal });
+    }
     const { files, unchanged, bytesSent, failureCount } = this.#progress;
     const detail = { files, unchanged, bytes: bytesSent, failures: failureCount };
     this.caller.conclude(failureCount > 0 ? "failed" : "ok", detail);

@@ -1,5 +1,6 @@
 import { MeshError, type ErrorDetail } from "../../../../base/errors.js";
 import { fileError } from "../../../../platform/file-errors.js";
+import type { Change } from "../../api.js";
 import { noProgress, type Entry, type FileEntry, type Message } from "../../messages.js";
 import { LISTING_WINDOW, shown } from "../../protocol.js";
 import { AckWindow, type Item } from "./ack-window.js";
@@ -10,11 +11,13 @@ import { Partials } from "./partials.js";
 import { alreadyThere, refreshMode } from "./placing.js";
 import { throwIfStopped } from "../shared.js";
 import { StateGuard, type FolderId } from "../state-guard.js";
+import type { Removal } from "../sync/deleter.js";
 import { Target, type Resolved } from "./target.js";
 import { Claim, type ClaimPort } from "./writers.js";
 
 const MAX_SYNCING = 16;
 const MAX_FAILURES_NAMED = 20;
+const REMOVALS_A_STEP = 256;
 
 export interface StoreSetup {
   request: Message<"receiveRequest">;
@@ -22,6 +25,7 @@ export interface StoreSetup {
   resolved: Resolved;
   state: FolderId;
   partialsFolder: string;
+  userHome: string;
   claims: ClaimPort;
 }
 
@@ -35,6 +39,7 @@ export interface Outcome {
   wanted: Message<"want">;
   stored: Message<"stored"> | undefined;
   progress: Message<"progress">;
+  changes: Change[];
 }
 
 interface Arriving {
@@ -60,9 +65,11 @@ export class Store {
   readonly #destination: Destination;
   readonly #claim: Claim;
   #canAskForHash = false;
+  #hasSourceFailed = false;
+  #removals: Generator<Removal, void> | undefined;
   #arriving: Arriving | undefined;
 
-  constructor({ request, callerId, resolved, state, partialsFolder, claims }: StoreSetup) {
+  constructor({ request, callerId, resolved, state, partialsFolder, userHome, claims }: StoreSetup) {
     const guard = new StateGuard(state);
     this.#request = request;
     this.#claim = new Claim(claims);
@@ -72,7 +79,7 @@ export class Store {
     } catch (error) {
       throw fileError(error, resolved.own);
     }
-    this.#destination = new Destination(request, this.#target, guard, this.#partials);
+    this.#destination = new Destination(request, this.#target, guard, this.#partials, userHome);
   }
 
   async take(steps: Step[], data: Uint8Array): Promise<Outcome> {
@@ -92,7 +99,8 @@ export class Store {
     await Promise.all(this.#syncing);
     this.#progress.destPath = shown(this.#target.written);
     const stored = this.#ackWindow.settle(this.#request.durable);
-    return { wanted: this.#wanted.splice(0), stored, progress: this.#progress };
+    const changes = this.#destination.mirror?.changes.splice(0) ?? [];
+    return { wanted: this.#wanted.splice(0), stored, progress: this.#progress, changes };
   }
 
   /** Call at the sender's `done`, which follows the last `stored` and the deletion of what was moved. */
@@ -101,7 +109,24 @@ export class Store {
     if (this.#progress.failureCount === 0) this.#target.markFinished();
   }
 
+  /** Call after `conclude`, until it is done. It deletes the next part of what the source of a sync lacks. */
+  remove(): Pick<Outcome, "progress" | "changes"> & { isDone: boolean } {
+    const { mirror } = this.#destination;
+    const outcome = { progress: this.#progress, changes: [] as Change[], isDone: true };
+    if (!mirror || this.#hasSourceFailed) return outcome;
+    this.#progress.needsAnotherPass ||= mirror.hasDeferred;
+    this.#removals ??= mirror.deleter.run();
+    for (let count = 0; count < REMOVALS_A_STEP; count++) {
+      const { done, value } = this.#removals.next();
+      if (done) return outcome;
+      if ("error" in value) this.#note("dest", value.error.toJSON());
+      else outcome.changes.push({ action: "delete", path: shown(value.relative) });
+    }
+    return { ...outcome, isDone: false };
+  }
+
   async close(): Promise<void> {
+    this.#removals?.return();
     await Promise.all(this.#syncing);
     // A large file's beginning stays, to be resumed.
     this.#arriving?.file?.release({ keepPartial: isLarge(this.#arriving.entry) });
@@ -133,6 +158,8 @@ export class Store {
     if (plan.action === "close") item.finish = plan.finish;
     if (plan.action === "made") this.#progress.files++;
     if (plan.action === "unchanged") this.#progress.unchanged++;
+    if ((plan.action === "made" || plan.action === "unchanged") && entry.kind === "file")
+      this.#progress.bytesDone += entry.size;
     if (plan.action === "compare" && entry.kind === "file") {
       const lastChunk = isLarge(entry) ? entry.size - (entry.size % CHUNK_BYTES) : 0;
       item.isCompared = true;
@@ -232,15 +259,19 @@ export class Store {
   }
 
   /** A file that only looked the same is asked for again. */
-  #compare({ number, item, path, entry, presentHash }: Arriving, hash: string): void {
+  #compare(arriving: Arriving, hash: string): void {
+    const { number, item, path, entry, presentHash } = arriving;
     const { overwrite, durable } = this.#request;
+    const { mirror } = this.#destination;
     if (presentHash === hash) {
-      if (overwrite) refreshMode(path, entry);
+      if (mirror) mirror.refresh(path, entry);
+      else if (overwrite) refreshMode(path, entry);
       item.state = "stored";
       this.#progress[durable ? "files" : "unchanged"]++;
       return;
     }
     if (!overwrite) throw alreadyThere(path);
+    if (mirror?.isDry) return this.#release(arriving, "stored");
     this.#progress.bytesDone -= entry.size;
     item.isCompared = false;
     item.file = { entry, offset: this.#resumableBytes(path, entry) };
@@ -250,7 +281,10 @@ export class Store {
   #release(arriving: Arriving, state: "stored" | "failed"): void {
     const { item, path, entry, file } = arriving;
     item.state = state;
-    if (state === "stored") this.#progress.files++;
+    if (state === "stored") {
+      this.#progress.files++;
+      this.#destination.mirror?.note(item.isNew ? "create" : "update", path);
+    }
     arriving.file = undefined;
     // A stored file's partial has been renamed.
     file?.release({ keepPartial: state === "stored" });
@@ -281,6 +315,7 @@ export class Store {
 
   #note(side: "source" | "dest", problem: ErrorDetail): void {
     this.#progress.failureCount++;
+    this.#hasSourceFailed ||= side === "source";
     if (this.#progress.failureCount <= MAX_FAILURES_NAMED)
       this.#progress.failures.push({ side, ...problem, message: problem.message.slice(0, 8000) });
   }

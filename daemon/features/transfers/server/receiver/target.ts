@@ -38,7 +38,8 @@ export class Target {
     this.#transfer = `${callerId} ${request.transferId} ${request.path}`;
     this.#source = request.names.join();
     const mustBeFolder = request.isFolder || request.names.length > 1;
-    this.isNewTree = !mustBeFolder && partials.isUnfinishedTree(resolved.own, this.#source, request.transferId);
+    this.isNewTree =
+      !mustBeFolder && !request.sync && partials.isUnfinishedTree(resolved.own, this.#source, request.transferId);
     this.#place = partials.pinned(this.#transfer) ?? placeOf(resolved, this.isNewTree);
     const { path, isFolder, target } = this.#place;
     if (!isFolder && (mustBeFolder || !existsSync(raw(dirname(path)))))

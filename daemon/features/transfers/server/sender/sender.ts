@@ -75,7 +75,7 @@ export class Sender {
       roots.push(await this.#resolve(path, request));
     }
     await threads.use({ id: caller.id, signal }, async (thread) => {
-      await thread.call("openSource", [{ request, roots, state }]);
+      await thread.call("openSource", [{ request, roots, state, isGuest: caller.isTemporary }]);
       const measuring = new AbortController();
       this.#measure(thread, measuring.signal).catch(ignore);
       await this.#pump(thread, signal).finally(() => measuring.abort());
@@ -87,9 +87,9 @@ export class Sender {
     });
   }
 
-  /** As cp and mv do: a copy follows a link that is named, unless trees are being copied, and a move never does. */
-  async #resolve(typed: string, { recursive, move }: Message<"sendRequest">): Promise<Root> {
-    const followLast = meansContents(typed) || (!move && (!recursive || meansFolder(typed)));
+  /** As cp and mv do: a copy follows a link that is named, unless trees are being copied, and a move never does. A sync always does. */
+  async #resolve(typed: string, { recursive, move, sync }: Message<"sendRequest">): Promise<Root> {
+    const followLast = sync !== undefined || meansContents(typed) || (!move && (!recursive || meansFolder(typed)));
     try {
       return await this.transfers.paths.resolve(typed, { caller: this.caller, followLast });
     } catch (error) {

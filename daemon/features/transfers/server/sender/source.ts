@@ -18,6 +18,7 @@ export interface SourceSetup {
   request: Message<"sendRequest">;
   roots: Root[];
   state: FolderId;
+  isGuest: boolean;
 }
 
 /** The receiver's messages since the last step. */
@@ -61,11 +62,11 @@ export class Source {
   #isListed = false;
   #undeleted: MeshError | undefined;
 
-  constructor({ request, roots, state }: SourceSetup) {
+  constructor({ request, roots, state, isGuest }: SourceSetup) {
     const guard = new StateGuard(state);
     this.#request = request;
-    this.#listing = walk(request, roots, guard);
-    this.#measuring = walk(request, roots, guard);
+    this.#listing = walk(request, roots, guard, isGuest);
+    this.#measuring = walk(request, roots, guard, isGuest);
   }
 
   step({ wanted, stored }: Replies): StepResult {
@@ -130,6 +131,8 @@ export class Source {
       entries.push(entry);
       if (entry.kind === "problem") this.#countFailure(entry.problem.code);
       chars += path.length + (entry.kind === "link" ? entry.target.length : 0);
+      // Rules can fill most of a message.
+      if (entry.kind === "folder" && entry.rules) chars += JSON.stringify(entry.rules).length;
     }
     this.#gather(messageFrame(TransferFrame.entries, entries));
   }

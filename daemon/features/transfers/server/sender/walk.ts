@@ -9,6 +9,8 @@ import { meansContents, meansFolder } from "../../names.js";
 import { identitiesOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes } from "../../protocol.js";
 import { CHUNK_BYTES } from "../content.js";
 import type { StateGuard } from "../state-guard.js";
+import { childOf } from "../sync/scope.js";
+import { Selection } from "../sync/selection.js";
 
 /** Another name with this prefix is a user's own. It is listed, so that the receiver reports it and it is not just missing. */
 const PARTIAL_NAME = new RegExp(`^\\${PARTIAL_PREFIX}([0-9a-f]{24}|[0-9a-f]{16}-a|\\d+-\\d+-*)$`);
@@ -21,6 +23,8 @@ export interface Found {
   path: string;
   /** Absent for what a move must leave in place. */
   stat?: Version;
+  /** For a folder in a sync. */
+  selection?: Selection;
 }
 
 /** What shows that a file has changed. A whole `Stats` is too heavy to keep for every entry of a listing. */
@@ -28,19 +32,27 @@ export type Version = Pick<Stats, "ino" | "size" | "mtimeMs" | "ctimeMs" | "nlin
 
 /** Lists the sources depth first, holding only the folders that it is inside. It never follows a link that it finds. */
 export function* walk(
-  { paths: typed, recursive, move, exclude, moved = [] }: Message<"sendRequest">,
+  { paths: typed, recursive, move, exclude, moved = [], sync }: Message<"sendRequest">,
   roots: Root[],
   guard: StateGuard,
+  isGuest: boolean,
 ): Generator<Found, void, void> {
   const isExcluded = matcher(exclude);
 
-  /** `index` is given for a source itself. */
-  function* list(path: string, relative: string, depth: number, index?: number): Generator<Found, void, void> {
+  /** `index` is given for a source itself, and `parent` for what a sync finds in a folder. */
+  function* list(
+    path: string,
+    relative: string,
+    depth: number,
+    index?: number,
+    parent?: Selection,
+  ): Generator<Found, void, void> {
     const name = path.slice(path.lastIndexOf(sep) + 1);
     try {
       const stat = lstatSync(raw(path));
       const canBeExcluded = exclude.length > 0 && !(depth === 0 && stat.isDirectory());
       if (canBeExcluded && isExcluded(shown(relative || name), stat.isDirectory())) return;
+      if (parent?.ignores(name, stat.isDirectory())) return;
       const { mode, size, ino, mtimeMs, ctimeMs, nlink } = stat;
       const version = { ino, size, mtimeMs, ctimeMs, nlink };
       const root =
@@ -64,12 +76,13 @@ export function* walk(
       if (depth >= MAX_DEPTH)
         throw new MeshError("too_large", `${shown(path)} is more than ${MAX_DEPTH} folders deep.`);
 
+      const selection = sync && (parent?.enter(name) ?? Selection.ofTop(path, sync, !isGuest));
       const folder = opendirSync(raw(path), { encoding: "latin1", bufferSize: 128 });
       try {
-        yield { path, entry: { kind: "folder", ...common, mode } };
+        yield { path, selection, entry: { kind: "folder", ...common, mode, rules: selection?.added } };
         for (let item = folder.readSync(); item; item = folder.readSync()) {
-          if (PARTIAL_NAME.test(item.name)) continue;
-          yield* list(path + sep + item.name, relative ? `${relative}/${item.name}` : item.name, depth + 1);
+          if (PARTIAL_NAME.test(item.name) || selection?.covers(item.name) === false) continue;
+          yield* list(path + sep + item.name, childOf(relative, item.name), depth + 1, undefined, selection);
         }
       } catch (error) {
         yield problem(error, path);

@@ -1,0 +1,92 @@
+/** What git ignores. Paths and patterns are strings of bytes, so `?` matches a byte as it does in git. */
+import { closeSync, fstatSync, lstatSync, openSync, readFileSync } from "node:fs";
+import { MeshError } from "../../../../base/errors.js";
+import { gitMatcher } from "../../../../base/patterns.js";
+import { exactSize } from "../../../../base/text.js";
+import type { IgnoreFile } from "../../messages.js";
+import { raw, shown } from "../../protocol.js";
+import { READ_FLAGS } from "../content.js";
+
+export const GITIGNORE = ".gitignore";
+/** Of all the patterns that apply in one folder. They must fit in a message even if JSON escapes every byte. */
+const MAX_PATTERN_BYTES = 128 * 1024;
+const MAX_FILE_BYTES = 1024 * 1024;
+
+interface Level {
+  patterns: string[];
+  lastMatch: ReturnType<typeof gitMatcher>;
+  /** Turns a path from the top of the sync into one from the folder that the patterns belong to. */
+  rebase: (relative: string) => string;
+}
+
+/** The rules in force in one folder. */
+export class IgnoreRules {
+  static readonly NONE = new IgnoreRules([], 0);
+  /** Nothing can be included again beneath a folder that is ignored. */
+  static readonly ALL = IgnoreRules.NONE.with("", [{ patterns: "*", below: "" }]);
+
+  /** `levels` has the rules that take precedence first. */
+  private constructor(
+    private readonly levels: Level[],
+    private readonly bytes: number,
+  ) {}
+
+  /** These rules, overridden by the files of the folder at `relative`. A later file overrides an earlier one. */
+  with(relative: string, files: IgnoreFile[]): IgnoreRules {
+    if (files.length === 0) return this;
+    const bytes = files.reduce((sum, { patterns, below }) => sum + patterns.length + below.length, this.bytes);
+    if (bytes > MAX_PATTERN_BYTES) throw tooMany(`The ${GITIGNORE} files for ${shown(relative) || "."}`);
+    const start = relative === "" ? 0 : relative.length + 1;
+    const levels = files.map(({ patterns: text, below }): Level => {
+      const patterns = text.split("\n");
+      const lastMatch = gitMatcher(patterns.map((pattern) => pattern.replace(/^!/, "")));
+      return { patterns, lastMatch, rebase: (path) => below + path.slice(start) };
+    });
+    return new IgnoreRules([...levels.reverse(), ...this.levels], bytes);
+  }
+
+  ignores(relative: string, isFolder: boolean): boolean {
+    for (const { patterns, lastMatch, rebase } of this.levels) {
+      const pattern = patterns[lastMatch(rebase(relative), isFolder)];
+      if (pattern !== undefined) return !pattern.startsWith("!");
+    }
+    return false;
+  }
+}
+
+/** The file at `path`, if it has any patterns. */
+export function readIgnoreFile(path: string, below = ""): IgnoreFile[] {
+  const lines = readGitFile(path, MAX_FILE_BYTES)
+    ?.toString("latin1")
+    .replace(/^\xef\xbb\xbf/, "")
+    .split(/\r?\n|\r$/);
+  const patterns = lines?.map(trimmed).filter((line) => line !== "" && !line.startsWith("#"));
+  return patterns?.length ? [{ patterns: patterns.join("\n"), below }] : [];
+}
+
+/** Undefined unless it is a regular file. As in git, a link is not followed. */
+export function readGitFile(path: string, maxBytes: number): Buffer | undefined {
+  if (!lstatSync(raw(path), { throwIfNoEntry: false })?.isFile()) return undefined;
+  const fd = openSync(raw(path), READ_FLAGS);
+  try {
+    if (fstatSync(fd).size > maxBytes) throw tooMany(shown(path), maxBytes);
+    return readFileSync(fd);
+  } finally {
+    closeSync(fd);
+  }
+}
+
+/** Spaces at the end of a line count only after a backslash. */
+function trimmed(line: string): string {
+  let end = 0;
+  for (let at = 0; at < line.length; at++) {
+    if (line[at] !== " ") end = (line[at] === "\\" ? ++at : at) + 1;
+  }
+  return line.slice(0, end);
+}
+
+function tooMany(what: string, limit = MAX_PATTERN_BYTES): MeshError {
+  return new MeshError("too_large", `${what}: over the limit of ${exactSize(limit)}.`, {
+    suggestion: "Sync with --no-ignore, and leave things out with --exclude.",
+  });
+}
