@@ -116,8 +116,9 @@ export async function startDaemon({ home, name, env = process.env, createNetwork
   const stopRequested = new Promise<void>((resolve) => (requestStop = resolve));
   const parts = { ...base, ...fleet, access, machines, loopback, jobsOf: jobs.runningFor };
   const relay = serveRelay(router, parts);
+  const forwards = serveForwards(router, parts);
   const warnings = (): string[] =>
-    [...directory.warnings(), trust.warning, fleet.book.warning, audit.warning, relay.warning].filter(
+    [...directory.warnings(), trust.warning, fleet.book.warning, audit.warning, relay.warning, forwards.warning].filter(
       (text) => text !== undefined,
     );
   servePresence(router, parts);
@@ -140,7 +141,7 @@ export async function startDaemon({ home, name, env = process.env, createNetwork
     serveSshSessions(router, parts),
     serveTerminals(router, parts),
     serveTransfers(router, parts),
-    serveForwards(router, parts),
+    forwards,
     serveAgents(router, parts),
   ];
   router.mount(OPERATIONS, { gate, loopback });
@@ -150,6 +151,7 @@ export async function startDaemon({ home, name, env = process.env, createNetwork
   // The relay starts first, so that this machine's own endpoint finds it at the first try.
   await relay.start();
   await fleet.start();
+  forwards.start();
   const address = { url: `http://127.0.0.1:${loopback.port}`, token: loopback.token, ...holder };
   // Without its folder, `mesh down` could no longer find this daemon.
   const published = publishAddress(home, address, requestStop);

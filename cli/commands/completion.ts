@@ -1,14 +1,21 @@
 import { Argument, type Command } from "commander";
+import { DaemonClient } from "../../daemon/client/client.js";
 import { define } from "../arguments.js";
 import { groupNames, machineNames } from "../machine-names.js";
 import { print, write } from "../output.js";
 import { parseCommandLine } from "../ssh/command-line.js";
+import { terminalCandidates, terminalNames } from "../terminal/names.js";
 
 /** Each asks mesh itself what may come next, so none goes out of date. With no answer, files are completed. */
 const SCRIPTS: Record<string, string> = {
   bash: `_mesh() {
-  local IFS=$'\\n'
-  COMPREPLY=($(mesh __complete -- "\${COMP_WORDS[@]:1:COMP_CWORD}" 2>/dev/null))
+  # bash breaks words at : and @, so take whole words from the line, and answer with only the part that it replaces.
+  local line=\${COMP_LINE:0:COMP_POINT} words
+  read -ra words <<<"$line"
+  [[ $line == *[[:space:]] ]] && words+=("")
+  local IFS=$'\\n' current=\${words[\${#words[@]}-1]}
+  COMPREPLY=($(mesh __complete -- "\${words[@]:1}" 2>/dev/null))
+  COMPREPLY=("\${COMPREPLY[@]#"\${current%"$2"}"}")
   [[ \${COMPREPLY[0]} == *: ]] && compopt -o nospace 2>/dev/null
   return 0
 }
@@ -43,7 +50,8 @@ export function register(program: Command): void {
 
   program.command("__complete [words...]", { hidden: true }).action(async (words: string[]) => {
     const current = words.pop() ?? "";
-    print(...(await candidates(program, words, current)).filter((candidate) => candidate.startsWith(current)));
+    const found = await candidates(program, words, current);
+    print(...new Set(found.filter((candidate) => candidate.startsWith(current))));
   });
 }
 
@@ -61,6 +69,8 @@ async function candidates(program: Command, words: string[], current: string): P
     else if (subcommand) command = subcommand;
     else position++;
   }
+  if (isValue && command.name() === "shell" && ["-s", "--session"].includes(words.at(-1) ?? ""))
+    return terminalNames(new DaemonClient());
   if (isValue) return command.options.find(({ long }) => long === words.at(-1))?.argChoices ?? [];
   if (current.startsWith("-")) return command.options.flatMap(({ long }) => long ?? []);
   const argument =
@@ -69,6 +79,7 @@ async function candidates(program: Command, words: string[], current: string): P
     position === 0 ? command.commands.map((other) => other.name()).filter((name) => !name.startsWith("_")) : [];
   if (argument?.name() === "machine") return [...subcommands, ...(await machineNames())];
   if (argument?.name() === "machines") return [...subcommands, ...(await selectorCandidates(current))];
+  if (argument?.name() === "terminal") return terminalCandidates(new DaemonClient(), current);
   if (argument?.name() === "tags")
     return (await groupNames()).flatMap((name) => (name === "@all" ? [] : name.slice(1)));
   if (argument?.name() === "paths")

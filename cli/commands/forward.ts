@@ -15,6 +15,7 @@ interface ForwardOptions {
   reverse?: boolean;
   bind?: string;
   background?: boolean;
+  keep?: boolean;
 }
 
 export function register(program: Command): void {
@@ -30,12 +31,13 @@ export function register(program: Command): void {
     .option("-R, --reverse", "listen on that machine, at the first port, and connect to HOST:PORT from here")
     .option("--bind <address>", "listen at this address (default: 127.0.0.1)", parseBind)
     .option("-f, --background", "leave it open in the daemon, and print its id")
+    .option("--keep", "the same, and open it again after a restart or a reboot, until it is closed")
     .action(async (machine: string, { listenPort, host, port }: Ports, options: ForwardOptions) => {
-      const { reverse, bind, background } = options;
+      const { reverse, bind, background, keep } = options;
       const ports = reverse ? { port: listenPort ?? port, localPort: port } : { port, localPort: listenPort };
       const body = { machine, host, reverse, bind, ...ports };
-      if (!background) return hold(client, body);
-      report(await client.call("POST /v1/forwards", body), (opened) => {
+      if (!background && !keep) return hold(client, body);
+      report(await client.call("POST /v1/forwards", { ...body, keep }), (opened) => {
         print(opened.id);
         announce(opened, body, `To end it: mesh forward close ${opened.id}`);
       });
@@ -48,7 +50,7 @@ export function register(program: Command): void {
         forwards.map((one) => [
           one.id,
           ...ends(one),
-          one.status,
+          one.status + (one.kept ? ", kept" : ""),
           String(one.connections),
           one.lastError?.message ?? "",
         ]),

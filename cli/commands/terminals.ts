@@ -4,28 +4,41 @@ import { DaemonClient } from "../../daemon/client/client.js";
 import { machineOfTerminal } from "../../daemon/features/terminals/frames.js";
 import { define, defineReport } from "../arguments.js";
 import { printTable, report, say } from "../output.js";
+import { openByName } from "../terminal/by-name.js";
+import { findTerminal } from "../terminal/names.js";
 import { attachTo, openAndAttach } from "../terminal/session.js";
+
+const WHICH = "its name, MACHINE:NAME, or the start of its id";
 
 export function register(program: Command): void {
   const client = new DaemonClient();
 
   define(program, "shell <machine>", "open a shell that survives a lost link (Enter ~ . detaches)", "mesh shell atlas")
+    .option("-s, --session <name>", "attach to the terminal of this name, or open it")
     .option("--cwd <folder>", "where to start (default: the home folder)")
     .option("--shell <program>", "in place of the user's own shell")
     .option("--title <title>", "what mesh terminal ls calls it")
-    .action(async (machine: string, options: { cwd?: string; shell?: string; title?: string }) => {
-      process.exitCode = await openAndAttach(machine, options);
-    });
+    .action(
+      async (
+        machine: string,
+        { session, ...options }: { session?: string; cwd?: string; shell?: string; title?: string },
+      ) => {
+        process.exitCode = await (session === undefined
+          ? openAndAttach(machine, options)
+          : openByName(machine, session, options));
+      },
+    );
 
   const terminal = define(program, "terminal", "list, rejoin or close terminals", "mesh terminal ls");
 
   defineReport(terminal, "ls", "list the terminals on every machine", "mesh terminal ls").action(async () => {
     report(await client.call("GET /v1/sessions", { all: true }), ({ sessions, unreachable }) => {
       printTable(
-        ["ID", "MACHINE", "STATUS", "OPENED", "BY", "TITLE"],
-        sessions.map(({ id, machine, status, exitCode, createdAt, openedBy, kind, title }) => [
+        ["ID", "MACHINE", "NAME", "STATUS", "OPENED", "BY", "TITLE"],
+        sessions.map(({ id, machine, name, status, exitCode, createdAt, openedBy, kind, title }) => [
           id,
           machine,
+          name ?? "-",
           exitCode === null ? status : `${status} ${exitCode}`,
           formatAgo(createdAt),
           kind === "agent" ? `an agent on ${openedBy}` : openedBy,
@@ -36,22 +49,17 @@ export function register(program: Command): void {
     });
   });
 
-  define(
-    terminal,
-    "attach <id>",
-    "redraw a terminal here and type into it",
-    "mesh terminal attach 3f9c2a7d41be-5e0c91d2ab",
-  ).action(async (id: string) => {
-    process.exitCode = await attachTo(id);
-  });
+  define(terminal, "attach", "redraw a terminal here and type into it", "mesh terminal attach atlas:dev")
+    .argument("<terminal>", WHICH)
+    .action(async (typed: string) => {
+      process.exitCode = await attachTo(await findTerminal(client, typed));
+    });
 
-  defineReport(
-    terminal,
-    "close <id>",
-    "end a terminal and its programs",
-    "mesh terminal close 3f9c2a7d41be-5e0c91d2ab",
-  ).action(async (id: string) => {
-    const machine = machineOfTerminal(id);
-    report(await client.call("DELETE /v1/terminals/:terminal", { terminal: id }, { machine }), () => say("Closed."));
-  });
+  defineReport(terminal, "close", "end a terminal and its programs", "mesh terminal close atlas:dev")
+    .argument("<terminal>", WHICH)
+    .action(async (typed: string) => {
+      const id = await findTerminal(client, typed);
+      const machine = machineOfTerminal(id);
+      report(await client.call("DELETE /v1/terminals/:terminal", { terminal: id }, { machine }), () => say("Closed."));
+    });
 }

@@ -57,6 +57,10 @@ export const TIMEOUTS = {
   forwardClaim: 25_000,
   /** For a forward's TCP connection. */
   forwardConnect: 10_000,
+  /** Between tries to open a kept forward whose machine is away, or whose port is busy. */
+  keptForwardRetry: 1000,
+  /** The same when its machine refuses it, since each refusal goes into that machine's audit trail. */
+  keptForwardRefused: 60_000,
   /** For the first frame of a transfer's stream. */
   transferStart: 30_000,
   /** How long a transfer waits for a machine to come back. */

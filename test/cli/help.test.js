@@ -49,6 +49,9 @@ for (const [shell, setUp] of [
     await seat.shows(/mesh job start ?$/m);
     await seat.type("--name x at\t");
     t.ok(await seat.shows(/mesh job start --name x atlas/));
+    await seat.keys("C-u");
+    await seat.type("mesh exec atlas,@a\t");
+    t.ok(await seat.shows(/mesh exec atlas,@all/), "a word that bash breaks in two");
   });
 }
 

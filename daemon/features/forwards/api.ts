@@ -35,6 +35,7 @@ export const Forward = z.object({
   listen: z.string().describe("ADDRESS:PORT to connect to: here, or in reverse on that machine"),
   destination: z.string(),
   status: z.enum(["open", "reconnecting", "closed"]),
+  kept: z.boolean().optional().describe("It is stored, and returns when the daemon starts"),
   connections: z.int(),
   lastError: Failure.nullable().describe("Why the latest connection failed, or why the forward ended"),
   createdAt: Time,
@@ -50,10 +51,10 @@ const machinesOf = ({ machine, reverse }: OpenForward): string[] => (reverse ? [
 
 export const open = operation({
   route: "POST /v1/forwards",
-  summary: "Open a forward that lasts until it is closed or the daemon stops",
+  summary: "Open a forward that lasts until it is closed or, unless it is kept, the daemon stops",
   needs: "owner",
   machines: machinesOf,
-  input: OpenForward,
+  input: OpenForward.extend({ keep: z.boolean().optional().describe("Open it again whenever the daemon starts") }),
   output: Forward,
 });
 

@@ -10,8 +10,13 @@ const Size = z.object({ cols: z.int().min(2).max(1000), rows: z.int().min(1).max
 const TerminalId = z.string().regex(/^[0-9a-f]{12}-[0-9a-f]{10}$/, "is not a terminal's id");
 const terminal = TerminalId.describe("The id from terminal_open or terminal_list");
 
+const TerminalName = z
+  .string()
+  .regex(/^[\p{L}\p{N}][\p{L}\p{M}\p{N}._-]{0,62}$/u, "must be up to 63 letters, digits, dots, dashes and underscores");
+
 export const Terminal = Size.extend({
   id: TerminalId.describe("Starts with its machine's id, so it is enough to find the terminal"),
+  name: TerminalName.nullable().optional().describe("Absent from a machine that runs 0.3.0"),
   title: z.string().max(1000),
   kind: z.enum(["agent", "person"]),
   cwd: z.string(),
@@ -30,6 +35,7 @@ export const OpenTerminal = z.strictObject({
   command: Command.optional().describe("Run this and end, in place of an interactive shell"),
   cwd: SystemText.min(1).optional(),
   env: Environment.optional(),
+  name: TerminalName.optional().describe("Refused if a running terminal of that machine has it"),
   title: z.string().max(200).optional(),
   kind: z.enum(["agent", "person"]).optional().describe("A person's terminal waits a moment for its viewer"),
   elevated: z.boolean().optional(),
@@ -94,6 +100,7 @@ export const open = operation({
   alsoNeeds: ({ elevated }) => (elevated ? ["elevated"] : []),
   audit: "terminal.open",
   auditedFields: ["command", "shell", "cwd", "elevated"],
+  fieldFeatures: { name: "terminal-names" },
   input: OpenTerminal,
   output: Terminal,
   tool: {
@@ -104,7 +111,7 @@ export const open = operation({
       "Open a real terminal on a machine, for interactive programs (a REPL, a debugger, a prompt) or a shell that " +
       "keeps its state. It outlives this conversation, the link and the daemon, until terminal_close or a reboot. " +
       "For one command use run_command, and for long unattended work job_start.",
-    omit: ["command", "env", "kind", "elevated"],
+    omit: ["command", "env", "name", "kind", "elevated"],
     override: { cols: z.int().optional(), rows: z.int().optional() },
   },
 });

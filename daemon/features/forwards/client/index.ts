@@ -11,18 +11,23 @@ import { readControl, sendControl } from "../control.js";
 import { ForwardFrame } from "../frames.js";
 import { refuseApiPort } from "../sockets.js";
 import { Forwards } from "./forwards.js";
+import { KeptForwards } from "./kept.js";
 import { HERE, type Remote } from "./route.js";
 
 interface Dependencies {
+  home: string;
   self: Named;
   machines: MachineClient;
   /** No forward may reach the API's port. */
   loopback: { readonly port: number };
 }
 
-export function serveForwards(router: Router, { self, machines, loopback }: Dependencies): Stoppable {
+export function serveForwards(
+  router: Router,
+  { home, self, machines, loopback }: Dependencies,
+): Stoppable & Pick<KeptForwards, "start" | "warning"> {
   const forwards = new Forwards(loopback);
-  const remote = (typed: string, caller: LocalCaller): Remote => {
+  const remote = (typed: string, caller: Pick<LocalCaller, "client">): Remote => {
     const machine = machines.resolve(typed, caller);
     return {
       id: machine.id,
@@ -32,11 +37,14 @@ export function serveForwards(router: Router, { self, machines, loopback }: Depe
     };
   };
 
-  router.serve(api.open, async (request, caller) =>
-    (await forwards.open(remote(request.machine, caller), request, caller.signal)).describe(),
-  );
-  router.serve(api.list, (_input, caller) => ({ forwards: forwards.list(caller) }));
-  router.serve(api.close, ({ forward }, caller) => forwards.close(forward, caller));
+  const kept = new KeptForwards(home, new Forwards(loopback), (machine) => remote(machine, { client: "cli" }));
+
+  router.serve(api.open, async ({ keep, ...request }, caller) => {
+    const machine = remote(request.machine, caller);
+    return keep ? kept.open(machine, request) : (await forwards.open(machine, request, caller.signal)).describe();
+  });
+  router.serve(api.list, (_input, caller) => ({ forwards: [...kept.list(caller), ...forwards.list(caller)] }));
+  router.serve(api.close, ({ forward }, caller) => kept.close(forward, caller) ?? forwards.close(forward, caller));
 
   router.serve(api.openAttached, async (request, caller, exchange) => {
     const forwarder = await forwards.open(remote(request.machine, caller), request, caller.signal);
@@ -68,5 +76,14 @@ export function serveForwards(router: Router, { self, machines, loopback }: Depe
     }
   });
 
-  return { stop: () => forwards.closeAll() };
+  return {
+    get warning() {
+      return kept.warning;
+    },
+    start: () => kept.start(),
+    stop() {
+      kept.stop();
+      forwards.closeAll();
+    },
+  };
 }

@@ -14,7 +14,9 @@ export const TerminalFile = {
   end: "end.json",
 } as const;
 
-export interface TerminalRecord extends Pick<Terminal, "title" | "kind" | "cwd"> {
+export interface TerminalRecord extends Pick<Terminal, "name" | "title" | "kind" | "cwd"> {
+  /** Opened by a guest. Its name counts only for that guest, or it could lure the owner into its shell. */
+  isGuest?: boolean;
   owner: string;
   ownerName: string;
   createdAt: number;

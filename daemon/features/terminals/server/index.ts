@@ -8,6 +8,7 @@ import type { Router, Stoppable } from "../../../rpc/router.js";
 import type { Housekeeping } from "../../../state/housekeeping.js";
 import * as api from "../api.js";
 import { SupervisorFrame } from "./folder.js";
+import { openerOf } from "./names.js";
 import { Terminals } from "./terminals.js";
 
 const CLOSE_RETRY_MS = 1000;
@@ -26,7 +27,7 @@ export function serveTerminals(router: Router, deps: Dependencies): Stoppable {
   const terminals = new Terminals(home, launcher);
   housekeeping.schedule("terminals", () => terminals.forgetOld());
 
-  router.serve(api.open, (request, caller) => terminals.open(request, caller, self.id));
+  router.serve(api.open, openerOf(terminals, self));
   router.serve(api.list, (_input, caller) => ({ sessions: terminals.list(caller) }));
   router.serve(api.read, ({ terminal, ...query }, caller) =>
     terminals.find(terminal, caller).ask(SupervisorFrame.read, query, caller.signal),

@@ -6,7 +6,8 @@ import { readRecord, StoredProcess, StoredTime } from "../../../state/records.js
 import { Terminal } from "../api.js";
 
 export const StoredEnd = z.object({ exitCode: z.int(), endedAt: StoredTime });
-export const StoredRecord = Terminal.pick({ title: true, kind: true, cwd: true }).extend({
+export const StoredRecord = Terminal.pick({ name: true, title: true, kind: true, cwd: true }).extend({
+  isGuest: z.boolean().optional(),
   owner: z.string(),
   ownerName: z.string(),
   createdAt: StoredTime,

@@ -63,7 +63,8 @@ export class StoredTerminal {
     const { title, kind, cwd, createdAt, owner, ownerName } = this.record;
     const { status } = this;
     const exitCode = this.end?.exitCode ?? null;
-    const facts = { title, kind, cwd, status, exitCode, createdAt: new Date(createdAt).toISOString() };
+    const name = (this.record.isGuest && owner !== caller.owner ? null : this.record.name) ?? null;
+    const facts = { name, title, kind, cwd, status, exitCode, createdAt: new Date(createdAt).toISOString() };
     return { id: this.id, ...facts, ...this.#size(), openedBy: ownerName, isYours: owner === caller.owner };
   }
 

@@ -54,9 +54,10 @@ export class Terminals {
         suggestion: "Use a shorter MESH_HOME.",
       });
     }
-    const title = request.title ?? basename(request.shell ?? this.launcher.login.shell);
+    const title = request.title ?? request.name ?? basename(request.shell ?? this.launcher.login.shell);
     const { owner, name: ownerName } = caller;
-    const record = { title, kind, cwd: launch.cwd, owner, ownerName, createdAt: Date.now(), socket };
+    const naming = { name: request.name, isGuest: caller.isTemporary };
+    const record = { ...naming, title, kind, cwd: launch.cwd, owner, ownerName, createdAt: Date.now(), socket };
     const size = { cols, rows };
     await createRecordFolder(folder, "The terminal was not opened", () => {
       replaceJson(join(folder, TerminalFile.size), size, { durable: false });
