@@ -8,7 +8,7 @@ import { exactSize } from "./text.js";
 
 export const STREAM_PROTOCOL = "mesh-stream";
 
-const HEADER_BYTES = 5;
+export const HEADER_BYTES = 5;
 const FIRST_MESSAGE_TYPE = 16;
 /** Holds the largest command line and environment that a system will run. */
 const MAX_MESSAGE_BYTES = 1024 * 1024;

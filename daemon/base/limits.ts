@@ -12,5 +12,8 @@ export const MAX_WAIT_SEC = 45;
 /** Just under the longest delay that a timer can hold. */
 export const MAX_TIMEOUT_SEC = 24 * 86_400;
 
+/** How long a stream waits for a lost link: by default for work and for a connection, and at most. */
+export const RECONNECT_SEC = { work: 60, connection: 3600, max: 86_400 } as const;
+
 /** The longest that a connection code lets a guest in for. */
 export const GRANT_MAX_SEC = 86_400;

@@ -1,7 +1,7 @@
 /** Schemas that several features use. */
 import { z } from "zod";
 import { CAPABILITIES } from "./capabilities.js";
-import { MAX_TIMEOUT_SEC, MAX_WAIT_SEC } from "./limits.js";
+import { MAX_TIMEOUT_SEC, MAX_WAIT_SEC, RECONNECT_SEC } from "./limits.js";
 
 export const MachineIdText = z.string().regex(/^[0-9a-f]{64}$/);
 /** A machine as a person names it. */
@@ -23,6 +23,11 @@ export const Environment = z.record(WholeText.regex(/^[^=\0]+$/, "is not a varia
 export const Command = SystemText.min(1).max(120_000);
 export const TimeoutSec = z.number().positive().max(MAX_TIMEOUT_SEC);
 export const WaitSec = z.number().min(0).max(MAX_WAIT_SEC);
+export const ReconnectSec = z
+  .number()
+  .min(0)
+  .max(RECONNECT_SEC.max)
+  .describe("If the link is lost, wait this many seconds for another and go on; 0 gives up at once");
 
 /** For a tool's argument: a larger number counts as `limit`, where REST would refuse it. */
 export function clamped(number: z.ZodNumber, limit: number, description: string): z.ZodType {

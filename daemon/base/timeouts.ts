@@ -25,6 +25,8 @@ export const TIMEOUTS = {
   reach: 2200,
   /** To reach the machine that issued a code. */
   redeemDial: 12_000,
+  /** How long a target holds a stream whose link is lost: a night's sleep, and the day after. */
+  detachedStream: 24 * 3_600_000,
   /** After a failure, how long a host or relay is left untried. */
   laneRetry: 30_000,
   /** For a relay's client to prove its key. */
@@ -63,8 +65,6 @@ export const TIMEOUTS = {
   keptForwardRefused: 60_000,
   /** For the first frame of a transfer's stream. */
   transferStart: 30_000,
-  /** How long a transfer waits for a machine to come back. */
-  transferRetry: 60_000,
   /** The receiver reports five times a second. */
   transferSilence: 60_000,
   /** For a file that an SFTP client has written to reach a slow disk. */

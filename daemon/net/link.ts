@@ -3,8 +3,11 @@ import type { EventEmitter } from "node:events";
 import type { Identity, MachineId } from "../../certs/identity.js";
 import type { MeshError } from "../base/errors.js";
 import type { Addresses } from "../state/peer-facts.js";
+import type { LaneBroker } from "./bulk/negotiator.js";
 import type { RelayChoice } from "./relay/choice.js";
+import type { Greeting } from "./resume/greeting.js";
 import type { MeshStream } from "./stream.js";
+import type { Wire } from "./wire.js";
 
 export interface Route {
   /** A socket address, unless the path is a relay. */
@@ -14,6 +17,8 @@ export interface Route {
 
 export interface LinkEvents {
   stream: [MeshStream];
+  /** The peer has opened a wire for a resumable stream. */
+  greeting: [Greeting];
   datagram: [Buffer];
   /** It has gone from no streams to one. */
   busy: [];
@@ -31,9 +36,13 @@ export interface Link extends EventEmitter<LinkEvents> {
   /** How long ago the peer last sent anything. */
   readonly silentMs: number;
   readonly isTrusted: boolean;
+  /** Absent when lanes are off. */
+  readonly lanes?: LaneBroker;
   /** Lifts the limits that a stranger's link has. */
   trust(): void;
+  /** A stream that ends with this link. */
   open(): Promise<MeshStream>;
+  openWire(): Promise<Wire>;
   /** Best effort. */
   sendDatagram(bytes: Buffer): void;
   /** The path that packets take now. */

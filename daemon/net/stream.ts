@@ -59,7 +59,7 @@ export class MeshStream extends Duplex {
   readonly #negotiator: LaneNegotiator | undefined;
 
   constructor(
-    private readonly wire: Wire,
+    protected readonly wire: Wire,
     private readonly side: "caller" | "server",
     broker?: LaneBroker,
   ) {
@@ -73,6 +73,12 @@ export class MeshStream extends Duplex {
         onHeadStartOver: () => void this.#pump(),
       });
     this.released = this.#receive();
+  }
+
+  /** What it has in memory, in both directions. */
+  get heldBytes(): number {
+    if (this.destroyed) return 0;
+    return this.#inbox.received - this.#inbox.consumed + this.#outbox.next - this.#outbox.confirmed + this.writableLength;
   }
 
   override _read(): void {

@@ -2,8 +2,9 @@ import { EventEmitter } from "node:events";
 import type { MachineId } from "../../../certs/identity.js";
 import { MeshError } from "../../base/errors.js";
 import type { Link, LinkEvents, Route } from "../link.js";
+import { acceptWire } from "../resume/greeting.js";
 import { MeshStream } from "../stream.js";
-import { wirePair, type Wire } from "../wire.js";
+import { watchEnd, wirePair, type MemoryWire, type Wire } from "../wire.js";
 
 interface Endpoint {
   id: MachineId;
@@ -16,7 +17,7 @@ export class MemoryLink extends EventEmitter<LinkEvents> implements Link {
   isTrusted = false;
   #other: MemoryLink = this;
   #heardAt = performance.now();
-  readonly #wires = new Set<Wire>();
+  readonly #wires = new Set<MemoryWire>();
 
   private constructor(
     private readonly remote: Endpoint,
@@ -49,14 +50,18 @@ export class MemoryLink extends EventEmitter<LinkEvents> implements Link {
     this.isTrusted = true;
   }
 
-  open(): Promise<MeshStream> {
+  async open(): Promise<MeshStream> {
+    return new MeshStream(await this.openWire(), "caller");
+  }
+
+  openWire(): Promise<Wire> {
     if (this.isClosed || this.#other.isClosed) {
       return Promise.reject(new MeshError("machine_offline", "The connection closed before the request was sent."));
     }
     const [near, far] = wirePair();
-    const served = this.#other.#wrap(far, "server");
-    this.#deliver((other) => other.emit("stream", served));
-    return Promise.resolve(this.#wrap(near, "caller"));
+    const served = this.#other.#wrap(far);
+    this.#deliver((other) => void acceptWire(other, served));
+    return Promise.resolve(this.#wrap(near));
   }
 
   sendDatagram(bytes: Buffer): void {
@@ -83,14 +88,12 @@ export class MemoryLink extends EventEmitter<LinkEvents> implements Link {
   #end(reason: MeshError | undefined): void {
     if (this.isClosed) return;
     this.isClosed = true;
-    for (const wire of this.#wires) wire.finish();
+    for (const wire of this.#wires) wire.cut();
     this.emit("close", reason);
   }
 
-  #wrap(wire: Wire, side: "caller" | "server"): MeshStream {
-    const stream = new MeshStream(wire, side);
+  #wrap(wire: MemoryWire): Wire {
     if (this.#wires.add(wire).size === 1) this.emit("busy");
-    void stream.released.then(() => this.#wires.delete(wire));
-    return stream;
+    return watchEnd(wire, () => this.#wires.delete(wire));
   }
 }

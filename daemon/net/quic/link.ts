@@ -6,7 +6,9 @@ import { ignore, RateLimit, within } from "../../base/async.js";
 import { MeshError, orUndefined } from "../../base/errors.js";
 import type { LaneBroker } from "../bulk/negotiator.js";
 import type { Link, LinkEvents, Route } from "../link.js";
+import { acceptWire, discard } from "../resume/greeting.js";
 import { MeshStream } from "../stream.js";
+import { watchEnd, type Wire } from "../wire.js";
 import { decodeCloseReason, encodeCloseReason, quicWire, toEngine } from "./engine.js";
 
 export const MAX_STREAMS = 1024;
@@ -23,9 +25,8 @@ export const STRANGER = { streams: 3, bytes: 128 * 1024 } as const;
 /** One QUIC connection, whose handshake proved the peer's key. It is held to a stranger's allowance until `trust`. */
 export class QuicLink extends EventEmitter<LinkEvents> implements Link {
   readonly peer: MachineId;
-  /** Absent when lanes are off. */
   lanes: LaneBroker | undefined;
-  readonly #busy = new Set<MeshStream>();
+  openStreams = 0;
   #freed = 0;
   #heardAt = { monotonic: performance.now(), wall: Date.now() };
   /** Dropped at the close, because the engine frees its port only once every connection has been collected. */
@@ -43,10 +44,6 @@ export class QuicLink extends EventEmitter<LinkEvents> implements Link {
     if (direction === "in") connection.setReceiveWindow(BigInt(2 * STRANGER.bytes));
     void connection.closed().then((text) => this.#closed(decodeCloseReason(text)));
     this.#acceptStreams(connection).catch(ignore);
-  }
-
-  get openStreams(): number {
-    return this.#busy.size;
   }
 
   get isClosed(): boolean {
@@ -71,13 +68,17 @@ export class QuicLink extends EventEmitter<LinkEvents> implements Link {
   }
 
   async open(): Promise<MeshStream> {
+    return new MeshStream(await this.openWire(), "caller", this.lanes);
+  }
+
+  async openWire(): Promise<Wire> {
     const notSent = (): never => {
       throw new MeshError("machine_offline", "The connection closed before the request was sent.");
     };
     const opening = this.openStreams < 2 * MAX_STREAMS && (this.#connection ?? notSent()).openBi().catch(notSent);
     const opened = opening && (await this.#waitForSlot(opening));
     if (opened) return this.#wrap(opened, "caller");
-    if (opening) opening.then((late) => this.#wrap(late, "caller").destroy(), ignore);
+    if (opening) opening.then((late) => discard(this.#wrap(late, "caller")), ignore);
     throw new MeshError("cap_reached", `${MAX_STREAMS} requests to that machine are already in progress.`);
   }
 
@@ -119,18 +120,16 @@ export class QuicLink extends EventEmitter<LinkEvents> implements Link {
     this.emit("close", reason);
   }
 
-  #wrap(quic: BiStream, side: "caller" | "server"): MeshStream {
+  #wrap(quic: BiStream, side: "caller" | "server"): Wire {
     const wire = quicWire(quic, (bytes) => {
       this.#heard();
       if (side === "server") this.#spend("bytes", bytes);
     });
-    const stream = new MeshStream(wire, side, this.lanes);
-    if (this.#busy.add(stream).size === 1) this.emit("busy");
-    void stream.released.then(() => {
-      this.#busy.delete(stream);
+    if (++this.openStreams === 1) this.emit("busy");
+    return watchEnd(wire, () => {
+      this.openStreams--;
       this.#freed++;
     });
-    return stream;
   }
 
   #spend(what: "streams" | "bytes", amount: number): void {
@@ -145,7 +144,7 @@ export class QuicLink extends EventEmitter<LinkEvents> implements Link {
       const quic = await connection.acceptBi();
       this.#spend("streams", 1);
       if (this.isClosed) return;
-      this.emit("stream", this.#wrap(quic, "server"));
+      void acceptWire(this, this.#wrap(quic, "server"));
     }
   }
 
