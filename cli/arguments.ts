@@ -1,8 +1,8 @@
 /** Turning what people type into values. */
-import { InvalidArgumentError, type Command } from "commander";
+import { InvalidArgumentError, Option, type Command } from "commander";
 import { CAPABILITIES, DEFAULT_CAPABILITIES, type Capability } from "../daemon/base/capabilities.js";
 import { exactTime } from "../daemon/base/text.js";
-import { MAX_TIMEOUT_SEC } from "../daemon/base/limits.js";
+import { MAX_TIMEOUT_SEC, RECONNECT_SEC } from "../daemon/base/limits.js";
 import { joinCommand, startsWithOption } from "./remote-command.js";
 
 /** Adds a command, with the example that its help and its usage errors end on. */
@@ -49,6 +49,16 @@ export function parseTimeout(text: string): number {
   const seconds = parseDuration(text);
   if (seconds <= MAX_TIMEOUT_SEC) return seconds;
   throw new InvalidArgumentError(`It must be at most ${exactTime(MAX_TIMEOUT_SEC * 1000)}.`);
+}
+
+/** `--reconnect`, whose value is a request's `reconnectSec`. The default is the daemon's. */
+export function reconnectOption(defaultSec: number = RECONNECT_SEC.work): Option {
+  const summary = `wait this long for a lost link, or 0 not to (default: ${exactTime(defaultSec * 1000)})`;
+  return new Option("--reconnect <time>", summary).argParser((text) => {
+    const seconds = /^\s*0+(\.0+)?\s*[smhd]?\s*$/i.test(text) ? 0 : parseDuration(text);
+    if (seconds <= RECONNECT_SEC.max) return seconds;
+    throw new InvalidArgumentError(`It must be at most ${exactTime(RECONNECT_SEC.max * 1000)}.`);
+  });
 }
 
 export function parseCount(text: string): number {

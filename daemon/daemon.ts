@@ -31,8 +31,11 @@ import { Fleet } from "./fleet/fleet.js";
 import { Trust } from "./fleet/membership/trust.js";
 import { servePairing } from "./fleet/pairing/index.js";
 import { servePresence } from "./fleet/presence/index.js";
+import { PeerRuns } from "./fleet/presence/peer-runs.js";
 import type { KnownPeers, Network } from "./net/link.js";
 import { QuicNetwork } from "./net/quic/network.js";
+import { ResumableStreams } from "./net/resume/index.js";
+import { RESUME_FEATURE } from "./net/resume/presence.js";
 import { OPERATIONS } from "./operations.js";
 import { Gpus } from "./platform/gpus.js";
 import { Launcher } from "./platform/launcher.js";
@@ -41,7 +44,7 @@ import type { Authorize } from "./rpc/caller.js";
 import { featuresOf } from "./rpc/compatibility.js";
 import { Gate } from "./rpc/gate.js";
 import { LoopbackServer } from "./rpc/loopback/server.js";
-import { MachineClient } from "./rpc/machine-client.js";
+import { connectionOver, MachineClient } from "./rpc/machine-client.js";
 import { OperationRouter } from "./rpc/operation-router.js";
 import { Audit } from "./state/audit.js";
 import { markFormat, prepareFolder, publishAddress } from "./state/folder.js";
@@ -79,7 +82,7 @@ export async function startDaemon({ home, name, env = process.env, createNetwork
   const launcher = new Launcher(log, env, () => trust.name);
   const paths = new Paths(home, launcher);
   const gpus = new Gpus(launcher.login);
-  const ownRelease = { version: VERSION, features: featuresOf(OPERATIONS) };
+  const ownRelease = { version: VERSION, features: [...featuresOf(OPERATIONS), RESUME_FEATURE] };
   const base = { home, settings, log, trust, self: trust, audit, housekeeping, launcher, paths, gpus };
 
   // Jobs come before the fleet, which reports those that a guest leaves running.
@@ -95,7 +98,11 @@ export async function startDaemon({ home, name, env = process.env, createNetwork
   const { directory, network, grants } = fleet;
   const decide: Authorize = (request) => authorize({ trust, directory }, request);
   const gate = new Gate({ ...base, authorize: decide, grants });
-  network.on("link", (link) => gate.accept(link));
+  const streams = new ResumableStreams(new PeerRuns(trust, fleet.peers), gate.serveResumable.bind(gate));
+  network.on("link", (link) => {
+    gate.accept(link);
+    streams.incoming.accept(link);
+  });
   trust.prependListener("changed", () => gate.reauthorizeAll());
   const access = ownerAccess({ trust, directory });
 
@@ -105,7 +112,7 @@ export async function startDaemon({ home, name, env = process.env, createNetwork
     (typed) => directory.resolve(typed),
     async (machine) => {
       const link = machine.id === trust.id ? undefined : await directory.linkTo(machine);
-      const connection = link ? { release: directory.releaseOf(machine), open: () => link.open() } : ownConnection;
+      const connection = link ? connectionOver(link, directory.releaseOf(machine), streams.outgoing) : ownConnection;
       await users.require(machine, link ?? ownConnection, connection);
       return connection;
     },
@@ -114,7 +121,7 @@ export async function startDaemon({ home, name, env = process.env, createNetwork
 
   let requestStop = (): void => {};
   const stopRequested = new Promise<void>((resolve) => (requestStop = resolve));
-  const parts = { ...base, ...fleet, access, machines, loopback, jobsOf: jobs.runningFor };
+  const parts = { ...base, ...fleet, access, machines, streams, loopback, jobsOf: jobs.runningFor };
   const relay = serveRelay(router, parts);
   const forwards = serveForwards(router, parts);
   const warnings = (): string[] =>
@@ -164,6 +171,7 @@ export async function startDaemon({ home, name, env = process.env, createNetwork
     const reason = new MeshError("daemon_stopping", `The mesh daemon on ${trust.name} was stopped.`);
     await gate.stop(reason);
     await fleet.stop(reason);
+    streams.stop();
     // For requests that arrived while the network was closing.
     void gate.stop(reason);
     await Promise.allSettled([relay, housekeeping, audit, ...features].map(async (part) => await part.stop()));

@@ -4,7 +4,7 @@ import { MeshError } from "../../daemon/base/errors.js";
 import { formatBytes, plural } from "../../daemon/base/text.js";
 import { DaemonClient } from "../../daemon/client/client.js";
 import type { Change, StartTransfer, Transfer, TransferLine } from "../../daemon/features/transfers/api.js";
-import { collect, defineReport } from "../arguments.js";
+import { collect, defineReport, reconnectOption } from "../arguments.js";
 import { parseLocation } from "../locations.js";
 import { report, say, warn } from "../output.js";
 import { ProgressBar } from "../progress.js";
@@ -15,6 +15,7 @@ interface Options {
   archive?: boolean;
   exclude?: string[];
   clobber: boolean;
+  reconnect?: number;
 }
 
 export function register(program: Command): void {
@@ -30,7 +31,8 @@ export function register(program: Command): void {
       .option("-v, --verbose", "accepted; progress and a summary are always shown")
       .option("--exclude <glob>", "leave out what matches; may be repeated", collect)
       .option("-n, --no-clobber", "replace nothing")
-      .action(async (words: string[], { archive, recursive = archive, exclude, clobber }: Options, self: Command) => {
+      .addOption(reconnectOption())
+      .action(async (words: string[], { archive, recursive = archive, exclude, clobber, reconnect }: Options, self: Command) => {
         const sources = words.map((word) => parseLocation(word, process.cwd(), process.platform));
         const dest = sources.pop();
         const [first] = sources;
@@ -52,6 +54,7 @@ export function register(program: Command): void {
           move,
           overwrite: clobber,
           exclude,
+          reconnectSec: reconnect,
         });
         report(result, () => describe(result, move ? "Moved" : "Copied", first.machine === "local" ? [] : sourcePaths));
         if (result.status !== "done") process.exitCode = 1;

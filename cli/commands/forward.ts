@@ -2,9 +2,11 @@ import type { Duplex } from "node:stream";
 import type { Command } from "commander";
 import { MeshError } from "../../daemon/base/errors.js";
 import { FrameDecoder, parseMessage } from "../../daemon/base/frames.js";
+import { RECONNECT_SEC } from "../../daemon/base/limits.js";
 import { DaemonClient } from "../../daemon/client/client.js";
+import { announceWaits } from "../../daemon/client/watch-link.js";
 import type { Forward, OpenForward } from "../../daemon/features/forwards/api.js";
-import { define, defineReport } from "../arguments.js";
+import { define, defineReport, reconnectOption } from "../arguments.js";
 import { exitOnClosedPipe, print, printTable, report, say } from "../output.js";
 import { parseBind, parseDestination, parsePorts, type Ports } from "../ports.js";
 
@@ -16,6 +18,7 @@ interface ForwardOptions {
   bind?: string;
   background?: boolean;
   keep?: boolean;
+  reconnect?: number;
 }
 
 export function register(program: Command): void {
@@ -32,10 +35,11 @@ export function register(program: Command): void {
     .option("--bind <address>", "listen at this address (default: 127.0.0.1)", parseBind)
     .option("-f, --background", "leave it open in the daemon, and print its id")
     .option("--keep", "the same, and open it again after a restart or a reboot, until it is closed")
+    .addOption(reconnectOption(RECONNECT_SEC.connection))
     .action(async (machine: string, { listenPort, host, port }: Ports, options: ForwardOptions) => {
       const { reverse, bind, background, keep } = options;
       const ports = reverse ? { port: listenPort ?? port, localPort: port } : { port, localPort: listenPort };
-      const body = { machine, host, reverse, bind, ...ports };
+      const body = { machine, host, reverse, bind, reconnectSec: options.reconnect, ...ports };
       if (!background && !keep) return hold(client, body);
       report(await client.call("POST /v1/forwards", { ...body, keep }), (opened) => {
         print(opened.id);
@@ -72,8 +76,10 @@ export function register(program: Command): void {
   )
     .argument("<machine>")
     .argument("<port>", "[HOST:]PORT", parseDestination)
-    .action(async (machine: string, { host, port }: Ports) => {
-      await pipe(await client.stream("GET /v1/forwards/pipe", { machine, host, port }), machine);
+    .addOption(reconnectOption())
+    .action(async (machine: string, { host, port }: Ports, { reconnect: reconnectSec }: { reconnect?: number }) => {
+      announceWaits(client, machine, reconnectSec);
+      await pipe(await client.stream("GET /v1/forwards/pipe", { machine, host, port, reconnectSec }), machine);
     });
 }
 

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { formatAgo, formatBytes, formatDuration } from "../../daemon/base/text.js";
+import { formatAgo, formatBytes, formatDuration, plural } from "../../daemon/base/text.js";
 import { DaemonClient } from "../../daemon/client/client.js";
 import { isSelector, onEach, selectMachines } from "../../daemon/client/many.js";
 import type { Guest, Machine } from "../../daemon/features/machines/api.js";
@@ -44,6 +44,7 @@ function printStatus(machine: MachineStatus): void {
     ? `These are its last known values, from ${formatAgo(measuredAt)}.`
     : "Nothing more is known of it.";
   print(lastKnown ? `${name} is ${absenceOf(machine)}. ${known}` : `${name} is online (${path}).`);
+  print(...describeDetached(machine));
   if (!measuredAt) return;
   const space = (room: MachineStatus["disk"]): string =>
     room ? `${formatBytes(room.freeBytes)} free of ${formatBytes(room.totalBytes)}` : "unknown";
@@ -88,6 +89,17 @@ function statusRow(machine: MachineStatus): string[] {
     free(disk),
     gpus.map(({ utilizationPercent }) => `${utilizationPercent ?? "?"}% busy`).join(", ") || "-",
   ];
+}
+
+/** One line for each machine at the other end. A daemon on an earlier release lists none. */
+function describeDetached({ detachedStreams = [] }: Partial<MachineStatus>): string[] {
+  return [...new Set(detachedStreams.map(({ machine }) => machine))].map((machine) => {
+    const streams = detachedStreams.filter((stream) => stream.machine === machine);
+    const actions = [...new Set(streams.map(({ action }) => action ?? "opening"))].join(", ");
+    const held = formatBytes(streams.reduce((sum, { heldBytes }) => sum + heldBytes, 0));
+    const lost = formatAgo(streams[0]?.since ?? Date.now());
+    return `${plural(streams.length, "detached stream")} (${actions}), holding ${held}: the link to ${machine} was lost ${lost}.`;
+  });
 }
 
 /** A column that would say nothing is left out. */

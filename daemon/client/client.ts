@@ -23,6 +23,8 @@ interface CallOptions {
   signal?: AbortSignal;
   /** A stream's first frames, which are sent without waiting for the upgrade. */
   opening?: Buffer;
+  /** For a stream to a machine: how long the daemon waits for a lost link to it. */
+  reconnectSec?: number;
 }
 
 /** An operation of a machine also needs the machine to run it on. */
@@ -65,7 +67,7 @@ export class DaemonClient {
   }
 
   async stream<R extends Route>(route: R, ...[input, options]: Arguments<R>): Promise<Duplex> {
-    const { path } = toRequest(route, input, options?.machine);
+    const { path } = toRequest(route, { reconnectSec: options?.reconnectSec, ...input }, options?.machine);
     return upgrade({ ...this.#connection(options), path }, options?.opening).catch(rethrow);
   }
 

@@ -1,9 +1,9 @@
 import type { RequestOptions } from "node:http";
 import type { Duplex } from "node:stream";
-import { within } from "../base/async.js";
 import { MeshError } from "../base/errors.js";
 import { TIMEOUTS } from "../base/timeouts.js";
 import { parseReply } from "../base/validate.js";
+import { streamTimeout } from "../net/resume/stream.js";
 import type { Destination } from "./caller.js";
 import { clientHeaders, type ClientName } from "../base/client-name.js";
 import { expectSuccess, readJson, send, toRequest, upgrade } from "./http.js";
@@ -30,13 +30,16 @@ export async function callOn<Op extends Operation>(
     const response = await expectSuccess(await send({ ...over(stream, client), ...line }, body));
     return { json: await readJson(response, MAX_PEER_BODY) };
   };
+  let deadline: NodeJS.Timeout | undefined;
+  const late = new Promise<void>((resolve) => (deadline = streamTimeout(stream, deadlineMs, resolve)));
   try {
-    const answer = await within(deadlineMs, exchange());
+    const answer = await Promise.race([exchange(), late]);
     if (!answer) throw new MeshError("link_lost", `The other machine did not answer within ${deadlineMs / 1000} s.`);
     return (operation.output ? parseReply(operation.output, answer.json) : answer.json) as Output<Op>;
   } catch (error) {
     throw error instanceof MeshError ? error : new MeshError("link_lost", "The link was lost before the answer came.");
   } finally {
+    clearTimeout(deadline);
     stream.destroy();
   }
 }
@@ -46,7 +49,7 @@ export async function upgradeOn(stream: Duplex, path: string, machine: Destinati
   const lost = (): MeshError => new MeshError("link_lost", `Lost contact with ${machine.name} before it answered.`);
   // Node's HTTP client would wait for ever on a stream that has already closed.
   if (stream.destroyed) throw lost();
-  const deadline = setTimeout(() => stream.destroy(), TIMEOUTS.upgrade);
+  const deadline = streamTimeout(stream, TIMEOUTS.upgrade, () => stream.destroy());
   try {
     return await upgrade({ ...over(stream, machine.client), path }, opening);
   } catch (error) {

@@ -7,6 +7,8 @@ import { MeshError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { TIMEOUTS } from "../base/timeouts.js";
 import type { Link } from "../net/link.js";
+import type { Request } from "../net/resume/incoming.js";
+import { streamTimeout } from "../net/resume/stream.js";
 import { MeshStream } from "../net/stream.js";
 import { wirePair } from "../net/wire.js";
 import type { Audit } from "../state/audit.js";
@@ -91,6 +93,18 @@ export class Gate {
     });
   }
 
+  /** Serves a stream that may outlive `link`. */
+  serveResumable(stream: MeshStream, link: Link): Request {
+    const context = this.#serveStream(stream, link.peer, link);
+    return {
+      action: () => context.operation?.audit,
+      isAllowed: () => {
+        this.deps.grants.sweep();
+        return context.reauthorize();
+      },
+    };
+  }
+
   /** A stream to this machine's own API. */
   openLocal(): MeshStream {
     const [near, far] = wirePair();
@@ -109,21 +123,22 @@ export class Gate {
     if (this.#requests.size > 0) await sleep(STOP_GRACE_MS);
   }
 
-  #serveStream(stream: MeshStream, id: MachineId, link: Link | undefined): void {
+  #serveStream(stream: MeshStream, id: MachineId, link: Link | undefined): RequestContext {
     const { authorize, trust } = this.deps;
     const record = this.#audit.record.bind(this.#audit);
     const context = new RequestContext(id, link, stream, { authorize, peers: trust, record });
     this.#requests.set(stream, context);
-    const deadline = setTimeout(() => {
+    const deadline = streamTimeout(stream, TIMEOUTS.request, () => {
       // The handler of a privileged request sets any further deadline.
       if (!context.response || !context.isPrivileged) stream.destroy();
-    }, TIMEOUTS.request);
+    });
     stream.once("close", () => {
       clearTimeout(deadline);
       this.#requests.delete(stream);
       context.onClosed();
     });
     this.#app.server.emit("connection", stream);
+    return context;
   }
 
   #contextOf(request: FastifyRequest): RequestContext {
@@ -146,10 +161,22 @@ export class Gate {
     if (context.isPrivileged) {
       // A terminal would gain half a millisecond a key, and would pause for a second whenever its lane died.
       context.stream.mayUseLane = context.operation.needs !== "terminal";
-      context.stream.once("close", grants.use(context.id));
+      this.#countAsUse(context);
     } else if (context.link && this.#countUnprivileged(context.id) > MAX_UNPRIVILEGED) {
       throw new MeshError("rate_limited", "Too many requests are in progress at once.");
     }
+  }
+
+  /** A guest that is out of reach is idle, whatever it has left running. */
+  #countAsUse({ id, stream }: RequestContext): void {
+    let release: (() => void) | undefined;
+    const use = (): unknown => stream.destroyed || (release ??= this.deps.grants.use(id));
+    const rest = (): void => {
+      release?.();
+      release = undefined;
+    };
+    stream.on("resumed", use).on("detached", rest).once("close", rest);
+    use();
   }
 
   #countUnprivileged(id: MachineId): number {

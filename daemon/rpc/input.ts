@@ -40,7 +40,7 @@ function refuseAny([name]: string[], what: string): void {
   throw new MeshError("invalid_argument", `This route takes no ${what} "${name.slice(0, 100)}".`);
 }
 
-function fromQuery({ shape }: z.ZodObject, query: Record<string, unknown>): Record<string, unknown> {
+export function fromQuery({ shape }: z.ZodObject, query: Record<string, unknown>): Record<string, unknown> {
   return Object.fromEntries(Object.entries(query).map(([name, text]) => [name, fromText(shape[name], text)]));
 }
 

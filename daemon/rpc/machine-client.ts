@@ -1,6 +1,9 @@
 import type { Duplex } from "node:stream";
 import { onAbort } from "../base/async.js";
 import { splitDestination } from "../base/destination.js";
+import type { Link } from "../net/link.js";
+import type { OutgoingStreams } from "../net/resume/outgoing.js";
+import { RESUME_FEATURE } from "../net/resume/presence.js";
 import { callOn, upgradeOn } from "./call.js";
 import type { Destination, Named } from "./caller.js";
 import type { ClientName } from "../base/client-name.js";
@@ -11,7 +14,17 @@ import type { Input, Operation, Output } from "./operation.js";
 /** A way to one machine's API: a link to a peer, or streams in memory to this machine's own gate. */
 export interface Connection {
   readonly release: Release;
-  open(): Promise<Duplex>;
+  /** The stream waits `reconnectSec` for a lost link, if the machine can resume it. `action` names it meanwhile. */
+  open(reconnectSec?: number, action?: string): Promise<Duplex>;
+}
+
+export function connectionOver(link: Link, release: Release, streams: OutgoingStreams): Connection {
+  const canResume = release.features.includes(RESUME_FEATURE);
+  return {
+    release,
+    open: (reconnectSec, action) =>
+      reconnectSec && canResume ? streams.open(link, reconnectSec * 1000, action) : link.open(),
+  };
 }
 
 export type { Destination };
@@ -24,10 +37,13 @@ export class MachineClient {
     readonly connect: (machine: Destination) => Promise<Connection>,
   ) {}
 
-  /** Finds the machine that a person named, as `[USER@]MACHINE`. Requests to it name the caller's client. */
-  resolve(typed: string, { client }: { client?: ClientName }): Destination {
+  /**
+   * Finds the machine that a person named, as `[USER@]MACHINE`. Requests to it name the caller's client, and wait
+   * `reconnectSec` for a lost link in place of their operation's own time.
+   */
+  resolve(typed: string, { client }: { client?: ClientName }, reconnectSec?: number): Destination {
     const { user, machine } = splitDestination(typed);
-    return { ...this.find(machine), user, client };
+    return { ...this.find(machine), user, client, reconnectSec };
   }
 
   async call<Op extends Operation>(
@@ -56,6 +72,6 @@ export class MachineClient {
   async #open(machine: Destination, operation: Operation, input: object): Promise<Duplex> {
     const connection = await this.connect(machine);
     requireFeatures(operation, input, machine.name, connection.release);
-    return connection.open();
+    return connection.open(machine.reconnectSec ?? operation.reconnectSec, operation.audit);
   }
 }

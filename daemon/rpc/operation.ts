@@ -78,6 +78,10 @@ interface Options<Input extends z.ZodObject> {
   ranges?: true;
   /** The request upgrades to a stream of these frames, or of plain bytes. */
   stream?: Frame[] | "bytes";
+  /** A client that ends its half of the frames is still there. On other framed streams it has gone. */
+  halfCloses?: true;
+  /** How long its stream waits for a lost link unless the caller says otherwise. Without this it ends with the link. */
+  reconnectSec?: number;
   tool?: Tool<Input>;
 }
 

@@ -109,12 +109,13 @@ export class RequestContext implements PeerCaller {
     this.conclude(error.status === 403 || error.code.startsWith("code_") ? "refused" : "failed", { error: error.code });
   }
 
-  /** Aborts the request if its caller would no longer be authorized. */
-  reauthorize(): void {
+  /** Aborts the request, and returns false, if its caller would no longer be authorized. */
+  reauthorize(): boolean {
     // A sync may carry the caller's own removal, and must still be answered.
-    if (!this.isAuthorized || this.operation?.needs === "fleet") return;
+    if (!this.isAuthorized || this.operation?.needs === "fleet") return true;
     const refusal = this.#refusal(this.#input);
     if (refusal) this.abort(refusal);
+    return !refusal;
   }
 
   abort(reason: MeshError): void {

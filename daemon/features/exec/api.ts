@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { RECONNECT_SEC } from "../../base/limits.js";
 import {
   Command,
   Count,
@@ -6,6 +7,7 @@ import {
   Failure,
   MachineIdText,
   MachineRef,
+  ReconnectSec,
   SystemText,
   TimeoutSec,
   WholeText,
@@ -56,7 +58,7 @@ export const run = operation({
   summary: "Run a command and return its output",
   needs: "owner",
   machines: ({ machine }) => [machine],
-  input: { machine: MachineRef, ...ExecStart.shape, stdin: WholeText.optional() },
+  input: { machine: MachineRef, ...ExecStart.shape, stdin: WholeText.optional(), reconnectSec: ReconnectSec.optional() },
   output: ExecResult,
 });
 
@@ -69,6 +71,7 @@ export const stream = operation({
   needs: "exec",
   alsoNeeds: (start: { elevated?: boolean }) => (start.elevated ? ["elevated"] : []),
   audit: "exec",
+  reconnectSec: RECONNECT_SEC.work,
   stream: [
     { type: ExecFrame.start, from: "client", summary: "First: the command", message: ExecStart },
     { type: ExecFrame.stdin, from: "client", summary: "Input" },

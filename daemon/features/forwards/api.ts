@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { Capability } from "../../base/capabilities.js";
-import { Failure, MachineIdText, MachineRef, SystemText, Time } from "../../base/schemas.js";
+import { RECONNECT_SEC } from "../../base/limits.js";
+import { Failure, MachineIdText, MachineRef, ReconnectSec, SystemText, Time } from "../../base/schemas.js";
 import { operation, type Frame } from "../../rpc/operation.js";
 import { ForwardFrame } from "./frames.js";
 
@@ -21,6 +22,7 @@ export const OpenForward = z.strictObject({
   host: Host.optional().describe("The destination's host, as the side that connects sees it; localhost by default"),
   reverse: z.boolean().optional().describe("Listen on that machine, and connect from this one"),
   bind: Bind.optional().describe("The listener's address; 127.0.0.1 by default"),
+  reconnectSec: ReconnectSec.optional(),
 });
 
 export const Forward = z.object({
@@ -89,7 +91,7 @@ export const pipe = operation({
   summary: "One TCP connection from a machine, as raw bytes; it is reset if it is cut",
   needs: "owner",
   machines: ({ machine }) => [machine],
-  input: { ...destination, machine: MachineRef },
+  input: { ...destination, machine: MachineRef, reconnectSec: ReconnectSec.optional() },
   stream: "bytes",
 });
 
@@ -98,6 +100,7 @@ export const connect = operation({
   summary: "One TCP connection from the machine, as raw bytes",
   needs: "forward",
   audit: "forward.connect",
+  reconnectSec: RECONNECT_SEC.connection,
   input: destination,
   stream: "bytes",
 });
@@ -107,6 +110,7 @@ export const hold = operation({
   summary: "A forward's control stream: it lasts as long as the right to forward to this port",
   needs: "forward",
   audit: "forward.open",
+  reconnectSec: RECONNECT_SEC.connection,
   input: destination,
   stream: [{ type: ForwardFrame.ready, from: "server", summary: "The port may be used", message: Ready }],
 });
@@ -122,6 +126,7 @@ export const listen = operation({
   summary: "A reverse forward's control stream: the machine listens, and announces each connection",
   needs: "forward",
   audit: "forward.listen",
+  reconnectSec: RECONNECT_SEC.connection,
   input: {
     bind: Bind,
     port: PortOrAny,
@@ -135,6 +140,7 @@ export const accept = operation({
   summary: "An announced connection, as raw bytes",
   needs: "forward",
   audit: "forward.accept",
+  reconnectSec: RECONNECT_SEC.connection,
   input: Arrival.shape,
   stream: "bytes",
 });
@@ -150,6 +156,7 @@ export const connectSocket = operation({
   needs: "forward",
   alsoNeeds: socketsAlsoNeed,
   audit: "forward.connect",
+  reconnectSec: RECONNECT_SEC.connection,
   feature: "unix-sockets",
   input: { path: SocketPath },
   stream: "bytes",
@@ -161,6 +168,7 @@ export const listenOnSocket = operation({
   needs: "forward",
   alsoNeeds: socketsAlsoNeed,
   audit: "forward.listen",
+  reconnectSec: RECONNECT_SEC.connection,
   feature: "unix-sockets",
   input: { path: SocketPath, key: ListenerKey },
   stream: [{ type: ForwardFrame.ready, from: "server", summary: "It is listening" }, ...ARRIVAL_FRAMES],

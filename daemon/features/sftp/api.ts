@@ -1,4 +1,5 @@
 import type { Capability } from "../../base/capabilities.js";
+import { RECONNECT_SEC } from "../../base/limits.js";
 import { Failure } from "../../base/schemas.js";
 import { operation } from "../../rpc/operation.js";
 import { SftpFrame } from "./frames.js";
@@ -9,6 +10,8 @@ export const session = operation({
   needs: "files",
   alsoNeeds: (session: { used?: Capability[] }) => session.used ?? [],
   audit: "sftp",
+  reconnectSec: RECONNECT_SEC.connection,
+  halfCloses: true,
   feature: "sftp",
   stream: [
     { type: SftpFrame.data, from: "client", summary: "Requests. A half-close ends the session" },

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { RECONNECT_SEC } from "../../base/limits.js";
 import { Command, Count, Environment, Failure, MachineIdText, MachineRef } from "../../base/schemas.js";
 import { operation, type Frame } from "../../rpc/operation.js";
 import { ExecResult } from "../exec/api.js";
@@ -78,6 +79,7 @@ export const command = operation({
   summary: "Run a command or a shell by sshd's rules. When the caller goes, its pipes are closed and it is left to run",
   needs: "exec",
   audit: "exec",
+  reconnectSec: RECONNECT_SEC.connection,
   feature: SESSIONS_FEATURE,
   stream: [
     { type: SessionFrame.start, from: "client", summary: "First: what to run", message: CommandStart },
@@ -91,6 +93,7 @@ export const terminal = operation({
   summary: "Run a command or a shell on a plain pseudo-terminal, which hangs up when the caller goes",
   needs: "terminal",
   audit: "terminal.open",
+  reconnectSec: RECONNECT_SEC.connection,
   feature: SESSIONS_FEATURE,
   stream: [
     { type: SessionFrame.start, from: "client", summary: "First: what to run", message: TerminalStart },

@@ -1,14 +1,28 @@
 import { z } from "zod";
-import { MachineRef, Time } from "../../base/schemas.js";
+import { Count, MachineIdText, MachineRef, Time } from "../../base/schemas.js";
 import { Machine } from "../../fleet/directory/schemas.js";
 import { operation } from "../../rpc/operation.js";
 import { System } from "../../state/peer-facts.js";
 
 export { System };
 
+export const MAX_LISTED_STREAMS = 2048;
+
+const DetachedStream = z.object({
+  machineId: MachineIdText.describe("The machine at its other end"),
+  machine: z.string().max(256),
+  direction: z.enum(["in", "out"]).describe("in when that machine opened it"),
+  action: z.string().max(64).nullable().describe("As the audit trail names it"),
+  since: Time,
+  heldBytes: Count,
+});
+export type DetachedStream = z.infer<typeof DetachedStream>;
+const DetachedStreams = z.array(DetachedStream).max(MAX_LISTED_STREAMS);
+
 export const MachineStatus = Machine.extend(System.partial().shape).extend({
   lastKnown: z.boolean().describe("The machine could not be asked, so these are the values at measuredAt"),
   measuredAt: Time.nullable(),
+  detachedStreams: DetachedStreams.describe("Streams that wait there for a lost link; with lastKnown, those here that wait for it"),
 });
 
 export type MachineStatus = z.infer<typeof MachineStatus>;
@@ -19,7 +33,7 @@ export const measure = operation({
   needs: "driver",
   audit: "status",
   isRoutine: true,
-  output: System,
+  output: System.extend({ detachedStreams: DetachedStreams.optional() }),
 });
 
 export const status = operation({

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { MAX_SOURCES } from "../../base/limits.js";
-import { Failure, Ok, SystemText, WaitSec } from "../../base/schemas.js";
+import { MAX_SOURCES, RECONNECT_SEC } from "../../base/limits.js";
+import { Failure, Ok, ReconnectSec, SystemText, WaitSec } from "../../base/schemas.js";
 import { operation, type Frame } from "../../rpc/operation.js";
 import { TransferFrame } from "./protocol.js";
 
@@ -29,6 +29,7 @@ export const StartTransfer = z.strictObject({
   overwrite: z.boolean().optional(),
   exclude: z.array(z.string().min(1).max(256)).max(256).optional(),
   sync: SyncOptions.optional().describe("Make destPath itself match the one source, replacing what differs"),
+  reconnectSec: ReconnectSec.optional(),
 });
 
 export const Transfer = z.object({
@@ -141,6 +142,7 @@ export const send = operation({
   ...SYNC_FIELD,
   alsoNeeds: (request: { sync?: boolean; move?: boolean }) => (request.move ? ["files.write"] : []),
   audit: "transfer.send",
+  reconnectSec: RECONNECT_SEC.work,
   stream: framesAt("sender"),
 });
 
@@ -151,5 +153,6 @@ export const receive = operation({
   ...SYNC_FIELD,
   alsoNeeds: (request: { sync?: boolean; reads?: boolean }) => (request.reads ? ["files.read"] : []),
   audit: "transfer.receive",
+  reconnectSec: RECONNECT_SEC.work,
   stream: framesAt("receiver"),
 });

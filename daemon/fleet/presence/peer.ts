@@ -74,6 +74,10 @@ export class Peer extends EventEmitter<{ settled: [] }> {
     return this.#sessions.find((session) => session.link === link);
   }
 
+  sessionWith(instance: string): Session | undefined {
+    return this.#sessions.find((session) => session.instance === instance);
+  }
+
   /** Sends the hello on a link that this machine dialled, or closes the link if another came first. */
   async handshakeIfNeeded(link: Link, sendHello: () => Promise<void>): Promise<void> {
     if (this.isAnswering || this.#pendingHellos > 0) return link.close(superseded());
@@ -83,7 +87,7 @@ export class Peer extends EventEmitter<{ settled: [] }> {
 
   /** Whether a hello on a new link should be refused in favour of a link that is open or being opened. */
   isDuplicate({ instance, isConnected }: Hello): boolean {
-    const existing = this.#sessions.find((session) => session.instance === instance);
+    const existing = this.sessionWith(instance);
     if (!existing) return !this.session && this.#pendingHellos > 0 && this.preferred === "out";
     return isConnected === true || performance.now() - this.#connectedAt < TIMEOUTS.crossedLinks;
   }

@@ -17,7 +17,7 @@ const CHECK_MS = 1000;
 
 /** The request on a stream. It is asked after its work has ended too, as its output may still be waiting. */
 export interface Request {
-  readonly action: string | undefined;
+  action(): string | undefined;
   isAllowed(): boolean;
 }
 
@@ -56,7 +56,7 @@ export class IncomingStreams {
     const all = [...this.#callers.values()].flatMap(({ streams }) => [...streams.values()]);
     return all.flatMap((held) => {
       const { peer, outage, request } = held;
-      return outage ? { peer, direction: "in", since: outage.since, heldBytes: sizeOf(held), action: request.action } : [];
+      return outage ? { peer, direction: "in", since: outage.since, heldBytes: sizeOf(held), action: request.action() } : [];
     });
   }
 

@@ -184,7 +184,7 @@ export class ResumableWire extends EventEmitter<WireEvents> implements Wire {
         await carrier.wire.write(batch);
     } catch {
       // It stays marked as writing, so nothing more is tried. Its reader learns whether it has ended or broken.
-      return;
+      return carrier.wire.finish();
     }
     carrier.isWriting = false;
     this.#wakeWriter?.();

@@ -3,17 +3,21 @@ import { request as httpRequest, type IncomingHttpHeaders, type IncomingMessage 
 import type { Socket } from "node:net";
 import { Readable, type Duplex } from "node:stream";
 import type { FastifyReply } from "fastify";
+import { z } from "zod";
 import { onAbort } from "../../base/async.js";
 import { MeshError, tryParseJson } from "../../base/errors.js";
-import { MachineRef } from "../../base/schemas.js";
+import { MachineRef, ReconnectSec } from "../../base/schemas.js";
 import { TIMEOUTS } from "../../base/timeouts.js";
+import { parseInput } from "../../base/validate.js";
 import { join } from "../../net/join.js";
+import { isDetached, streamTimeout } from "../../net/resume/stream.js";
 import { over, upgradeOn } from "../call.js";
 import type { Destination } from "../caller.js";
 import { clientHeaders } from "../../base/client-name.js";
 import { missingFields, requireFeatures } from "../compatibility.js";
 import { acceptStream, callerGone, isUpgrade } from "../http-server.js";
 import { expectSuccess, hasJsonBody, readBody } from "../http.js";
+import { fromQuery } from "../input.js";
 import type { MachineClient } from "../machine-client.js";
 import { fitsPath, operation, type Operation } from "../operation.js";
 
@@ -22,6 +26,9 @@ const PASSED_HEADERS =
   /^(content-(type|length|range)|transfer-encoding|range|accept-ranges|last-modified|mesh-[a-z-]+)$/;
 /** A browser would run a peer's HTML or SVG as a page of this server's own. */
 const API_TYPES = /^application\/(json|x-ndjson|octet-stream)(; ?charset=utf-8)?$/i;
+
+/** The part of any request's query that is for this daemon, and is not passed on. */
+const OwnQuery = z.object({ reconnectSec: ReconnectSec.optional() });
 
 /** Passing a request on, as `authorize` sees it. The machine that gets the request authorizes the rest. */
 export const PROXY = operation({
@@ -39,7 +46,8 @@ export async function proxyRequest(
   operations: readonly Operation[],
 ): Promise<void> {
   const { request } = reply;
-  const target = request.url.replace(/^.*?\/machines\/[^/]*/, "/v1");
+  const target = withoutOwnQuery(request.url.replace(/^.*?\/machines\/[^/]*/, "/v1"));
+  const { reconnectSec } = parseInput(OwnQuery, fromQuery(OwnQuery, request.query as Record<string, unknown>));
   const [path = ""] = target.split("?", 1);
   const known = operations.find(({ route }) => route.startsWith(`${request.method} `) && fitsPath(route, path));
   const connection = await machines.connect(machine);
@@ -56,9 +64,15 @@ export async function proxyRequest(
     }
     requireFeatures(known, fields, machine.name, connection.release);
   }
-  const stream = await connection.open();
-  if (isUpgrade(request)) await splice(reply, stream, target, machine, known?.stream === "bytes");
+  const stream = await connection.open(reconnectSec ?? known?.reconnectSec, known?.audit);
+  if (isUpgrade(request)) await splice(reply, stream, target, machine, known);
   else await relay(body, reply, stream, target, machine);
+}
+
+function withoutOwnQuery(url: string): string {
+  const [path = "", query = ""] = url.split(/\?(.*)/s);
+  const passed = query.split("&").filter((pair) => pair !== "" && pair.split("=", 1).join() !== "reconnectSec");
+  return passed.length > 0 ? `${path}?${passed.join("&")}` : path;
 }
 
 /**
@@ -70,9 +84,11 @@ async function splice(
   stream: Duplex,
   path: string,
   machine: Destination,
-  isRaw: boolean,
+  known: Operation | undefined,
 ): Promise<void> {
   const { request } = reply;
+  const isRaw = known?.stream === "bytes";
+  if (!isRaw && !known?.halfCloses) stopWaitingOnceGone(request.raw.socket, stream);
   const stopWatching = onAbort(callerGone(reply), () => stream.destroy());
   await upgradeOn(stream, path, machine, (request.raw.socket.read() as Buffer | null) ?? undefined).finally(
     stopWatching,
@@ -90,6 +106,13 @@ async function splice(
   socket.once("close", () => (socket.readableEnded && stream.readableEnded ? stream.end() : stream.destroy()));
   // Destroying a socket that has unread input would reset it, and lose the output that is still on its way.
   stream.once("close", () => socket.unpipe(stream).end().resume());
+}
+
+/** A client that has gone, as at Ctrl-C, is not waited for. Its request may not have arrived, and now never will. */
+function stopWaitingOnceGone(client: Socket, stream: Duplex): void {
+  const check = (): unknown => client.readableEnded && isDetached(stream) && stream.destroy();
+  client.once("end", check);
+  stream.on("detached", check);
 }
 
 async function relay(
@@ -110,7 +133,7 @@ async function relay(
   };
   outgoing.once("finish", () => {
     // A machine can answer and close before the request has finished.
-    if (!stream.destroyed) deadline = setTimeout(onTimeout, TIMEOUTS.answer);
+    if (!stream.destroyed) deadline = streamTimeout(stream, TIMEOUTS.answer, onTimeout);
   });
   stream.once("close", () => clearTimeout(deadline));
   const lost = (): MeshError => new MeshError("link_lost", `Lost contact with ${name} before it answered.`);
@@ -140,7 +163,7 @@ async function relay(
   if (!response.headers["content-length"]) client.flushHeaders();
   // A reply with a Content-Length must keep arriving. Waiting for a slow client is not the peer's stall.
   const isStalled = (): boolean => Boolean(response.headers["content-length"]) && !client.writableNeedDrain;
-  const stall: NodeJS.Timeout = setTimeout(() => (isStalled() ? stream.destroy() : stall.refresh()), TIMEOUTS.answer);
+  const stall: NodeJS.Timeout = streamTimeout(stream, TIMEOUTS.answer, () => (isStalled() ? stream.destroy() : stall.refresh()));
   response.on("data", () => stall.refresh());
   client.on("drain", () => stall.refresh());
   response.once("close", () => {

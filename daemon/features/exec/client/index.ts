@@ -44,8 +44,8 @@ export function serveBufferedExec(router: Router, { machines }: { machines: Mach
   }
 
   router.serve(api.run, async (request, caller, exchange) => {
-    const { machine: typed, stdin, maxOutputBytes = api.DEFAULT_OUTPUT_BYTES, ...options } = request;
-    const machine = machines.resolve(typed, caller);
+    const { machine: typed, stdin, reconnectSec = 0, maxOutputBytes = api.DEFAULT_OUTPUT_BYTES, ...options } = request;
+    const machine = machines.resolve(typed, caller, reconnectSec);
     const ends = { stdout: new EndsOfText(maxOutputBytes), stderr: new EndsOfText(maxOutputBytes) };
     const listener: ExecListener = {
       output: (name, bytes) => ends[name].add(bytes),

@@ -5,6 +5,7 @@ import { MeshError } from "../../../base/errors.js";
 import { messageFrame, parseMessage, readFrames } from "../../../base/frames.js";
 import { TIMEOUTS } from "../../../base/timeouts.js";
 import { parseInput } from "../../../base/validate.js";
+import { streamTimeout } from "../../../net/resume/stream.js";
 import type { Launched } from "../../../platform/launch.js";
 import type { Launcher } from "../../../platform/launcher.js";
 import { endGroup } from "../../../platform/process-tree.js";
@@ -39,7 +40,7 @@ export class ExecSession {
   serve(): void {
     const { stream, caller } = this;
     const missing = (): void => this.#fail(new MeshError("invalid_argument", "The stream did not send a command."));
-    this.#deadline = setTimeout(missing, TIMEOUTS.execStart);
+    this.#deadline = streamTimeout(stream, TIMEOUTS.execStart, missing);
     readFrames(stream, this.#onFrame.bind(this), this.#fail.bind(this));
     // The end of stdin is a frame. The end of the stream means that the caller has gone.
     stream.on("end", () => {

@@ -4,11 +4,12 @@ import { EventEmitter, setMaxListeners } from "node:events";
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
-import { onAbort, within } from "../../../base/async.js";
+import { onAbort } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
 import { isTransient } from "../../../base/retry.js";
 import { TIMEOUTS } from "../../../base/timeouts.js";
 import { join, reset } from "../../../net/join.js";
+import { streamTimeout } from "../../../net/resume/stream.js";
 import { Arrival, Ready, type Forward } from "../api.js";
 import * as api from "../api.js";
 import { readControl, sendControl } from "../control.js";
@@ -87,7 +88,7 @@ export class Forwarder extends EventEmitter<{ changed: [Forward] }> {
     server.on("connection", (socket) => void this.#forwardLocal(socket));
   }
 
-  /** Opens the control stream, whose end says that the link or the right to forward has gone. */
+  /** Opens the control stream, whose end says that the machine or the right to forward has gone. */
   async #connect(): Promise<{ closed: Promise<unknown> }> {
     const { remote, route, signal } = this;
     const { reverse, bind, host, destinationPort } = route;
@@ -103,7 +104,8 @@ export class Forwarder extends EventEmitter<{ changed: [Forward] }> {
           void this.#forwardRemote(control, Arrival.parse(message).connection);
       });
     });
-    const port = await within(TIMEOUTS.forwardReady, ready);
+    const deadline = streamTimeout(control, TIMEOUTS.forwardReady, () => control.destroy());
+    const port = await ready.finally(() => clearTimeout(deadline));
     if (port === undefined || control.destroyed) {
       control.destroy();
       throw new MeshError("link_lost", `Lost contact with ${remote.name} before the forward was ready.`, {
@@ -112,9 +114,16 @@ export class Forwarder extends EventEmitter<{ changed: [Forward] }> {
     }
     if (reverse) this.#listenPort ||= port;
     this.#isConnected = true;
+    control.on("detached", () => this.#setConnected(false)).on("resumed", () => this.#setConnected(true));
     return { closed };
   }
 
+  #setConnected(isConnected: boolean): void {
+    this.#isConnected = isConnected;
+    this.#report(isConnected ? undefined : new MeshError("link_lost", `Lost contact with ${this.remote.name}.`));
+  }
+
+  /** The control stream outlives a link by itself. This is for a daemon that restarts, or that cannot resume. */
   async #stayConnected(closed: Promise<unknown>): Promise<void> {
     for (let waitMs = RETRY_MS.first; ;) {
       await closed;

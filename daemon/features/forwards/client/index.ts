@@ -1,6 +1,7 @@
 import type { Socket } from "node:net";
 import { ignore } from "../../../base/async.js";
 import { messageFrame } from "../../../base/frames.js";
+import { RECONNECT_SEC } from "../../../base/limits.js";
 import { join } from "../../../net/join.js";
 import type { Named } from "../../../rpc/caller.js";
 import type { LocalCaller } from "../../../rpc/caller.js";
@@ -27,8 +28,8 @@ export function serveForwards(
   { home, self, machines, loopback }: Dependencies,
 ): Stoppable & Pick<KeptForwards, "start" | "warning"> {
   const forwards = new Forwards(loopback);
-  const remote = (typed: string, caller: Pick<LocalCaller, "client">): Remote => {
-    const machine = machines.resolve(typed, caller);
+  const remote = (request: Pick<api.OpenForward, "machine" | "reconnectSec">, caller: Pick<LocalCaller, "client">): Remote => {
+    const machine = machines.resolve(request.machine, caller, request.reconnectSec);
     return {
       id: machine.id,
       name: machine.name,
@@ -37,17 +38,17 @@ export function serveForwards(
     };
   };
 
-  const kept = new KeptForwards(home, new Forwards(loopback), (machine) => remote(machine, { client: "cli" }));
+  const kept = new KeptForwards(home, new Forwards(loopback), (request) => remote(request, { client: "cli" }));
 
   router.serve(api.open, async ({ keep, ...request }, caller) => {
-    const machine = remote(request.machine, caller);
+    const machine = remote(request, caller);
     return keep ? kept.open(machine, request) : (await forwards.open(machine, request, caller.signal)).describe();
   });
   router.serve(api.list, (_input, caller) => ({ forwards: [...kept.list(caller), ...forwards.list(caller)] }));
   router.serve(api.close, ({ forward }, caller) => kept.close(forward, caller) ?? forwards.close(forward, caller));
 
   router.serve(api.openAttached, async (request, caller, exchange) => {
-    const forwarder = await forwards.open(remote(request.machine, caller), request, caller.signal);
+    const forwarder = await forwards.open(remote(request, caller), request, caller.signal);
     try {
       const holder = exchange.upgrade();
       holder.once("close", () => forwarder.close());
@@ -65,9 +66,9 @@ export function serveForwards(
     }
   });
 
-  router.serve(api.pipe, async ({ machine, ...destination }, caller, exchange) => {
+  router.serve(api.pipe, async ({ machine, reconnectSec = RECONNECT_SEC.work, ...destination }, caller, exchange) => {
     refuseApiPort(destination.port, loopback.port, HERE);
-    const stream = await remote(machine, caller).stream(api.connect, destination, caller.signal);
+    const stream = await remote({ machine, reconnectSec }, caller).stream(api.connect, destination, caller.signal);
     try {
       join(exchange.upgrade() as Socket, stream);
     } catch (error) {

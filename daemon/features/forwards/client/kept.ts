@@ -39,7 +39,7 @@ export class KeptForwards {
   constructor(
     home: string,
     private readonly forwards: Forwards,
-    private readonly remoteOf: (machine: string) => Remote,
+    private readonly remoteOf: (request: OpenForward) => Remote,
   ) {
     this.#path = join(home, "forwards.json");
   }
@@ -140,7 +140,7 @@ export class KeptForwards {
     const attempt = new AbortController();
     kept.closer.signal.addEventListener("abort", () => attempt.abort(), { signal: attempt.signal });
     try {
-      kept.forwarder ??= await this.forwards.open(this.remoteOf(kept.request.machine), kept.request, attempt.signal);
+      kept.forwarder ??= await this.forwards.open(this.remoteOf(kept.request), kept.request, attempt.signal);
       if (!kept.forwarder.signal.aborted) await once(kept.forwarder.signal, "abort");
       return MeshError.fromDetail(kept.forwarder.describe().lastError ?? kept.forwarder.signal.reason);
     } catch (error) {

@@ -1,10 +1,12 @@
 /** The target's half of reverse forwards. It listens and announces; it never learns where a connection goes. */
 import { randomBytes } from "node:crypto";
 import type { Socket } from "node:net";
+import type { Duplex } from "node:stream";
 import { onAbort } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
 import { TIMEOUTS } from "../../../base/timeouts.js";
 import { reset } from "../../../net/join.js";
+import { isDetached, streamTimeout } from "../../../net/resume/stream.js";
 import type { Caller } from "../../../rpc/caller.js";
 import type { Exchange } from "../../../rpc/router.js";
 import { Arrival } from "../api.js";
@@ -50,10 +52,11 @@ export class Listeners {
     });
     onAbort(caller.signal, () => controller.abort());
     let announce: ((connection: string, socket: Socket) => void) | undefined;
+    const controls: Duplex[] = [];
     const onConnection = (socket: Socket): void => {
-      if (signal.aborted || waiting.size >= MAX_CONNECTIONS) return reset(socket);
+      if (signal.aborted || controls.some(isDetached) || waiting.size >= MAX_CONNECTIONS) return reset(socket);
       const connection = randomBytes(16).toString("hex");
-      const deadline = setTimeout(() => decline(listener, connection), TIMEOUTS.forwardClaim);
+      const deadline = streamTimeout(controls, TIMEOUTS.forwardClaim, () => decline(listener, connection));
       waiting.set(connection, { socket, deadline });
       announce?.(connection, socket);
     };
@@ -61,6 +64,7 @@ export class Listeners {
       const { address, close } = await bind(onConnection);
       onAbort(signal, close);
       const control = exchange.upgrade();
+      controls.push(control);
       onAbort(signal, () => control.destroy());
       caller.begin(address);
       sendControl(control, ForwardFrame.ready, "port" in address ? { port: address.port } : {});

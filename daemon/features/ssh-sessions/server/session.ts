@@ -5,6 +5,7 @@ import { ignore, onAbort } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
 import { FrameDecoder, messageFrame, parseMessage } from "../../../base/frames.js";
 import { TIMEOUTS } from "../../../base/timeouts.js";
+import { streamTimeout } from "../../../net/resume/stream.js";
 import { parseInput } from "../../../base/validate.js";
 import type { Launcher } from "../../../platform/launcher.js";
 import type { Caller } from "../../../rpc/caller.js";
@@ -72,7 +73,7 @@ export class Session {
 
   async #serve(): Promise<void> {
     const late = new MeshError("invalid_argument", "No command came.");
-    const deadline = setTimeout(() => this.#fail(late), TIMEOUTS.execStart);
+    const deadline = streamTimeout(stream, TIMEOUTS.execStart, () => this.#fail(late));
     const start = await this.#request.promise;
     clearTimeout(deadline);
     try {

@@ -5,12 +5,14 @@ import { TIMEOUTS } from "../../../base/timeouts.js";
 import type { Directory } from "../../../fleet/directory/directory.js";
 import type { Trust } from "../../../fleet/membership/trust.js";
 import type { Peers } from "../../../fleet/presence/peers.js";
+import type { ResumableStreams } from "../../../net/resume/index.js";
 import type { Named } from "../../../rpc/caller.js";
 import type { MachineClient } from "../../../rpc/machine-client.js";
 import type { Router } from "../../../rpc/router.js";
 import type { AddressBook } from "../../../state/address-book.js";
-import type { System } from "../api.js";
+import type { DetachedStream, System } from "../api.js";
 import * as api from "../api.js";
+import { describeDetached } from "../detached.js";
 
 interface Dependencies {
   machines: MachineClient;
@@ -18,13 +20,15 @@ interface Dependencies {
   peers: Pick<Peers, "on" | "get">;
   directory: Pick<Directory, "mayDrive" | "describe">;
   book: Pick<AddressBook, "get" | "update">;
+  streams: Pick<ResumableStreams, "detached">;
 }
 
-export function serveStatus(router: Router, { machines, trust, peers, directory, book }: Dependencies): void {
-  async function measure(machine: Named): Promise<{ system: System; at: number }> {
-    const measured = { system: await machines.call(machine, api.measure, {}, TIMEOUTS.status), at: Date.now() };
+export function serveStatus(router: Router, { machines, trust, peers, directory, book, streams }: Dependencies): void {
+  async function measure(machine: Named): Promise<{ system: System; at: number; detached: DetachedStream[] }> {
+    const { detachedStreams: detached = [], ...system } = await machines.call(machine, api.measure, {}, TIMEOUTS.status);
+    const measured = { system, at: Date.now() };
     if (trust.isKnown(machine.id)) book.update(machine.id, { measured });
-    return measured;
+    return { ...measured, detached };
   }
 
   // Once, so that there is something to show when a machine is first asked about while it is offline.
@@ -42,6 +46,8 @@ export function serveStatus(router: Router, { machines, trust, peers, directory,
     );
     const measured = now ?? book.get(machine.id).measured;
     const measuredAt = measured ? new Date(measured.at).toISOString() : null;
-    return { ...directory.describe(machine), gpus: undefined, ...measured?.system, lastKnown: !now, measuredAt };
+    const detached = now?.detached ?? describeDetached(streams.detached().filter(({ peer }) => peer === machine.id), trust);
+    const detachedStreams = detached.filter(({ machineId }) => !caller.isScoped || caller.mayUse(machineId));
+    return { ...directory.describe(machine), gpus: undefined, ...measured?.system, lastKnown: !now, measuredAt, detachedStreams };
   });
 }

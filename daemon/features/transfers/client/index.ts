@@ -24,8 +24,8 @@ export function serveTransfers(router: Router, { machines, directory }: Dependen
     if (request.sync && (request.move || request.overwrite === false || request.sourcePaths.length > 1))
       throw new MeshError("invalid_argument", "A sync has one source, does not move it, and replaces what differs.");
     const ends = {
-      source: machines.resolve(request.sourceMachine, caller),
-      dest: machines.resolve(request.destMachine, caller),
+      source: machines.resolve(request.sourceMachine, caller, request.reconnectSec),
+      dest: machines.resolve(request.destMachine, caller, request.reconnectSec),
     };
     const finished = [...transfers.values()].filter((transfer) => transfer.describe().status !== "running");
     if (transfers.size - finished.length >= MAX_RUNNING)

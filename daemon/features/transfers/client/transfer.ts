@@ -1,13 +1,15 @@
-/** The caller's part in a transfer: it opens the sender and the receiver, joins them, and reconnects when a link is lost. */
+/** The caller's part in a transfer: it opens the sender and the receiver, and joins them. */
 import { randomBytes } from "node:crypto";
 import { posix, win32 } from "node:path";
 import type { Duplex } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { MeshError, type ErrorDetail } from "../../../base/errors.js";
 import { frameHeader, messageFrame, readFrames } from "../../../base/frames.js";
+import { RECONNECT_SEC } from "../../../base/limits.js";
 import { isTransient, RECONNECT_DELAY_MS } from "../../../base/retry.js";
 import { plural } from "../../../base/text.js";
 import { TIMEOUTS } from "../../../base/timeouts.js";
+import { hasGivenUp, isDetached, streamTimeout } from "../../../net/resume/stream.js";
 import type { Named } from "../../../rpc/caller.js";
 import type { MachineClient } from "../../../rpc/machine-client.js";
 import { receive, send, type StartTransfer, type Transfer } from "../api.js";
@@ -37,6 +39,7 @@ export class RunningTransfer {
   /** What earlier attempts achieved. */
   readonly #earlier = { files: 0, bytesSent: 0 };
   readonly #moved = new Set<number>();
+  #streams: Duplex[] = [];
   #lostAt: number | undefined;
   #furthest = 0;
   /** The only source is a symlink, which may already have been created under the destination's name. */
@@ -54,6 +57,7 @@ export class RunningTransfer {
       })
       .finally(() => {
         this.#endedAt = performance.now();
+        this.#streams = [];
       });
   }
 
@@ -70,7 +74,7 @@ export class RunningTransfer {
     return {
       transferId: this.id,
       status: isRunning ? "running" : isCancelled ? "cancelled" : this.#error ? "failed" : "done",
-      isReconnecting: isRunning && this.#lostAt !== undefined,
+      isReconnecting: isRunning && (this.#lostAt !== undefined || this.#streams.some(isDetached)),
       destPath: this.#progress?.destPath ?? null,
       files: this.#earlier.files + files,
       unchanged: Math.max(0, unchanged - this.#earlier.files),
@@ -119,7 +123,10 @@ export class RunningTransfer {
     return this.#progress;
   }
 
-  /** Goes through all the sources once, starting again after each lost link. */
+  /**
+   * Goes through all the sources once. Its streams outlive a link by themselves, so it starts again only for a daemon
+   * that restarts, or that cannot resume.
+   */
   async #pass(storing: Storing): Promise<Progress> {
     for (;;) {
       try {
@@ -129,7 +136,8 @@ export class RunningTransfer {
         const wasNeverReached = !this.#progress && MeshError.from(error).is("machine_offline");
         if (!isTransient(error) || this.#controller.signal.aborted || wasNeverReached) throw error;
         this.#lostAt ??= performance.now();
-        if (performance.now() - this.#lostAt >= TIMEOUTS.transferRetry) {
+        const waitMs = (this.request.reconnectSec ?? RECONNECT_SEC.work) * 1000;
+        if (this.#streams.some(hasGivenUp) || performance.now() - this.#lostAt >= waitMs) {
           const suggestion = "Run it again: only the rest will be sent.";
           throw new MeshError("link_lost", MeshError.from(error).message, { suggestion });
         }
@@ -176,10 +184,9 @@ export class RunningTransfer {
       this.machines.stream(this.ends.source, send, input, signal, messageFrame(TransferFrame.request, sendRequest)),
       this.machines.stream(this.ends.dest, receive, input, signal, messageFrame(TransferFrame.request, receiveRequest)),
     ]);
-    const close = (): void => {
-      for (const end of [sending, receiving]) if (end.status === "fulfilled") end.value.destroy();
-    };
-    const silence = setTimeout(close, TIMEOUTS.transferSilence);
+    this.#streams = [sending, receiving].flatMap((end) => (end.status === "fulfilled" ? [end.value] : []));
+    const close = (): void => this.#streams.forEach((stream) => stream.destroy());
+    const silence = streamTimeout(this.#streams, TIMEOUTS.transferSilence, close);
     try {
       if (sending.status === "rejected") throw sending.reason;
       if (receiving.status === "rejected") throw receiving.reason;

@@ -3,6 +3,7 @@ import { onAbort } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
 import { messageFrame } from "../../../base/frames.js";
 import { TIMEOUTS } from "../../../base/timeouts.js";
+import { streamTimeout } from "../../../net/resume/stream.js";
 import type { Paths } from "../../../platform/paths.js";
 import type { Caller } from "../../../rpc/caller.js";
 import { TransferFrame } from "../protocol.js";
@@ -38,7 +39,7 @@ export function serveEnd(
   };
   onAbort(caller.signal, () => fail(caller.signal.reason));
   const missing = (): void => fail(new MeshError("invalid_argument", "No request came."));
-  const deadline = setTimeout(missing, TIMEOUTS.transferStart);
+  const deadline = streamTimeout(stream, TIMEOUTS.transferStart, missing);
   stream.once("close", () => clearTimeout(deadline));
   work(() => clearTimeout(deadline)).then(() => close(), fail);
 }

@@ -1,0 +1,30 @@
+/** A stream that waits for a lost link carries nothing, so a front end learns of the wait by asking the daemon. */
+import { setTimeout as sleep } from "node:timers/promises";
+import { ignore } from "../base/async.js";
+import { splitDestination } from "../base/destination.js";
+import { RECONNECT_SEC } from "../base/limits.js";
+import { exactTime } from "../base/text.js";
+import type { DaemonClient } from "./client.js";
+
+const POLL_MS = 1000;
+
+/** Calls `onLost` each time that the machine goes offline, for as long as this process has other work. */
+export async function watchLink(client: DaemonClient, destination: string, onLost: (name: string) => void): Promise<never> {
+  const { machine } = splitDestination(destination);
+  for (let wasLost = false; ; ) {
+    await sleep(POLL_MS, undefined, { ref: false });
+    const found = await client.call("GET /v1/machines/:machine", { machine }).catch(ignore);
+    const isLost = found?.status === "offline";
+    if (isLost && !wasLost) onLost(found.name);
+    wasLost = isLost;
+  }
+}
+
+/** Tells a person at a terminal why nothing is happening. A script's stderr stays the command's own. */
+export function announceWaits(client: DaemonClient, destination: string, waitSec: number = RECONNECT_SEC.work): void {
+  if (!process.stderr.isTTY || waitSec === 0) return;
+  void watchLink(client, destination, (name) => {
+    // ssh may have put the terminal in raw mode, where a line feed alone does not return the cursor.
+    process.stderr.write(`mesh: Lost contact with ${name}; waiting up to ${exactTime(waitSec * 1000)} for it.\r\n`);
+  });
+}
