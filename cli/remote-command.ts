@@ -1,7 +1,9 @@
 import type { Readable } from "node:stream";
+import { onAbort } from "../daemon/base/async.js";
 import { MeshError } from "../daemon/base/errors.js";
 import { messageFrame } from "../daemon/base/frames.js";
 import { DaemonClient } from "../daemon/client/client.js";
+import { announceWaits, watchLink } from "../daemon/client/watch-link.js";
 import type { ExecStart } from "../daemon/features/exec/api.js";
 import {
   ExecFrame,
@@ -26,6 +28,8 @@ export function startsWithOption([first = ""]: string[]): boolean {
   return first !== "--" && first.startsWith("-");
 }
 
+export type RemoteCommand = ExecStart & { reconnectSec?: number };
+
 interface Streams {
   /** What messages call the machine. */
   name?: string;
@@ -35,15 +39,28 @@ interface Streams {
 }
 
 /** Ctrl-C needs no handler: this process dies, its stream closes, and the target ends the command. */
-export async function streamCommand(machine: string, start: ExecStart, streams: Streams): Promise<ExecOutcome> {
+export async function streamCommand(machine: string, command: RemoteCommand, streams: Streams): Promise<ExecOutcome> {
   const { name = machine, input, transform } = streams;
+  const { reconnectSec, ...start } = command;
   const opening = messageFrame(ExecFrame.start, start);
-  const stream = await new DaemonClient()
-    .stream("GET /v1/exec/stream", {}, { machine, opening })
+  const client = new DaemonClient();
+  const ended = new AbortController();
+  const { signal } = ended;
+  announceWaits(client, machine, reconnectSec, signal);
+  if (start.timeoutSec) {
+    // Past its time-out the command is over, so a link that is lost is no longer waited for.
+    const stopWaiting = (): unknown => watchLink(client, machine, () => ended.abort(), signal);
+    setTimeout(stopWaiting, start.timeoutSec * 1000).unref();
+  }
+  const stream = await client
+    .stream("GET /v1/exec/stream", {}, { machine, opening, reconnectSec, signal })
     .catch((error: MeshError) => {
       input?.destroy();
-      throw error.code === "link_lost" ? new MeshError("link_lost", lostContact(name).reason) : error;
+      const isLost = error.code === "link_lost" || signal.aborted;
+      ended.abort();
+      throw isLost ? new MeshError("link_lost", lostContact(name).reason) : error;
     });
+  onAbort(signal, () => stream.destroy());
   if (input) feedStdin(stream, input);
   else stream.write(messageFrame(ExecFrame.stdinEnd));
 
@@ -60,12 +77,12 @@ export async function streamCommand(machine: string, start: ExecStart, streams: 
       });
     },
   }).finally(() => {
-    stream.destroy();
+    ended.abort();
     input?.destroy();
   });
 }
 
-export async function runStreamed(machine: string, start: ExecStart, hasStdin: boolean): Promise<number> {
+export async function runStreamed(machine: string, start: RemoteCommand, hasStdin: boolean): Promise<number> {
   const outcome = await streamCommand(machine, start, { input: hasStdin ? process.stdin : undefined });
   if (outcome.status === "unknown") {
     throw new MeshError("link_lost", outcome.reason, {

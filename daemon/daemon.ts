@@ -1,5 +1,6 @@
 /** Builds the daemon's parts, hands each what it needs, and starts and stops them in order. */
 import { MeshError } from "./base/errors.js";
+import { RESUME_FEATURE } from "./base/frames.js";
 import type { Log } from "./base/log.js";
 import { VERSION } from "./base/version.js";
 import { serveAgents } from "./features/agents/server/index.js";
@@ -35,7 +36,6 @@ import { PeerRuns } from "./fleet/presence/peer-runs.js";
 import type { KnownPeers, Network } from "./net/link.js";
 import { QuicNetwork } from "./net/quic/network.js";
 import { ResumableStreams } from "./net/resume/index.js";
-import { RESUME_FEATURE } from "./net/resume/presence.js";
 import { OPERATIONS } from "./operations.js";
 import { Gpus } from "./platform/gpus.js";
 import { Launcher } from "./platform/launcher.js";

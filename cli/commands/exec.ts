@@ -1,15 +1,17 @@
 import type { Command } from "commander";
+import { RECONNECT_SEC } from "../../daemon/base/limits.js";
 import { isSelector } from "../../daemon/base/selector.js";
 import { DaemonClient } from "../../daemon/client/client.js";
-import type { ExecStart } from "../../daemon/features/exec/api.js";
-import { collectVariable, commandLine, define, parseTimeout } from "../arguments.js";
+import { announceWaits } from "../../daemon/client/watch-link.js";
+import { collectVariable, commandLine, define, parseTimeout, reconnectOption } from "../arguments.js";
 import { printJson } from "../output.js";
-import { exitCodeOf, runStreamed } from "../remote-command.js";
+import { exitCodeOf, runStreamed, type RemoteCommand } from "../remote-command.js";
 
 interface Options {
   cwd?: string;
   env?: Record<string, string>;
   timeout?: number;
+  reconnect?: number;
   elevated?: boolean;
   stdin: boolean;
   tty?: boolean;
@@ -26,14 +28,15 @@ export function register(program: Command): void {
     .option("--cwd <folder>", "where to run it (default: the home folder)")
     .option("--env <NAME=VALUE>", "set a variable; may be repeated", collectVariable)
     .option("--timeout <time>", "end it after this long, and exit 124", parseTimeout)
+    .addOption(reconnectOption())
     .option("--elevated", "run it as root, where that machine allows it")
     .option("-t, --tty", "run it in a terminal")
     .option("-n, --no-stdin", "give it no input")
     .option("--json", "wait, then print the API's reply; gives it no input")
     .passThroughOptions()
     .action(async (machine: string, words: string[], options: Options, self: Command) => {
-      const { cwd, env, timeout: timeoutSec, elevated } = options;
-      const start = { command: commandLine(words, self), cwd, env, timeoutSec, elevated };
+      const { cwd, env, timeout: timeoutSec, elevated, reconnect: reconnectSec = RECONNECT_SEC.work } = options;
+      const start = { command: commandLine(words, self), cwd, env, timeoutSec, elevated, reconnectSec };
       if (isSelector(machine)) {
         if (options.tty) self.error("error: a terminal is on one machine, so -t cannot go with several");
         const { runOnMany } = await import("../exec/on-many.js");
@@ -42,14 +45,16 @@ export function register(program: Command): void {
         const { openAndAttach } = await import("../terminal/session.js");
         const title = start.command.split(" ", 1).join().slice(0, 200);
         const request = { command: start.command, cwd, env, elevated, title };
-        process.exitCode = await openAndAttach(machine, request, timeoutSec);
+        process.exitCode = await openAndAttach(machine, request, { timeoutSec, reconnectSec: options.reconnect });
       } else if (options.json) process.exitCode = await runBuffered(machine, start);
       else process.exitCode = await runStreamed(machine, start, options.stdin);
     });
 }
 
-async function runBuffered(machine: string, body: ExecStart): Promise<number> {
-  const result = await new DaemonClient().call("POST /v1/machines/:machine/exec", { machine, ...body });
+async function runBuffered(machine: string, body: RemoteCommand): Promise<number> {
+  const client = new DaemonClient();
+  announceWaits(client, machine, body.reconnectSec);
+  const result = await client.call("POST /v1/machines/:machine/exec", { machine, ...body });
   printJson(result);
   return exitCodeOf(result);
 }

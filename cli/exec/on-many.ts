@@ -1,11 +1,10 @@
 /** `mesh exec` on several machines. */
 import { DaemonClient } from "../../daemon/client/client.js";
 import { onEach, selectMachines, type MachineResult, type Selected } from "../../daemon/client/many.js";
-import type { ExecStart } from "../../daemon/features/exec/api.js";
 import type { ExecOutcome } from "../../daemon/features/exec/frames.js";
 import { summarize } from "../many.js";
 import { printJson, write } from "../output.js";
-import { exitCodeOf, streamCommand } from "../remote-command.js";
+import { exitCodeOf, streamCommand, type RemoteCommand } from "../remote-command.js";
 import { PrefixedLines } from "./prefixed-lines.js";
 import { SharedInput } from "./shared-input.js";
 
@@ -14,7 +13,7 @@ type Outcome = { status: ExecOutcome["status"]; exitCode: number | null; reason?
 /** Returns the highest of the exit codes that `mesh exec` would give on each machine alone. */
 export async function runOnMany(
   typed: string,
-  start: ExecStart,
+  start: RemoteCommand,
   { json, stdin }: { json?: boolean; stdin: boolean },
 ): Promise<number> {
   const client = new DaemonClient();
@@ -27,7 +26,7 @@ export async function runOnMany(
 async function runBuffered(
   client: DaemonClient,
   machines: Selected[],
-  start: ExecStart,
+  start: RemoteCommand,
 ): Promise<MachineResult<Outcome>[]> {
   const results = await onEach(machines, ({ destination }) =>
     client.call("POST /v1/machines/:machine/exec", { machine: destination, ...start }),
@@ -36,7 +35,11 @@ async function runBuffered(
   return results;
 }
 
-async function runStreamed(machines: Selected[], start: ExecStart, stdin: boolean): Promise<MachineResult<Outcome>[]> {
+async function runStreamed(
+  machines: Selected[],
+  start: RemoteCommand,
+  stdin: boolean,
+): Promise<MachineResult<Outcome>[]> {
   for (const stream of [process.stdout, process.stderr]) stream.setMaxListeners(0);
   const ids = machines.map(({ id }) => id);
   // Nobody could tell which machine was asking, so the keyboard goes to none.

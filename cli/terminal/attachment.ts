@@ -16,14 +16,24 @@ const MAX_UNCONFIRMED = 128 * 1024;
 const CONFIRM = { bytes: 1024, ms: 100 };
 /** Typing that goes unanswered this long is worth a word, well before the link is given up. */
 const SILENCE_MS = 3000;
+/** A try that took longer than this spanned a sleep, which is not counted as waiting. */
+const LONGEST_TRY_MS = 3000;
 const CTRL_D = Buffer.of(4);
 
 /** Undefined when the person detached. */
 export type Ending = { exitCode: number } | undefined;
 
+export interface Target {
+  machine: string;
+  terminal: string;
+  label: string;
+  /** How long to wait for a lost link. Without it, until the person gives up. */
+  reconnectSec?: number;
+}
+
 /**
- * A person's connection to one terminal, across any number of links. Both directions are counted, so a new link goes
- * on exactly where the old one stopped.
+ * A person's connection to one terminal. A terminal outlives both daemons, which a resumable stream does not, so this
+ * attaches anew. Both directions are counted, so it goes on exactly where it stopped.
  */
 export class Attachment {
   readonly #viewer = randomUUID();
@@ -31,6 +41,7 @@ export class Attachment {
   #unconfirmed = Buffer.alloc(0);
   #confirmed = 0;
   #isAttached = false;
+  #waitedMs = 0;
   #isNoticeShown = false;
   #confirmedOutput = 0;
   #confirmTimer: NodeJS.Timeout | undefined;
@@ -43,7 +54,7 @@ export class Attachment {
   constructor(
     private readonly client: DaemonClient,
     private readonly console: Console,
-    private readonly target: { machine: string; terminal: string; label: string },
+    private readonly target: Target,
     private sequence: number | undefined,
   ) {
     this.#outage = new Outage(target.label, (cause) => this.#notice(`${cause}; reconnecting.`));
@@ -76,6 +87,7 @@ export class Attachment {
   async #stayConnected(): Promise<undefined> {
     for (let isFirst = true; !this.#hasEnded; isFirst = false) {
       let failure: unknown;
+      const triedAt = performance.now();
       try {
         await this.#connect();
       } catch (error) {
@@ -83,8 +95,17 @@ export class Attachment {
         failure = error;
       }
       await sleep(100);
-      if (!this.#hasEnded) this.#outage.note(failure);
+      if (failure) this.#waitedMs += Math.min(performance.now() - triedAt, LONGEST_TRY_MS);
+      if (!this.#hasEnded) this.#waitOrGiveUp(failure);
     }
+  }
+
+  #waitOrGiveUp(failure: unknown): void {
+    const { label, terminal, reconnectSec = Infinity } = this.target;
+    if (this.#waitedMs < reconnectSec * 1000) return this.#outage.note(failure);
+    throw new MeshError("link_lost", `Lost contact with ${label}. The terminal may still be running.`, {
+      suggestion: `To go back: mesh terminal attach ${terminal}`,
+    });
   }
 
   /** Returns when the stream ends. */
@@ -142,6 +163,7 @@ export class Attachment {
     if (!this.#isAttached && this.#stream && this.#unconfirmed.length > 0)
       writeBytes(this.#stream, TerminalFrame.input, this.#unconfirmed);
     this.#isAttached = true;
+    this.#waitedMs = 0;
     if (this.#isNoticeShown && this.console.isInteractive) this.#stream?.write(messageFrame(TerminalFrame.repaint));
     this.#isNoticeShown = false;
     this.#outage.end();

@@ -3,11 +3,21 @@ import type { OpenTerminal } from "../../daemon/features/terminals/api.js";
 import { machineOfTerminal } from "../../daemon/features/terminals/frames.js";
 import { say } from "../output.js";
 import { localExitCode, TIMED_OUT } from "../remote-command.js";
-import { Attachment } from "./attachment.js";
+import { Attachment, type Target } from "./attachment.js";
 import { Console } from "./console.js";
 
+interface Limits {
+  timeoutSec?: number;
+  /** Without it, a lost link is waited for until the person gives up. */
+  reconnectSec?: number;
+}
+
 /** Opens a terminal and attaches to it. Returns the exit code. */
-export async function openAndAttach(machine: string, request: OpenTerminal, timeoutSec?: number): Promise<number> {
+export async function openAndAttach(
+  machine: string,
+  request: OpenTerminal,
+  { timeoutSec, reconnectSec }: Limits = {},
+): Promise<number> {
   const client = new DaemonClient();
   const console = new Console();
   // What is typed while the terminal opens is meant for it, Ctrl-C included.
@@ -25,7 +35,7 @@ export async function openAndAttach(machine: string, request: OpenTerminal, time
     void close(client, machine, id);
   };
   const deadline = timeoutSec && setTimeout(timeOut, timeoutSec * 1000);
-  const exitCode = await attach(client, console, { machine, terminal: id, label: machine }, 0)
+  const exitCode = await attach(client, console, { machine, terminal: id, label: machine, reconnectSec }, 0)
     .catch((error: unknown) => (hasTimedOut ? TIMED_OUT : Promise.reject(error as Error)))
     .finally(() => clearTimeout(deadline));
   if (hasTimedOut) say(`mesh: The command timed out after ${timeoutSec} s, and was ended.`);
@@ -44,7 +54,7 @@ export async function attachTo(id: string): Promise<number> {
 async function attach(
   client: DaemonClient,
   console: Console,
-  target: { machine: string; terminal: string; label: string },
+  target: Target,
   sequence: number | undefined,
 ): Promise<number | undefined> {
   const ending = await new Attachment(client, console, target, sequence).run();

@@ -7,6 +7,8 @@ import { MeshError, tryParseJson } from "./errors.js";
 import { exactSize } from "./text.js";
 
 export const STREAM_PROTOCOL = "mesh-stream";
+/** The name under which a hello says that its daemon holds resumable streams. */
+export const RESUME_FEATURE = "resume";
 
 export const HEADER_BYTES = 5;
 const FIRST_MESSAGE_TYPE = 16;

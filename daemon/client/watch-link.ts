@@ -8,11 +8,17 @@ import type { DaemonClient } from "./client.js";
 
 const POLL_MS = 1000;
 
-/** Calls `onLost` each time that the machine goes offline, for as long as this process has other work. */
-export async function watchLink(client: DaemonClient, destination: string, onLost: (name: string) => void): Promise<never> {
+/** Calls `onLost` each time that the machine goes offline, until `signal` aborts. It keeps no process alive. */
+export async function watchLink(
+  client: DaemonClient,
+  destination: string,
+  onLost: (name: string) => void,
+  signal?: AbortSignal,
+): Promise<void> {
   const { machine } = splitDestination(destination);
-  for (let wasLost = false; ; ) {
+  for (let wasLost = false; ;) {
     await sleep(POLL_MS, undefined, { ref: false });
+    if (signal?.aborted) return;
     const found = await client.call("GET /v1/machines/:machine", { machine }).catch(ignore);
     const isLost = found?.status === "offline";
     if (isLost && !wasLost) onLost(found.name);
@@ -21,10 +27,15 @@ export async function watchLink(client: DaemonClient, destination: string, onLos
 }
 
 /** Tells a person at a terminal why nothing is happening. A script's stderr stays the command's own. */
-export function announceWaits(client: DaemonClient, destination: string, waitSec: number = RECONNECT_SEC.work): void {
+export function announceWaits(
+  client: DaemonClient,
+  destination: string,
+  waitSec: number = RECONNECT_SEC.work,
+  signal?: AbortSignal,
+): void {
   if (!process.stderr.isTTY || waitSec === 0) return;
-  void watchLink(client, destination, (name) => {
-    // ssh may have put the terminal in raw mode, where a line feed alone does not return the cursor.
+  // ssh may have put the terminal in raw mode, where a line feed alone does not return the cursor.
+  const tell = (name: string): unknown =>
     process.stderr.write(`mesh: Lost contact with ${name}; waiting up to ${exactTime(waitSec * 1000)} for it.\r\n`);
-  });
+  void watchLink(client, destination, tell, signal);
 }

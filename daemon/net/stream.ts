@@ -78,7 +78,9 @@ export class MeshStream extends Duplex {
   /** What it has in memory, in both directions. */
   get heldBytes(): number {
     if (this.destroyed) return 0;
-    return this.#inbox.received - this.#inbox.consumed + this.#outbox.next - this.#outbox.confirmed + this.writableLength;
+    return (
+      this.#inbox.received - this.#inbox.consumed + this.#outbox.next - this.#outbox.confirmed + this.writableLength
+    );
   }
 
   override _read(): void {

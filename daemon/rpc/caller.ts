@@ -14,6 +14,8 @@ export interface Named {
 export interface Destination extends Named {
   user?: string;
   client?: ClientName;
+  /** How long a request to it waits for a lost link, in place of its operation's own time. */
+  reconnectSec?: number;
 }
 
 /** A client of the loopback server, as its token describes it. */

@@ -1,9 +1,9 @@
 import type { Duplex } from "node:stream";
 import { onAbort } from "../base/async.js";
 import { splitDestination } from "../base/destination.js";
+import { RESUME_FEATURE } from "../base/frames.js";
 import type { Link } from "../net/link.js";
 import type { OutgoingStreams } from "../net/resume/outgoing.js";
-import { RESUME_FEATURE } from "../net/resume/presence.js";
 import { callOn, upgradeOn } from "./call.js";
 import type { Destination, Named } from "./caller.js";
 import type { ClientName } from "../base/client-name.js";

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { ERRORS } from "../base/errors.js";
 import { STREAM_PROTOCOL } from "../base/frames.js";
-import { Failure, MachineRef } from "../base/schemas.js";
+import { Failure, MachineRef, ReconnectSec } from "../base/schemas.js";
 import { VERSION } from "../base/version.js";
 import { hasJsonBody, parametersOf } from "./http.js";
 import { clientRoute, type Frame, type Operation } from "./operation.js";
@@ -32,9 +32,10 @@ export function openApiDocument(operations: readonly Operation[]): object {
 }
 
 function describe(operation: Operation, route: string): object {
-  const { needs, input, output, stream } = operation;
+  const { needs, input, output, stream, reconnectSec } = operation;
   const pathNames = parametersOf(route);
-  const shape: z.ZodRawShape = needs === "owner" ? input.shape : { machine: MachineRef, ...input.shape };
+  const wait = reconnectSec === undefined ? {} : { reconnectSec: ReconnectSec.default(reconnectSec) };
+  const shape: z.ZodRawShape = needs === "owner" ? input.shape : { machine: MachineRef, ...input.shape, ...wait };
   const pick = (isInPath: boolean): z.ZodObject =>
     z.strictObject(Object.fromEntries(Object.entries(shape).filter(([name]) => pathNames.includes(name) === isInPath)));
   const fields = pick(false);

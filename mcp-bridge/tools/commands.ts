@@ -28,9 +28,19 @@ export function addCommandTools(toolbox: Toolbox): void {
       elevated: z.boolean().optional().describe("Run as root, where that machine's owner has granted it"),
       reconnect_sec: z.number().min(0).max(MAX_WAIT_SEC).optional().describe("Wait this long for a lost link"),
     },
-    run({ machine_id: machine, timeout_sec: timeoutSec = MAX_WAIT_SEC, merge_output, reconnect_sec, ...rest }, { signal }) {
+    run(
+      { machine_id: machine, timeout_sec: timeoutSec = MAX_WAIT_SEC, merge_output, reconnect_sec, ...rest },
+      { signal },
+    ) {
       if (timeoutSec > MAX_WAIT_SEC) return runAsJob(toolbox.client, machine, { ...rest, timeoutSec }, signal);
-      const body = { machine, ...rest, timeoutSec, mergeOutput: merge_output, maxOutputBytes: KEPT_BYTES, reconnectSec: reconnect_sec };
+      const body = {
+        machine,
+        ...rest,
+        timeoutSec,
+        mergeOutput: merge_output,
+        maxOutputBytes: KEPT_BYTES,
+        reconnectSec: reconnect_sec,
+      };
       return toolbox.client.call("POST /v1/machines/:machine/exec", body, { signal });
     },
   });

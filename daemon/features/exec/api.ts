@@ -58,7 +58,12 @@ export const run = operation({
   summary: "Run a command and return its output",
   needs: "owner",
   machines: ({ machine }) => [machine],
-  input: { machine: MachineRef, ...ExecStart.shape, stdin: WholeText.optional(), reconnectSec: ReconnectSec.optional() },
+  input: {
+    machine: MachineRef,
+    ...ExecStart.shape,
+    stdin: WholeText.optional(),
+    reconnectSec: ReconnectSec.optional(),
+  },
   output: ExecResult,
 });
 

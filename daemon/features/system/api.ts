@@ -22,7 +22,9 @@ const DetachedStreams = z.array(DetachedStream).max(MAX_LISTED_STREAMS);
 export const MachineStatus = Machine.extend(System.partial().shape).extend({
   lastKnown: z.boolean().describe("The machine could not be asked, so these are the values at measuredAt"),
   measuredAt: Time.nullable(),
-  detachedStreams: DetachedStreams.describe("Streams that wait there for a lost link; with lastKnown, those here that wait for it"),
+  detachedStreams: DetachedStreams.describe(
+    "Streams that wait there for a lost link; with lastKnown, those here that wait for it",
+  ),
 });
 
 export type MachineStatus = z.infer<typeof MachineStatus>;

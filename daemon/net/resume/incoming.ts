@@ -56,7 +56,9 @@ export class IncomingStreams {
     const all = [...this.#callers.values()].flatMap(({ streams }) => [...streams.values()]);
     return all.flatMap((held) => {
       const { peer, outage, request } = held;
-      return outage ? { peer, direction: "in", since: outage.since, heldBytes: sizeOf(held), action: request.action() } : [];
+      return outage
+        ? { peer, direction: "in", since: outage.since, heldBytes: sizeOf(held), action: request.action() }
+        : [];
     });
   }
 

@@ -72,7 +72,13 @@ export class OutgoingStreams {
     return [...this.#targets].flatMap(({ peer, streams }) =>
       [...streams].flatMap(({ outage, action, wire, stream }) =>
         outage
-          ? { peer, direction: "out" as const, since: outage.since, heldBytes: wire.heldBytes + stream.heldBytes, action }
+          ? {
+              peer,
+              direction: "out" as const,
+              since: outage.since,
+              heldBytes: wire.heldBytes + stream.heldBytes,
+              action,
+            }
           : [],
       ),
     );

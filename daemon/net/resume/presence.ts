@@ -1,9 +1,6 @@
 import type { MachineId } from "../../../certs/identity.js";
 import type { Link } from "../link.js";
 
-/** The name under which a hello says that its daemon holds resumable streams. */
-export const RESUME_FEATURE = "resume";
-
 /** One run of a peer's daemon. A stream resumes only with the key, and the run, with which it opened. */
 export interface Run {
   peer: MachineId;

@@ -163,7 +163,9 @@ async function relay(
   if (!response.headers["content-length"]) client.flushHeaders();
   // A reply with a Content-Length must keep arriving. Waiting for a slow client is not the peer's stall.
   const isStalled = (): boolean => Boolean(response.headers["content-length"]) && !client.writableNeedDrain;
-  const stall: NodeJS.Timeout = streamTimeout(stream, TIMEOUTS.answer, () => (isStalled() ? stream.destroy() : stall.refresh()));
+  const stall: NodeJS.Timeout = streamTimeout(stream, TIMEOUTS.answer, () =>
+    isStalled() ? stream.destroy() : stall.refresh(),
+  );
   response.on("data", () => stall.refresh());
   client.on("drain", () => stall.refresh());
   response.once("close", () => {

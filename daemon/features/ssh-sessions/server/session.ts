@@ -73,7 +73,7 @@ export class Session {
 
   async #serve(): Promise<void> {
     const late = new MeshError("invalid_argument", "No command came.");
-    const deadline = streamTimeout(stream, TIMEOUTS.execStart, () => this.#fail(late));
+    const deadline = streamTimeout(this.stream, TIMEOUTS.execStart, () => this.#fail(late));
     const start = await this.#request.promise;
     clearTimeout(deadline);
     try {

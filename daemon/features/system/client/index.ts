@@ -25,7 +25,12 @@ interface Dependencies {
 
 export function serveStatus(router: Router, { machines, trust, peers, directory, book, streams }: Dependencies): void {
   async function measure(machine: Named): Promise<{ system: System; at: number; detached: DetachedStream[] }> {
-    const { detachedStreams: detached = [], ...system } = await machines.call(machine, api.measure, {}, TIMEOUTS.status);
+    const { detachedStreams: detached = [], ...system } = await machines.call(
+      machine,
+      api.measure,
+      {},
+      TIMEOUTS.status,
+    );
     const measured = { system, at: Date.now() };
     if (trust.isKnown(machine.id)) book.update(machine.id, { measured });
     return { ...measured, detached };
@@ -46,8 +51,20 @@ export function serveStatus(router: Router, { machines, trust, peers, directory,
     );
     const measured = now ?? book.get(machine.id).measured;
     const measuredAt = measured ? new Date(measured.at).toISOString() : null;
-    const detached = now?.detached ?? describeDetached(streams.detached().filter(({ peer }) => peer === machine.id), trust);
+    const detached =
+      now?.detached ??
+      describeDetached(
+        streams.detached().filter(({ peer }) => peer === machine.id),
+        trust,
+      );
     const detachedStreams = detached.filter(({ machineId }) => !caller.isScoped || caller.mayUse(machineId));
-    return { ...directory.describe(machine), gpus: undefined, ...measured?.system, lastKnown: !now, measuredAt, detachedStreams };
+    return {
+      ...directory.describe(machine),
+      gpus: undefined,
+      ...measured?.system,
+      lastKnown: !now,
+      measuredAt,
+      detachedStreams,
+    };
   });
 }

@@ -20,7 +20,10 @@ export function serveSystem(router: Router, deps: Dependencies): void {
   const { trust, gpus, handshake, peers, streams } = deps;
   router.serve(api.measure, async (_input, caller) => ({
     ...(await describeSystem(deps, caller, accessOf(trust, caller.id)?.capabilities ?? [])),
-    detachedStreams: describeDetached(streams.detached().filter(({ peer }) => canSee(caller, peer)), trust),
+    detachedStreams: describeDetached(
+      streams.detached().filter(({ peer }) => canSee(caller, peer)),
+      trust,
+    ),
   }));
 
   // The hello lists the cards, so peers are told when they change.
