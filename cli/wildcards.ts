@@ -3,6 +3,13 @@ import { MAX_SOURCES } from "../daemon/base/limits.js";
 import { matcher } from "../daemon/base/patterns.js";
 import type { DaemonClient } from "../daemon/client/client.js";
 import type { FileEntry, Listing } from "../daemon/features/files/api.js";
+import { withoutNamespace } from "../daemon/platform/windows-path.js";
+
+interface Source {
+  client: DaemonClient;
+  machine: string;
+  ignoresCase: boolean;
+}
 
 const WILDCARD = /[*?]|\[.+\]/s;
 /** These would name the folder itself or something outside it, the backslash if the source says that it is Windows. */
@@ -17,6 +24,21 @@ const MAX_PAGES = 20_000;
  * here, so the source cannot slip in a file that the pattern does not fit.
  */
 export async function expandWildcards(client: DaemonClient, machine: string, typed: string): Promise<string[]> {
+  // A Unix shell has already expanded local paths. Those of Windows leave that to the program.
+  if (!WILDCARD.test(typed) || (machine === "local" && process.platform !== "win32")) return [typed];
+  const isWindows = (await client.call("GET /v1/machines/:machine", { machine })).platform === "win32";
+  const pattern = isWindows ? withoutNamespace(typed).replaceAll("\\", "/") : typed;
+  const paths = await expand({ client, machine, ignoresCase: isWindows }, pattern);
+  if (paths.length > 0) return paths;
+  // Sent as typed, it would be refused as a name that Windows forbids.
+  if (isWindows && /[*?]/.test(pattern))
+    throw new MeshError("file_not_found", `On ${machine}: Nothing matches ${typed}.`, {
+      suggestion: "Check the pattern. Nothing was copied.",
+    });
+  return [typed];
+}
+
+async function expand(source: Source, typed: string): Promise<string[]> {
   let paths = [""];
   let isExpanding = false;
   const parts = typed.split(/(?<=\/)/);
@@ -30,31 +52,26 @@ export async function expandWildcards(client: DaemonClient, machine: string, typ
     }
     const found: string[] = [];
     for (const folder of paths) {
-      const names = await namesFitting(client, machine, folder || "~", pattern, part !== pattern);
+      const names = await namesFitting(source, folder || "~", pattern, part !== pattern);
       // A relative path starts at the home folder, and a file there may itself be called ~.
       found.push(...names.map((name) => (index === 0 ? "./" : folder) + name + part.slice(pattern.length)));
       if (found.length > MAX_SOURCES) throw tooMany(typed);
     }
     paths = found;
   }
-  return paths.length > 0 ? paths : [typed];
+  return paths;
 }
 
 /** A name that is the pattern itself, such as `[id].tsx`, is taken to be what was meant. */
-async function namesFitting(
-  client: DaemonClient,
-  machine: string,
-  folder: string,
-  pattern: string,
-  onlyFolders: boolean,
-): Promise<string[]> {
-  const fits = matcher([`/${pattern}`]);
+async function namesFitting(source: Source, folder: string, pattern: string, onlyFolders: boolean): Promise<string[]> {
+  const fold = (text: string): string => (source.ignoresCase ? text.toLowerCase() : text);
+  const fits = matcher([`/${fold(pattern)}`]);
   const names: string[] = [];
-  for await (const { name, type } of candidates(client, machine, folder, pattern)) {
-    if (name === pattern) return [name];
+  for await (const { name, type } of candidates(source, folder, pattern)) {
+    if (fold(name) === fold(pattern)) return [name];
     const isHidden = name.startsWith(".") && !pattern.startsWith(".");
     const isWrongKind = onlyFolders && type !== "directory" && type !== "symlink";
-    if (isHidden || isWrongKind || !fits(name, false)) continue;
+    if (isHidden || isWrongKind || !fits(fold(name), false)) continue;
     if (NOT_ONE_NAME.test(name)) throw unsafeName(folder, name);
     if (names.push(name) > MAX_SOURCES) break;
   }
@@ -63,15 +80,15 @@ async function namesFitting(
 
 /** The entries of `folder`, less most of those that `pattern` cannot fit. */
 async function* candidates(
-  client: DaemonClient,
-  machine: string,
+  { client, machine, ignoresCase }: Source,
   folder: string,
   pattern: string,
 ): AsyncGenerator<FileEntry> {
-  const [start = ""] = FIXED_START.exec(pattern) ?? [];
+  // The source orders and matches names by their case.
+  const [start = ""] = ignoresCase ? [] : (FIXED_START.exec(pattern) ?? []);
   const list = (after: string | undefined, match?: string): Promise<Listing> =>
     client.call("GET /v1/files", { path: folder, after, match }, { machine });
-  let canMatch = true;
+  let canMatch = !ignoresCase;
   const listMatches = (after: string): Promise<Listing> =>
     list(after, pattern).catch((error: unknown) => {
       if (!MeshError.from(error).is("version_mismatch")) throw error;
@@ -111,7 +128,7 @@ function tooMany(typed: string): MeshError {
 
 /**
  * Says "Nothing matches" when the missing path is a pattern. A pattern with no match is sent as typed, because it may
- * be a plain name, as in `C:\site\[id].tsx`, and because the other sources should still be copied.
+ * be a plain name, as in `site/[id].tsx`, and because the other sources should still be copied.
  */
 export function describeFailure({ code, message, details = {} }: ErrorDetail, sourcePaths: string[]): string {
   // The source reports the absolute path, so only its parts are as typed.

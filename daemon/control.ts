@@ -10,7 +10,8 @@ import { MeshError, messageOf, type ErrorDetail } from "./base/errors.js";
 import { DaemonClient } from "./client/client.js";
 import type { Check } from "./features/doctor/api.js";
 import { exitProcess } from "./platform/exit.js";
-import { checkPlatform } from "./platform/support.js";
+import { checkPlatform, explainLoadFailure } from "./platform/support.js";
+import { outsideJobObject } from "./platform/windows/job-object.js";
 import { locateDaemon } from "./state/daemon-address.js";
 import { lockHolder } from "./state/lock.js";
 import { POOL_ENV, startPool, tuneMemory } from "./tuning.js";
@@ -31,7 +32,7 @@ export async function runDaemon(home: string, name: string | undefined, onReady:
     return respawnWithPoolSize();
   await startPool();
   tuneMemory();
-  const { startDaemon } = createRequire(import.meta.url)("./daemon.cjs") as typeof import("./daemon.js");
+  const { startDaemon } = loadDaemon();
   const daemon = await startDaemon({ home, name });
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) process.on(signal, daemon.stop);
   // This daemon may be the only way into its machine, so one failed request must not end it.
@@ -43,6 +44,14 @@ export async function runDaemon(home: string, name: string | undefined, onReady:
   });
   await daemon.stopped;
   return exitProcess(0);
+}
+
+function loadDaemon(): typeof import("./daemon.js") {
+  try {
+    return createRequire(import.meta.url)("./daemon.cjs") as typeof import("./daemon.js");
+  } catch (error) {
+    throw explainLoadFailure(error);
+  }
 }
 
 /** Runs this same command with the pool's size set. Windows ends the child if this process is killed. */
@@ -63,7 +72,10 @@ export async function ensureDaemon(home: string, name?: string): Promise<boolean
     if (isReady(home)) return false;
     // A holder of the lock is another daemon that is starting or stopping.
     if (lockHolder(home)) continue;
-    const report = await within(START_DEADLINE_MS, spawnDaemon(home, name));
+    const report = await within(
+      START_DEADLINE_MS,
+      outsideJobObject(() => spawnDaemon(home, name)),
+    );
     if (report?.isReady) return true;
     if (report && report.error.code !== "already_running") throw MeshError.fromDetail(report.error);
   }

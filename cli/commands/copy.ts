@@ -5,7 +5,7 @@ import { formatBytes, plural } from "../../daemon/base/text.js";
 import { DaemonClient } from "../../daemon/client/client.js";
 import type { Change, StartTransfer, Transfer, TransferLine } from "../../daemon/features/transfers/api.js";
 import { collect, defineReport, reconnectOption } from "../arguments.js";
-import { parseLocation } from "../locations.js";
+import { parseLocations } from "../locations.js";
 import { report, say, warn } from "../output.js";
 import { ProgressBar } from "../progress.js";
 import { describeFailure, expandWildcards } from "../wildcards.js";
@@ -33,7 +33,8 @@ export function register(program: Command): void {
       .option("-n, --no-clobber", "replace nothing")
       .addOption(reconnectOption())
       .action(async (words: string[], { archive, recursive = archive, exclude, clobber, reconnect }: Options, self: Command) => {
-        const sources = words.map((word) => parseLocation(word, process.cwd(), process.platform));
+        const client = new DaemonClient();
+        const sources = await parseLocations(client, words);
         const dest = sources.pop();
         const [first] = sources;
         if (!dest || !first || words.includes(""))
@@ -41,11 +42,8 @@ export function register(program: Command): void {
         if (sources.some(({ machine }) => machine.toLowerCase() !== first.machine.toLowerCase())) {
           return self.error("error: the sources must all be on one machine");
         }
-        const client = new DaemonClient();
         const sourcePaths: string[] = [];
-        // The local shell has already expanded local paths.
-        for (const { machine, path } of sources)
-          sourcePaths.push(...(machine === "local" ? [path] : await expandWildcards(client, machine, path)));
+        for (const { machine, path } of sources) sourcePaths.push(...(await expandWildcards(client, machine, path)));
         const move = name === "mv";
         const ends = { sourceMachine: first.machine, sourcePaths, destMachine: dest.machine, destPath: dest.path };
         const result = await runTransfer(client, {

@@ -1,4 +1,9 @@
 import { join } from "node:path";
+import {
+  powerShell,
+  quoteForPowerShell as quote,
+  systemProgram,
+} from "../../daemon/platform/windows/system-programs.js";
 import { escapeXml, must, type Launch, type Manager, type Run } from "./manager.js";
 
 /** `stopDaemon` stands in for ending the task, which could take the jobs and terminals with it. */
@@ -6,9 +11,10 @@ export function logonTask(run: Run, meshHome: string, user: string, stopDaemon: 
   const file = join(meshHome, "logon-task.xml");
   // All users share one list of tasks.
   const name = `mesh-${user.replace(/[^\p{L}\p{N}]/gu, "-")}`;
+  const schtasks = systemProgram("schtasks.exe");
   // schtasks reports in the local language; this does not.
   const state = (): string =>
-    run("powershell.exe", "-NoProfile", "-Command", `(Get-ScheduledTask -TaskName '${name}').State`).said;
+    run(powerShell(), "-NoProfile", "-Command", `(Get-ScheduledTask -TaskName '${name}').State`).said;
   return {
     file,
     logs: join(meshHome, "logs", "daemon.log"),
@@ -16,22 +22,22 @@ export function logonTask(run: Run, meshHome: string, user: string, stopDaemon: 
     obstacle: () => undefined,
     isEnabled: () => ["Ready", "Running", "Queued"].includes(state()),
     isRunning: () => state() === "Running",
-    enable: () => must(run, "schtasks", "/Create", "/F", "/TN", name, "/XML", file),
+    enable: () => must(run, schtasks, "/Create", "/F", "/TN", name, "/XML", file),
     async restart() {
       await stopDaemon();
-      must(run, "schtasks", "/Run", "/TN", name);
+      must(run, schtasks, "/Run", "/TN", name);
     },
     async disable() {
       const wasRunning = state() === "Running";
-      if (run("schtasks", "/Query", "/TN", name).ok) must(run, "schtasks", "/Delete", "/F", "/TN", name);
+      if (run(schtasks, "/Query", "/TN", name).ok) must(run, schtasks, "/Delete", "/F", "/TN", name);
       if (wasRunning) await stopDaemon();
     },
   };
 }
 
 function render({ words, env }: Launch, user: string): Buffer {
-  // A task can neither set variables nor hide a console, so PowerShell does both.
-  const quote = (text: string): string => `'${text.replace(/['\u2018-\u201b]/g, "$&$&")}'`;
+  // A task cannot set variables, so PowerShell does. A headless conhost gives it a console with no window: Windows
+  // Terminal ignores -WindowStyle Hidden, and closing its window would end the daemon.
   const script = [
     ...Object.entries(env).map(([name, value]) => `$env:${name} = ${quote(value)}`),
     `& ${words.map(quote).join(" ")}`,
@@ -54,8 +60,8 @@ function render({ words, env }: Launch, user: string): Buffer {
   </Settings>
   <Actions Context="Author">
     <Exec>
-      <Command>%SystemRoot%\\System32\\WindowsPowerShell\\v1.0\\powershell.exe</Command>
-      <Arguments>-NoProfile -NonInteractive -WindowStyle Hidden -EncodedCommand ${encoded}</Arguments>
+      <Command>${escapeXml(systemProgram("conhost.exe"))}</Command>
+      <Arguments>--headless ${escapeXml(powerShell())} -NoProfile -NonInteractive -EncodedCommand ${encoded}</Arguments>
     </Exec>
   </Actions>
 </Task>

@@ -3,6 +3,7 @@ import { execFile, spawn } from "node:child_process";
 import { MeshError } from "../base/errors.js";
 import { findProgram } from "./find-program.js";
 import type { Launch } from "./launch.js";
+import { isElevated } from "./windows/processes.js";
 
 const CHECK_MS = 10_000;
 
@@ -20,8 +21,8 @@ function withSudo(launch: Launch, variables: string[]): Launch {
 export async function elevate(launch: Launch, variables: string[]): Promise<Launch> {
   if (process.geteuid?.() === 0) return launch;
   if (process.platform === "win32") {
-    // fltmc works only for an administrator. Windows has no way to become one without a prompt.
-    if ((await failureOf({ ...launch, program: "fltmc", args: [] })) === undefined) return launch;
+    // Windows has no way to become an administrator without a prompt.
+    if (isElevated()) return launch;
     const message = "The daemon there is not running as an administrator, and Windows would prompt.";
     const suggestion = "Start mesh there from an elevated terminal.";
     throw new MeshError("elevation_unavailable", message, { suggestion });
@@ -48,7 +49,7 @@ export function signalAsRoot(targets: number[], signal: NodeJS.Signals): void {
 
 function failureOf({ program, args, env, cwd }: Launch): Promise<string | undefined> {
   return new Promise((resolve) => {
-    execFile(program, args, { env, cwd, timeout: CHECK_MS, windowsHide: true }, (error, _stdout, stderr) =>
+    execFile(program, args, { env, cwd, timeout: CHECK_MS }, (error, _stdout, stderr) =>
       resolve(error ? stderr.trim().split("\n").at(-1) || error.message : undefined),
     ).stdin?.end();
   });

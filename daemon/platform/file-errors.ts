@@ -15,6 +15,7 @@ const FAILURES: Partial<Record<string, [code: ErrorCode, rest: string]>> = {
   ENOTDIR: ["file_not_found", " does not exist: part of its path is not a folder"],
   EACCES: ["permission_denied", ": permission denied"],
   EPERM: ["permission_denied", ": permission denied"],
+  EBUSY: ["io_failed", " is in use"],
   EROFS: ["permission_denied", " is on a read-only file system"],
   ENOSPC: ["disk_full", " could not be written: no space is left on the disk"],
   EDQUOT: ["disk_full", " could not be written: no space is left on the disk"],
@@ -28,5 +29,19 @@ const FAILURES: Partial<Record<string, [code: ErrorCode, rest: string]>> = {
 export function fileError(error: unknown, path: string): MeshError {
   if (error instanceof MeshError) return error;
   const [code, rest] = FAILURES[errnoOf(error) ?? ""] ?? ["io_failed", `: ${messageOf(error)}`];
-  return new MeshError(code, `${path}${rest}.`, { details: errnoOf(error) === "ENOENT" ? { path } : undefined });
+  const details = errnoOf(error) === "ENOENT" ? { path } : undefined;
+  return new MeshError(code, `${path}${rest}.`, { details, suggestion: adviceFor(error) });
+}
+
+/** For a refusal that the file's own permissions would not explain. */
+export function adviceFor(error: unknown, platform = process.platform): string | undefined {
+  const errno = errnoOf(error);
+  if (platform === "win32" && (errno === "EPERM" || errno === "EBUSY"))
+    return "Close any program there that has it open, and check that it is not read-only.";
+  // A mode or an ACL refuses with EACCES, and the privacy settings with EPERM.
+  if (platform !== "darwin" || errno !== "EPERM") return undefined;
+  return (
+    "macOS guards Documents, Desktop, Downloads and other disks. In System Settings > Privacy & Security > Full Disk " +
+    `Access there, allow ${process.execPath}, or the terminal that started mesh. Then restart mesh.`
+  );
 }

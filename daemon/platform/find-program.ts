@@ -6,6 +6,7 @@ import type { DiskUser } from "./disk.js";
 import type { Env } from "./launch.js";
 import { onPath } from "./real-path.js";
 import type { Invocation } from "./shell.js";
+import { pathOf } from "./windows/environment.js";
 
 /** `command` is a bare name or an absolute path. Rejects only when a file system does not answer. */
 export async function findProgram(command: string, env: Env, caller?: DiskUser): Promise<Invocation | undefined> {
@@ -31,8 +32,8 @@ export function isProgram(path: string, caller?: DiskUser): Promise<boolean> {
 /** Relative folders on the PATH are skipped: they would be the workspace. */
 function candidatePaths(command: string, env: Env): string[] {
   const isWindows = process.platform === "win32";
-  const [, searched = ""] =
-    Object.entries(env).find(([name]) => (isWindows ? name.toUpperCase() : name) === "PATH") ?? [];
+  // Windows allows quotes around a folder.
+  const searched = isWindows ? pathOf(env).replaceAll('"', "") : (env.PATH ?? "");
   const folders = searched.split(delimiter).filter((folder) => isAbsolute(folder));
   const endings = isWindows && !/\.(exe|cmd)$/i.test(command) ? [".exe", ".cmd"] : [""];
   return (isAbsolute(command) ? [command] : folders.map((folder) => join(folder, command))).flatMap((path) =>

@@ -4,6 +4,8 @@ import { errnoOf, MeshError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { onDisk, type DiskUser } from "./disk.js";
 import { elevate } from "./elevation.js";
+import { adviceFor } from "./file-errors.js";
+import { findProgram } from "./find-program.js";
 import type { Env, Launch } from "./launch.js";
 import { LoginEnvironment } from "./login-env.js";
 import { followPath } from "./real-path.js";
@@ -45,8 +47,9 @@ export class Launcher {
   async prepare(request: LaunchRequest, caller: DiskUser): Promise<Launch> {
     const cwd = await this.workingFolder(request.cwd, caller);
     const env = { ...(await this.login.get()), PWD: cwd, ...request.env };
-    const invocation = shellInvocation(process.platform, request.shell ?? this.login.shell, request.command);
-    const plain: Launch = { ...invocation, cwd, env };
+    const shell = request.shell === undefined ? this.login.shell : await namedShell(request.shell, env, cwd, caller);
+    const { variables, ...invocation } = shellInvocation(process.platform, shell, request.command);
+    const plain: Launch = { ...invocation, cwd, env: { ...env, ...variables } };
     const launch = request.elevated ? await elevate(plain, Object.keys(request.env ?? {})) : plain;
     // The user's files are not for root to run.
     const skipsFiles = launch.isSudo || request.command === undefined;
@@ -60,6 +63,7 @@ export class Launcher {
     // As a shell's `cd` does, it keeps the names of links where it can.
     const named = absolute.split("/").includes("..") ? undefined : resolve(absolute);
     let problem = "is not a folder";
+    let suggestion: string | undefined;
     try {
       const { path, trail, exists } = await followPath(absolute, { caller });
       if (!exists || (trail.at(-1)?.isDirectory() ?? true)) {
@@ -68,11 +72,25 @@ export class Launcher {
       }
     } catch (error) {
       if (error instanceof MeshError) throw error;
-      problem = errnoOf(error) === "EACCES" ? `may not be entered by ${this.login.user}` : "does not exist";
+      const isDenied = errnoOf(error) === "EACCES" || errnoOf(error) === "EPERM";
+      problem = isDenied ? `may not be entered by ${this.login.user}` : "does not exist";
+      suggestion = adviceFor(error);
     }
     // As ssh does for an account with no home.
     if (given === undefined) return resolve("/");
     const folder = named ?? absolute;
-    throw new MeshError("cwd_not_found", `The working folder (cwd) ${folder} ${problem} on ${this.machineName()}.`);
+    throw new MeshError("cwd_not_found", `The working folder (cwd) ${folder} ${problem} on ${this.machineName()}.`, {
+      suggestion,
+    });
   }
+}
+
+/** Windows itself would look in the current folder, and then on the supervisor's PATH instead of the user's. */
+async function namedShell(name: string, env: Env, cwd: string, caller: DiskUser): Promise<string> {
+  if (process.platform !== "win32") return name;
+  const found = await findProgram(/[/\\]/.test(name) ? resolve(cwd, name) : name, env, caller);
+  if (found?.args.length === 0) return found.program;
+  throw new MeshError("invalid_argument", `There is no program ${name} on that machine.`, {
+    suggestion: "Give a shell's name or path, with no arguments, or leave it out for PowerShell.",
+  });
 }

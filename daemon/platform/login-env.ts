@@ -11,11 +11,13 @@ import type { Env, Launch } from "./launch.js";
 import { missingLocales, withUtf8 } from "./locale.js";
 import { defaultShell, shellInvocation } from "./shell.js";
 import { STARTUP_FILES, withStartupFiles } from "./startup-files.js";
+import { logonEnvironment, overlayLogon } from "./windows/environment.js";
 
 /** All that a command inherits from the daemon, whose own environment may hold the secrets of whoever started it. */
 const INHERITED = /^(LANG|LANGUAGE|LC_[A-Z]+|TZ|TMPDIR|XDG_RUNTIME_DIR)$/;
+/** Not PSModulePath: under PowerShell 7 it leads to modules that PowerShell 5.1 cannot load. */
 const INHERITED_ON_WINDOWS =
-  /^(ALLUSERSPROFILE|(LOCAL)?APPDATA|COM(PUTERNAME|SPEC)|(COMMON)?PROGRAM(DATA|FILES.*|W6432)|HOME(DRIVE|PATH)|NUMBER_OF_PROCESSORS|OS|PATH(EXT)?|PROCESSOR_\w+|PSMODULEPATH|PUBLIC|SYSTEM(DRIVE|ROOT)|TE?MP|USER(DOMAIN|NAME|PROFILE)|WINDIR)$/i;
+  /^(ALLUSERSPROFILE|(LOCAL)?APPDATA|COM(PUTERNAME|SPEC)|(COMMON)?PROGRAM(DATA|FILES.*|W6432)|HOME(DRIVE|PATH)|NUMBER_OF_PROCESSORS|OS|PATH(EXT)?|PROCESSOR_\w+|PUBLIC|SYSTEM(DRIVE|ROOT)|TE?MP|USER(DOMAIN|NAME|PROFILE)|WINDIR)$/i;
 const PROFILE_FILES = [
   ".profile",
   ".bash_profile",
@@ -72,7 +74,9 @@ export class LoginEnvironment {
   }
 
   async get(): Promise<Env> {
-    return (await this.#current()).env;
+    const { env } = await this.#current();
+    // Read each time, so that a command finds what the one before it installed.
+    return process.platform === "win32" ? overlayLogon(env, orUndefined(logonEnvironment) ?? {}, this.home) : env;
   }
 
   async problems(): Promise<LoginProblem[]> {

@@ -17,6 +17,9 @@ export type Probe = { status: "ok" | "none"; cards: Card[] } | { status: "failed
 
 const ARGS = ["--query-gpu=index,name,memory.total,memory.used,utilization.gpu", "--format=csv,noheader,nounits"];
 
+/** A damaged infoROM, and a card that has fallen off the bus. The other cards are still listed, and still work. */
+const PARTIAL_EXIT_CODES = [14, 15];
+
 export async function probeNvidia(env: Env): Promise<Probe> {
   // Searching the PATH first saves a fork for each status request on machines without the program.
   const found = await findProgram("nvidia-smi", env).catch(messageOf);
@@ -36,7 +39,8 @@ export function parseNvidia(exitCode: number | null, stdout: string, stderr: str
   if (/^No devices were found/m.test(output)) return { status: "none", cards: [] };
   // A card that cannot tell a figure gives [N/A] or [Not Supported].
   const figure = (text = ""): number | null => (Number.isFinite(parseFloat(text)) ? parseFloat(text) : null);
-  const cards = [...stdout.matchAll(/^(\d{1,9}), *(.+), *([^,\n]+), *([^,\n]+), *([^,\n]+)$/gm)].map(
+  // A lost card has an error in brackets for its name.
+  const cards = [...stdout.matchAll(/^(\d{1,9}), *([^[ ].*), *([^,\n]+), *([^,\n]+), *([^,\n]+)$/gm)].map(
     ([, index, model = "", total, used, busy]) => ({
       index: Number(index),
       model: model.slice(0, 200),
@@ -45,8 +49,9 @@ export function parseNvidia(exitCode: number | null, stdout: string, stderr: str
       utilizationPercent: figure(busy),
     }),
   );
-  if (exitCode === 0 && (cards.length > 0 || output === ""))
-    return { status: cards.length > 0 ? "ok" : "none", cards: cards.slice(0, 64) };
+  if (cards.length > 0 && (exitCode === 0 || PARTIAL_EXIT_CODES.includes(exitCode ?? 1)))
+    return { status: "ok", cards: cards.slice(0, 64) };
+  if (exitCode === 0 && output === "") return { status: "none", cards: [] };
   return failed(`nvidia-smi said: ${output.split("\n", 1).join().slice(0, 300) || `nothing, and exited ${exitCode}`}`);
 }
 

@@ -1,11 +1,13 @@
 /** Ending everything that a process started, including what has left its group. */
-import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { pollUntil } from "../base/async.js";
 import { orUndefined } from "../base/errors.js";
 import { signalAsRoot } from "./elevation.js";
-import { parseProcStat, processStamp, signalGroup, type ProcessId } from "./processes.js";
+import { parseProcStat, processStamp, runPs, signalGroup, type ProcessId } from "./processes.js";
+import { runProgram } from "./run-program.js";
+import { JobObject } from "./windows/job-object.js";
+import { systemProgram } from "./windows/system-programs.js";
 
 export interface ProcessRow {
   pid: number;
@@ -24,11 +26,12 @@ export interface Tree {
 
 const POLL_MS = 40;
 const FORCE_WAIT_MS = 3000;
+const TASKKILL_DEADLINE_MS = 10_000;
 
 /** Sends `firstSignal`, and SIGKILL after `graceMs`. Returns whether every process was seen to end. */
 export async function endTree(tree: Tree, firstSignal: NodeJS.Signals, graceMs: number): Promise<boolean> {
+  if (process.platform === "win32") return tree.leader === undefined || endOnWindows(tree.leader);
   const leader = tree.leader && processStamp(tree.leader.pid) === tree.leader.stamp ? tree.leader.pid : undefined;
-  if (process.platform === "win32") return leader === undefined || endOnWindows(leader);
   const known = new Map<number, string>();
   const start = performance.now();
   for (;;) {
@@ -50,10 +53,11 @@ export async function endTree(tree: Tree, firstSignal: NodeJS.Signals, graceMs: 
 
 /** The same for one process group, which needs no search. */
 export async function endGroup(pid: number, graceMs: number, isSudo = false): Promise<void> {
+  if (process.platform === "win32") return void (await JobObject.of(pid)?.end(FORCE_WAIT_MS));
   const send = (signal: NodeJS.Signals): unknown => (isSudo ? signalAsRoot([-pid], signal) : signalGroup(pid, signal));
   send("SIGTERM");
   // A stopped process acts on the signal only once it runs.
-  if (process.platform !== "win32") send("SIGCONT");
+  send("SIGCONT");
   for (let waited = 0; waited < graceMs; waited += POLL_MS / 2) {
     await sleep(POLL_MS / 2);
     if (!signalGroup(pid, 0)) return;
@@ -79,9 +83,7 @@ export function findMembers(
 }
 
 function listProcesses(): ProcessRow[] {
-  if (process.platform !== "linux") {
-    return parsePs(execFileSync("/bin/ps", ["-axo", "pid=,ppid=,pgid=,state=,lstart="], { encoding: "utf8" }));
-  }
+  if (process.platform !== "linux") return parsePs(runPs("-axo", "pid=,ppid=,pgid=,state=,lstart="));
   return readdirSync("/proc").flatMap((name) => {
     const text = /^\d+$/.test(name) && orUndefined(() => readFileSync(`/proc/${name}/stat`, "latin1"));
     const stat = text && parseProcStat(text);
@@ -103,8 +105,15 @@ function hasMark(pid: number, mark: string | undefined): boolean {
   return `\0${variables}`.includes(`\0${mark}\0`);
 }
 
-async function endOnWindows(pid: number): Promise<boolean> {
-  signalGroup(pid, "SIGKILL");
-  await pollUntil(() => !signalGroup(pid, 0), FORCE_WAIT_MS);
-  return !signalGroup(pid, 0);
+async function endOnWindows({ pid, stamp, jobObject }: ProcessId): Promise<boolean> {
+  const job = jobObject && JobObject.open(jobObject);
+  if (job) return job.end(FORCE_WAIT_MS).finally(() => job.close());
+  const isGone = (): boolean => processStamp(pid) !== stamp;
+  if (isGone()) return true;
+  // Release 0.3.0 made no job objects. The exit code is the only sign that the rest of the tree has ended.
+  const args = ["/PID", String(pid), "/T", "/F"];
+  const result = await runProgram(systemProgram("taskkill.exe"), args, TASKKILL_DEADLINE_MS).catch(() => undefined);
+  if (result?.code !== 0) return false;
+  await pollUntil(isGone, FORCE_WAIT_MS);
+  return isGone();
 }

@@ -1,7 +1,11 @@
 /** Telling one process from a later one with the same pid, and ending a process with all that it started. */
-import { execFileSync, spawn } from "node:child_process";
+import { execFileSync } from "node:child_process";
 import { readFileSync, statSync } from "node:fs";
 import { errnoOf, orUndefined } from "../base/errors.js";
+import { JobObject } from "./windows/job-object.js";
+import { creationTime } from "./windows/processes.js";
+
+const PS_DEADLINE_MS = 5000;
 
 let boot: string | undefined;
 
@@ -26,16 +30,14 @@ function readStamp(pid: number): string | undefined {
     const stat = parseProcStat(readFileSync(`/proc/${pid}/stat`, "latin1"));
     return stat.isDead ? undefined : `${bootId()}:${stat.startTicks}`;
   }
-  const [program, args] = stampCommand(process.platform, pid);
-  // ps prints local time in the local language; both can change between two calls.
-  const env = { ...process.env, TZ: "UTC", LC_ALL: "C" };
-  const output = execFileSync(program, args, { env, encoding: "utf8", stdio: "pipe", windowsHide: true });
-  return output.trim() || undefined;
+  if (process.platform === "win32") return creationTime(pid);
+  return runPs("-o", "lstart=", "-p", String(pid)).trim() || undefined;
 }
 
-export function stampCommand(platform: NodeJS.Platform, pid: number): [string, string[]] {
-  if (platform !== "win32") return ["/bin/ps", ["-o", "lstart=", "-p", String(pid)]];
-  return ["powershell.exe", ["-NoProfile", "-Command", `(Get-Process -Id ${pid}).StartTime.ToFileTimeUtc()`]];
+export function runPs(...args: string[]): string {
+  // ps prints local time in the local language; both can change between two calls.
+  const env = { ...process.env, TZ: "UTC", LC_ALL: "C" };
+  return execFileSync("/bin/ps", args, { env, encoding: "utf8", stdio: "pipe", timeout: PS_DEADLINE_MS });
 }
 
 export interface ProcStat {
@@ -59,16 +61,13 @@ export function parseProcStat(text: string): ProcStat {
   };
 }
 
-/**
- * Whether `pid` is alive and belongs to this user. `stamp` is compared where that is free (Linux) or where being
- * allowed to signal the process proves nothing (root).
- */
+/** Whether `pid` is alive, belongs to this user, and is the process that had `stamp`. */
 export function isOwnProcess(pid: number, stamp?: string): boolean {
   try {
-    process.kill(pid, 0);
-    const isLinux = process.platform === "linux";
-    if (isLinux && statSync(`/proc/${pid}`).uid !== process.geteuid?.()) return false;
-    if (!isLinux && process.geteuid?.() !== 0) return true;
+    // There the stamp is proof enough, and an elevated daemon may not be signalled from a plain terminal.
+    if (process.platform !== "win32" || stamp === undefined) process.kill(pid, 0);
+    if (process.platform === "darwin") return stamp === undefined || hadStampLately(pid, stamp);
+    if (process.platform === "linux" && statSync(`/proc/${pid}`).uid !== process.geteuid?.()) return false;
     const current = readStamp(pid);
     return current !== undefined && current === (stamp ?? current);
   } catch (error) {
@@ -79,13 +78,14 @@ export function isOwnProcess(pid: number, stamp?: string): boolean {
 
 /** Signals the group that `pid` leads; signal 0 only checks that it exists. Returns false once nothing is left of it. */
 export function signalGroup(pid: number, signal: NodeJS.Signals | 0): boolean {
-  try {
-    if (process.platform !== "win32") return process.kill(-pid, signal);
-    process.kill(pid, 0);
-    // Windows has neither groups nor a catchable signal for console programs.
-    const options = { stdio: "ignore", windowsHide: true } as const;
-    if (signal !== 0) spawn("taskkill", ["/PID", String(pid), "/T", "/F"], options).on("error", () => {});
+  if (process.platform === "win32") {
+    const job = JobObject.of(pid);
+    if (!job || job.isEmpty) return false;
+    if (signal !== 0) job.kill();
     return true;
+  }
+  try {
+    return process.kill(-pid, signal);
   } catch (error) {
     return errnoOf(error) === "EPERM";
   }
@@ -96,26 +96,29 @@ export interface ProcessId {
   pid: number;
   stamp: string;
   isSudo?: boolean;
+  /** On Windows, the name of the job object that holds all that it starts. */
+  jobObject?: string;
 }
 
 export function identify(pid: number): ProcessId {
-  return { pid, stamp: processStamp(pid) ?? "" };
+  const job = JobObject.of(pid);
+  return { pid, stamp: processStamp(pid) ?? "", ...(job && { jobObject: job.name }) };
 }
 
 /** False for a later process that has been given the same pid. */
 export function isRunning(id: ProcessId | undefined): boolean {
-  return id !== undefined && isOwnProcess(id.pid, id.stamp) && (process.platform === "linux" || isStillSame(id));
+  return id !== undefined && isOwnProcess(id.pid, id.stamp);
 }
 
-/** Where a stamp costs a subprocess, it is checked again only now and then. */
+/** On macOS a stamp costs a subprocess, so it is checked again only now and then. Pids there come round slowly. */
 const checkedAt = new Map<string, number>();
 const RECHECK_MS = 10_000;
 
-function isStillSame({ pid, stamp }: ProcessId): boolean {
+function hadStampLately(pid: number, stamp: string): boolean {
   const key = `${pid} ${stamp}`;
   if (performance.now() - (checkedAt.get(key) ?? -Infinity) < RECHECK_MS) return true;
   if (checkedAt.size > 1000) checkedAt.clear();
-  if (processStamp(pid) !== stamp) return false;
+  if (readStamp(pid) !== stamp) return false;
   checkedAt.set(key, performance.now());
   return true;
 }

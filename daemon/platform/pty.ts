@@ -2,23 +2,26 @@
 import { readSync, writeSync } from "node:fs";
 import type { Socket } from "node:net";
 import { spawn, type IPty } from "@lydell/node-pty";
-import { errnoOf } from "../base/errors.js";
+import { errnoOf, MeshError, orUndefined } from "../base/errors.js";
 import type { Ending, Launch } from "./launch.js";
 import { Libc, loadLibc } from "./libc.js";
 import { endingOf } from "./posix-spawn.js";
+import { withOneSpelling } from "./windows/environment.js";
+import { JobObject } from "./windows/job-object.js";
 
 const INPUT_RETRY_MS = 10;
 /** More than the kernel holds for a terminal, so anything past it comes from a program left in the background. */
 const MAX_DRAIN_BYTES = 1024 * 1024;
 
-/** What node-pty has on Unix but does not declare. Its version is pinned for this. */
-interface UnixPty {
+/** What node-pty has but does not declare. Its version is pinned for this. */
+interface Internals {
   fd: number;
   _socket: Socket;
 }
 
 export class Pty {
-  readonly pid: number;
+  /** On Windows the program starts a moment after the constructor returns, and has no `pid` until then. */
+  readonly started: Promise<void> = Promise.resolve();
   readonly ended: Promise<Ending>;
   /** The exit code of `ended`. */
   readonly exited: Promise<number>;
@@ -29,18 +32,28 @@ export class Pty {
   #fd: number | undefined;
 
   constructor(launch: Launch, size: { cols: number; rows: number }, onOutput: (bytes: Buffer) => void) {
-    const pty = spawn(launch.program, launch.args, { cwd: launch.cwd, env: launch.env, ...size });
+    const job = process.platform === "win32" ? new JobObject() : undefined;
+    const env = job ? withOneSpelling({ ...launch.env, ...job.variables }) : launch.env;
+    const args = launch.isVerbatim ? launch.args.join(" ") : launch.args;
+    const pty = spawn(launch.program, args, { cwd: launch.cwd, env, ...size });
     this.#pty = pty;
-    this.pid = pty.pid;
     this.ended = new Promise((resolve) =>
       pty.onExit(({ exitCode, signal = 0 }) => resolve(endingOf(exitCode, signal))),
     );
     this.exited = this.ended.then(({ exitCode }) => exitCode as number);
     const encoding = process.platform === "win32" ? "utf8" : "latin1";
     pty.onData((text) => onOutput(Buffer.from(text, encoding)));
-    if (process.platform === "win32") return;
+    const { fd, _socket: socket } = pty as unknown as Internals;
+    if (job) {
+      this.started = new Promise((resolve, reject) => {
+        socket.once("ready_datapipe", () => resolve(job.adopt(pty.pid)));
+        pty.onExit(({ exitCode }) =>
+          reject(new MeshError("spawn_failed", `Could not start ${launch.program}: Windows error ${exitCode}.`)),
+        );
+      });
+      return;
+    }
 
-    const { fd, _socket: socket } = pty as unknown as UnixPty;
     this.#fd = fd;
     // Spawning as UTF-8 sets the terminal's IUTF8; reading as Latin-1 keeps every byte.
     socket.setEncoding(encoding);
@@ -56,6 +69,10 @@ export class Pty {
     };
   }
 
+  get pid(): number {
+    return this.#pty.pid;
+  }
+
   /** For a process that starts others. A child that inherited the terminal would keep it from hanging up. */
   keepFromChildren(): void {
     // On macOS Node's children inherit nothing.
@@ -65,8 +82,8 @@ export class Pty {
 
   /** Closes the terminal, as when a line drops. */
   hangUp(): void {
-    if (process.platform === "win32") this.#pty.kill();
-    else (this.#pty as unknown as UnixPty)._socket.destroy();
+    if (process.platform === "win32") JobObject.of(this.pid)?.kill();
+    else (this.#pty as unknown as Internals)._socket.destroy();
   }
 
   /** `onTaken` is called when the backlog is next empty. */
@@ -82,7 +99,9 @@ export class Pty {
   }
 
   resize(cols: number, rows: number): void {
-    if (this.#fd !== undefined || process.platform === "win32") this.#pty.resize(cols, rows);
+    // On Windows it throws in the second between the program's exit and the end of its output.
+    if (process.platform === "win32") orUndefined(() => this.#pty.resize(cols, rows));
+    else if (this.#fd !== undefined) this.#pty.resize(cols, rows);
   }
 
   setPaused(isPaused: boolean): void {

@@ -1,7 +1,7 @@
 /**
  * Ends the daemon's commands when the daemon is killed outright. A small shell is told of each process group, and acts
  * when its input ends, which happens however the daemon dies. Nothing waits for it, and nothing is stored.
- * Windows needs none: there Node's children end with their parent.
+ * Windows needs none: there each command's job object ends with the daemon.
  */
 import { spawn } from "node:child_process";
 import type { Writable } from "node:stream";

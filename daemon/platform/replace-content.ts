@@ -1,12 +1,13 @@
 /** Gives a user's file new content, and changes nothing else about it: who may use it, its attributes, its links. */
 import { randomBytes } from "node:crypto";
 import { constants, type Stats } from "node:fs";
-import { lstat, open, rename, rm, type FileHandle } from "node:fs/promises";
+import { lstat, open, rm, type FileHandle } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { ignore } from "../base/async.js";
 import { errnoOf, MeshError } from "../base/errors.js";
 import { KeyedMutex } from "../base/keyed-mutex.js";
 import { copyAttributes } from "./attributes.js";
+import { renameWithRetry, retryWhileBusy } from "./busy-files.js";
 import { requireRegular } from "./file-errors.js";
 
 type Path = string | Buffer;
@@ -31,12 +32,12 @@ export async function replaceContent(draft: Path, path: Path, confirm?: () => Pr
   });
   if (!old?.isFile()) {
     await confirm?.();
-    return rename(draft, path);
+    return renameWithRetry(draft, path);
   }
   if (old.nlink === 1 && (await copyMetadata(draft, path, old))) {
     await confirm?.();
     try {
-      return await rename(draft, path);
+      return await renameWithRetry(draft, path);
     } catch (error) {
       if (!RENAME_REFUSALS.has(errnoOf(error) ?? "")) throw error;
     }
@@ -72,7 +73,7 @@ async function overwrite(
   const { size } = await source.stat();
   const recoveryFile = beside(draft, `.mesh-recover-${randomBytes(8).toString("hex")}`);
   await using(draft, constants.O_RDWR, (handle) => handle.sync());
-  await rename(draft, recoveryFile);
+  await renameWithRetry(draft, recoveryFile);
   await syncFolder(beside(draft, ".")).catch(ignore);
   try {
     // The part that needs new space goes first, so a full disk is met while the old bytes are untouched.
@@ -80,7 +81,7 @@ async function overwrite(
     await target.sync();
   } catch (error) {
     await target.truncate(old.size);
-    await rename(recoveryFile, draft);
+    await renameWithRetry(recoveryFile, draft);
     throw error;
   }
   try {
@@ -106,7 +107,7 @@ async function copyRange(source: FileHandle, target: FileHandle, start: number, 
 }
 
 async function using<T>(path: Path, flags: number, use: (handle: FileHandle) => Promise<T>): Promise<T> {
-  const handle = await open(path, flags | PLAIN);
+  const handle = await retryWhileBusy(() => open(path, flags | PLAIN));
   return use(handle).finally(() => handle.close());
 }
 

@@ -1,4 +1,4 @@
-import { spawn } from "node:child_process";
+import { spawn, type ChildProcessWithoutNullStreams } from "node:child_process";
 import { once } from "node:events";
 import { constants } from "node:os";
 import { errnoOf, MeshError, messageOf } from "../base/errors.js";
@@ -8,6 +8,8 @@ import type { Ending, Launch, Launched } from "./launch.js";
 import { Libc, loadLibc } from "./libc.js";
 import { PosixSpawner } from "./posix-spawn.js";
 import { signalGroup } from "./processes.js";
+import { withOneSpelling } from "./windows/environment.js";
+import { JobObject } from "./windows/job-object.js";
 
 let posix: PosixSpawner | undefined;
 
@@ -15,7 +17,7 @@ let posix: PosixSpawner | undefined;
 export async function spawnCommand(launch: Launch, mergeOutput: boolean): Promise<Launched> {
   const library = process.platform === "linux" && loadLibc();
   try {
-    if (process.platform === "win32") return await spawnByNode(launch, mergeOutput);
+    if (process.platform === "win32") return await spawnOnWindows(launch);
     // The system's own search of the PATH would block this thread.
     const { program, env } = launch;
     const path = program.includes("/") ? program : (await findProgram(program, env))?.program;
@@ -36,13 +38,22 @@ function endLateStart({ pid, stdin, stdout, stderr }: Launched): void {
   for (const stream of [stdin, stdout, stderr]) stream?.destroy();
 }
 
-async function spawnByNode(launch: Launch, mergeOutput: boolean): Promise<Launched> {
-  const isWindows = process.platform === "win32";
-  const { program, args } =
-    mergeOutput && !isWindows
-      ? { program: "/bin/sh", args: ["-c", 'exec "$@" 2>&1', "sh", launch.program, ...launch.args] }
-      : launch;
-  const child = spawn(program, args, { cwd: launch.cwd, env: launch.env, detached: !isWindows, windowsHide: true });
+function spawnOnWindows(launch: Launch): Promise<Launched> {
+  const job = new JobObject();
+  const env = withOneSpelling({ ...launch.env, ...job.variables });
+  const child = spawn(launch.program, launch.args, { cwd: launch.cwd, env, windowsHide: true });
+  if (child.pid !== undefined) job.adopt(child.pid);
+  return launched(child, launch);
+}
+
+function spawnByNode(launch: Launch, mergeOutput: boolean): Promise<Launched> {
+  const { program, args } = mergeOutput
+    ? { program: "/bin/sh", args: ["-c", 'exec "$@" 2>&1', "sh", launch.program, ...launch.args] }
+    : launch;
+  return launched(spawn(program, args, { cwd: launch.cwd, env: launch.env, detached: true }), launch);
+}
+
+async function launched(child: ChildProcessWithoutNullStreams, launch: Launch): Promise<Launched> {
   if (child.pid === undefined) throw (await once(child, "spawn"))[0];
   const ended = new Promise<Ending>((resolve) =>
     child.once("exit", (code, signal) =>

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { z } from "zod";
 import { MeshError, messageOf } from "../base/errors.js";
 import { TIMEOUTS } from "../base/timeouts.js";
+import { foreignOwner, makePrivate } from "../platform/windows/access-list.js";
 import { DAEMON_FILE, type DaemonAddress } from "./daemon-address.js";
 import { hasLostLock, requireLock } from "./lock.js";
 import { attempt } from "./notes.js";
@@ -22,21 +23,36 @@ export function prepareFolder(home: string): void {
       suggestion: "Set MESH_HOME to a folder that you own.",
     });
   }
-  const { uid, mode } = statSync(home);
-  // Windows has no such modes; there the folder inherits the user profile's private access list.
-  if (process.platform !== "win32") {
-    if (uid !== process.geteuid?.()) {
-      throw new MeshError("state_exposed", `${home} belongs to another user (uid ${uid}).`, {
-        suggestion: "Run mesh as that user, or set MESH_HOME to a folder that you own.",
-      });
-    }
-    if (mode & 0o077) chmodSync(home, 0o700);
-  }
+  if (process.platform === "win32") restrictByAccessList(home);
+  else restrictByMode(home);
   const format = readJson(formatPath(home), z.object({ format: z.int().min(1) }))?.format;
   if (format !== undefined && format > STATE_FORMAT) {
     throw new MeshError("state_too_new", `${home} has format ${format}, and this mesh reads up to ${STATE_FORMAT}.`);
   }
   keepReserve(home);
+}
+
+function restrictByMode(home: string): void {
+  const { uid, mode } = statSync(home);
+  if (uid !== process.geteuid?.()) {
+    throw new MeshError("state_exposed", `${home} belongs to another user (uid ${uid}).`, {
+      suggestion: "Run mesh as that user, or set MESH_HOME to a folder that you own.",
+    });
+  }
+  if (mode & 0o077) chmodSync(home, 0o700);
+}
+
+function restrictByAccessList(home: string): void {
+  try {
+    const owner = foreignOwner(home);
+    if (owner) throw new Error(`it belongs to another account (${owner}), or its disk keeps no permissions`);
+    makePrivate(home);
+  } catch (error) {
+    if (error instanceof MeshError) throw error;
+    throw new MeshError("state_exposed", `${home} cannot be made private: ${messageOf(error)}.`, {
+      suggestion: "Set MESH_HOME to a folder that you own, on an NTFS disk.",
+    });
+  }
 }
 
 /** Call with the lock held. */

@@ -9,7 +9,12 @@ const MAX_RECORD_BYTES = 2 * 1024 * 1024;
 
 export const StoredTime = z.number().min(0).max(Date.UTC(9999, 0));
 /** A pid below 1 would name a whole group, or every process. */
-export const StoredProcess = z.object({ pid: z.int().min(1), stamp: z.string(), isSudo: z.boolean().optional() });
+export const StoredProcess = z.object({
+  pid: z.int().min(1),
+  stamp: z.string(),
+  isSudo: z.boolean().optional(),
+  jobObject: z.string().optional(),
+});
 
 /** A damaged file has neither field. */
 export type RecordFile<Content> = { content?: Content; isAbsent?: boolean };

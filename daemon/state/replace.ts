@@ -1,6 +1,7 @@
-import { closeSync, fsyncSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { closeSync, fsyncSync, openSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { MeshError, messageOf } from "../base/errors.js";
+import { renameWithRetrySync } from "../platform/busy-files.js";
 import { attempt } from "./notes.js";
 
 /**
@@ -17,7 +18,7 @@ export function replaceFile(path: string, text: string, { durable = true } = {})
     } finally {
       closeSync(fd);
     }
-    renameSync(draft, path);
+    renameWithRetrySync(draft, path);
     if (durable) syncFolder(dirname(path));
   } catch (error) {
     attempt(() => rmSync(draft, { force: true }));

@@ -2,7 +2,7 @@
  * `identity.key` and `trust.json`, which must always match. All that decides trust is in one file, so that marking a
  * code as used and granting its access are one atomic write.
  */
-import { renameSync, rmSync, statSync } from "node:fs";
+import { rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import { Identity } from "../../certs/identity.js";
@@ -11,6 +11,7 @@ import { FormerKey } from "../../certs/succession.js";
 import { MeshError } from "../base/errors.js";
 import { CapabilityList, MachineIdText } from "../base/schemas.js";
 import { shellQuote } from "../base/text.js";
+import { renameWithRetrySync } from "../platform/busy-files.js";
 import { requireLock } from "./lock.js";
 import { damaged, readJson, readText } from "./read.js";
 import { replaceFile, replaceJson, syncFolder } from "./replace.js";
@@ -75,7 +76,8 @@ export class TrustFile {
   /** Completes or rolls back a change of key that a crash interrupted. Call with the lock held. */
   load(): { identity: Identity; state: TrustState } | undefined {
     const found = this.read();
-    if (found && readKey(this.#nextKeyPath)?.id === found.identity.id) renameSync(this.#nextKeyPath, this.#keyPath);
+    if (found && readKey(this.#nextKeyPath)?.id === found.identity.id)
+      renameWithRetrySync(this.#nextKeyPath, this.#keyPath);
     else rmSync(this.#nextKeyPath, { force: true });
     return found;
   }
@@ -102,7 +104,7 @@ export class TrustFile {
     requireLock(this.home);
     replaceFile(this.#nextKeyPath, identity.toPem());
     this.save(state);
-    renameSync(this.#nextKeyPath, this.#keyPath);
+    renameWithRetrySync(this.#nextKeyPath, this.#keyPath);
     syncFolder(this.home);
   }
 }

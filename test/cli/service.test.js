@@ -98,11 +98,12 @@ t.test("the launchd agent and the logon task, against stand-in programs", async 
     Buffer.from(/-EncodedCommand ([^<]+)/.exec(xml)[1], "base64").toString("utf16le"),
     "$env:MESH_RELAY = '<$off>'\n& '/a&b/node' 'it''s' 'daemon'\nexit $LASTEXITCODE",
   );
+  t.match(xml, /<Command>C:.Windows.System32.conhost\.exe<\/Command>\s*<Arguments>--headless C:\S+powershell\.exe /);
   task.enable();
   await task.restart();
   t.strictSame(calls.slice(-3), [
-    "schtasks /Create /F /TN mesh-PC-me /XML /state/logon-task.xml",
+    "C:\\Windows\\System32\\schtasks.exe /Create /F /TN mesh-PC-me /XML /state/logon-task.xml",
     "stop",
-    "schtasks /Run /TN mesh-PC-me",
+    "C:\\Windows\\System32\\schtasks.exe /Run /TN mesh-PC-me",
   ]);
 });

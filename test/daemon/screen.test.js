@@ -6,6 +6,7 @@ import { PNG } from "pngjs";
 import t from "tap";
 import { chooseCamera } from "../../dist/daemon/platform/capture/choose.js";
 import { systemPrograms } from "../../dist/daemon/platform/capture/programs.js";
+import { powerShell } from "../../dist/daemon/platform/windows/system-programs.js";
 import { exactly } from "../support/exactly.js";
 import { startFleet } from "../support/machine.js";
 import { startBridge } from "../support/mcp.js";
@@ -123,7 +124,7 @@ t.test("each system's commands, against stand-in programs", async (t) => {
     const script = Buffer.from(args.at(-1), "base64").toString("utf16le");
     return script.includes("Save") ? script : count;
   };
-  const windows = (count) => camera("win32", {}, { "powershell.exe": powershell(count) });
+  const windows = (count) => camera("win32", {}, { [powerShell()]: powershell(count) });
   t.match((await captures(windows("2\r\n")))[1], /\$screens\[1\].*Save\('o''k\.png'/s);
   await t.rejects(windows("0\r\n").displays(), { message: /no display/ });
 });

@@ -101,7 +101,7 @@ t.test("locations", async (t) => {
   });
   const start = fc.constantFrom("./", "/", "~/", "a/", "a\\", "C:\\", ":");
   await holds(t, "a slash before the colon, or a drive, is local", [start, path, platform], (start, rest, system) => {
-    const { machine, path } = parseLocation(start + rest, "/here", system);
-    return machine === "local" && path.endsWith(start + rest);
+    const { machine, path } = parseLocation(start + rest, system === "win32" ? "C:\\here" : "/here", system);
+    return machine === "local" && path.endsWith(start.replace(/^\//, "") + rest);
   });
 });

@@ -1,5 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { sep } from "node:path";
+import { isDeviceName } from "../../platform/windows-path.js";
 import { bytesOf, PARTIAL_PREFIX, shown } from "./protocol.js";
 
 /** Why this system cannot hold a file of this name; undefined when it can. */
@@ -10,7 +11,7 @@ export function nameProblem(platform: NodeJS.Platform, name: string): string | u
   if (platform !== "win32") return name.length > 255 && platform === "linux" ? "is longer than 255 bytes" : undefined;
   // eslint-disable-next-line no-control-regex
   if (/[\x00-\x1f<>:"\\|?*]|[ .]$/.test(name)) return "has a character or an ending that Windows forbids";
-  return /^(con|prn|aux|nul|com\d|lpt\d)(\.|$)/i.test(name) ? "is the name of a Windows device" : undefined;
+  return isDeviceName(shown(name)) ? "is the name of a Windows device" : undefined;
 }
 
 /** Equal for two names that a case-insensitive file system treats as one. */

@@ -1,8 +1,11 @@
 import { firstThatWorks, hasAny, unavailable, type Camera, type Programs } from "./camera.js";
+import { portalArguments } from "./portal.js";
 
 const captures = (file: string): Record<string, string[]> => ({
   grim: ["-t", "png", file],
   spectacle: ["--background", "--nonotify", "--fullscreen", "--output", file],
+  gjs: portalArguments(file),
+  // For a GNOME before 49 that has no portal.
   "gnome-screenshot": ["--file", file],
 });
 
@@ -11,7 +14,7 @@ export function waylandCamera(programs: Programs): Camera {
   return {
     async check() {
       if (await hasAny(programs, Object.keys(captures("")))) return;
-      const suggestion = "Install grim (Sway, Hyprland), spectacle (KDE) or gnome-screenshot (GNOME) there.";
+      const suggestion = "Install grim (Sway, Hyprland), spectacle (KDE) or gjs (GNOME) there.";
       throw unavailable("No capture program for Wayland is installed.", suggestion);
     },
     async displays() {

@@ -1,3 +1,4 @@
+import { powerShell, quoteForPowerShell } from "../windows/system-programs.js";
 import { unavailable, type Camera, type Programs } from "./camera.js";
 
 /** A process that does not declare DPI awareness is told scaled sizes, and captures only a corner. */
@@ -16,12 +17,12 @@ const captureScript = (index: number, file: string): string => `
 $area = $screens[${index}].Bounds
 $bitmap = New-Object Drawing.Bitmap $area.Width, $area.Height
 [Drawing.Graphics]::FromImage($bitmap).CopyFromScreen($area.Location, [Drawing.Point]::Empty, $area.Size)
-$bitmap.Save('${file.replace(/['\u2018-\u201b]/g, "$&$&")}', [Drawing.Imaging.ImageFormat]::Png)`;
+$bitmap.Save(${quoteForPowerShell(file)}, [Drawing.Imaging.ImageFormat]::Png)`;
 
 export function windowsCamera(programs: Programs): Camera {
   const run = (script: string): Promise<string> => {
     const encoded = Buffer.from(`${PRELUDE}\n${script}`, "utf16le").toString("base64");
-    return programs.run("powershell.exe", ["-NoProfile", "-NonInteractive", "-EncodedCommand", encoded]);
+    return programs.run(powerShell(), ["-NoProfile", "-NonInteractive", "-EncodedCommand", encoded]);
   };
   return {
     // PowerShell is part of Windows, and too slow to start for a quick answer.

@@ -104,7 +104,7 @@ export class Processes {
     });
     const whole = { ...note, leader: identify(child.pid) };
     // Where the environment mark cannot be read, only the process group finds the children of a leader that has exited.
-    if (process.platform !== "win32") void child.ended.then(() => ending ?? signalGroup(child.pid, "SIGKILL"));
+    void child.ended.then(() => ending ?? signalGroup(child.pid, "SIGKILL"));
     let ending: Promise<boolean> | undefined;
     const started: ProviderProcess = {
       ...child,

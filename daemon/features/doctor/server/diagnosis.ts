@@ -28,6 +28,8 @@ export interface Facts {
   reports: string[];
   /** `on`, `off`, or what is wrong. */
   mdns: string;
+  /** By macOS's privacy settings. */
+  isLocalNetworkDenied?: boolean;
   peers: PeerFacts[];
 }
 
@@ -35,6 +37,11 @@ type Verdict = Omit<Check, "name">;
 
 const SKEW_WARNING_MS = 60_000;
 const OWN_RELAY = "On a machine with a public address, run: mesh relay enable --url http://HOST:8782";
+
+const LOCAL_NETWORK_DENIED: [reason: string, cure: string] = [
+  "macOS keeps mesh off the local network, so machines there can be neither found nor dialled.",
+  "In System Settings > Privacy & Security > Local Network, allow node, or the terminal that started mesh. Then restart mesh.",
+];
 
 const ok = (detail: string): Verdict => ({ status: "ok", detail });
 const warn = (detail: string, cure?: string): Verdict => ({ status: "warn", detail, cure });
@@ -58,7 +65,8 @@ function ports({ port, lane }: Facts): Verdict {
   return warn(detail, "Free it, or set MESH_PORT.");
 }
 
-function lanDiscovery({ mdns }: Facts): Verdict {
+function lanDiscovery({ mdns, isLocalNetworkDenied }: Facts): Verdict {
+  if (isLocalNetworkDenied) return warn(...LOCAL_NETWORK_DENIED);
   if (mdns === "on" || mdns === "off") return ok(`LAN discovery is ${mdns}.`);
   const cure = "Machines are still found at their last addresses, and through a relay.";
   return warn(`LAN discovery is not working: ${mdns}.`, cure);
@@ -136,6 +144,7 @@ function whyUnreachable(facts: Facts, { machine, refusal, hasStopped }: PeerFact
   if (refusal?.code === "version_mismatch") return [refusal.message, refusal.suggestion];
   if (refusal) return [`It answers, but refuses this machine: ${refusal.message}`, "Pair the two again."];
   if (hasStopped) return ["Its daemon was stopped.", `Run mesh up on ${machine.name}.`];
+  if (facts.isLocalNetworkDenied && machine.addresses.some(isPrivateAddress)) return LOCAL_NETWORK_DENIED;
   if (facts.usesPublicRelays ? facts.relayUrl : facts.relays.some(({ problem }) => !problem)) {
     const reason = "The relay works from here, so it is most likely off, asleep or without a network.";
     return [reason, "Wake it, and run mesh doctor there."];
@@ -148,6 +157,7 @@ function whyUnreachable(facts: Facts, { machine, refusal, hasStopped }: PeerFact
 }
 
 function whyRelayed(facts: Facts, { machine }: PeerFacts): [string, string] {
+  if (facts.isLocalNetworkDenied && machine.addresses.some(isPrivateAddress)) return LOCAL_NETWORK_DENIED;
   const host = relayedRelayHost(facts);
   if (host) return ["UDP seems to be blocked between here and the internet.", allowUdp(host)];
   if (changesPorts(facts.reports, facts.port))

@@ -17,6 +17,7 @@ import * as api from "../api.js";
 import type { Check } from "../api.js";
 import { checkStateFolder } from "../state-folder.js";
 import { diagnoseMachine, diagnoseNetwork, type Facts, type PeerFacts } from "./diagnosis.js";
+import { isLocalNetworkDenied } from "./local-network.js";
 
 const PROBE_MS = 2000;
 
@@ -64,6 +65,7 @@ async function examine(deps: Dependencies, only: Named | undefined): Promise<Out
     ...network.ownAddresses(),
     reports: [...deps.publicAddress.reports.values()],
     mdns: settings.mdns ? (deps.reachability.lan?.problem ?? "on") : "off",
+    isLocalNetworkDenied: settings.mdns && (await isLocalNetworkDenied()),
     peers: others.map(describe),
   };
   const checks: Check[] = [

@@ -1,5 +1,6 @@
 /** A file's attributes as SFTP version 3 carries them. */
-import { constants, type Stats } from "node:fs";
+import type { Stats } from "node:fs";
+import { portableMode } from "../../../platform/modes.js";
 import type { Field, FieldReader } from "./packets.js";
 
 const Has = { size: 1, owner: 2, mode: 4, times: 8 } as const;
@@ -32,7 +33,7 @@ export function attributeFields(facts: FileFacts): Field[] {
     BigInt(facts.size),
     facts.uid,
     facts.gid,
-    modeOf(facts),
+    portableMode(facts.mode),
     seconds(facts.atimeMs),
     seconds(facts.mtimeMs),
   ];
@@ -40,11 +41,6 @@ export function attributeFields(facts: FileFacts): Field[] {
 
 function seconds(ms: number): number {
   return Math.floor(ms / 1000);
-}
-
-/** Windows has no right to enter a folder, and a client that copied that mode could not enter its copy. */
-function modeOf({ mode }: FileFacts): number {
-  return process.platform === "win32" && (mode & constants.S_IFMT) === constants.S_IFDIR ? mode | 0o111 : mode;
 }
 
 /** By the top four bits of a mode. */
@@ -57,7 +53,7 @@ export function listingPrefix(facts: FileFacts, user: string, group: string): st
   const [, month = "", day = "", year = "", time = ""] = modified.toString().split(" ");
   const age = Date.now() - facts.mtimeMs;
   const columns = [
-    `${modeText(modeOf(facts))} `,
+    `${modeText(portableMode(facts.mode))} `,
     String(facts.nlink).padStart(3),
     user.padEnd(8),
     group.padEnd(8),

@@ -2,6 +2,7 @@
 import { constants } from "node:fs";
 import * as fs from "node:fs/promises";
 import { errnoOf, systemError } from "../../../base/errors.js";
+import { renameWithRetry } from "../../../platform/busy-files.js";
 import type { Attributes } from "./attributes.js";
 import type { Context } from "./context.js";
 import { openRegular } from "./open-files.js";
@@ -81,7 +82,7 @@ export function changeHandlers(context: Context): Handlers<NameChange | Attribut
       }),
     rename: (names) => changeBetween("file.rename", names, toUnlink, renameWithoutReplacing),
     posixRename: (names) =>
-      changeBetween("file.rename", names, toUnlink, (from, to) => fs.rename(from.native, to.native)),
+      changeBetween("file.rename", names, toUnlink, (from, to) => renameWithRetry(from.native, to.native)),
     hardlink: (names) =>
       changeBetween(
         "file.link",
@@ -107,12 +108,12 @@ export function changeHandlers(context: Context): Handlers<NameChange | Attribut
 /** A new link fails if the name is taken, with no moment between the look and the change. Only files can have one. */
 async function renameWithoutReplacing(from: Place, to: Place): Promise<void> {
   if (to.exists && from.exists) throw systemError("EEXIST", to.path);
-  if (!from.stats?.isFile()) return fs.rename(from.native, to.native);
+  if (!from.stats?.isFile()) return renameWithRetry(from.native, to.native);
   try {
     await fs.link(from.native, to.native);
   } catch (error) {
     if (errnoOf(error) === "EEXIST") throw error;
-    return fs.rename(from.native, to.native);
+    return renameWithRetry(from.native, to.native);
   }
   try {
     await fs.unlink(from.native);

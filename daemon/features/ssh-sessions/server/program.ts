@@ -83,6 +83,7 @@ export async function startOnTerminal(launch: Launch, size: Resize, modes: [numb
     throw new MeshError("spawn_failed", `Could not open a terminal: ${messageOf(error)}`);
   }
   pty.keepFromChildren();
+  await pty.started;
   const { pid, ended } = pty;
   const leader = identify(pid);
   const hasEnded = watchEnd(ended);

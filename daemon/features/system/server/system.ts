@@ -4,6 +4,7 @@ import os from "node:os";
 import { within } from "../../../base/async.js";
 import type { Gpus } from "../../../platform/gpus.js";
 import type { Launcher } from "../../../platform/launcher.js";
+import { availableMemory } from "../../../platform/memory.js";
 import { onPath } from "../../../platform/real-path.js";
 import { canSee, type Caller } from "../../../rpc/caller.js";
 import type { System } from "../api.js";
@@ -26,8 +27,9 @@ export async function describeSystem(
   capabilities: readonly string[],
 ): Promise<System> {
   const { user, shell, home } = launcher.login;
-  const [probe, disk, screenState] = await Promise.all([
+  const [probe, freeBytes, disk, screenState] = await Promise.all([
     gpus.recent(PROBE_TIMEOUT_MS),
+    availableMemory(PROBE_TIMEOUT_MS),
     within(
       PROBE_TIMEOUT_MS,
       onPath(home, (real) => statfs(real)).catch(() => undefined),
@@ -52,7 +54,7 @@ export async function describeSystem(
     uptimeSec: Math.round(os.uptime()),
     cpus: os.availableParallelism(),
     load: process.platform === "win32" ? null : os.loadavg(),
-    memory: { totalBytes: os.totalmem(), freeBytes: os.freemem() },
+    memory: { totalBytes: os.totalmem(), freeBytes },
     disk: disk ? { totalBytes: disk.blocks * disk.bsize, freeBytes: disk.bavail * disk.bsize } : null,
     localAddresses: addresses.slice(0, 64),
     capabilities: [...capabilities],

@@ -58,6 +58,7 @@ async function start({ size, awaitViewer = false }: TerminalRequest, launch: Lau
   const session = new Session(size);
   const pty = new Pty(launch, size, (bytes) => session.onOutput(bytes));
   session.pty = pty;
+  await pty.started;
   program = { ...identify(pty.pid), isSudo: launch.isSudo };
   replaceJson(TerminalFile.process, program, { durable: false });
   session.isAwaitingViewer = awaitViewer;

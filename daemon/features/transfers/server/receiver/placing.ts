@@ -5,13 +5,13 @@ import {
   lstatSync,
   lutimesSync,
   readlinkSync,
-  renameSync,
   symlinkSync,
   unlinkSync,
   writeFileSync,
   type Stats,
 } from "node:fs";
 import { errnoOf, MeshError } from "../../../../base/errors.js";
+import { renameWithRetrySync } from "../../../../platform/busy-files.js";
 import { mayHaveAttributes } from "../../../../platform/has-attributes.js";
 import { replaceContent } from "../../../../platform/replace-content.js";
 import { attempt } from "../../../../state/notes.js";
@@ -69,11 +69,11 @@ export function secondsOf(mtimeMs: number): number | Date {
 }
 
 export function place(partial: Buffer, path: string, overwrite: boolean): void {
-  if (overwrite) return renameSync(partial, raw(path));
+  if (overwrite) return renameWithRetrySync(partial, raw(path));
   // Unlike a rename, a link fails if the name has been taken meanwhile.
   if (!lstatSync(partial).isSymbolicLink() && attempt(() => linkSync(partial, raw(path)))) return unlinkSync(partial);
   if (lstatSync(raw(path), { throwIfNoEntry: false })) throw alreadyThere(path);
-  renameSync(partial, raw(path));
+  renameWithRetrySync(partial, raw(path));
 }
 
 export function placeLink(entry: LinkEntry, path: string, mayReplace: boolean): void {

@@ -3,6 +3,7 @@ import { sep } from "node:path";
 import { MeshError, type ErrorDetail } from "../../../../base/errors.js";
 import { matcher } from "../../../../base/patterns.js";
 import { fileError } from "../../../../platform/file-errors.js";
+import { portableMode } from "../../../../platform/modes.js";
 import { protectedPath } from "../../../../platform/paths.js";
 import type { Entry, Message } from "../../messages.js";
 import { meansContents, meansFolder } from "../../names.js";
@@ -53,7 +54,8 @@ export function* walk(
       const canBeExcluded = exclude.length > 0 && !(depth === 0 && stat.isDirectory());
       if (canBeExcluded && isExcluded(shown(relative || name), stat.isDirectory())) return;
       if (parent?.ignores(name, stat.isDirectory())) return;
-      const { mode, size, ino, mtimeMs, ctimeMs, nlink } = stat;
+      const { size, ino, mtimeMs, ctimeMs, nlink } = stat;
+      const mode = portableMode(stat.mode);
       const version = { ino, size, mtimeMs, ctimeMs, nlink };
       const root =
         index === undefined
