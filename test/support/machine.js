@@ -14,7 +14,7 @@ import {
 import { request } from "node:http";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
-import { dirname, join } from "node:path";
+import { delimiter, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { isRunning } from "../../dist/daemon/platform/processes.js";
 import { endTree } from "../../dist/daemon/platform/process-tree.js";
@@ -25,8 +25,16 @@ import { until, untilGone } from "./wait.js";
 
 export const CLI = fileURLToPath(new URL("../../dist/cli/mesh.cjs", import.meta.url));
 
+const IS_WINDOWS = process.platform === "win32";
+/** The usual folder on macOS has too long a path for a socket below it. */
+const TEMP = process.platform === "darwin" ? "/tmp" : tmpdir();
+/** What programs on Windows cannot start without. */
+const SYSTEM_VARIABLES = Object.fromEntries(
+  Object.entries(IS_WINDOWS ? process.env : {}).filter(([name]) => /^(SystemRoot|ComSpec|PATHEXT|TE?MP)$/i.test(name)),
+);
+
 export function scratch(t) {
-  const folder = realpathSync(mkdtempSync(join(tmpdir(), "mesh-test-")));
+  const folder = realpathSync.native(mkdtempSync(join(TEMP, "mesh-test-")));
   t.teardown(() => rmSync(folder, { recursive: true, force: true, maxRetries: 5 }));
   return folder;
 }
@@ -52,7 +60,8 @@ export class Machine {
     mkdirSync(join(root, "bin"));
     writeFileSync(join(root, "bin/mesh"), `#!/bin/sh\nexec '${process.execPath}' '${CLI}' "$@"\n`, { mode: 0o755 });
     this.env = {
-      PATH: `${join(root, "bin")}:${process.env.PATH}:/usr/sbin:/sbin`,
+      ...(IS_WINDOWS && { ...SYSTEM_VARIABLES, USERPROFILE: this.home }),
+      PATH: [join(root, "bin"), process.env.PATH, "/usr/sbin", "/sbin"].join(delimiter),
       HOME: this.home,
       SHELL: "/bin/bash",
       MESH_HOME: this.meshHome,
@@ -80,8 +89,8 @@ export class Machine {
 
   /** Returns the child, with its `output` so far and a promise `done`. With `keep: false` the test reads stdout. */
   spawn(words, { input, keep = true } = {}) {
-    const [program, ...args] = this.command(...words);
-    const child = spawn(program, args, { cwd: this.home });
+    const [program, ...args] = IS_WINDOWS ? words : this.command(...words);
+    const child = spawn(program, args, { cwd: this.home, env: IS_WINDOWS ? this.env : undefined });
     const [out, err] = [[], []];
     if (keep) child.stdout.on("data", (chunk) => out.push(chunk));
     child.stderr.on("data", (chunk) => err.push(chunk));
@@ -263,7 +272,7 @@ export class Machine {
     const pid = !this.inProcess && existsSync(this.meshHome) && lockHolder(this.meshHome);
     if (pid) {
       process.kill(pid, "SIGTERM");
-      process.kill(pid, "SIGCONT");
+      if (!IS_WINDOWS) process.kill(pid, "SIGCONT");
       await untilGone(pid);
     }
     // Jobs and terminals are made to outlive the daemon.
