@@ -3,7 +3,7 @@ import { formatBytes, plural } from "../../daemon/base/text.js";
 import { DaemonClient } from "../../daemon/client/client.js";
 import type { Change, StartTransfer, Transfer } from "../../daemon/features/transfers/api.js";
 import { collect, defineReport } from "../arguments.js";
-import { parseLocation } from "../locations.js";
+import { parseLocations, type Location } from "../locations.js";
 import { print, report, say } from "../output.js";
 import { describeFailures, runTransfer, warnOfMissingColon } from "./copy.js";
 
@@ -33,8 +33,8 @@ export function register(program: Command): void {
     .allowExcessArguments(false)
     .action(async (from: string, to: string, options: Options, self: Command) => {
       if (from === "" || to === "") return self.error("error: give a source and a destination");
-      const source = parseLocation(from, process.cwd(), process.platform);
-      const dest = parseLocation(to, process.cwd(), process.platform);
+      const client = new DaemonClient();
+      const [source, dest] = (await parseLocations(client, [from, to])) as [Location, Location];
       const { delete: deletes, dryRun, checksum, ignore, exclude } = options;
       const request: StartTransfer = {
         sourceMachine: source.machine,
@@ -44,7 +44,6 @@ export function register(program: Command): void {
         exclude,
         sync: { delete: deletes, dryRun, checksum, noIgnore: !ignore },
       };
-      const client = new DaemonClient();
       const changes: Change[] = [];
       const result = await runTransfer(client, request, (changed) => {
         if (options.json) changes.push(...changed);
