@@ -11,9 +11,12 @@ import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
+import { whySkipped } from "../test/support/systems.js";
 import { isolate } from "./isolate.mjs";
 
 const FULL_FOLDERS = [join("test", "full"), join("test", "lab")];
+/** Elsewhere they need Wine, and `npm run test:windows` runs them. */
+const WINDOWS_FOLDERS = process.platform === "win32" ? [] : [join("test", "windows")];
 const TIMEOUT_SEC = Number(process.env.TAP_TIMEOUT ?? 420);
 /** tap reports a time-out itself, unless the file is stuck in a loop. */
 const KILL_AFTER_MS = (TIMEOUT_SEC + 10) * 1000;
@@ -30,7 +33,8 @@ function chooseFiles() {
   const { values, positionals } = parseArgs({ options: { full: { type: "boolean" } }, allowPositionals: true });
   if (positionals.length > 0) return positionals.flatMap(testFilesIn);
   const fullFiles = FULL_FOLDERS.flatMap(testFilesIn);
-  return values.full ? fullFiles : testFilesIn("test").filter((file) => !fullFiles.includes(file));
+  const otherFiles = [...fullFiles, ...WINDOWS_FOLDERS.flatMap(testFilesIn)];
+  return values.full ? fullFiles : testFilesIn("test").filter((file) => !otherFiles.includes(file));
 }
 
 /** A failing file's output, without its passes and without the quoted source, which says no more than the stack. */
@@ -41,6 +45,11 @@ function failureLines(output) {
 }
 
 async function runFile(file) {
+  const reason = whySkipped(file);
+  if (reason) {
+    console.log(`ok ${file} # SKIP ${reason}`);
+    return { pass: 0, fail: 0, skip: 1 };
+  }
   const startedAt = performance.now();
   const child = spawn(process.execPath, [file], {
     env: { ...process.env, TAP_TIMEOUT: String(TIMEOUT_SEC) },

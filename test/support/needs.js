@@ -2,6 +2,7 @@ import { spawnSync } from "node:child_process";
 
 /** tap options for a test that needs these programs. With MESH_TEST_NO_SKIP it runs regardless, and so fails without them. */
 export function needs(...programs) {
+  if (process.platform === "win32") return needsUnix;
   const env = { PATH: `${process.env.PATH}:/usr/sbin:/sbin` };
   const missing = programs.filter((program) => spawnSync("sh", ["-c", `command -v ${program}`], { env }).status !== 0);
   return skipIf(missing.length > 0 && `needs ${missing.join(", ")}`);
@@ -13,6 +14,8 @@ export function needsRoot(...programs) {
 }
 
 export const needsLinux = skipIf(process.platform !== "linux" && "needs Linux");
+
+export const needsUnix = skipIf(process.platform === "win32" && "needs a Unix system");
 
 export function skipIf(reason) {
   return reason && !process.env.MESH_TEST_NO_SKIP ? { skip: reason } : {};
