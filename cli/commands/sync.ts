@@ -1,32 +1,40 @@
 import { Option, type Command } from "commander";
-import { formatBytes, plural } from "../../daemon/base/text.js";
+import { MeshError, messageOf } from "../../daemon/base/errors.js";
 import { DaemonClient } from "../../daemon/client/client.js";
+import { isSelector, onEach, selectMachines } from "../../daemon/client/many.js";
 import type { Change, StartTransfer, Transfer } from "../../daemon/features/transfers/api.js";
-import { collect, defineReport } from "../arguments.js";
+import { collect, defineReport, reconnectOption } from "../arguments.js";
 import { parseLocations, type Location } from "../locations.js";
+import { summarize } from "../many.js";
 import { print, report, say } from "../output.js";
-import { describeFailures, runTransfer, warnOfMissingColon } from "./copy.js";
+import { describeChange, describeProblems, describeTotals, prefixOf, type Style } from "../sync/describe.js";
+import { watch } from "../sync/watch.js";
+import { runTransfer, warnOfMissingColon } from "./copy.js";
 
 interface Options {
   delete?: boolean;
   dryRun?: boolean;
+  watch?: boolean;
   checksum?: boolean;
   ignore: boolean;
   exclude?: string[];
+  reconnect?: number;
   verbose?: boolean;
   json?: boolean;
 }
 
 export function register(program: Command): void {
-  const example = "mesh sync --delete proj atlas:proj";
+  const example = "mesh sync --delete --watch proj atlas:proj";
   defineReport(program, "sync <source> <dest>", "make a folder on any machine match another", example)
     .usage("[options] [MACHINE:]SRC [MACHINES:]DEST")
     .option("--delete", "remove what SRC lacks, except what is ignored or excluded")
     .option("-n, --dry-run", "list every change, and make none")
+    .addOption(new Option("--watch", "go on, and send each change as it is saved").conflicts("dryRun"))
     .option("-c, --checksum", "compare contents, and not sizes and times")
     .option("--no-ignore", "also take .git, and what .gitignore files name")
     .option("--exclude <glob>", "leave out what matches; may be repeated", collect)
     .option("-v, --verbose", "list every change")
+    .addOption(reconnectOption())
     // Hands type these from habit. A sync always does what they ask of rsync.
     .addOption(new Option("-a, --archive").hideHelp())
     .addOption(new Option("-r, --recursive").hideHelp())
@@ -35,6 +43,7 @@ export function register(program: Command): void {
       if (from === "" || to === "") return self.error("error: give a source and a destination");
       const client = new DaemonClient();
       const [source, dest] = (await parseLocations(client, [from, to])) as [Location, Location];
+      if (isSelector(source.machine)) return self.error("error: only the destination may be several machines");
       const { delete: deletes, dryRun, checksum, ignore, exclude } = options;
       const request: StartTransfer = {
         sourceMachine: source.machine,
@@ -42,34 +51,53 @@ export function register(program: Command): void {
         destMachine: dest.machine,
         destPath: dest.path,
         exclude,
+        reconnectSec: options.reconnect,
         sync: { delete: deletes, dryRun, checksum, noIgnore: !ignore },
       };
-      const changes: Change[] = [];
-      const result = await runTransfer(client, request, (changed) => {
-        if (options.json) changes.push(...changed);
-        else if (dryRun || options.verbose) print(...changed.map(describeChange));
-      });
-      report({ ...result, changes }, () => say(...describeSync(result, options)));
+      const style = { isVerbose: Boolean(options.verbose ?? dryRun), isJson: options.json ?? false };
+      if (isSelector(dest.machine)) return syncMany(client, request, style, options.watch ?? false);
+      if (options.watch) return watch(client, request, style);
+      const result = await syncOnce(client, request, style);
+      report(result, () => say(describeTotals(result, request), ...describeProblems(result, request)));
       if (result.status !== "done") process.exitCode = 1;
       else if (source.machine === "local" && !dryRun) await warnOfMissingColon(client, to);
     });
 }
 
-function describeChange({ action, path }: Change): string {
-  return `${action.padEnd(10)} ${path}`;
+/** Under --json the result has every change, where the daemon's has only the first. */
+async function syncOnce(client: DaemonClient, request: StartTransfer, style: Style): Promise<Transfer> {
+  const changes: Change[] = [];
+  const result = await runTransfer(client, request, (changed) => {
+    if (style.isJson) changes.push(...changed);
+    else if (style.isVerbose) print(...changed.map((change) => prefixOf(style) + describeChange(change)));
+  });
+  return { ...result, changes };
 }
 
-function describeSync(transfer: Transfer, { dryRun, delete: deletes }: Options): string[] {
-  const { status, files, unchanged, deleted = 0, bytesSent, durationMs, failureCount } = transfer;
-  const tally = [plural(files, "file"), deleted > 0 && `${deleted} deleted`, unchanged > 0 && `${unchanged} unchanged`]
-    .filter(Boolean)
-    .join(", ");
-  const summary = dryRun
-    ? `Would sync ${tally}. Nothing was changed.`
-    : `Synced ${tally}; sent ${formatBytes(bytesSent)} in ${(durationMs / 1000).toFixed(1)} s.`;
-  return [
-    ...(status === "done" || files + deleted > 0 ? [summary] : []),
-    ...describeFailures(transfer, []),
-    ...(deletes && failureCount > 0 && deleted === 0 ? ["Nothing was deleted."] : []),
-  ];
+async function syncMany(client: DaemonClient, request: StartTransfer, style: Style, isWatched: boolean): Promise<void> {
+  const machines = await selectMachines(client, request.destMachine);
+  // A watch never gives up its turn.
+  const atOnce = isWatched ? machines.length : undefined;
+  const results = await onEach(
+    machines,
+    async ({ name, destination }) => {
+      const own = { ...request, destMachine: destination };
+      const ownStyle = { ...style, machine: name };
+      const prefix = prefixOf(ownStyle);
+      if (isWatched) {
+        return watch(client, own, ownStyle).catch((error: unknown) => {
+          say(`${prefix}Stopped watching. ${messageOf(error)}`);
+          throw error;
+        });
+      }
+      const result = await syncOnce(client, own, ownStyle);
+      const lines = [describeTotals(result, own), ...(result.failureCount > 1 ? describeProblems(result, own) : [])];
+      if (!style.isJson) say(...lines.map((line) => line && prefix + line));
+      if (result.status === "cancelled") throw new MeshError("transfer_failed", "The transfer was cancelled.");
+      return result;
+    },
+    atOnce,
+  );
+  report({ results }, () => summarize(results));
+  if (results.some(({ error }) => error)) process.exitCode = 1;
 }

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { ErrorDetail } from "../../base/errors.js";
 import { MAX_SOURCES, RECONNECT_SEC } from "../../base/limits.js";
 import { Failure, Ok, ReconnectSec, SystemText, WaitSec } from "../../base/schemas.js";
 import { operation, type Frame } from "../../rpc/operation.js";
@@ -44,7 +45,7 @@ export const Transfer = z.object({
   unchanged: z.int(),
   bytesDone: z.int(),
   bytesTotal: z.int().nullable(),
-  bytesSent: z.int().describe("Less than bytesDone by what was unchanged, resumed or a hole"),
+  bytesSent: z.int().describe("Less than bytesDone by what was unchanged, resumed, reused or a hole"),
   durationMs: z.number(),
   failures: z.array(Failure).describe("The first of the files that failed"),
   failureCount: z.int(),
@@ -59,6 +60,8 @@ export type Change = z.infer<typeof Change>;
 export type Transfer = z.infer<typeof Transfer>;
 /** Only a sync has lines of changes. */
 export type TransferLine = Transfer | { changed: Change[] };
+/** A watch also says when it waits for a lost link, and last why it has ended. */
+export type WatchLine = TransferLine | { waiting: ErrorDetail } | { ended: ErrorDetail };
 
 const machinesOf = ({ sourceMachine, destMachine }: StartTransfer): string[] => [sourceMachine, destMachine];
 
@@ -74,6 +77,14 @@ export const start = operation({
 export const run = operation({
   route: "POST /v1/transfers/run",
   summary: "Copy, move or sync, with progress as JSON lines; it is cancelled if the caller disconnects",
+  needs: "owner",
+  machines: machinesOf,
+  input: StartTransfer,
+});
+
+export const watch = operation({
+  route: "POST /v1/transfers/watch",
+  summary: "Sync now and at every change, with each pass as JSON lines, until the caller disconnects",
   needs: "owner",
   machines: machinesOf,
   input: StartTransfer,
@@ -119,10 +130,12 @@ function framesAt(end: "sender" | "receiver"): Frame[] {
     { type: TransferFrame.request, from: "client", summary: "First: what to send, or where to put it" },
     { type: TransferFrame.entries, from: fromSender, summary: "The next part of the listing" },
     { type: TransferFrame.total, from: fromSender, summary: "The size of the whole transfer" },
+    { type: TransferFrame.blocks, from: fromReceiver, summary: "In a sync, the hashes of an older copy's blocks" },
     { type: TransferFrame.want, from: fromReceiver, summary: "The files to send, each with an offset" },
     { type: TransferFrame.begin, from: fromSender, summary: "A file starts" },
     { type: TransferFrame.data, from: fromSender, summary: "Its content" },
     { type: TransferFrame.seek, from: fromSender, summary: "Skips a hole" },
+    { type: TransferFrame.reuse, from: fromSender, summary: "Content that is in the older copy" },
     { type: TransferFrame.finish, from: fromSender, summary: "The file's hash, or why it failed" },
     { type: TransferFrame.stored, from: fromReceiver, summary: "The entries that are settled" },
     { type: TransferFrame.progress, from: fromReceiver, summary: "Progress, for the caller" },
@@ -144,6 +157,19 @@ export const send = operation({
   audit: "transfer.send",
   reconnectSec: RECONNECT_SEC.work,
   stream: framesAt("sender"),
+});
+
+export const watchSource = operation({
+  route: "GET /v1/transfer/watch",
+  summary: "The paths that change in the source of a sync, for daemons",
+  needs: "files.read",
+  audit: "transfer.watch",
+  feature: "sync-watch",
+  stream: [
+    { type: TransferFrame.request, from: "client", summary: "First: what is synced" },
+    { type: TransferFrame.changed, from: "server", summary: "Paths that have changed; the empty one is the top" },
+    { type: TransferFrame.error, from: "server", summary: "Last: it failed", message: Failure },
+  ],
 });
 
 export const receive = operation({

@@ -6,6 +6,9 @@ import { parseReply } from "../../base/validate.js";
 import { Change, SyncOptions } from "./api.js";
 import { LISTING_WINDOW, MAX_DEPTH } from "./protocol.js";
 
+/** When more paths than this change at once, a watch goes through the whole tree. */
+export const MAX_CHANGED_PATHS = 100;
+
 /** A Latin-1 string with one character for each byte, so that a name need not be UTF-8. */
 const Bytes = z
   .string()
@@ -32,8 +35,9 @@ const FolderRules = z.object({
   /** It is listed only for the tracked files in it. */
   isIgnored: z.boolean().optional(),
 });
+const ChangedPaths = z.array(Bytes).max(MAX_CHANGED_PATHS);
 /** `only` narrows a pass to these paths from the top. */
-const SyncPlan = z.object({ ...SyncOptions.shape, only: z.array(Bytes).optional() });
+const SyncPlan = z.object({ ...SyncOptions.shape, only: ChangedPaths.optional() });
 const common = {
   name: Bytes,
   mtimeMs: z.number().min(-8e15).max(8e15),
@@ -84,6 +88,9 @@ const Messages = {
   entries: z.array(Entry).max(LISTING_WINDOW),
   count: Count,
   changes: z.array(Change),
+  changed: ChangedPaths,
+  /** An offset in the receiver's older copy, and a length. */
+  reuse: z.tuple([Count, Count]),
   finish: z.union([z.object({ hash: z.string().max(64) }), z.object({ problem: Problem })]),
   /** Pairs of an entry's number and the offset to send it from. */
   want: z.array(z.tuple([Count, Count])).max(LISTING_WINDOW),

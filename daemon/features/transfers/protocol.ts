@@ -11,6 +11,7 @@ import type { Stats } from "node:fs";
 import { hostname } from "node:os";
 import { toNamespacedPath } from "node:path";
 import type { Duplex } from "node:stream";
+import { MeshError } from "../../base/errors.js";
 import { FrameDecoder } from "../../base/frames.js";
 import { bootId } from "../../platform/processes.js";
 
@@ -29,6 +30,9 @@ export const TransferFrame = {
   stored: 25,
   progress: 26,
   changes: 27,
+  blocks: 28,
+  reuse: 29,
+  changed: 30,
 } as const;
 
 /** Entries listed and not yet stored. */
@@ -36,8 +40,10 @@ export const LISTING_WINDOW = 4096;
 export const MAX_DEPTH = 256;
 export const PARTIAL_PREFIX = ".mesh-partial-";
 
+export type Frames = AsyncGenerator<[number, Buffer][]>;
+
 /** A stream's frames, a chunk's worth at a time. It is read only as fast as they are used. */
-export async function* framesOf(stream: Duplex): AsyncGenerator<[number, Buffer][]> {
+export async function* framesOf(stream: Duplex): Frames {
   let frames: [number, Buffer][] = [];
   const decoder = new FrameDecoder((...frame) => frames.push(frame));
   for await (const chunk of stream.iterator({ destroyOnReturn: false })) {
@@ -45,6 +51,15 @@ export async function* framesOf(stream: Duplex): AsyncGenerator<[number, Buffer]
     yield frames;
     frames = [];
   }
+}
+
+/** The next frames, of which there is at least one. */
+export async function nextFrames(frames: Frames): Promise<[[number, Buffer], ...[number, Buffer][]]> {
+  for (let next = await frames.next(); !next.done; next = await frames.next()) {
+    const [first, ...rest] = next.value;
+    if (first) return [first, ...rest];
+  }
+  throw new MeshError("link_lost", "The sender has gone.");
 }
 
 const HOST = process.platform === "linux" ? bootId() : hostname();

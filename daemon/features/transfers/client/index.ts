@@ -1,13 +1,14 @@
 import { within } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
 import type { Directory } from "../../../fleet/directory/directory.js";
-import type { LocalCaller } from "../../../rpc/caller.js";
+import type { LocalCaller, Named } from "../../../rpc/caller.js";
 import type { MachineClient } from "../../../rpc/machine-client.js";
 import type { Router, Stoppable } from "../../../rpc/router.js";
 import type { StartTransfer } from "../api.js";
 import * as api from "../api.js";
 import { lineOf, reportUntilEnded } from "./reporting.js";
 import { RunningTransfer } from "./transfer.js";
+import { Watch } from "./watch.js";
 
 const MAX_RUNNING = 32;
 const MAX_REMEMBERED = 100;
@@ -19,19 +20,28 @@ interface Dependencies {
 
 export function serveTransfers(router: Router, { machines, directory }: Dependencies): Stoppable {
   const transfers = new Map<string, RunningTransfer>();
+  const stopping = new AbortController();
 
-  function start(request: StartTransfer, caller: LocalCaller): RunningTransfer {
+  function endsOf(request: StartTransfer, caller: LocalCaller): RunningTransfer["ends"] {
     if (request.sync && (request.move || request.overwrite === false || request.sourcePaths.length > 1))
       throw new MeshError("invalid_argument", "A sync has one source, does not move it, and replaces what differs.");
-    const ends = {
+    return {
       source: machines.resolve(request.sourceMachine, caller, request.reconnectSec),
       dest: machines.resolve(request.destMachine, caller, request.reconnectSec),
     };
+  }
+
+  function isWindows(machine: Named): boolean {
+    return directory.describe(machine).platform === "win32";
+  }
+
+  function start(request: StartTransfer, caller: LocalCaller): RunningTransfer {
+    const ends = endsOf(request, caller);
     const finished = [...transfers.values()].filter((transfer) => transfer.describe().status !== "running");
     if (transfers.size - finished.length >= MAX_RUNNING)
       throw new MeshError("cap_reached", `${MAX_RUNNING} transfers are already running.`);
     for (const { id } of finished.slice(0, -MAX_REMEMBERED)) transfers.delete(id);
-    const transfer = new RunningTransfer(request, ends, directory.describe(ends.source).platform === "win32", machines);
+    const transfer = new RunningTransfer(request, ends, isWindows(ends.source), machines);
     transfers.set(transfer.id, transfer);
     return transfer;
   }
@@ -56,6 +66,17 @@ export function serveTransfers(router: Router, { machines, directory }: Dependen
     await reportUntilEnded(transfer, client, caller.signal);
     client.end(lineOf(transfer.describe()));
   });
+  router.serve(api.watch, async (input, caller, exchange) => {
+    const request = { ...input, sync: input.sync ?? {} };
+    const ends = endsOf(request, caller);
+    const startPass = (only: string[]): RunningTransfer =>
+      new RunningTransfer({ ...request, sync: { ...request.sync, only } }, ends, isWindows(ends.source), machines);
+    const client = exchange.respond("application/x-ndjson");
+    const signal = AbortSignal.any([caller.signal, stopping.signal]);
+    await new Watch(request, ends.source, machines, startPass, client).run(signal).catch((error: unknown) => {
+      client.end(signal.aborted ? undefined : lineOf({ ended: MeshError.from(error).toJSON() }));
+    });
+  });
   router.serve(api.list, (_input, caller) => ({ transfers: visibleTo(caller).map((transfer) => transfer.describe()) }));
   router.serve(api.status, async ({ transfer: id, waitSec = 0 }, caller) => {
     const transfer = find(id, caller);
@@ -68,5 +89,10 @@ export function serveTransfers(router: Router, { machines, directory }: Dependen
     return { ok: true, ...transfer.describe() };
   });
 
-  return { stop: () => transfers.forEach((transfer) => void transfer.cancel()) };
+  return {
+    stop() {
+      stopping.abort();
+      transfers.forEach((transfer) => void transfer.cancel());
+    },
+  };
 }

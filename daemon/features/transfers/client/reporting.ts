@@ -1,12 +1,12 @@
 import { once } from "node:events";
 import type { Writable } from "node:stream";
 import { onAbort } from "../../../base/async.js";
-import type { TransferLine } from "../api.js";
+import type { WatchLine } from "../api.js";
 import type { RunningTransfer } from "./transfer.js";
 
 const REPORT_MS = 200;
 
-export function lineOf(report: TransferLine): string {
+export function lineOf(report: WatchLine): string {
   return `${JSON.stringify(report)}\n`;
 }
 

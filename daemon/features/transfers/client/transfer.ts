@@ -13,7 +13,7 @@ import { hasGivenUp, isDetached, streamTimeout } from "../../../net/resume/strea
 import type { Named } from "../../../rpc/caller.js";
 import type { MachineClient } from "../../../rpc/machine-client.js";
 import { receive, send, type StartTransfer, type Transfer } from "../api.js";
-import { noProgress, read, type Entry, type Message } from "../messages.js";
+import { noProgress, read, type Entry, type Message, type SyncPlan } from "../messages.js";
 import { meansContents } from "../names.js";
 import { framesOf, TransferFrame } from "../protocol.js";
 import { ChangeLog } from "./change-log.js";
@@ -46,7 +46,7 @@ export class RunningTransfer {
   #mayHaveMadeLink = false;
 
   constructor(
-    private readonly request: StartTransfer,
+    private readonly request: StartTransfer & { sync?: SyncPlan },
     readonly ends: { source: Named; dest: Named },
     private readonly isSourceWindows: boolean,
     private readonly machines: MachineClient,
@@ -239,7 +239,7 @@ export class RunningTransfer {
         if (type === TransferFrame.stored && move) {
           for (const root of read("stored", payload).roots ?? []) if (root < sourcePaths.length) this.#moved.add(root);
         }
-        if (type === TransferFrame.want || type === TransferFrame.stored) {
+        if (type === TransferFrame.want || type === TransferFrame.stored || type === TransferFrame.blocks) {
           if (sender.writableLength > MAX_SENDER_BACKLOG_BYTES)
             throw new MeshError("bad_reply", "The destination is flooding the source.");
           if (sender.writable) sender.write(Buffer.concat([frameHeader(type, payload.length), payload]));

@@ -1,4 +1,5 @@
 import { constants, readSync } from "node:fs";
+import { nextExtent } from "../../../platform/holes.js";
 import type { Checksum } from "./checksum.js";
 import { throwIfStopped } from "./shared.js";
 
@@ -24,30 +25,59 @@ export function* readRuns(
   from: number,
   to: number,
   isSparse: boolean,
-  hash: Checksum,
+  hash: Checksum | undefined,
   bufferFor: (length: number) => Buffer = (length) => Buffer.allocUnsafeSlow(length),
 ): Generator<Run, void> {
   let spare: Buffer | undefined;
-  for (let offset = from; offset < to; offset += CHUNK_BYTES) {
+  for (const [offset, length] of chunksOf(isSparse ? dataRanges(fd, from, to) : [[from, to]])) {
     throwIfStopped();
-    const length = Math.min(CHUNK_BYTES, to - offset);
     const chunk = spare?.length === length ? spare : bufferFor(length);
     if (readSync(fd, chunk, 0, length, offset) < length) return;
     const runs = isSparse ? filledRuns(chunk, offset) : [{ offset, bytes: chunk }];
     spare = runs.length === 0 ? chunk : undefined;
     for (const run of runs) {
-      if (isSparse) hash.update(Buffer.from(`${run.offset}+${run.bytes.length}:`));
-      hash.update(run.bytes);
+      if (isSparse) hash?.update(Buffer.from(`${run.offset}+${run.bytes.length}:`));
+      hash?.update(run.bytes);
       yield run;
     }
   }
 }
 
+type Range = [start: number, end: number];
+
+/** Cuts ranges at the chunks' borders, and gives each piece's offset and length. */
+function* chunksOf(ranges: Iterable<Range>): Generator<[offset: number, length: number], void> {
+  for (const [start, end] of ranges) {
+    for (let at = start, next; at < end; at = next) {
+      next = Math.min(end, at - (at % CHUNK_BYTES) + CHUNK_BYTES);
+      yield [at, next - at];
+    }
+  }
+}
+
+/** Whole blocks with a hole between each range and the next, so the runs are the same however a disk stores the file. */
+function* dataRanges(fd: number, from: number, to: number): Generator<Range, void> {
+  let [start, end] = [from, from];
+  for (let extent; end < to && (extent = nextExtent(fd, end)) && extent[0] < to;) {
+    const first = extent[0] - (extent[0] % BLOCK_BYTES);
+    if (first > end) {
+      yield [start, end];
+      start = first;
+    }
+    end = Math.min(to, Math.ceil(extent[1] / BLOCK_BYTES) * BLOCK_BYTES);
+  }
+  yield [start, end];
+}
+
+/** For a chunk that is not kept. Each call returns the same memory. */
+export function scratchBuffer(length: number): Buffer {
+  scratch ??= Buffer.allocUnsafeSlow(CHUNK_BYTES);
+  return scratch.subarray(0, length);
+}
+
 /** Adds a file's first `length` bytes to `hash`. */
 export function hashStart(fd: number, length: number, isSparse: boolean, hash: Checksum): Checksum {
-  const buffer = scratch ?? Buffer.allocUnsafeSlow(CHUNK_BYTES);
-  scratch = buffer;
-  const runs = readRuns(fd, 0, length, isSparse, hash, (size) => buffer.subarray(0, size));
+  const runs = readRuns(fd, 0, length, isSparse, hash, scratchBuffer);
   while (!runs.next().done);
   return hash;
 }

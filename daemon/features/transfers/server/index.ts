@@ -10,6 +10,7 @@ import { Partials } from "./receiver/partials.js";
 import { Receiver } from "./receiver/receiver.js";
 import { Sender } from "./sender/sender.js";
 import { serveEnd } from "./serve.js";
+import { serveWatch } from "./sync/watching.js";
 import { Threads } from "./threads.js";
 import { Writers } from "./receiver/writers.js";
 
@@ -46,6 +47,10 @@ export function serveTransferEnds(router: Router, { home, paths, launcher, house
   router.serve(api.send, (_input, caller, exchange) => {
     const stream = exchange.upgrade();
     serveEnd(stream, caller, "source", (onRequest) => new Sender(stream, caller, transfers).run(onRequest));
+  });
+  router.serve(api.watchSource, (_input, caller, exchange) => {
+    const stream = exchange.upgrade();
+    serveEnd(stream, caller, "source", (onRequest) => serveWatch(stream, caller, transfers, onRequest));
   });
   router.serve(api.receive, (_input, caller, exchange) => {
     const stream = exchange.upgrade();

@@ -3,9 +3,11 @@ import { parentPort } from "node:worker_threads";
 import { MeshError, type ErrorDetail } from "../../../base/errors.js";
 import { Source, type Replies, type SourceSetup } from "./sender/source.js";
 import { Store, type Step, type StoreSetup } from "./receiver/store.js";
+import { Watcher } from "./sync/watcher.js";
 
 let source: Source | undefined;
 let store: Store | undefined;
+let watcher: Watcher | undefined;
 
 function opened<End>(end: End | undefined): End {
   if (!end) throw new Error("This end of the transfer is not open.");
@@ -25,7 +27,13 @@ const calls = {
   take: (steps: Step[], data: Uint8Array) => opened(store).take(steps, data),
   concludeStore: () => opened(store).conclude(),
   remove: () => opened(store).remove(),
+  openWatcher(setup: SourceSetup): void {
+    watcher = new Watcher(setup);
+  },
+  nextChanged: () => opened(watcher).next(),
   async close(): Promise<void> {
+    watcher?.close();
+    watcher = undefined;
     source?.close();
     await store?.close();
     source = undefined;

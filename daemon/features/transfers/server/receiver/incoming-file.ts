@@ -17,7 +17,7 @@ import { attempt } from "../../../../state/notes.js";
 import type { FileEntry } from "../../messages.js";
 import { raw, shown } from "../../protocol.js";
 import { Checksum } from "../checksum.js";
-import { hashStart, READ_FLAGS } from "../content.js";
+import { hashStart, READ_FLAGS, readRuns, scratchBuffer } from "../content.js";
 import { borrowPartialPath, partialPath } from "./partials.js";
 import { createFresh, fileMode, renameLosesMetadata, place, placeContent, secondsOf } from "./placing.js";
 import { syncSoon } from "../shared.js";
@@ -36,6 +36,7 @@ export class IncomingFile {
   readonly #partial: Buffer;
   readonly #releaseName: (() => void) | undefined;
   #fd: number | undefined;
+  #olderCopy: number | undefined;
 
   /** `isNew` skips the check of a name that was free. A large file can be resumed, so its partial has a fixed name. */
   constructor(
@@ -66,6 +67,13 @@ export class IncomingFile {
     if (!this.entry.isSparse) this.#hash.update(bytes);
     // A full disk first shows as a short write; trying the rest gets the reason.
     for (let at = 0; at < bytes.length;) at += writeSync(this.#open, bytes, at, bytes.length - at, offset + at);
+  }
+
+  /** Writes `length` bytes of the file that this one replaces. If that has changed, the hash shows it. */
+  reuse(from: number, length: number, offset: number): void {
+    this.#olderCopy ??= openSync(raw(this.path), READ_FLAGS);
+    for (const run of readRuns(this.#olderCopy, from, from + length, false, undefined, scratchBuffer))
+      this.write(run.bytes, offset + run.offset - from);
   }
 
   /** Returns a promise only when it has to wait. `length` is how far the sender got. */
@@ -111,9 +119,10 @@ export class IncomingFile {
   }
 
   #close(): void {
-    const fd = this.#fd;
+    const open = [this.#olderCopy, this.#fd];
+    this.#olderCopy = undefined;
     this.#fd = undefined;
-    if (fd !== undefined) closeSync(fd);
+    for (const fd of open) if (fd !== undefined) closeSync(fd);
   }
 
   #rename(): void {

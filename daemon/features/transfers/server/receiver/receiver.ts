@@ -2,11 +2,12 @@ import { EventEmitter, once } from "node:events";
 import type { Duplex } from "node:stream";
 import { onAbort } from "../../../../base/async.js";
 import { MeshError, type ErrorCode } from "../../../../base/errors.js";
-import { messageFrame } from "../../../../base/frames.js";
+import { frameHeader, messageFrame } from "../../../../base/frames.js";
 import type { Caller } from "../../../../rpc/caller.js";
+import { attempt } from "../../../../state/notes.js";
 import type { Change } from "../../api.js";
 import { noProgress, read } from "../../messages.js";
-import { framesOf, TransferFrame } from "../../protocol.js";
+import { framesOf, nextFrames, TransferFrame, type Frames } from "../../protocol.js";
 import { SourceError, type Transfers } from "../serve.js";
 import type { Step } from "./store.js";
 import type { Resolved } from "./target.js";
@@ -17,8 +18,6 @@ const PROGRESS_MS = 200;
 const BATCH = { bytes: 2 * 1024 * 1024, bytesAFrame: 256 };
 /** Fits in a message however long the paths are. */
 const CHANGES_A_FRAME = 32;
-
-type Frames = AsyncGenerator<[number, Buffer][]>;
 
 /** The destination's end of a transfer. It checks the sender's frames, and passes them to a `Store` in batches. */
 export class Receiver {
@@ -48,6 +47,8 @@ export class Receiver {
     const { delete: deletes, dryRun } = request.sync ?? {};
     // These tell the caller what is in the destination.
     if (deletes || dryRun) caller.authorize({ reads: true });
+    // The hashes of a file's blocks tell something of its content.
+    const mayUseDelta = request.sync !== undefined && attempt(() => caller.authorize({ reads: true }));
     const sync = request.sync && { sync: true, delete: deletes, dryRun };
     caller.begin({ path: request.path, names: request.names.slice(0, 20).join(", "), ...sync });
     const reporter = setInterval(() => this.#report(), PROGRESS_MS);
@@ -58,7 +59,7 @@ export class Receiver {
       this.#report();
       const { port: claims, close } = writers.serve((reason) => this.#stopper.abort(reason));
       const work = async (thread: Thread): Promise<void> => {
-        const setup = { request, callerId: caller.id, resolved, state, partialsFolder, userHome, claims };
+        const setup = { request, callerId: caller.id, resolved, state, partialsFolder, userHome, mayUseDelta, claims };
         await thread.call("openStore", [setup], [claims]);
         await new Promise<void>((resolve, reject) => {
           onAbort(signal, () => reject(MeshError.from(signal.reason)));
@@ -117,6 +118,10 @@ export class Receiver {
       this.#data.push(payload);
       if (last?.type === "data") last.value += payload.length;
       else steps.push({ type: "data", value: payload.length });
+    } else if (type === TransferFrame.reuse) {
+      const value = read("reuse", payload);
+      this.#batchBytes += value[1];
+      steps.push({ type: "reuse", value });
     } else if (type === TransferFrame.entries) steps.push({ type: "entries", value: read("entries", payload) });
     else if (type === TransferFrame.begin) steps.push({ type: "begin", value: read("count", payload) });
     else if (type === TransferFrame.seek) steps.push({ type: "seek", value: read("count", payload) });
@@ -143,9 +148,11 @@ export class Receiver {
     const taking = thread.call("take", [this.#steps.splice(0), this.#stageData()]);
     this.#batchBytes = 0;
     this.#events.emit("taken");
-    const { wanted, stored, progress, changes } = await taking;
+    const { signatures, wanted, stored, progress, changes } = await taking;
     this.#progress = progress;
     this.#reportChanges(changes);
+    for (const payload of stream.writable ? signatures : [])
+      stream.write(Buffer.concat([frameHeader(TransferFrame.blocks, payload.length), payload]));
     if (wanted.length > 0 && stream.writable) stream.write(messageFrame(TransferFrame.want, wanted));
     if (stored && stream.writable) stream.write(messageFrame(TransferFrame.stored, stored));
   }
@@ -193,13 +200,4 @@ export class Receiver {
     this.caller.conclude(failureCount > 0 ? "failed" : "ok", detail);
     this.stream.write(messageFrame(TransferFrame.progress, { ...this.#progress, isFinal: true }));
   }
-}
-
-/** The next frames, of which there is at least one. */
-async function nextFrames(frames: Frames): Promise<[[number, Buffer], ...[number, Buffer][]]> {
-  for (let next = await frames.next(); !next.done; next = await frames.next()) {
-    const [first, ...rest] = next.value;
-    if (first) return [first, ...rest];
-  }
-  throw new MeshError("link_lost", "The sender has gone.");
 }

@@ -9,6 +9,7 @@ import { Destination } from "./destination.js";
 import { hashPresent, IncomingFile } from "./incoming-file.js";
 import { Partials } from "./partials.js";
 import { alreadyThere, refreshMode } from "./placing.js";
+import { Requests } from "./requests.js";
 import { throwIfStopped } from "../shared.js";
 import { StateGuard, type FolderId } from "../state-guard.js";
 import type { Removal } from "../sync/deleter.js";
@@ -26,6 +27,7 @@ export interface StoreSetup {
   state: FolderId;
   partialsFolder: string;
   userHome: string;
+  mayUseDelta: boolean;
   claims: ClaimPort;
 }
 
@@ -33,9 +35,11 @@ export interface StoreSetup {
 export type Step =
   | { type: "data" | "begin" | "seek" | "total"; value: number }
   | { type: "entries"; value: Entry[] }
+  | { type: "reuse"; value: Message<"reuse"> }
   | { type: "finish"; value: Message<"finish"> };
 
 export interface Outcome {
+  signatures: Uint8Array[];
   wanted: Message<"want">;
   stored: Message<"stored"> | undefined;
   progress: Message<"progress">;
@@ -49,6 +53,7 @@ interface Arriving {
   entry: FileEntry;
   position: number;
   isResumed: boolean;
+  mayReuse: boolean;
   file?: IncomingFile;
   presentHash?: string;
 }
@@ -58,7 +63,7 @@ export class Store {
   readonly #ackWindow = new AckWindow();
   readonly #syncing = new Set<Promise<void>>();
   readonly #progress = noProgress();
-  readonly #wanted: Message<"want"> = [];
+  readonly #requests: Requests;
   readonly #request: Message<"receiveRequest">;
   readonly #partials: Partials;
   readonly #target: Target;
@@ -69,9 +74,10 @@ export class Store {
   #removals: Generator<Removal, void> | undefined;
   #arriving: Arriving | undefined;
 
-  constructor({ request, callerId, resolved, state, partialsFolder, userHome, claims }: StoreSetup) {
+  constructor({ request, callerId, resolved, state, partialsFolder, userHome, mayUseDelta, claims }: StoreSetup) {
     const guard = new StateGuard(state);
     this.#request = request;
+    this.#requests = new Requests(request.hashKey, mayUseDelta);
     this.#claim = new Claim(claims);
     this.#partials = new Partials(partialsFolder);
     try {
@@ -91,6 +97,7 @@ export class Store {
       else if (step.type === "finish") waiting = this.#onFinish(step.value);
       else if (step.type === "begin") waiting = this.#onBegin(step.value);
       else if (step.type === "seek") this.#onSeek(step.value);
+      else if (step.type === "reuse") this.#onReuse(...step.value);
       else if (step.type === "total") this.#progress.bytesTotal = step.value;
       else this.#onData(Buffer.from(data.buffer, at, step.value));
       if (step.type === "data") at += step.value;
@@ -100,7 +107,7 @@ export class Store {
     this.#progress.destPath = shown(this.#target.written);
     const stored = this.#ackWindow.settle(this.#request.durable);
     const changes = this.#destination.mirror?.changes.splice(0) ?? [];
-    return { wanted: this.#wanted.splice(0), stored, progress: this.#progress, changes };
+    return { ...this.#requests.take(), stored, progress: this.#progress, changes };
   }
 
   /** Call at the sender's `done`, which follows the last `stored` and the deletion of what was moved. */
@@ -145,8 +152,7 @@ export class Store {
         if (MeshError.from(error).is("bad_reply")) throw error;
         this.#fail(item, error);
       }
-      const number = this.#ackWindow.add(item);
-      if (item.file) this.#wanted.push([number, item.file.offset]);
+      this.#requests.add(this.#ackWindow.add(item), item);
     }
   }
 
@@ -181,7 +187,8 @@ export class Store {
     if (this.#arriving || !item?.file || !item.path) throw protocolError("sent a file that was not wanted");
     const { path } = item;
     const { entry, offset } = item.file;
-    const arriving: Arriving = { number, item, path, entry, position: offset, isResumed: offset > 0 };
+    const mayReuse = this.#requests.begin(number);
+    const arriving: Arriving = { number, item, path, entry, position: offset, isResumed: offset > 0, mayReuse };
     item.file = undefined;
     this.#arriving = arriving;
     this.#progress.bytesDone += offset;
@@ -209,6 +216,16 @@ export class Store {
     this.#progress.bytesSent += bytes.length;
     try {
       arriving.file?.write(bytes, arriving.position - bytes.length);
+    } catch (error) {
+      this.#abandon(arriving, error);
+    }
+  }
+
+  #onReuse(from: number, length: number): void {
+    const arriving = this.#advance(length);
+    if (!arriving.mayReuse) throw protocolError("referred to a copy that was not offered");
+    try {
+      arriving.file?.reuse(from, length, arriving.position - length);
     } catch (error) {
       this.#abandon(arriving, error);
     }
@@ -275,7 +292,7 @@ export class Store {
     this.#progress.bytesDone -= entry.size;
     item.isCompared = false;
     item.file = { entry, offset: this.#resumableBytes(path, entry) };
-    this.#wanted.push([number, item.file.offset]);
+    this.#requests.add(number, item);
   }
 
   #release(arriving: Arriving, state: "stored" | "failed"): void {
@@ -300,7 +317,7 @@ export class Store {
       this.#arriving = arriving;
       throw error;
     }
-    if (arriving.isResumed && arriving.file) this.#progress.needsAnotherPass = true;
+    if ((arriving.isResumed || arriving.mayReuse) && arriving.file) this.#progress.needsAnotherPass = true;
     this.#release(arriving, "failed");
     this.#fail(arriving.item, error, { mayStop });
   }

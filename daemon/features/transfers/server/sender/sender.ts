@@ -11,6 +11,7 @@ import { meansContents, meansFolder } from "../../names.js";
 import { framesOf, LISTING_WINDOW, TransferFrame } from "../../protocol.js";
 import { CHUNK_BYTES } from "../content.js";
 import type { Transfers } from "../serve.js";
+import { MAX_SIGNATURE_BYTES } from "../sync/signature.js";
 import type { Replies } from "./source.js";
 import type { Thread } from "../threads.js";
 import type { Root } from "./walk.js";
@@ -51,14 +52,17 @@ export class Sender {
 
   #onReply(type: number, payload: Buffer): void {
     this.#replies ??= noReplies();
-    const { wanted, stored } = this.#replies;
+    const { wanted, stored, signatures } = this.#replies;
+    if (type === TransferFrame.blocks) signatures.push(payload);
     if (type === TransferFrame.want) wanted.push(...read("want", payload));
     if (type === TransferFrame.stored) {
       const { upTo, failed } = read("stored", payload);
       stored.upTo = Math.max(stored.upTo, upTo);
       stored.failed.push(...failed);
     }
-    if (Math.max(wanted.length, stored.failed.length) > LISTING_WINDOW)
+    const isTooLarge =
+      type === TransferFrame.blocks && signatures.reduce((sum, { length }) => sum + length, 0) > MAX_SIGNATURE_BYTES;
+    if (isTooLarge || Math.max(wanted.length, stored.failed.length, signatures.length) > LISTING_WINDOW)
       throw new MeshError("bad_reply", "The receiver refers to more entries than were listed.");
   }
 
@@ -125,5 +129,5 @@ export class Sender {
 }
 
 function noReplies(): Replies {
-  return { wanted: [], stored: { upTo: 0, failed: [] } };
+  return { wanted: [], signatures: [], stored: { upTo: 0, failed: [] } };
 }

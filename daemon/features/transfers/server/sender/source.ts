@@ -5,9 +5,11 @@ import { fileError } from "../../../../platform/file-errors.js";
 import type { FileEntry, Message } from "../../messages.js";
 import { joined, LISTING_WINDOW, raw, shown, TransferFrame } from "../../protocol.js";
 import { Checksum } from "../checksum.js";
-import { CHUNK_BYTES, hashStart, READ_FLAGS, readRuns } from "../content.js";
+import { CHUNK_BYTES, hashStart, READ_FLAGS, readRuns, scratchBuffer } from "../content.js";
 import { throwIfStopped } from "../shared.js";
 import { StateGuard, type FolderId } from "../state-guard.js";
+import { difference } from "../sync/delta.js";
+import { Signatures, type Signature } from "../sync/signature.js";
 import { walk, type Found, type Root, type Version } from "./walk.js";
 
 const BATCH = { entries: 256, chars: 128 * 1024 };
@@ -25,6 +27,7 @@ export interface SourceSetup {
 export interface Replies {
   wanted: Message<"want">;
   stored: Message<"stored">;
+  signatures: Uint8Array[];
 }
 
 export interface Totals {
@@ -48,6 +51,7 @@ interface Listed extends Found {
 export class Source {
   readonly #listed = new Map<number, Listed>();
   readonly #wanted: Message<"want"> = [];
+  readonly #signatures = new Signatures();
   readonly #totals: Totals = { files: 0, failures: 0 };
   readonly #request: Message<"sendRequest">;
   readonly #listing: Generator<Found, void, void>;
@@ -69,7 +73,8 @@ export class Source {
     this.#measuring = walk(request, roots, guard, isGuest);
   }
 
-  step({ wanted, stored }: Replies): StepResult {
+  step({ wanted, stored, signatures }: Replies): StepResult {
+    for (const payload of signatures) this.#signatures.add(payload);
     this.#wanted.push(...wanted);
     if (this.#wanted.length > LISTING_WINDOW)
       throw new MeshError("bad_reply", "The receiver wants more than was listed.");
@@ -144,6 +149,7 @@ export class Source {
     if (!found?.stat || entry?.kind !== "file" || !isStart(offset, entry))
       throw new MeshError("bad_reply", "The receiver wants something that was not listed.");
     const { path, stat } = found;
+    const signature = this.#signatures.take(number);
     const isFirstTime = found.hash === undefined;
     found.hash = undefined;
     this.#gather(messageFrame(TransferFrame.begin, number));
@@ -152,7 +158,7 @@ export class Source {
     try {
       fd = openSync(raw(path), READ_FLAGS);
       const hash = new Checksum(this.#request.hashKey);
-      if (entry.size > CHUNK_BYTES) yield* this.#sendLarge(fd, entry, offset, hash);
+      if (entry.size > CHUNK_BYTES) yield* this.#sendLarge(fd, entry, offset, hash, signature);
       else this.#sendSmall(fd, path, entry, offset, hash);
       if (!isSame(stat, fstatSync(fd))) throw changed(path, "so it was not copied");
       found.hash = hash.digest();
@@ -180,13 +186,28 @@ export class Source {
     this.#gather(bytes);
   }
 
-  *#sendLarge(fd: number, { size, isSparse }: FileEntry, from: number, hash: Checksum): Generator<void, void> {
+  *#sendLarge(
+    fd: number,
+    { size, isSparse }: FileEntry,
+    from: number,
+    hash: Checksum,
+    signature?: Signature,
+  ): Generator<void, void> {
     // Yielding first lets the receiver hash its part while this end hashes the same part.
     if (from > 0) yield;
     // The hash covers the part that the receiver already has, which is how a source that changed is noticed.
     hashStart(fd, from, isSparse, hash);
-    for (const { offset, bytes } of readRuns(fd, from, size, isSparse, hash)) {
-      if (isSparse) this.#gather(messageFrame(TransferFrame.seek, offset));
+    const runs = readRuns(fd, from, size, isSparse, hash, signature && scratchBuffer);
+    for (const piece of signature ? difference(runs, signature, this.#request.hashKey) : runs) {
+      if (isSparse) this.#gather(messageFrame(TransferFrame.seek, piece.offset));
+      if ("from" in piece) {
+        this.#gather(messageFrame(TransferFrame.reuse, [piece.from, piece.length]));
+        // It counts as sent, so that the receiver works on it while this end reads on.
+        this.#outputBytes += piece.length;
+        if (this.#outputBytes >= STEP.bytes) yield;
+        continue;
+      }
+      const { bytes } = piece;
       this.#gather(frameHeader(TransferFrame.data, bytes.length));
       if (bytes.length < CHUNK_BYTES) this.#gather(bytes);
       else this.#flush(bytes);
