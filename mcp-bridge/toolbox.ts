@@ -8,7 +8,7 @@ import {
 } from "@modelcontextprotocol/server";
 import { z } from "zod";
 import { MeshError } from "../daemon/base/errors.js";
-import type { View } from "../daemon/base/schemas.js";
+import { View } from "../daemon/base/schemas.js";
 import { printable, snakeCase } from "../daemon/base/text.js";
 import { parseInput, renameFields } from "../daemon/base/validate.js";
 import type { DaemonClient } from "../daemon/client/client.js";
@@ -18,6 +18,8 @@ import { mcpClientName } from "../daemon/base/client-name.js";
 const CALL_DEADLINE_MS = 49_500;
 
 export const MachineArgument = z.string().min(1).describe('A name or id from machines_list, or "local"');
+
+const HIDDEN_KEYWORDS = ["pattern", "minLength", "maxLength", "minItems", "propertyNames", "exclusiveMinimum"];
 
 const HINTS = {
   reads: { readOnlyHint: true, destructiveHint: false },
@@ -121,12 +123,23 @@ export class Toolbox {
   }
 }
 
-/** Bounds on text would cost every agent context and guide none, so they are enforced but not shown. */
+/** The argument that overrides the bridge's own view. */
+export function viewArgument({ view }: Toolbox): z.ZodDefault<typeof View> {
+  return View.default(view).describe("text drops escape codes, and keeps a redrawn line's last state");
+}
+
+/** Bounds that would cost every agent context and guide none are enforced but not shown. So is what Gemini refuses. */
 function shownSchema(schema: z.ZodType): Record<string, unknown> {
-  return z.toJSONSchema(schema, {
+  const shown = z.toJSONSchema(schema, {
     io: "input",
     override({ jsonSchema }) {
-      for (const keyword of ["pattern", "minLength", "maxLength", "minItems"]) delete jsonSchema[keyword];
+      if (typeof jsonSchema.exclusiveMinimum === "number") jsonSchema.minimum = jsonSchema.exclusiveMinimum;
+      if (jsonSchema.minimum === Number.MIN_SAFE_INTEGER) delete jsonSchema.minimum;
+      if (jsonSchema.maximum === Number.MAX_SAFE_INTEGER) delete jsonSchema.maximum;
+      for (const keyword of HIDDEN_KEYWORDS) delete jsonSchema[keyword];
     },
   });
+  // MCP's default dialect is the one that this names.
+  delete shown.$schema;
+  return shown;
 }

@@ -1,22 +1,22 @@
-import { once } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Command } from "commander";
 import { MeshError } from "../../daemon/base/errors.js";
-import { isTransient, RECONNECT_DELAY_MS } from "../../daemon/base/retry.js";
+import { renderText } from "../../daemon/base/terminal-text/text-stream.js";
 import { formatAgo, formatBytes, formatDuration } from "../../daemon/base/text.js";
 import { DaemonClient } from "../../daemon/client/client.js";
 import { isSelector, onEach, selectMachines } from "../../daemon/client/many.js";
+import { jobIdOf, logReaderOf } from "../../daemon/client/jobs.js";
 import { startJob } from "../../daemon/client/start-job.js";
-import type { Job, LogPage } from "../../daemon/features/jobs/api.js";
+import type { Job } from "../../daemon/features/jobs/api.js";
 import { collectVariable, commandLine, define, defineReport, parseCount, parseDuration } from "../arguments.js";
 import { answered, summarize } from "../many.js";
-import { Outage } from "../outage.js";
-import { print, printJson, printTable, report, say, write } from "../output.js";
+import { describeEnd, printLog, waitForJob, type LogOptions } from "../follow-job.js";
+import { print, printJson, printTable, report, say } from "../output.js";
 import { localExitCode, TIMED_OUT } from "../remote-command.js";
 
-const WAIT_SEC = 40;
 const CANCELLED = 143;
-const JOB_ID = /^job-[0-9a-f]{12}$/;
+/** Long enough for a shell to find that a command is missing. */
+const EARLY_FAILURE_SEC = 0.5;
+const FAILURE_LINES = 5;
 
 interface StartOptions {
   name?: string;
@@ -25,6 +25,7 @@ interface StartOptions {
   gpu?: number;
   timeout?: number;
   elevated?: boolean;
+  json?: boolean;
 }
 
 export function register(program: Command): void {
@@ -53,10 +54,13 @@ export function register(program: Command): void {
       const { name, cwd, env, gpu, timeout, elevated } = options;
       const command = commandLine(words, self);
       const request = { command, name, cwd, env, gpuIndex: gpu, timeoutSec: timeout, elevated };
-      report(await startJob(client, machine, request), ({ jobId }) => {
-        print(jobId);
-        say(`Started. To follow it: mesh job logs -f ${machine} ${jobId}`);
-      });
+      const started = await startJob(client, machine, request);
+      const { jobId } = started;
+      report(started, () => print(jobId));
+      if (options.json) return;
+      // The job has started, whatever becomes of this look at it.
+      const failure = await earlyFailure(client, machine, jobId).catch(() => undefined);
+      say(...(failure ?? [`Started. To follow it: mesh job logs -f ${machine} ${jobId}`]));
     });
 
   defineReport(jobs, "ls <machines>", "list a machine's jobs, newest first", "mesh job ls atlas")
@@ -72,8 +76,10 @@ export function register(program: Command): void {
 
   defineReport(jobs, "status <machine> <job>", "show one job", "mesh job status --wait 30s atlas job-5e0c91d2ab34")
     .option("--wait <time>", "wait this long for it to end", parseDuration)
-    .action(async (machine: string, job: string, { wait = 0 }: { wait?: number }) => {
-      report(await waitForJob(client, machine, await idOf(client, machine, job), wait), (found) => printJobs([found]));
+    .option("--commands", "show its command too")
+    .action(async (machine: string, typed: string, { wait = 0, commands }: { wait?: number; commands?: boolean }) => {
+      const job = await jobIdOf(client, typed, { machine });
+      report(await waitForJob(client, machine, job, wait, commands), (found) => printJobs([found]));
     });
 
   defineReport(
@@ -83,9 +89,10 @@ export function register(program: Command): void {
     "mesh job logs -f atlas job-5e0c91d2ab34",
   )
     .option("-f, --follow", "go on until the job ends")
+    .option("-n, --lines <count>", "start with this many of the last lines", parseCount)
     .option("--offset <bytes>", "start here; 0 is the whole log", parseCount)
-    .action(async (machine: string, job: string, options: { follow?: boolean; offset?: number; json?: boolean }) =>
-      printLog(client, machine, await idOf(client, machine, job), options),
+    .action(async (machine: string, job: string, options: LogOptions) =>
+      printLog(await logReaderOf(client, job, { machine }), machine, options),
     );
 
   defineReport(
@@ -94,7 +101,7 @@ export function register(program: Command): void {
     "wait for a job, and exit with its code",
     "mesh job wait atlas job-5e0c91d2ab34",
   ).action(async (machine: string, job: string) => {
-    const ended = await waitForJob(client, machine, await idOf(client, machine, job), Infinity);
+    const ended = await waitForJob(client, machine, await jobIdOf(client, job, { machine }), Infinity);
     report(ended, () => say(ended.exitCode !== 0 && `The job ${describeEnd(ended)}.`));
     process.exitCode = localExitCode(
       ended.exitCode ?? (ended.timedOut ? TIMED_OUT : ended.status === "cancelled" ? CANCELLED : 1),
@@ -107,7 +114,7 @@ export function register(program: Command): void {
     "end a job and all that it started",
     "mesh job cancel atlas job-5e0c91d2ab34",
   ).action(async (machine: string, typed: string) => {
-    const job = await idOf(client, machine, typed);
+    const job = await jobIdOf(client, typed, { machine });
     const result = await client.call("POST /v1/jobs/:job/cancel", { job }, { machine });
     report(result, () =>
       say(
@@ -118,88 +125,13 @@ export function register(program: Command): void {
   });
 }
 
-/** A name means the job of that name that is running, or else the newest. */
-async function idOf(client: DaemonClient, machine: string, typed: string): Promise<string> {
-  if (JOB_ID.test(typed)) return typed;
-  const { jobs } = await client.call("GET /v1/jobs", {}, { machine });
-  const named = jobs.filter(({ name }) => name === typed);
-  const running = named.filter(({ status }) => status === "running");
-  if (running.length > 1) {
-    throw new MeshError("invalid_argument", `${running.length} running jobs on ${machine} are called "${typed}".`, {
-      suggestion: `Give one's id: ${running.map(({ jobId }) => jobId).join(", ")}`,
-    });
-  }
-  const found = running[0] ?? named[0];
-  if (found) return found.jobId;
-  throw new MeshError("not_found", `No job on ${machine} has the name or id "${typed}".`, {
-    suggestion: `See them with: mesh job ls ${machine}`,
-  });
-}
-
-/** Retries through a lost link, once a request has succeeded. */
-function retrying(machine: string): <T>(request: () => Promise<T>) => Promise<T> {
-  let hasWorked = false;
-  return async (request) => {
-    const outage = new Outage(machine, (cause) => say(`mesh: ${cause}; the job goes on. Still trying.`));
-    for (; ; await sleep(RECONNECT_DELAY_MS)) {
-      try {
-        const reply = await request();
-        hasWorked = true;
-        return reply;
-      } catch (error) {
-        if (!hasWorked || !isTransient(error)) throw error;
-        outage.note(error);
-      }
-    }
-  };
-}
-
-async function waitForJob(client: DaemonClient, machine: string, job: string, seconds: number): Promise<Job> {
-  const ask = retrying(machine);
-  const deadline = performance.now() + seconds * 1000;
-  for (let waitSec = 0; ;) {
-    const found = await ask(() => client.call("GET /v1/jobs/:job", { job, waitSec }, { machine }));
-    waitSec = Math.min(WAIT_SEC, Math.round(deadline - performance.now()) / 1000);
-    if (found.status !== "running" || waitSec <= 0) return found;
-  }
-}
-
-async function printLog(
-  client: DaemonClient,
-  machine: string,
-  job: string,
-  options: { follow?: boolean; offset?: number; json?: boolean },
-): Promise<void> {
-  const { follow, json } = options;
-  const ask = retrying(machine);
-  const encoding = json ? ("utf8" as const) : ("base64" as const);
-  let offsetBytes = options.offset;
-  for (let waitSec = 0; ; waitSec = follow ? WAIT_SEC : 0) {
-    const maxBytes = offsetBytes === undefined || json ? undefined : 512 * 1024;
-    const query = { offsetBytes, waitSec, encoding, maxBytes };
-    const page: LogPage = await ask(() => client.call("GET /v1/jobs/:job/logs", { job, ...query }, { machine }));
-    if (json) printJson(page, follow ? 0 : 2);
-    else {
-      say(
-        offsetBytes === undefined &&
-          page.offsetBytes > 0 &&
-          `mesh: The log has ${formatBytes(page.logBytes)}; --offset 0 prints all of it.`,
-      );
-      say(page.skippedBytes > 0 && `mesh: The log is truncated here: ${formatBytes(page.skippedBytes)} were dropped.`);
-      if (!write(process.stdout, Buffer.from(page.content, "base64"))) await once(process.stdout, "drain");
-    }
-    const hasMore = page.hasMore && (!json || follow);
-    if (!hasMore && !(follow && page.status === "running"))
-      return say(follow && !json && page.exitCode !== 0 && `mesh: The job ${describeEnd(page)}.`);
-    offsetBytes = page.nextOffsetBytes;
-  }
-}
-
-function describeEnd(job: Pick<Job, "status" | "exitCode"> & { timedOut?: boolean }): string {
-  const { status, exitCode, timedOut } = job;
-  if (status === "exited") return `exited with ${exitCode}`;
-  if (status === "cancelled") return timedOut ? "timed out" : "was cancelled";
-  return "vanished with no exit code, so its outcome is unknown";
+/** What to say of a job that fails as soon as it starts. */
+async function earlyFailure(client: DaemonClient, machine: string, job: string): Promise<string[] | undefined> {
+  const found = await client.call("GET /v1/jobs/:job", { job, waitSec: EARLY_FAILURE_SEC }, { machine });
+  if (found.status === "running" || found.exitCode === 0) return undefined;
+  const { content } = await client.call("GET /v1/jobs/:job/logs", { job, maxBytes: 2048 }, { machine });
+  const lines = renderText(content).split("\n").filter(Boolean).slice(-FAILURE_LINES);
+  return [`mesh: The job has already failed: it ${describeEnd(found)}.`, ...lines.map((line) => `  ${line}`)];
 }
 
 function printJobs(jobs: (Job & { machine?: string })[]): void {

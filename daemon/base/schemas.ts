@@ -30,7 +30,7 @@ export const ReconnectSec = z
   .describe("If the link is lost, wait this many seconds for another and go on; 0 gives up at once");
 
 /** For a tool's argument: a larger number counts as `limit`, where REST would refuse it. */
-export function clamped(number: z.ZodNumber, limit: number, description: string): z.ZodType {
+export function clamped(number: z.ZodNumber, limit: number, description: string): z.ZodType<number | undefined> {
   return number
     .transform((value) => Math.min(value, limit))
     .optional()
@@ -57,3 +57,6 @@ export const ImageName = z.string().regex(/^[a-z0-9][\w.:/@-]{0,254}$/i, "is not
 
 export const View = z.enum(["text", "raw"]);
 export type View = z.infer<typeof View>;
+
+/** Literal text, or a regular expression. */
+export const Pattern = z.string().min(1).max(1000);

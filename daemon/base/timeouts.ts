@@ -51,6 +51,8 @@ export const TIMEOUTS = {
   execStart: 30_000,
   /** How long past its own time-out a target may take to report it. */
   execOverdue: 4000,
+  /** For one search of a log, which then says where to go on. */
+  logSearch: 15_000,
   /** Between the polite signal and the forceful one: time to save a checkpoint. */
   jobCancelGrace: 5000,
   /** For the far end of a forward to confirm it. */

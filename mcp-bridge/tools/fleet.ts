@@ -3,8 +3,8 @@ import { MeshError } from "../../daemon/base/errors.js";
 import { MAX_WAIT_SEC } from "../../daemon/base/limits.js";
 import { onEach, selectMachines } from "../../daemon/client/many.js";
 import { lostContact } from "../../daemon/features/exec/frames.js";
-import { runAsJob } from "../long-command.js";
-import type { Toolbox } from "../toolbox.js";
+import { MAX_TIMEOUT_SEC, runCommand } from "../run-command.js";
+import { viewArgument, type Toolbox } from "../toolbox.js";
 
 /** The machines share this much of each stream, so that a large fleet does not flood the agent. */
 const KEPT_BYTES = { all: 16 * 1024, leastEach: 512 };
@@ -23,19 +23,19 @@ export function addFleetTools(toolbox: Toolbox): void {
         .describe('"a,b", "@TAG" or "@all", which includes this machine'),
       command: z.string().min(1),
       cwd: z.string().optional(),
-      timeout_sec: z.number().positive().max(3600).optional(),
+      timeout_sec: z.number().positive().max(MAX_TIMEOUT_SEC).optional(),
       env: z.record(z.string(), z.string()).optional(),
       stdin: z.string().optional(),
+      view: viewArgument(toolbox),
     },
     async run({ machines: typed, timeout_sec: timeoutSec = MAX_WAIT_SEC, ...rest }, { signal }) {
       const machines = await selectMachines(client, typed);
       const maxOutputBytes = Math.max(KEPT_BYTES.leastEach, Math.floor(KEPT_BYTES.all / machines.length));
       const results = await onEach(machines, async ({ name, destination: machine }) => {
         if (signal.aborted) throw notStarted();
-        if (timeoutSec > MAX_WAIT_SEC) return runAsJob(client, machine, { ...rest, timeoutSec }, signal);
-        return client
-          .call("POST /v1/machines/:machine/exec", { machine, ...rest, timeoutSec, maxOutputBytes }, { signal })
-          .catch((error: Error) => (signal.aborted ? lostContact(name) : Promise.reject(error)));
+        return runCommand(client, machine, { ...rest, timeoutSec, maxOutputBytes }, signal).catch((error: Error) =>
+          signal.aborted ? lostContact(name) : Promise.reject(error),
+        );
       });
       return {
         results: results.map((result) => (result.error ? { ...result, error: result.error.toJSON() } : result)),

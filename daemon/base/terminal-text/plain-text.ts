@@ -23,6 +23,13 @@ export function plainText(before: string, output: string, cols: number): string 
   return text.startsWith(alreadyRead) ? text.slice(alreadyRead.length) : text;
 }
 
+/** With `keepsCursor` the text ends with the escape codes that put the cursor back, so that more output can follow it. */
+export function drawLines(output: string, cols: number, keepsCursor: boolean): string | undefined {
+  const page = new Page(cols);
+  if (!page.feed(output)) return undefined;
+  return page.text() + (keepsCursor ? page.wayToCursor() : "");
+}
+
 class Page {
   readonly #rows = [new Row()];
   #y = 0;
@@ -69,6 +76,13 @@ class Page {
       line = "";
     }
     return [...lines, line].join("\n");
+  }
+
+  /** From the end of the text. */
+  wayToCursor(): string {
+    const rowsBelow = this.#rows.length - 1 - this.#y;
+    if (rowsBelow === 0 && this.#x === this.#row.length) return "";
+    return `${rowsBelow > 0 ? `\x1b[${rowsBelow}A` : ""}\x1b[${this.#x + 1}G`;
   }
 
   get #row(): Row {

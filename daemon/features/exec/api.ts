@@ -10,12 +10,18 @@ import {
   ReconnectSec,
   SystemText,
   TimeoutSec,
+  View,
   WholeText,
 } from "../../base/schemas.js";
 import { operation } from "../../rpc/operation.js";
+import { Page, ReadLog } from "../../state/output-log/schemas.js";
 import { ExecFrame } from "./frames.js";
 
 export const DEFAULT_OUTPUT_BYTES = 1024 * 1024;
+/** The text view, and saving output. */
+export const OUTPUT_FEATURE = "exec-output";
+
+const OutputId = z.string().regex(/^out-[0-9a-f]{12}$/, "is not an outputId");
 
 /** The first message of a command's stream. */
 export const ExecStart = z.strictObject({
@@ -31,6 +37,8 @@ export const ExecStart = z.strictObject({
     .max(16 * 1024 * 1024)
     .optional()
     .describe("Of each stream, keep this much: its start and its end"),
+  view: View.optional().describe("text has no escape codes, and each redrawn line in its last state"),
+  saveOutput: z.boolean().optional().describe("Keep output that is longer than maxOutputBytes for an hour"),
 });
 
 export type ExecStart = z.infer<typeof ExecStart>;
@@ -49,6 +57,7 @@ export const ExecResult = z.object({
   stderrOmittedBytes: z.int(),
   stdoutInvalidUtf8: z.boolean().optional().describe("stdout has U+FFFD in place of bytes that were not UTF-8"),
   stderrInvalidUtf8: z.boolean().optional(),
+  outputId: OutputId.optional().describe("The output was cut, and all of it can be read under this id for an hour"),
   reason: z.string().optional().describe("Why the outcome is unknown"),
 });
 export type ExecResult = z.infer<typeof ExecResult>;
@@ -60,13 +69,25 @@ export const run = operation({
   machines: ({ machine }) => [machine],
   input: {
     machine: MachineRef,
-    ...ExecStart.shape,
+    ...ExecStart.omit({ saveOutput: true }).shape,
     stdin: WholeText.optional(),
     reconnectSec: ReconnectSec.optional(),
   },
   output: ExecResult,
 });
 
+export const readOutput = operation({
+  route: "GET /v1/outputs/:output",
+  summary: "A page of a cut command's whole output, for the machine that ran the command",
+  needs: "exec",
+  audit: "exec.output",
+  auditedFields: ["output"],
+  feature: OUTPUT_FEATURE,
+  input: { output: OutputId, ...ReadLog.shape },
+  output: z.object({ outputId: OutputId, ...Page.shape }),
+});
+
+export const Saved = z.object({ outputId: OutputId });
 const Skipped = z.object({ stream: z.enum(["stdout", "stderr"]), bytes: Count });
 const Exit = ExecResult.pick({ exitCode: true, signal: true }).extend({ status: z.enum(["exited", "timed_out"]) });
 
@@ -85,6 +106,7 @@ export const stream = operation({
     { type: ExecFrame.stdout, from: "server", summary: "Standard output" },
     { type: ExecFrame.stderr, from: "server", summary: "Standard error" },
     { type: ExecFrame.skipped, from: "server", summary: "Output left out for `maxOutputBytes`", message: Skipped },
+    { type: ExecFrame.saved, from: "server", summary: "The output is being kept, for `saveOutput`", message: Saved },
     { type: ExecFrame.probe, from: "server", summary: "A keepalive while input is backed up" },
     { type: ExecFrame.exit, from: "server", summary: "Last: the command has ended", message: Exit },
     { type: ExecFrame.error, from: "server", summary: "Last: it failed", message: Failure },

@@ -18,6 +18,8 @@ export const ExecFrame = {
   /** Sent while stdin is backed up, since only a write shows that a caller behind that backlog has died. */
   probe: 22,
   // 23 and 24 are reserved: release 0.3.0 uses them to keep a stream for another command.
+  /** `{ outputId }`: the whole output is being kept on the target. */
+  saved: 25,
 } as const;
 
 export type OutputName = "stdout" | "stderr";
@@ -34,7 +36,7 @@ export type ExecOutcome = ExecExit | UnknownOutcome;
 export interface ExecListener {
   output(name: OutputName, bytes: Buffer): void;
   skipped?(name: OutputName, bytes: number): void;
-  /** A frame that only an SSH session's stream has. */
+  /** A frame that only some callers ask for. */
   other?(type: number, payload: Buffer): void;
 }
 

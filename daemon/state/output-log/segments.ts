@@ -1,5 +1,5 @@
 /**
- * A job's log is a series of segment files, each named for the offset of its first byte. Dropping a segment, or failing
+ * A log is a series of segment files, each named for the offset of its first byte. Dropping a segment, or failing
  * to write on a full disk, leaves a gap and moves no offset.
  */
 import { closeSync, openSync, readdirSync, readSync, rmSync, statSync, writeSync } from "node:fs";
@@ -7,8 +7,7 @@ import { join } from "node:path";
 import { errnoOf, MeshError, messageOf } from "../../base/errors.js";
 import { isShortage } from "../../platform/processes.js";
 
-const MAX_LOG_BYTES = 256 * 1024 * 1024;
-const SEGMENT_BYTES = 16 * 1024 * 1024;
+const SEGMENTS_KEPT = 16;
 /** The newest output that is held in memory while the disk is full. */
 export const HELD_BYTES = 64 * 1024;
 
@@ -20,15 +19,22 @@ export interface Segment {
 }
 
 export class LogWriter {
-  /** All that the job has written. */
+  /** All that the program has written. */
   total = 0;
   readonly #segments: { start: number; end: number }[] = [];
   #fd: number | undefined;
   #held: Buffer = Buffer.alloc(0);
 
-  constructor(private readonly folder: string) {}
+  readonly #segmentBytes: number;
 
-  /** Never throws, since the job must go on. */
+  constructor(
+    private readonly folder: string,
+    private readonly maxBytes: number,
+  ) {
+    this.#segmentBytes = maxBytes / SEGMENTS_KEPT;
+  }
+
+  /** Never throws, since the program must go on. */
   write(bytes: Buffer): void {
     this.total += bytes.length;
     this.#held = this.#held.length > 0 ? Buffer.concat([this.#held, bytes]) : bytes;
@@ -40,7 +46,7 @@ export class LogWriter {
     try {
       while (this.#held.length > 0) {
         const [fd, segment] = this.#segmentAt(this.total - this.#held.length);
-        const written = writeSync(fd, this.#held.subarray(0, segment.start + SEGMENT_BYTES - segment.end));
+        const written = writeSync(fd, this.#held.subarray(0, segment.start + this.#segmentBytes - segment.end));
         segment.end += written;
         this.#held = this.#held.subarray(written);
       }
@@ -50,16 +56,22 @@ export class LogWriter {
     }
   }
 
+  close(): void {
+    this.flush();
+    if (this.#fd !== undefined) closeSync(this.#fd);
+    this.#fd = undefined;
+  }
+
   #segmentAt(offset: number): [number, { start: number; end: number }] {
     const last = this.#segments.at(-1);
-    if (this.#fd !== undefined && last?.end === offset && last.end - last.start < SEGMENT_BYTES)
+    if (this.#fd !== undefined && last?.end === offset && last.end - last.start < this.#segmentBytes)
       return [this.#fd, last];
     if (this.#fd !== undefined) closeSync(this.#fd);
     this.#fd = undefined;
     if (last && last.end === last.start) this.#drop(this.#segments.length - 1);
     // The first segment stays, with the start of the log.
     const kept = (): number => this.#segments.reduce((sum, { start, end }) => sum + end - start, 0);
-    while (kept() + SEGMENT_BYTES > MAX_LOG_BYTES) this.#drop(1);
+    while (kept() + this.#segmentBytes > this.maxBytes) this.#drop(1);
     this.#fd = openSync(join(this.folder, `log.${offset}`), "w", 0o600);
     const segment = { start: offset, end: offset };
     this.#segments.push(segment);
@@ -74,8 +86,8 @@ export class LogWriter {
 export function unreadable(error: unknown): MeshError {
   const suggestion = isShortage(error)
     ? "The daemon there is short of file descriptors or memory. Its jobs go on; try again when it has less to do."
-    : "Check the jobs folder in that machine's state folder.";
-  return new MeshError("io_failed", `That machine cannot read its jobs: ${messageOf(error)}.`, { suggestion });
+    : "Check that machine's state folder.";
+  return new MeshError("io_failed", `That machine cannot read its jobs or logs: ${messageOf(error)}.`, { suggestion });
 }
 
 /** Empty for a folder that has been deleted. A read that fails is never taken for that. */
@@ -96,6 +108,17 @@ export function listSegments(folder: string): Segment[] {
     return stat ? { path, start, end: start + stat.size, changedAt: stat.mtimeMs } : [];
   });
   return segments.sort((a, b) => a.start - b.start);
+}
+
+/** `written` is what the writer counted, if it has said. A full disk may have taken less. */
+export function sizeOf(segments: Segment[], written = 0): { logBytes: number; truncated: boolean } {
+  const logBytes = Math.max(segments.at(-1)?.end ?? 0, written);
+  return { logBytes, truncated: segments.reduce((kept, { start, end }) => kept + end - start, 0) < logBytes };
+}
+
+/** The offset after the last gap. */
+export function lastRunOf(segments: Segment[]): number {
+  return segments.findLast((segment, index) => segment.start !== segments[index - 1]?.end)?.start ?? 0;
 }
 
 /** Up to `maxBytes` in a row, from `offset` or else from the next byte that is kept. */

@@ -13,8 +13,8 @@ import type { MachineClient } from "../../../rpc/machine-client.js";
 import type { Router } from "../../../rpc/router.js";
 import * as api from "../api.js";
 import type { ExecResult, ExecStart } from "../api.js";
-import { EndsOfText } from "../ends.js";
-import { ExecFrame, feedStdin, followExec, lostContact, type ExecListener, type ExecOutcome } from "../frames.js";
+import { ExecFrame, feedStdin, followExec, lostContact, type ExecOutcome } from "../frames.js";
+import { Collector } from "./collector.js";
 import { jsonPieces } from "./json-pieces.js";
 
 /** With more output than this, the reply is streamed as it is encoded. */
@@ -26,17 +26,18 @@ export function serveBufferedExec(router: Router, { machines }: { machines: Mach
     machine: Named,
     start: ExecStart,
     stdin: string | undefined,
-    listener: ExecListener,
+    collector: Collector,
     signal: AbortSignal,
   ): Promise<ExecOutcome> {
-    const first = messageFrame(ExecFrame.start, start);
+    const { release } = await machines.connect(machine);
+    const first = messageFrame(ExecFrame.start, { ...start, ...collector.requestFor(release) });
     const opening = stdin ? first : Buffer.concat([first, messageFrame(ExecFrame.stdinEnd)]);
     const stream = await machines.stream(machine, api.stream, {}, signal, opening);
     if (stdin) feedStdin(stream, Readable.from([Buffer.from(stdin)]));
     const overdue =
       start.timeoutSec && setTimeout(() => stream.destroy(), start.timeoutSec * 1000 + TIMEOUTS.execOverdue);
     try {
-      return await followExec(stream, machine.name, listener);
+      return await followExec(stream, machine.name, collector);
     } finally {
       clearTimeout(overdue);
       stream.destroy();
@@ -44,37 +45,23 @@ export function serveBufferedExec(router: Router, { machines }: { machines: Mach
   }
 
   router.serve(api.run, async (request, caller, exchange) => {
-    const { machine: typed, stdin, reconnectSec = 0, maxOutputBytes = api.DEFAULT_OUTPUT_BYTES, ...options } = request;
+    const { machine: typed, stdin, reconnectSec = 0, view, maxOutputBytes, ...options } = request;
     const machine = machines.resolve(typed, caller, reconnectSec);
-    const ends = { stdout: new EndsOfText(maxOutputBytes), stderr: new EndsOfText(maxOutputBytes) };
-    const listener: ExecListener = {
-      output: (name, bytes) => ends[name].add(bytes),
-      skipped: (name, bytes) => ends[name].skip(bytes),
-    };
+    const collector = new Collector(maxOutputBytes ?? api.DEFAULT_OUTPUT_BYTES, view);
     const startedAt = performance.now();
-    const outcome = await run(machine, { ...options, maxOutputBytes }, stdin, listener, caller.signal).catch(
-      (error: unknown) => {
-        if (!MeshError.from(error).is("link_lost")) throw error;
-        return lostContact(machine.name);
-      },
-    );
+    const outcome = await run(machine, options, stdin, collector, caller.signal).catch((error: unknown) => {
+      if (!MeshError.from(error).is("link_lost")) throw error;
+      return lostContact(machine.name);
+    });
 
-    const stdout = ends.stdout.result();
-    const stderr = ends.stderr.result();
     const result: ExecResult = {
       machineId: machine.id,
       command: request.command,
       ...outcome,
       durationMs: Math.round(performance.now() - startedAt),
-      stdout: stdout.text,
-      stderr: stderr.text,
-      truncated: stdout.omittedBytes + stderr.omittedBytes > 0,
-      stdoutOmittedBytes: stdout.omittedBytes,
-      stderrOmittedBytes: stderr.omittedBytes,
-      stdoutInvalidUtf8: stdout.invalidUtf8 || undefined,
-      stderrInvalidUtf8: stderr.invalidUtf8 || undefined,
+      ...collector.result(),
     };
-    if (stdout.text.length + stderr.text.length > STREAMED_CHARS) {
+    if (result.stdout.length + result.stderr.length > STREAMED_CHARS) {
       // It fails only when the caller has gone.
       await pipeline(jsonPieces(result), exchange.respond("application/json; charset=utf-8")).catch(ignore);
     }

@@ -14,6 +14,7 @@ import type { Caller } from "../../../rpc/caller.js";
 import { ExecStart } from "../api.js";
 import { ExecFrame, type ExecExit } from "../frames.js";
 import { Output } from "./output.js";
+import type { Recording, SavedOutputs } from "./saved-outputs.js";
 
 /** Between SIGTERM and SIGKILL. */
 const KILL_GRACE_MS = 1000;
@@ -25,6 +26,7 @@ export class ExecSession {
   #command: Launched | undefined;
   #ending: Promise<void> | undefined;
   readonly #outputs: Output[] = [];
+  #recording: Recording | undefined;
   /** Input that came before the process existed; null is its end. */
   #earlyInput: (Buffer | null)[] = [];
   #deadline: NodeJS.Timeout | undefined;
@@ -35,6 +37,7 @@ export class ExecSession {
     private readonly caller: Caller,
     private readonly launcher: Launcher,
     private readonly endings: Set<Promise<void>>,
+    private readonly saved: SavedOutputs,
   ) {}
 
   serve(): void {
@@ -103,8 +106,12 @@ export class ExecSession {
     void command.ended.then(() => this.#ending).then(() => setImmediate(unwatch));
     const startedAt = performance.now();
     const errorsTo = start.mergeOutput ? "stdout" : "stderr";
-    this.#outputs.push(new Output("stdout", command.stdout, stream, start.maxOutputBytes));
-    if (command.stderr) this.#outputs.push(new Output(errorsTo, command.stderr, stream, start.maxOutputBytes));
+    const { maxOutputBytes: maxBytes, view } = start;
+    const onSaved = (outputId: string): unknown => stream.write(messageFrame(ExecFrame.saved, { outputId }));
+    if (start.saveOutput && maxBytes) this.#recording = this.saved.record(caller.owner, maxBytes, onSaved);
+    const options = { maxBytes, view, recording: this.#recording };
+    this.#outputs.push(new Output("stdout", command.stdout, stream, options));
+    if (command.stderr) this.#outputs.push(new Output(errorsTo, command.stderr, stream, options));
     command.stdin.on("error", ignore);
     if (this.#isOver) return this.#release(true);
 
@@ -124,6 +131,7 @@ export class ExecSession {
       ? { status: "timed_out", exitCode: null, signal }
       : { status: "exited", exitCode, signal };
     const durationMs = Math.round(performance.now() - startedAt);
+    this.#recording?.finish({ status: this.#ending ? "cancelled" : "exited", exitCode: exit.exitCode });
     caller.conclude(exit.status, { exitCode: exit.exitCode, signal: signal ?? undefined, durationMs });
     this.#finish(messageFrame(ExecFrame.exit, exit), false);
   }
@@ -139,6 +147,7 @@ export class ExecSession {
     clearTimeout(this.#deadline);
     this.#resumeInput();
     for (const output of this.#outputs) output.detach();
+    this.#recording?.finish({ status: "cancelled", exitCode: null });
     this.#command?.stdin.destroy();
     if (shouldKill && this.#command) this.#endProcesses(this.#command);
   }

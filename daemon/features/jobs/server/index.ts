@@ -28,10 +28,10 @@ export function serveJobs(router: Router, { home, launcher, gpus, housekeeping, 
 
   router.serve(api.start, (request, caller) => jobs.start(request, caller));
   router.serve(api.list, ({ includeCommand = false, limit }, caller) => jobs.list(caller, includeCommand, limit));
-  router.serve(api.status, async ({ job: id, waitSec = 0 }, caller) => {
+  router.serve(api.status, async ({ job: id, waitSec = 0, includeCommand = false }, caller) => {
     const job = jobs.find(id, caller);
     await job.waitForEnd(waitSec * 1000, caller.signal);
-    return job.describe(false);
+    return job.describe(includeCommand);
   });
   router.serve(api.logs, ({ job, ...range }, caller) => jobs.find(job, caller).page(range, caller.signal));
   router.serve(api.cancel, async ({ job: id }, caller) => {

@@ -1,17 +1,16 @@
-import { isUtf8 } from "node:buffer";
 import { existsSync, statSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { pollUntil } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
 import { TIMEOUTS } from "../../../base/timeouts.js";
-import { fromWholeCharacter, toWholeCharacter } from "../../../base/utf8.js";
 import { isRunning, type ProcessId } from "../../../platform/processes.js";
 import { endTree } from "../../../platform/process-tree.js";
 import { attempt } from "../../../state/notes.js";
 import { StoredProcess } from "../../../state/records.js";
-import { PAGE_BYTES, type Job, type LogPage, type ReadLog } from "../api.js";
+import type { Job, LogPage, ReadLog } from "../api.js";
 import { JOB_VARIABLE, JobFile, type JobEnd, type JobRecord } from "./folder.js";
-import { listSegments, readLog, type Segment } from "../../../state/output-log/segments.js";
+import { readPage, type StoredLog } from "../../../state/output-log/page.js";
+import { listSegments, sizeOf } from "../../../state/output-log/segments.js";
 import { readJobFile, StoredEnd, StoredRecord } from "./read.js";
 
 /** How long a cancel waits for the supervisor to record the end. */
@@ -70,8 +69,6 @@ export class StoredJob {
     const { name, command, cwd, gpuIndex, startedAt, ownerName } = this.record;
     const state = this.#state();
     const end = typeof state === "string" ? undefined : state;
-    const segments = listSegments(this.folder);
-    const logBytes = Math.max(segments.at(-1)?.end ?? 0, end?.logBytes ?? 0);
     const endedAt = this.#endedAt(state);
     return {
       jobId: this.id,
@@ -87,8 +84,7 @@ export class StoredJob {
       endedAtEstimated: state === "unknown",
       startedBy: ownerName,
       gpuIndex,
-      logBytes,
-      truncated: segments.reduce((kept, segment) => kept + segment.end - segment.start, 0) < logBytes,
+      ...sizeOf(listSegments(this.folder), end?.logBytes),
       damaged: this.isDamaged || undefined,
     };
   }
@@ -98,13 +94,8 @@ export class StoredJob {
   }
 
   async page(query: ReadLog, signal: AbortSignal): Promise<LogPage> {
-    let page = this.#page(query);
-    const hasChanged = (): boolean => {
-      page = this.#page(query);
-      return page.content !== "" || page.status !== "running";
-    };
-    if (query.waitSec && page.content === "") await pollUntil(hasChanged, query.waitSec * 1000, signal);
-    return page;
+    const log = { folder: this.folder, state: () => this.#logState() };
+    return { jobId: this.id, ...(await readPage(log, query, signal)) };
   }
 
   /** Returns whether every process was seen to end. */
@@ -135,48 +126,15 @@ export class StoredJob {
     return Math.max(this.record.startedAt, lastSign, listSegments(this.folder).at(-1)?.changedAt ?? 0);
   }
 
-  #page({ offsetBytes, maxBytes = PAGE_BYTES, encoding = "utf8" }: ReadLog): LogPage {
+  #logState(): ReturnType<StoredLog["state"]> {
     if (!existsSync(this.folder)) {
       throw new MeshError("not_found", `The folder of ${this.id} was deleted on that machine, and its log with it.`, {
         suggestion: "The command itself may still be running there.",
       });
     }
     const { status, exitCode, logBytes, truncated } = this.describe(false);
-    const segments = listSegments(this.folder);
-    const kept = segments.at(-1)?.end ?? 0;
-    const lastRun = segments.findLast((segment, index) => segment.start !== segments[index - 1]?.end)?.start ?? 0;
-    const wanted = Math.min(offsetBytes ?? Math.max(kept - maxBytes, lastRun), Math.max(kept, logBytes));
-    const { start, bytes } = readLog(segments, wanted, maxBytes);
-
-    const isText = encoding === "utf8";
-    const fromWhole = isText && mayCutCharacter(segments, start) ? fromWholeCharacter(bytes) : bytes;
-    // An incomplete last character is held back, unless its rest will never come.
-    const end = start + bytes.length;
-    const isFinal = end < kept ? bytes.length < maxBytes : status !== "running";
-    const content = isText && !isFinal ? toWholeCharacter(fromWhole) : fromWhole;
-    const offset = end - fromWhole.length;
-    return {
-      jobId: this.id,
-      status,
-      exitCode,
-      content: content.toString(encoding),
-      invalidUtf8: (isText && !isUtf8(content)) || undefined,
-      offsetBytes: offset,
-      nextOffsetBytes: offset + content.length,
-      logBytes: Math.max(kept, logBytes),
-      hasMore: end < kept,
-      truncated,
-      skippedBytes: start - wanted,
-    };
+    return { status, exitCode, logBytes, truncated };
   }
-}
-
-/** Whether the bytes before `offset` are gone, or end in the middle of a character. */
-function mayCutCharacter(segments: Segment[], offset: number): boolean {
-  const count = Math.min(offset, 3);
-  if (count === 0) return false;
-  const { start, bytes } = readLog(segments, offset - count, count);
-  return start + bytes.length !== offset || toWholeCharacter(bytes).length < bytes.length;
 }
 
 /** 0 when it cannot be read. */

@@ -94,7 +94,8 @@ export class Jobs {
     const { command, name = null, gpuIndex = null, stdin, timeoutSec } = request;
     // CUDA numbers cards fastest first unless told to use nvidia-smi's order.
     const card = gpuIndex !== null && { CUDA_VISIBLE_DEVICES: String(gpuIndex), CUDA_DEVICE_ORDER: "PCI_BUS_ID" };
-    const env = { ...request.env, ...card, [JOB_VARIABLE]: jobId };
+    // Python would otherwise hold its prints until it has 8 KiB of them, since the log is not a terminal.
+    const env = { PYTHONUNBUFFERED: "1", ...request.env, ...card, [JOB_VARIABLE]: jobId };
     const launch = await this.launcher.prepare({ ...request, env }, caller);
     if (gpuIndex !== null) await this.#requireCard(gpuIndex);
 

@@ -16,6 +16,7 @@ import { replaceJson } from "../../../state/replace.js";
 import { JOB_VARIABLE, JobFile, type JobEnd, type JobRequest, type JobRecord } from "./folder.js";
 import { HELD_BYTES, LogWriter } from "../../../state/output-log/segments.js";
 
+const MAX_LOG_BYTES = 256 * 1024 * 1024;
 const ALIVE_MS = 10_000;
 /** How long the end waits for something in the background that still holds the output. */
 const LINGER_MS = 200;
@@ -41,7 +42,7 @@ await runSupervisor<JobRequest>(async (request) => {
 async function supervise({ jobId, stdin, timeoutSec }: JobRequest, command: Launched): Promise<void> {
   const leader = { ...identify(command.pid), isSudo: command.isSudo };
   attempt(() => replaceJson(JobFile.process, leader, { durable: false }));
-  const log = new LogWriter(".");
+  const log = new LogWriter(".", MAX_LOG_BYTES);
   const outputs = [command.stdout, ...(command.stderr ? [command.stderr] : [])];
   const drained = Promise.allSettled(
     outputs.map((output) => finished(output.on("data", (bytes: Buffer) => log.write(bytes)))),
