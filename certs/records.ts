@@ -17,12 +17,15 @@ export const TAG_PATTERN = /^[\p{L}\p{N}][\p{L}\p{M}\p{N}._-]*$/u;
 export const MAX_TAG_CHARS = 32;
 /** As many of the longest as fit in one record. */
 export const MAX_TAGS = 20;
+/** As many as fit in one record while `seq` has up to seven digits. */
+export const MAX_RANGES = 40;
 
 const key = z.string().regex(/^[0-9a-f]{64}$/);
 const name = z
   .string()
   .regex(NAME_PATTERN)
   .refine((text) => text.toLowerCase() !== "local");
+const role = z.enum(["member", "worker"]);
 const tags = z.array(z.string().max(MAX_TAG_CHARS).regex(TAG_PATTERN)).max(MAX_TAGS);
 export const RelayUrl = z.url({ protocol: /^https?$/ }).max(200);
 export const RecordId = z.string().regex(/^[\w-]{43}$/);
@@ -38,7 +41,8 @@ const Header = z.object({
 });
 
 const Statement = z.discriminatedUnion("kind", [
-  z.object({ kind: z.literal("admit"), name, role: z.enum(["member", "worker"]) }),
+  /** An ephemeral machine is a worker to the roster, so that it can sign nothing. `ephemeral` is the role that it acts in. */
+  z.object({ kind: z.literal("admit"), name, role, ephemeral: role.optional() }),
   z.object({ kind: z.literal("rename"), name }),
   /** `keep` lists the subject's own records that remain valid. */
   z.object({ kind: z.literal("remove"), keep: z.array(RecordId) }),
@@ -47,6 +51,8 @@ const Statement = z.discriminatedUnion("kind", [
   /** Each names only what changes, so two members that tag a machine while apart both have their way. */
   z.object({ kind: z.literal("tag"), tags }),
   z.object({ kind: z.literal("untag"), tags }),
+  /** See forgetting.ts. Each range includes both its ends. */
+  z.object({ kind: z.literal("forget"), ranges: z.array(z.tuple([z.int(), z.int()])).max(MAX_RANGES) }),
 ]);
 const KNOWN_KINDS = new Set<string>(Statement.options.map((option) => option.shape.kind.value));
 

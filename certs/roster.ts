@@ -7,6 +7,7 @@
  * lists it.
  */
 import { createHash } from "node:crypto";
+import { isEphemeral, withoutForgotten } from "./forgetting.js";
 import type { MachineId } from "./identity.js";
 import {
   isAuthentic,
@@ -28,6 +29,8 @@ export interface RosterEntry {
   /** The name that it asked for, when an earlier claim holds that name. */
   wantedName?: string;
   role: Role;
+  /** Set if it leaves when it stops. `issuer` admitted it. */
+  ephemeral?: { issuer: MachineId };
   relayUrl?: string;
   /** In alphabetical order. */
   tags: string[];
@@ -69,11 +72,11 @@ export class Roster {
 
   /** Adds the records that can be accepted. Returns this same roster when there are none. */
   merge(signed: readonly SignedRecord[], { isBounded = true } = {}): Roster {
-    const offered = new Map<string, RosterRecord>();
-    for (const item of signed) {
-      const record = this.#ids.has(recordId(item)) ? undefined : readRecord(item);
-      if (record?.fleet === this.fleet) offered.set(record.id, record);
-    }
+    const unseen = signed
+      .flatMap((item) => (this.#ids.has(recordId(item)) ? [] : (readRecord(item) ?? [])))
+      .filter((record) => record.fleet === this.fleet);
+    // Release 0.3.0 offers forgotten records for ever, and they must not use up the room.
+    const offered = new Map(withoutForgotten(unseen, this.records).map((record) => [record.id, record]));
     const accepted = [...this.records];
     const waiting = groupBy([...offered.values()], (record) => record.signer);
     const present = new Set(this.machines.keys());
@@ -96,7 +99,8 @@ export class Roster {
     for (const record of accepted) {
       if (record.kind === "admit") accept(record.subject, record.role === "member" ? () => true : isWorkerLeaving);
     }
-    return accepted.length === this.records.length ? this : new Roster(this.fleet, accepted);
+    const kept = withoutForgotten(accepted, accepted);
+    return kept.every(({ id }) => this.#ids.has(id)) ? this : new Roster(this.fleet, kept);
   }
 
   /**
@@ -104,8 +108,8 @@ export class Roster {
    * that is still one after the merge: members that stay connected must agree, and no other source need be trusted.
    */
   mergeFrom(source: MachineId, signed: readonly SignedRecord[]): Roster {
-    const whole = this.#isMember(source) ? this.merge(signed) : undefined;
-    if (whole && whole.#isMember(source)) return whole;
+    const whole = this.maySign(source) ? this.merge(signed) : undefined;
+    if (whole && whole.maySign(source)) return whole;
     return this.#mergeTrusted(signed.flatMap((item) => readRecord(item) ?? []));
   }
 
@@ -116,14 +120,20 @@ export class Roster {
     // A signer that is new here is accepted only if one of these records admits it.
     const trusted = offered.filter(
       (record) =>
-        this.#isMember(record.signer) || !admitted.has(record.signer) || isWorkerLeaving(record) || isKept(record),
+        this.maySign(record.signer) || !admitted.has(record.signer) || isWorkerLeaving(record) || isKept(record),
     );
     const merged = this.merge(trusted.map((record) => record.signed));
     return merged === this ? this : merged.#mergeTrusted(offered.filter(({ id }) => !merged.has(id)));
   }
 
-  #isMember(id: MachineId): boolean {
-    return this.machines.get(id)?.role === "member";
+  /** Whether it is a member that may change the roster. */
+  maySign(id: MachineId): boolean {
+    const machine = this.machines.get(id);
+    return machine?.role === "member" && !machine.ephemeral;
+  }
+
+  wasEphemeral(id: MachineId): boolean {
+    return this.records.some((record) => record.subject === id && isEphemeral(record));
   }
 
   has(id: string): boolean {
@@ -199,10 +209,11 @@ export class Roster {
     for (const admit of ofKind(this.#valid, "admit")) {
       if (this.#removals.has(admit.subject)) continue;
       const known = this.machines.get(admit.subject);
-      if (known && admit.role === "member") known.role = "member";
+      if (known && admit.role === "member") Object.assign(known, { role: "member", ephemeral: undefined });
       if (known) continue;
       const { subject: id, name, role } = admit;
-      this.machines.set(id, { id, name, role, tags: [] });
+      const terms = isEphemeral(admit) ? { role: admit.ephemeral, ephemeral: { issuer: admit.signer } } : { role };
+      this.machines.set(id, { id, name, ...terms, tags: [] });
       claims.set(id, admit);
     }
     for (const record of this.#valid) {

@@ -170,6 +170,7 @@ export async function startDaemon({ home, name, env = process.env, createNetwork
     loopback.stop();
     const reason = new MeshError("daemon_stopping", `The mesh daemon on ${trust.name} was stopped.`);
     await gate.stop(reason);
+    await fleet.ephemerals.leave();
     await fleet.stop(reason);
     streams.stop();
     // For requests that arrived while the network was closing.

@@ -123,7 +123,7 @@ function machineRow(machine: Machine): string[] {
     machine.path ?? "-",
     machine.rttMs === null || machine.isLocal ? "-" : `${machine.rttMs} ms`,
     machine.status === "online" ? "now" : machine.lastSeenAt ? formatAgo(machine.lastSeenAt) : "never",
-    machine.role,
+    machine.role + (machine.ephemeral ? ", ephemeral" : ""),
     machine.platform ? `${machine.platform}/${machine.arch}` : "-",
     machine.id.slice(0, 12),
   ];

@@ -2,7 +2,7 @@ import { Option, type Command } from "commander";
 import { WHOLE_ACCOUNT, type Capability } from "../../daemon/base/capabilities.js";
 import { formatAgo, formatDuration, plural } from "../../daemon/base/text.js";
 import { DaemonClient, type OutputAt } from "../../daemon/client/client.js";
-import { defineReport, parseCapabilities, parseDuration } from "../arguments.js";
+import { defineReport, parseCapabilities, parseCount, parseDuration, parseList } from "../arguments.js";
 import { print, printTable, report, say } from "../output.js";
 import { upIfNeeded } from "./daemon.js";
 
@@ -11,27 +11,35 @@ const TTL_OPTION = ["--ttl <time>", "how long it can be redeemed (default: 8m)",
 const MAX_PASTE_CHARS = 4096;
 const MAX_STDIN_CHARS = 1024 * 1024;
 
+interface InviteOptions {
+  role: "member" | "worker";
+  ttl?: number;
+  uses?: number;
+  tag?: string[];
+  ephemeral?: boolean;
+}
+
 export function register(program: Command): void {
   const client = new DaemonClient();
 
-  defineReport(program, "invite", "make a one-time code that adds a machine to this fleet", "mesh invite --role worker")
+  defineReport(
+    program,
+    "invite",
+    "make a code that adds a machine, or several, to this fleet",
+    "mesh invite --role worker",
+  )
     .addOption(
       new Option("--role <role>", "a worker is driven but cannot drive")
         .choices(["member", "worker"])
         .default("member"),
     )
     .option(...TTL_OPTION)
-    .action(async ({ role, ttl }: { role: "member" | "worker"; ttl?: number }) => {
+    .option("--uses <count>", "admit this many machines (default: 1)", parseCount)
+    .option("--tag <tag>", "give each machine this tag; may be repeated", parseList)
+    .option("--ephemeral", "each machine leaves when it stops, or after an hour away")
+    .action(async ({ ttl, tag, ...terms }: InviteOptions) => {
       await upIfNeeded(client);
-      report(await client.call("POST /v1/invites", { role, ttlSec: ttl }), ({ code, expiresAt }) => {
-        print(code);
-        say(
-          `On the other machine, within ${timeLeft(expiresAt)}, run: mesh join CODE`,
-          role === "member"
-            ? "It works once. Whoever uses it becomes a member, with a shell on every machine of this fleet."
-            : "It works once. That machine becomes a worker: members can drive it, and it can drive nothing.",
-        );
-      });
+      report(await client.call("POST /v1/invites", { ...terms, ttlSec: ttl, tags: tag }), describeInvite);
     });
 
   defineReport(program, "join <code...>", "join a fleet with an invite (- reads it from stdin)", "mesh join mesh1-…")
@@ -41,7 +49,10 @@ export function register(program: Command): void {
       await upIfNeeded(client, name);
       report(await client.call("POST /v1/join", { code }), (joined) =>
         say(
-          `Joined ${joined.invitedBy}'s fleet as the ${joined.role} ${joined.name}.`,
+          joined.alreadyJoined
+            ? `This machine is already in ${joined.invitedBy}'s fleet, as the ${joined.role} ${joined.name}. Nothing was changed.`
+            : `Joined ${joined.invitedBy}'s fleet as the ${joined.role} ${joined.name}.`,
+          joined.ephemeral && "It is ephemeral: it leaves the fleet when mesh stops here, or after an hour away.",
           joined.wantedName !== null &&
             `The name ${joined.wantedName} was taken. A member can choose another: mesh rename ${joined.name} NEW`,
           `Now in full control of this machine: ${joined.controlledBy.join(", ")}, and any member added later. To undo it: mesh leave`,
@@ -93,10 +104,10 @@ function registerCode(program: Command, client: DaemonClient): void {
       report(await client.call("GET /v1/codes", {}), ({ codes }) =>
         printTable(
           ["ID", "KIND", "STATUS", "ISSUED", "USED BY"],
-          codes.map(({ id, kind, status, createdAt, usedBy }) => [
+          codes.map(({ id, kind, status, createdAt, usedBy, uses, used }) => [
             id,
             kind,
-            status,
+            uses > 1 ? `${status === "unused" ? "open" : status}, ${used} of ${uses}` : status,
             formatAgo(createdAt),
             usedBy ? `${usedBy.name} (${usedBy.id.slice(0, 12)})` : "-",
           ]),
@@ -116,6 +127,20 @@ function registerCode(program: Command, client: DaemonClient): void {
       say(`Cancelled ${plural(cancelled.length, "code")}.`),
     );
   });
+}
+
+function describeInvite({ code, id, expiresAt, role, uses, tags, ephemeral }: OutputAt<"POST /v1/invites">): void {
+  const works = uses > 1 ? `It works ${uses} times.` : "It works once.";
+  print(code);
+  say(
+    `On ${uses > 1 ? "each" : "the"} other machine, within ${timeLeft(expiresAt)}, run: mesh join CODE`,
+    role === "member"
+      ? `${works} Whoever uses it becomes a member, with a shell on every machine of this fleet.`
+      : `${works} That machine becomes a worker: members can drive it, and it can drive nothing.`,
+    tags?.length > 0 && `It gets the ${tags.length > 1 ? "tags" : "tag"} ${tags.join(", ")}.`,
+    ephemeral && "It leaves the fleet when mesh stops there, or after an hour away.",
+    uses > 1 && `To stop it early: mesh code cancel ${id}`,
+  );
 }
 
 function describeCode(reply: OutputAt<"POST /v1/codes">): void {

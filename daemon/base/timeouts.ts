@@ -21,6 +21,8 @@ export const TIMEOUTS = {
   rosterPush: 2000,
   /** For a peer to send a whole roster. */
   rosterPull: 30_000,
+  /** An ephemeral machine that has been away this long is removed. */
+  ephemeralAway: 3_600_000,
   /** Leaves the CLI room to refuse an offline machine within 3 s. */
   reach: 2200,
   /** To reach the machine that issued a code. */

@@ -10,6 +10,7 @@ import { Directory } from "./directory/directory.js";
 import { Naming } from "./directory/naming.js";
 import { Grants, type JobsOf } from "./membership/grants.js";
 import type { Trust } from "./membership/trust.js";
+import { Ephemerals } from "./presence/ephemerals.js";
 import { Handshake } from "./presence/handshake.js";
 import { Locator } from "./presence/locator.js";
 import { Peers } from "./presence/peers.js";
@@ -35,6 +36,7 @@ export class Fleet {
   readonly handshake: Handshake;
   readonly peers: Peers;
   readonly sync: RosterSync;
+  readonly ephemerals: Ephemerals;
   readonly locator: Locator;
   readonly grants: Grants;
   readonly naming: Naming;
@@ -54,6 +56,7 @@ export class Fleet {
     this.handshake = new Handshake(trust, network, features);
     this.peers = new Peers(trust, network, this.handshake, book, log, settings.relay);
     this.sync = new RosterSync(trust, this.peers, jobsOf, log);
+    this.ephemerals = new Ephemerals({ trust, peers: this.peers, sync: this.sync, network, book, log });
     this.locator = new Locator(trust, this.peers, book);
     this.grants = new Grants(trust, audit, jobsOf);
     this.naming = new Naming(trust, book, () => this.handshake.profile().hostname);
@@ -64,12 +67,14 @@ export class Fleet {
   }
 
   async start(): Promise<void> {
+    this.ephemerals.start();
     await this.reachability.start();
     void this.publicAddress.declare(this.handshake.relayOffer);
     this.peers.start();
   }
 
   async stop(reason: MeshError): Promise<void> {
+    this.ephemerals.stop();
     this.peers.stop();
     this.grants.stop();
     this.reachability.stop();

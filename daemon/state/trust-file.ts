@@ -18,15 +18,26 @@ import { replaceFile, replaceJson, syncFolder } from "./replace.js";
 
 const Terms = z.object({ capabilities: CapabilityList, idleMs: z.number(), maxMs: z.number() });
 
+const Redeemer = z.object({ id: MachineIdText, name: z.string() });
+
 const IssuedCode = z.object({
   hash: z.string(),
   grants: z.discriminatedUnion("kind", [
-    z.object({ kind: z.literal("invite"), role: z.enum(["member", "worker"]) }),
+    z.object({
+      kind: z.literal("invite"),
+      role: z.enum(["member", "worker"]),
+      uses: z.int().optional(),
+      tags: z.array(z.string()).optional(),
+      ephemeral: z.boolean().optional(),
+    }),
     Terms.extend({ kind: z.literal("connection") }),
   ]),
   createdAt: z.number(),
   expiresAt: z.number(),
-  usedBy: z.object({ id: MachineIdText, name: z.string() }).optional(),
+  /** Who took its last use. */
+  usedBy: Redeemer.optional(),
+  /** Who took the others, when it has several. */
+  usedEarlierBy: z.array(Redeemer).optional(),
   cancelled: z.boolean().optional(),
 });
 

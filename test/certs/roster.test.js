@@ -224,3 +224,25 @@ t.test("honest members that can still meet agree, whatever workers and removed m
   t.doesNotThrow(() => fc.assert(property, { seed: 4, numRuns: 100 }));
   t.ok(removals > 50 && comparisons > 200, `the runs had ${removals} removals and ${comparisons} comparisons`);
 });
+
+t.test("forgetting ephemeral machines", async (t) => {
+  const visit = (signer, key, seq) =>
+    sign(signer, key, { kind: "admit", name: nameOf(key), role: "worker", ephemeral: "member", seq });
+  const forget = (signer, seq, ...ranges) => sign(signer, signer, { kind: "forget", ranges, seq });
+  const gone = [visit(a, c, 2), sign(a, c, { kind: "tag", tags: ["ci"] }), signRecord(c, workerLeaving(fleet, c.id))];
+  const lasting = [admit(a, b), visit(a, d, 3), forget(a, 5, [0, 2])];
+  const expected = rosterOf(...lasting);
+  t.equal(names(expected), "m0 m1 m3");
+
+  const all = [...gone, ...lasting, forget(a, 4, [2, 2])];
+  for (const order of fc.sample(fc.shuffledSubarray(all, { minLength: all.length }), { seed: 1, numRuns: 20 }))
+    t.equal(rosterOf(...order).digest, expected.digest);
+  t.equal(rosterOf(...gone).merge(signedOf(lasting)).digest, expected.digest, "stored records go");
+  t.equal(expected.merge(signedOf(all)), expected, "and do not come back");
+  t.equal(expected.merge(signedOf([gone[0]])), expected, "not even without the removal");
+
+  t.equal(names(rosterOf(...lasting, admit(d, c), remove(d, b))), "m0 m1 m3", "an ephemeral member signs nothing");
+  t.equal(names(rosterOf(...lasting, forget(b, 9, [0, 9]))), "m0 m1 m3", "only its issuer forgets it");
+  const undo = [admit(a, c), remove(a, c), visit(b, c, 7), forget(b, 8, [7, 7])];
+  t.equal(names(rosterOf(admit(a, b), ...undo)), "m0 m1", "a lasting machine's removal is never forgotten");
+});

@@ -56,6 +56,7 @@ export class Directory {
       arch: profile?.arch ?? null,
       version: profile?.version ?? null,
       role: entry?.role ?? (isLocal ? "member" : "temporary"),
+      ephemeral: entry?.ephemeral !== undefined,
       tags: entry?.tags ?? [],
       status: isLocal || session ? "online" : "offline",
       reachable: isLocal || (session !== undefined && this.mayDrive(id)),
@@ -137,7 +138,7 @@ export class Directory {
         suggestion: "To drive it, ask its owner for a code of theirs.",
       });
     }
-    this.trust.requireMember("drive other machines");
+    if (this.trust.self?.role !== "member") this.trust.requireMember("drive other machines");
     throw new MeshError("machine_unknown", `${name} is no longer in the fleet.`);
   }
 }

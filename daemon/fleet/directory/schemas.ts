@@ -11,6 +11,7 @@ export const Machine = z.object({
   arch: z.string().nullable(),
   version: z.string().nullable(),
   role: z.enum(["member", "worker", "temporary"]),
+  ephemeral: z.boolean().describe("It leaves the fleet when it stops"),
   tags: z.array(z.string()).describe("@TAG selects the machines that have it"),
   status: z.enum(["online", "offline"]),
   reachable: z.boolean().describe("Online, and this machine may drive it"),

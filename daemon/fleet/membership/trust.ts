@@ -110,9 +110,17 @@ export class Trust extends EventEmitter<TrustEvents> {
     return this.roster.machines.get(id)?.name ?? this.roster.formerName(id) ?? temporary?.name ?? id.slice(0, 12);
   }
 
+  /** Whether this machine may change the roster. */
+  get maySign(): boolean {
+    return this.roster.maySign(this.id);
+  }
+
   requireMember(toDo: string): void {
     if (!this.self) throw this.removedError();
-    if (this.self.role === "member") return;
+    if (this.maySign) return;
+    if (this.self.role === "member") {
+      throw new MeshError("not_permitted", `${this.name} is ephemeral, and only a lasting member can ${toDo}.`);
+    }
     throw new MeshError("not_permitted", `${this.name} is a worker, and only a member can ${toDo}.`);
   }
 
@@ -137,7 +145,9 @@ export class Trust extends EventEmitter<TrustEvents> {
   /** Merges the records that `source` may give. They take effect even if they cannot be stored. */
   accept(source: MachineId, records: readonly SignedRecord[]): void {
     const roster = this.roster.mergeFrom(source, records);
-    if (roster !== this.roster) this.restrict({}, roster);
+    // An ephemeral machine that the fleet has forgotten has no place in its roster, not even as removed.
+    if (!roster.formerName(this.id)) this.renew();
+    else if (roster !== this.roster) this.restrict({}, roster);
   }
 
   /**

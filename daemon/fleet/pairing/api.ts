@@ -1,11 +1,12 @@
 import { z } from "zod";
 import { FormerKey } from "../../../certs/succession.js";
 import { GRANT_MAX_SEC } from "../../base/limits.js";
-import { CapabilityList, MachineIdText, Ok, Time } from "../../base/schemas.js";
+import { CapabilityList, MachineIdText, Ok, TagList, Time } from "../../base/schemas.js";
 import { operation } from "../../rpc/operation.js";
 import { Located, Protocol, Records, Short, STRANGER_BODY_BYTES } from "../presence/api.js";
 
 export const CODE_TTL_SEC = 8 * 60;
+const MAX_USES = 1000;
 export const GRANT_IDLE_SEC = 3600;
 
 const Role = z.enum(["member", "worker"]);
@@ -24,7 +25,9 @@ export const CodeSummary = z.object({
   status: z.enum(["unused", "used", "expired", "cancelled"]),
   createdAt: Time,
   expiresAt: Time,
-  usedBy: z.object({ id: MachineIdText, name: z.string() }).nullable(),
+  usedBy: z.object({ id: MachineIdText, name: z.string() }).nullable().describe("The latest to use it"),
+  uses: z.int().describe("How many machines it admits. Its status is unused until all of them have come"),
+  used: z.int(),
 });
 export type CodeSummary = z.infer<typeof CodeSummary>;
 
@@ -32,8 +35,14 @@ export const invite = operation({
   route: "POST /v1/invites",
   summary: "Issue an invite, which makes a lasting member or worker",
   needs: "owner",
-  input: { role: Role.optional(), ttlSec },
-  output: Issued.extend({ role: Role }),
+  input: {
+    role: Role.optional(),
+    ttlSec,
+    uses: z.int().min(1).max(MAX_USES).optional().describe("How many machines it admits; one by default"),
+    tags: TagList.optional().describe("Each machine gets these"),
+    ephemeral: z.boolean().optional().describe("Each machine leaves when it stops, or after an hour away"),
+  },
+  output: Issued.extend({ role: Role, uses: z.int(), tags: z.array(z.string()), ephemeral: z.boolean() }),
 });
 
 export const join = operation({
@@ -47,6 +56,8 @@ export const join = operation({
     name: z.string(),
     wantedName: z.string().nullable(),
     role: Role,
+    ephemeral: z.boolean(),
+    alreadyJoined: z.boolean().describe("It was in that fleet already, so nothing changed and the code was not spent"),
     invitedBy: z.string(),
     controlledBy: z.array(z.string()).describe("The machines that can now drive this one"),
     guests: z.array(z.string()).describe("Guests of this machine, whose shell could now reach the fleet"),

@@ -1,6 +1,6 @@
 /**
  * Issues codes and accepts them. Redeeming has no `await` between the check and the write, which is what makes exactly
- * one of many redeemers win.
+ * as many redeemers win as the code has uses.
  */
 import { randomBytes } from "node:crypto";
 import { decodeCode, encodeCode, hashSecret, SECRET_BYTES, type CodeKind } from "../../../certs/codes.js";
@@ -11,6 +11,7 @@ import { MeshError, orUndefined } from "../../base/errors.js";
 import { GRANT_MAX_SEC } from "../../base/limits.js";
 import { formatAgo } from "../../base/text.js";
 import type { Network } from "../../net/link.js";
+import type { Named } from "../../rpc/caller.js";
 import type { Output, Parsed } from "../../rpc/operation.js";
 import type { Audit } from "../../state/audit.js";
 import type { Addresses } from "../../state/peer-facts.js";
@@ -18,7 +19,8 @@ import type { IssuedCode } from "../../state/trust-file.js";
 import type { Directory } from "../directory/directory.js";
 import { parseName } from "../directory/names.js";
 import type { Naming } from "../directory/naming.js";
-import { CLOCK_SLACK_MS, type Grants } from "../membership/grants.js";
+import type { Grants } from "../membership/grants.js";
+import { parseTags, signTags } from "../membership/tags.js";
 import type { Trust } from "../membership/trust.js";
 import { checkProtocol } from "../presence/api.js";
 import type { Locator } from "../presence/locator.js";
@@ -27,6 +29,7 @@ import type { Reachability } from "../presence/reachability.js";
 import type { RosterSync } from "../presence/roster-sync.js";
 import { CODE_TTL_SEC, GRANT_IDLE_SEC, type CodeSummary, type Redemption } from "./api.js";
 import type * as api from "./api.js";
+import { afterUse, idOf, statusOf, summarise, wasUsedBy } from "./issued-code.js";
 
 const MAX_UNUSED_CODES = 100;
 const MAX_REMEMBERED_CODES = 300;
@@ -47,10 +50,12 @@ export interface IssuerDependencies {
 export class Issuer {
   constructor(private readonly deps: IssuerDependencies) {}
 
-  async invite({ role = "member", ttlSec }: Parsed<typeof api.invite>): Promise<Output<typeof api.invite>> {
+  async invite(request: Parsed<typeof api.invite>): Promise<Output<typeof api.invite>> {
+    const { role = "member", ttlSec, uses = 1, ephemeral = false } = request;
+    const terms = { role, uses, tags: parseTags(request.tags), ephemeral };
     await this.deps.reachability.settled();
     this.deps.trust.requireMember("invite");
-    return { ...this.#issue({ kind: "invite", role }, ttlSec), role };
+    return { ...this.#issue({ kind: "invite", ...terms }, ttlSec), ...terms };
   }
 
   async connectionCode(body: Parsed<typeof api.issueCode>): Promise<Output<typeof api.issueCode>> {
@@ -88,19 +93,20 @@ export class Issuer {
   admit(caller: MachineId, redemption: Redemption): Output<typeof api.redeemInvite> {
     const { trust, audit, sync, locator, naming } = this.deps;
     const code = this.#check(caller, redemption, "invite");
-    if (!code.usedBy && code.grants.kind === "invite") {
-      if (trust.self?.role !== "member")
-        throw new MeshError("code_cancelled", "That invite's issuer is no longer a member.");
+    if (!wasUsedBy(code, caller) && code.grants.kind === "invite") {
+      const { role, tags = [], ephemeral } = code.grants;
+      if (!trust.maySign) throw new MeshError("code_cancelled", "That invite's issuer is no longer a member.");
       const { formerKey } = redemption;
       const formerId = formerKey && isSuccessor(caller, formerKey) ? formerKey.id : undefined;
-      const name = naming.forNewMachine(caller, parseName(redemption.name), code.grants.role, formerId);
-      const admission = trust.sign(caller, { kind: "admit", name, role: code.grants.role });
-      const roster = trust.roster.merge([admission]);
+      const name = naming.forNewMachine(caller, parseName(redemption.name), role, formerId);
+      const terms = ephemeral ? { role: "worker" as const, ephemeral: role } : { role };
+      const records = [trust.sign(caller, { kind: "admit", name, ...terms }), ...signTags(trust, caller, tags)];
+      const roster = trust.roster.merge(records);
       if (!roster.machines.has(caller)) throw new MeshError("cap_reached", "The fleet's roster is full.");
       const sessions = this.deps.peers.fleetSessions();
       trust.commit({ codes: this.#spend(code, { id: caller, name }) }, roster);
-      audit.record({ id: caller, name }, "join", "ok", { code: idOf(code), role: code.grants.role });
-      void sync.push([admission], sessions);
+      audit.record({ id: caller, name }, "join", "ok", { code: idOf(code), role, ephemeral });
+      void sync.push(records, sessions);
     }
     if (!trust.fleetPeer(caller)) throw alreadyUsed();
     const records = trust.roster.records.map((record) => record.signed);
@@ -173,15 +179,16 @@ export class Issuer {
     if (this.deps.trust.roster.removedBy(caller)) {
       throw new MeshError("removed", "This machine's key was removed from that fleet, and can never return.");
     }
+    if (wasUsedBy(code, caller)) return code;
     const status = statusOf(code);
-    if (status === "used" && code.usedBy?.id !== caller) throw alreadyUsed();
+    if (status === "used") throw alreadyUsed(summarise(code).uses);
     if (status === "cancelled") throw new MeshError("code_cancelled", "That code was cancelled by its issuer.");
     if (status === "expired") throw new MeshError("code_expired", `That code expired ${formatAgo(code.expiresAt)}.`);
     return code;
   }
 
-  #spend(code: IssuedCode, usedBy: IssuedCode["usedBy"]): IssuedCode[] {
-    return this.deps.trust.state.codes.map((other) => (other === code ? { ...code, usedBy } : other));
+  #spend(code: IssuedCode, user: Named): IssuedCode[] {
+    return this.deps.trust.state.codes.map((other) => (other === code ? afterUse(code, user) : other));
   }
 
   #find(which: string): IssuedCode {
@@ -215,28 +222,9 @@ function shorten({ addresses, relayUrl }: Addresses): Addresses {
   return { addresses: [...ipv4.slice(0, 4), ...ipv6.slice(0, 1)], relayUrl };
 }
 
-function alreadyUsed(): MeshError {
-  return new MeshError("code_used", "That code has already been used.");
-}
-
-function statusOf(code: IssuedCode): CodeSummary["status"] {
-  if (code.usedBy) return "used";
-  if (code.cancelled) return "cancelled";
-  const now = Date.now();
-  return now >= code.expiresAt || now < code.createdAt - CLOCK_SLACK_MS ? "expired" : "unused";
-}
-
-function idOf(code: IssuedCode): string {
-  return code.hash.slice(0, 8);
-}
-
-function summarise(code: IssuedCode): CodeSummary {
-  return {
-    id: idOf(code),
-    kind: code.grants.kind,
-    status: statusOf(code),
-    createdAt: new Date(code.createdAt).toISOString(),
-    expiresAt: new Date(code.expiresAt).toISOString(),
-    usedBy: code.usedBy ?? null,
-  };
+function alreadyUsed(uses = 1): MeshError {
+  return new MeshError(
+    "code_used",
+    `That code has already been used${uses > 1 ? `, by all ${uses} machines that it admits` : ""}.`,
+  );
 }

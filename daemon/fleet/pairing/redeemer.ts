@@ -47,6 +47,9 @@ export class Redeemer {
   async join(pasted: string): Promise<Output<typeof api.join>> {
     const { trust, peers, audit } = this.deps;
     const code = this.#read(pasted, "invite");
+    // The issuer may have removed this machine while it was off, and says so at their hello.
+    if (trust.fleetPeer(code.issuer)) await peers.get(code.issuer)?.reach(CONNECT_WAIT_MS);
+    if (trust.fleetPeer(code.issuer)) return { ...this.#describeJoin(code), alreadyJoined: true };
     const requireAlone = (): void => {
       const others = trust.fleetPeers().map(({ name }) => name);
       if (others.length === 0) return;
@@ -72,15 +75,27 @@ export class Redeemer {
     await this.deps.reachability.settled();
     await Promise.all(peers.all().map((peer) => peer.reach(CONNECT_WAIT_MS)));
 
-    const { name } = trust;
-    const role = trust.self?.role ?? "member";
-    const invitedBy = trust.nameOf(code.issuer);
-    const controlledBy = trust.fleetPeers().flatMap((machine) => (machine.role === "member" ? machine.name : []));
+    const joined = this.#describeJoin(code);
+    const { name, invitedBy, role, controlledBy } = joined;
     audit.record(trust, "join", "ok", { invitedBy, role, controlledBy });
-    const guests = this.deps.directory.guests().map((guest) => guest.name);
-    const wantedName = name === requestedName ? null : requestedName;
-    const warnings = this.#relayRefusal(code);
-    return { ok: true, machineId: trust.id, name, wantedName, role, invitedBy, controlledBy, guests, warnings };
+    return { ...joined, wantedName: name === requestedName ? null : requestedName };
+  }
+
+  #describeJoin(code: Code): Output<typeof api.join> {
+    const { trust, directory } = this.deps;
+    return {
+      ok: true,
+      machineId: trust.id,
+      name: trust.name,
+      wantedName: null,
+      role: trust.self?.role ?? "member",
+      ephemeral: trust.self?.ephemeral !== undefined,
+      alreadyJoined: false,
+      invitedBy: trust.nameOf(code.issuer),
+      controlledBy: trust.fleetPeers().flatMap((machine) => (machine.role === "member" ? machine.name : [])),
+      guests: directory.guests().map((guest) => guest.name),
+      warnings: this.#relayRefusal(code),
+    };
   }
 
   async trust(pasted: string): Promise<Output<typeof api.trust>> {

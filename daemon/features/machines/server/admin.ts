@@ -69,7 +69,7 @@ export class Admin {
         suggestion: "To take it out of the fleet, run: mesh leave",
       });
     }
-    const isOnlyGuest = trust.self?.role !== "member" && (trust.guest(machine.id) ?? trust.host(machine.id));
+    const isOnlyGuest = !trust.maySign && (trust.guest(machine.id) ?? trust.host(machine.id));
     if (!trust.fleetPeer(machine.id) || isOnlyGuest) {
       if (!dryRun) await this.#endTemporary(machine);
       const jobsLeftRunning = this.#jobsOf([machine.id]);
@@ -191,7 +191,7 @@ export class Admin {
 
   #signRemoval(id: MachineId): SignedRecord {
     const { trust } = this.deps;
-    if (trust.self?.role === "worker") return signRecord(trust.identity, workerLeaving(trust.roster.fleet, id)).signed;
+    if (!trust.maySign) return signRecord(trust.identity, workerLeaving(trust.roster.fleet, id)).signed;
     const removal = trust.sign(id, { kind: "remove", keep: trust.roster.validRecordsBy(id) });
     // A roster that someone has filled takes only a bare removal, which also voids all that they signed.
     return trust.roster.merge([removal]) === trust.roster ? trust.sign(id, { kind: "remove", keep: [] }) : removal;

@@ -91,14 +91,14 @@ export class RelayHost {
     }
     this.#config = config;
     await within(1000, this.deps.peers.announce());
-    if (trust.self?.role === "member") await this.#record(trust.id, config.url);
+    if (trust.maySign) await this.#record(trust.id, config.url);
     return this.status();
   }
 
   async disable(machine: Named): Promise<RelayStatus> {
     const { trust } = this.deps;
     // The others hear first, since this relay may be how they hear.
-    if (machine.id !== trust.id || trust.self?.role === "member") await this.#record(machine.id, null);
+    if (machine.id !== trust.id || trust.maySign) await this.#record(machine.id, null);
     if (machine.id === trust.id) {
       rmSync(this.#path, { force: true });
       this.#config = undefined;
