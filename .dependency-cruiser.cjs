@@ -60,7 +60,8 @@ module.exports = {
     forbid(
       "thin-clients",
       "A front end is a client of the API. daemon/control.ts has what must work with no daemon running.",
-      { path: "^(cli|[a-z]+-bridge)/" },
+      // The installer replaces the daemon, so it cannot be its client alone.
+      { path: "^(cli|[a-z]+-bridge)/", pathNot: "^cli/installer/" },
       {
         path: "^(certs|daemon)/",
         pathNot: [

@@ -3,8 +3,9 @@ export const OVERVIEW = `Usage: mesh COMMAND [options]
 
 Commands, terminals, jobs and files on all your machines, with no keys to copy.
 
-Start     mesh up --name laptop         also: down, daemon, service
+Start     mesh up --name laptop         also: down, restart, daemon, service
 Pair      mesh invite                   then, on the other: mesh join CODE
+Install   mesh add ubuntu@203.0.113.7   also: upgrade
 Look      mesh ls                       also: status, doctor, audit
 Run       mesh exec atlas uname -a      also: shell, terminal, job
 Copy      mesh cp -r src atlas:work/    also: mv, sync

@@ -5,7 +5,7 @@
  */
 import { createRequire } from "node:module";
 import { isSelector } from "../daemon/base/selector.js";
-import { refuseDebugger } from "../daemon/control.js";
+import { laterScript, refuseDebugger } from "../daemon/control.js";
 import { reportFailure } from "./output.js";
 import { joinCommand, runStreamed, startsWithOption } from "./remote-command.js";
 import { REPLACEMENT } from "./utf8-input.js";
@@ -17,7 +17,11 @@ const isPlainExec = verb === "exec" && !machine.startsWith("-") && command !== "
 const hasOnlyHome = words.length === 0 || (words.length === 2 && words[0] === "--home");
 const isPlainProxy = verb === "ssh-proxy" && !machine.startsWith("-") && hasOnlyHome;
 
-if (isPlainExec && !isSelector(machine) && !(machine + command).includes(REPLACEMENT)) {
+const later = laterScript();
+
+if (later) {
+  createRequire(import.meta.url)(later);
+} else if (isPlainExec && !isSelector(machine) && !(machine + command).includes(REPLACEMENT)) {
   runStreamed(machine, { command }, true).then(
     (code) => (process.exitCode = code),
     (error) => (process.exitCode = reportFailure(error, 255)),

@@ -11,6 +11,8 @@ interface Family {
 
 const FAMILIES: Family[] = [
   { commands: ["up", "down", "daemon"], load: () => import("./commands/daemon.js") },
+  { commands: ["restart"], load: () => import("./commands/restart.js") },
+  { commands: ["add", "upgrade"], load: () => import("./commands/deploy.js") },
   { commands: ["ls", "status"], load: () => import("./commands/machines.js") },
   { commands: ["invite", "join", "code", "trust"], load: () => import("./commands/pairing.js") },
   {

@@ -2,23 +2,36 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createRequire } from "node:module";
-import { parse } from "node:path";
+import { join, parse } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { fileURLToPath } from "node:url";
 import { ignore, within } from "./base/async.js";
 import { MeshError, messageOf, type ErrorDetail } from "./base/errors.js";
 import { DaemonClient } from "./client/client.js";
 import type { Check } from "./features/doctor/api.js";
 import { exitProcess } from "./platform/exit.js";
+import { isCommandOf } from "./platform/process-info.js";
 import { checkPlatform, explainLoadFailure } from "./platform/support.js";
 import { outsideJobObject } from "./platform/windows/job-object.js";
 import { locateDaemon } from "./state/daemon-address.js";
 import { lockHolder } from "./state/lock.js";
+import { thisProgram, type Program } from "./state/stable-path.js";
 import { POOL_ENV, startPool, tuneMemory } from "./tuning.js";
 
 export { refuseDebugger } from "./platform/debugger.js";
+export { findNodeScript, OLDEST_NODE } from "./platform/node.js";
+export * from "./state/stable-path.js";
 
 export type StartReport = { isReady: true } | { isReady: false; error: ErrorDetail };
+
+/** How to start a daemon, where that differs from this process. */
+export interface StartOptions {
+  /** For a first start. */
+  name?: string;
+  program?: Program;
+  env?: NodeJS.ProcessEnv;
+  /** With this, a daemon that is not ready in time is killed. */
+  deadlineMs?: number;
+}
 
 const START_DEADLINE_MS = 30_000;
 const STOP_DEADLINE_MS = 8000;
@@ -67,19 +80,20 @@ async function respawnWithPoolSize(): Promise<never> {
 }
 
 /** Returns when the daemon is ready: true if this call started it. */
-export async function ensureDaemon(home: string, name?: string): Promise<boolean> {
-  for (const deadline = performance.now() + START_DEADLINE_MS; performance.now() < deadline; await sleep(POLL_MS)) {
+export async function ensureDaemon(home: string, options: StartOptions = {}): Promise<boolean> {
+  const { deadlineMs = START_DEADLINE_MS } = options;
+  for (const deadline = performance.now() + deadlineMs; performance.now() < deadline; await sleep(POLL_MS)) {
     if (isReady(home)) return false;
     // A holder of the lock is another daemon that is starting or stopping.
     if (lockHolder(home)) continue;
     const report = await within(
-      START_DEADLINE_MS,
-      outsideJobObject(() => spawnDaemon(home, name)),
+      deadlineMs,
+      outsideJobObject(() => spawnDaemon(home, options)),
     );
     if (report?.isReady) return true;
     if (report && report.error.code !== "already_running") throw MeshError.fromDetail(report.error);
   }
-  throw new MeshError("start_failed", `The daemon was not ready within ${START_DEADLINE_MS / 1000} s.`, {
+  throw new MeshError("start_failed", `The daemon was not ready within ${deadlineMs / 1000} s.`, {
     suggestion: "Stop it with mesh down, then run it in the foreground to see why: mesh daemon",
   });
 }
@@ -101,6 +115,12 @@ export async function stopDaemon(home: string): Promise<boolean> {
   return true;
 }
 
+/** Whether this process runs under the daemon's `exec` or ssh, so that stopping the daemon would end it. */
+export function endsWithDaemon(home: string): boolean {
+  const pid = lockHolder(home);
+  return pid !== undefined && isCommandOf(pid);
+}
+
 export async function checkStateOffline(home: string): Promise<Check> {
   return (await import("./features/doctor/state-folder.js")).checkStateFolder(home);
 }
@@ -114,22 +134,25 @@ function isReady(home: string): boolean {
   }
 }
 
-function spawnDaemon(home: string, name: string | undefined): Promise<StartReport> {
-  const main = fileURLToPath(new URL("main.cjs", import.meta.url));
-  const child = spawn(process.execPath, [main, ...(name === undefined ? [] : [name])], {
-    env: { ...process.env, ...POOL_ENV, MESH_HOME: home },
+function spawnDaemon(home: string, options: StartOptions): Promise<StartReport> {
+  const { name, program = thisProgram(), env = process.env, deadlineMs } = options;
+  const main = join(program.root, "dist", "daemon", "main.cjs");
+  const child = spawn(program.node, [main, ...(name === undefined ? [] : [name])], {
+    env: { ...env, ...POOL_ENV, MESH_HOME: home },
     // So that it keeps no folder busy.
     cwd: parse(home).root,
     detached: true,
     windowsHide: true,
     stdio: ["ignore", "ignore", "ignore", "ipc"],
   });
+  const timer = deadlineMs === undefined ? undefined : setTimeout(() => child.kill("SIGKILL"), deadlineMs + POLL_MS);
   return new Promise<StartReport>((resolve, reject) => {
     const fail = (why: string): void => reject(new MeshError("start_failed", `The daemon could not start: ${why}.`));
     child.once("message", (report) => resolve(report as StartReport));
     child.once("error", (error) => fail(messageOf(error)));
     child.once("close", (code, signal) => fail(`it ended with ${signal ?? `code ${code}`}`));
   }).finally(() => {
+    clearTimeout(timer);
     if (child.connected) child.disconnect();
     child.unref();
   });

@@ -3,6 +3,9 @@ import { readFileSync } from "node:fs";
 import { dirname, relative, resolve } from "node:path";
 import { build } from "esbuild";
 
+/** The default build of jsonc-parser finds its parts in a way that a bundler cannot follow. */
+const JSONC = { "jsonc-parser": "jsonc-parser/lib/esm/main.js" };
+
 /** What is `apart` is loaded from the compiler's output, and only by the few commands that need it. */
 const BUNDLES = {
   "dist/cli/mesh.cjs": { entry: "./dist/cli/mesh.js", apart: /\/operations\.js$/ },
@@ -12,14 +15,18 @@ const BUNDLES = {
     alias: { zod: "./zod.cjs" },
   },
   "dist/cli/ssh-proxy.cjs": { entry: "./dist/ssh-bridge/proxy.js", apart: /\/operations\.js$/ },
+  // It travels alone to the machine that is being added or upgraded.
+  "dist/cli/installer.cjs": {
+    entry: "./dist/cli/installer/main.js", alias: JSONC,
+    apart: /\/(doctor\/state-folder|operations)\.js$/,
+  },
   // Most commands check no reply, and should not have to parse this.
   "dist/cli/zod.cjs": { entry: "./node_modules/zod/index.js" },
   "dist/daemon/main.cjs": { entry: "./dist/daemon/main.js", apart: /\/(doctor\/state-folder|operations)\.js$/ },
   "dist/daemon/features/transfers/server/thread.cjs": { entry: "./dist/daemon/features/transfers/server/thread.js" },
-  // The default build of jsonc-parser finds its parts in a way that a bundler cannot follow.
   "dist/daemon/daemon.cjs": {
     entry: "./dist/daemon/daemon.js",
-    alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
+    alias: JSONC,
   },
 };
 

@@ -19,7 +19,7 @@ export async function reach(machine: string): Promise<Target> {
   const link = await client.call("GET /v1/machines/:machine/connection", { machine }).catch((error: unknown) => {
     if (!MeshError.from(error).is("not_found")) throw error;
     throw new MeshError("version_mismatch", "The mesh daemon here is older than this program.", {
-      suggestion: "Restart it: mesh down, then mesh up",
+      suggestion: "Restart it: mesh restart",
     });
   });
   return { client, machine: link.id, name: link.name, link };

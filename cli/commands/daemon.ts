@@ -1,7 +1,8 @@
 import type { Command } from "commander";
+import { MeshError, orUndefined } from "../../daemon/base/errors.js";
 import { plural } from "../../daemon/base/text.js";
 import { DaemonClient } from "../../daemon/client/client.js";
-import { ensureDaemon, runDaemon, stopDaemon } from "../../daemon/control.js";
+import { currentRoot, endsWithDaemon, ensureDaemon, runDaemon, setCurrent, stopDaemon } from "../../daemon/control.js";
 import type { DaemonStatus } from "../../daemon/features/daemon/api.js";
 import { define, defineReport } from "../arguments.js";
 import { report, reportFailure, say, warn } from "../output.js";
@@ -14,14 +15,27 @@ export function register(program: Command): void {
   defineReport(program, "up", "start this machine's daemon in the background", "mesh up --name laptop")
     .option(...NAME_OPTION)
     .action(async ({ name }: { name?: string }) => {
-      const wasStarted = await ensureDaemon(client.home, name);
+      const wasStarted = await ensureDaemon(client.home, { name });
+      // The service should start the copy that the user starts. A full disk must not fail the start.
+      if (wasStarted && currentRoot(client.home) !== undefined) orUndefined(() => setCurrent(client.home));
       report(await statusAs(client, name), (status) => describe(status, wasStarted));
     });
 
-  defineReport(program, "down", "stop the daemon", "mesh down").action(async () => {
-    const wasRunning = await stopDaemon(client.home);
-    report({ ok: true, wasRunning }, () => say(wasRunning ? "mesh is down." : "mesh was not running."));
-  });
+  defineReport(program, "down", "stop the daemon", "mesh down")
+    .option("--force", "even from a command that came over mesh, which cuts this machine off")
+    .action(async ({ force }: { force?: boolean }) => {
+      if (!force && endsWithDaemon(client.home)) {
+        throw new MeshError(
+          "not_permitted",
+          "This command came over mesh, and would end with the daemon: nothing could start it again.",
+          {
+            suggestion: "To restart it, run: mesh restart. To stop it until someone starts it here: mesh down --force",
+          },
+        );
+      }
+      const wasRunning = await stopDaemon(client.home);
+      report({ ok: true, wasRunning }, () => say(wasRunning ? "mesh is down." : "mesh was not running."));
+    });
 
   define(program, "daemon", "run the daemon in the foreground", "mesh daemon --name atlas")
     .option(...NAME_OPTION)
@@ -34,7 +48,7 @@ export function register(program: Command): void {
 
 /** For the commands that start the daemon by themselves. */
 export async function upIfNeeded(client: DaemonClient, name?: string): Promise<void> {
-  const wasStarted = await ensureDaemon(client.home, name);
+  const wasStarted = await ensureDaemon(client.home, { name });
   if (!wasStarted && name === undefined) return;
   const status = await statusAs(client, name);
   if (wasStarted) say(`Started mesh on this machine, as ${status.name}.`, publicRelayNotice(status));

@@ -110,6 +110,8 @@ function printMachines(machines: Machine[]): void {
     header.push(title);
     machines.forEach((machine, index) => rows[index]?.push(cellOf(machine) || "-"));
   }
+  const versions = new Set(machines.flatMap(({ version }) => version ?? []));
+  if (versions.size > 1) addColumn("VERSION", ({ version }) => version);
   // A daemon of release 0.3.0, which may still be running after an upgrade, reports no tags.
   const tagsOf = ({ tags = [] }: Machine): string => tags.join(",");
   if (machines.some(tagsOf)) addColumn("TAGS", tagsOf);

@@ -1,4 +1,6 @@
 import { Option, type Command } from "commander";
+import { meshHome } from "../../daemon/client/client.js";
+import { setCurrent } from "../../daemon/control.js";
 import type { Change, Finding, Options, Outcome } from "../../mcp-bridge/registration/registrar.js";
 import type { BridgeOptions } from "../../mcp-bridge/server.js";
 import { define, defineReport, parseList } from "../arguments.js";
@@ -40,20 +42,23 @@ export function register(program: Command): void {
       .option("--client <name>", `only this one: ${CLIENTS}`)
       .option("--dry-run", "show the change and write nothing")
       .action(async (options: Options) => {
+        if (verb === "install" && !options.dryRun) setCurrent(meshHome());
         const outcome = await (await registrar())[verb](options);
         report(outcome, describeOutcome);
         process.exitCode = outcome.ok ? 0 : 1;
       });
   }
 
-  defineReport(mcp, "path", "print the command that starts the bridge", "mesh mcp path").action(async () =>
-    report((await registrar()).describeBridge(), ({ commandLine }) => print(commandLine)),
-  );
+  defineReport(mcp, "path", "print the command that starts the bridge", "mesh mcp path").action(async () => {
+    setCurrent(meshHome());
+    report((await registrar()).describeBridge(), ({ commandLine }) => print(commandLine));
+  });
 
   defineReport(mcp, "print", "print the entry to paste into a client's settings", "mesh mcp print --client codex")
     .option("--client <name>", `in the form for ${CLIENTS}`)
     .action(async ({ client }: Options) => {
       const { settings, text } = (await registrar()).snippet(client);
+      setCurrent(meshHome());
       report(settings, () => print(...text.trimEnd().split("\n")));
     });
 

@@ -8,6 +8,7 @@ import type { RelayStatus } from "../../daemon/features/relay/api.js";
 import { define, defineReport } from "../arguments.js";
 import { print, report, warn } from "../output.js";
 import { checkInstallation } from "../ssh/user-config.js";
+import { checkStablePath } from "../stable-path-check.js";
 
 const DOCTOR_DEADLINE_MS = 15_000;
 
@@ -61,9 +62,8 @@ export function register(program: Command): void {
     const findings = await client
       .call("GET /v1/doctor", { machine }, { signal: AbortSignal.timeout(DOCTOR_DEADLINE_MS) })
       .catch((error: unknown) => withoutDaemon(client.home, error));
-    const ssh = checkInstallation();
-    findings.checks.push(ssh);
-    findings.ok &&= ssh.status !== "fail";
+    findings.checks.push(...(await checkStablePath(client.home)), checkInstallation());
+    findings.ok &&= findings.checks.every(({ status }) => status !== "fail");
     report(findings, ({ checks, machines }) => {
       const width = Math.max(...[...checks, ...machines].map(({ name }) => name.length));
       for (const { status, name, detail, cure } of [...checks, ...machines]) {
@@ -79,7 +79,7 @@ export function register(program: Command): void {
 
 async function withoutDaemon(home: string, error: unknown): Promise<OutputAt<"GET /v1/doctor">> {
   const hung = new MeshError("daemon_unreachable", "The daemon's process exists, but does not answer.", {
-    suggestion: "Restart it: mesh down, then mesh up",
+    suggestion: "Restart it: mesh restart",
   });
   const failure = errnoOf(error) === "ABORT_ERR" ? hung : MeshError.from(error);
   if (!failure.is("daemon_not_running", "daemon_unreachable")) throw failure;

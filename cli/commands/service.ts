@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { meshHome } from "../../daemon/client/client.js";
+import { setCurrent } from "../../daemon/control.js";
 import { define, defineReport } from "../arguments.js";
 import { print, report, say } from "../output.js";
 import { Service, type ServiceStatus } from "../service/service.js";
@@ -15,6 +16,7 @@ export function register(program: Command): void {
 
   defineReport(service, "install", "start the daemon now and at every login", "mesh service install").action(
     async () => {
+      setCurrent(meshHome());
       const status = await new Service(meshHome()).install();
       report(status, describe);
       if (!status.enabled) process.exitCode = 1;

@@ -1,4 +1,6 @@
 import type { Command } from "commander";
+import { meshHome } from "../../daemon/client/client.js";
+import { setCurrent, thisProgram } from "../../daemon/control.js";
 import { define, defineReport } from "../arguments.js";
 import { report, say, warn, write } from "../output.js";
 import { configText, currentPaths } from "../ssh/client-options.js";
@@ -22,7 +24,7 @@ export function register(program: Command): void {
       const words = process.argv.slice(process.argv.indexOf("ssh", 2) + 1);
       if (words[0] === undefined) self.error("error: missing required argument 'machine'");
       if (words[0] === "--help" || words[0] === "-h") self.help();
-      await runSsh(sshArguments(words, currentPaths(), process.platform));
+      await runSsh(sshArguments(words, currentPaths(thisProgram()), process.platform));
     });
 
   const config = define(
@@ -50,5 +52,6 @@ export function register(program: Command): void {
 }
 
 function printConfig(): void {
+  setCurrent(meshHome());
   write(process.stdout, configText(currentPaths(), process.platform));
 }

@@ -21,6 +21,10 @@ export function launchd(run: Run, home: string, uid: number): Manager {
     file,
     logs,
     render: (launch) => render(launch, logs),
+    withWords: (plist, meshHome, words) =>
+      plist.includes(variable("MESH_HOME", meshHome))
+        ? plist.replace(/<key>ProgramArguments<\/key>.*?<\/array>/s, () => programArguments(words))
+        : undefined,
     obstacle: () =>
       run("launchctl", "print", domain).ok
         ? undefined
@@ -37,14 +41,13 @@ export function launchd(run: Run, home: string, uid: number): Manager {
 }
 
 function render({ words, env }: Launch, logs: string): string {
-  const string = (text: string): string => `<string>${escapeXml(text)}</string>`;
-  const variables = Object.entries(env).map(([name, value]) => `<key>${name}</key>${string(value)}`);
+  const variables = Object.entries(env).map(([name, value]) => variable(name, value));
   return `<?xml version="1.0" encoding="UTF-8"?>
 <!DOCTYPE plist PUBLIC "-//Apple//DTD PLIST 1.0//EN" "http://www.apple.com/DTDs/PropertyList-1.0.dtd">
 <plist version="1.0">
 <dict>
   <key>Label</key>${string(LABEL)}
-  <key>ProgramArguments</key><array>${words.map(string).join("")}</array>
+  ${programArguments(words)}
   <key>EnvironmentVariables</key><dict>${variables.join("")}</dict>
   <key>RunAtLoad</key><true/>
   <key>KeepAlive</key><dict><key>SuccessfulExit</key><false/></dict>
@@ -54,4 +57,16 @@ function render({ words, env }: Launch, logs: string): string {
 </dict>
 </plist>
 `;
+}
+
+function programArguments(words: string[]): string {
+  return `<key>ProgramArguments</key><array>${words.map(string).join("")}</array>`;
+}
+
+function variable(name: string, value: string): string {
+  return `<key>${name}</key>${string(value)}`;
+}
+
+function string(text: string): string {
+  return `<string>${escapeXml(text)}</string>`;
 }

@@ -14,6 +14,8 @@ export interface Manager {
   /** Where to look when it does not start. */
   logs: string;
   render(launch: Launch): string | Buffer;
+  /** A stored definition with other words to run, or undefined if it is for another state folder. */
+  withWords?(definition: string, home: string, words: string[]): string | undefined;
   /** Why the manager cannot be reached, and what is left to do; undefined when it can. */
   obstacle(): string | undefined;
   isEnabled(): boolean;
@@ -23,8 +25,12 @@ export interface Manager {
   restart(): void | Promise<void>;
   /** Stops it, and keeps it from starting again. */
   disable(): void | Promise<void>;
+  /** Runs once the definition has changed. */
+  reload?(): void;
   /** Runs once the definition is gone. */
   forget?(): void;
+  /** Asks that it run with no one logged in, and says whether it will. */
+  linger?(): boolean;
   advice?(): string | undefined;
 }
 

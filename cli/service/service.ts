@@ -1,12 +1,11 @@
 /** Installing and removing the login service, in the same steps on every system. */
-import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { homedir, userInfo } from "node:os";
-import { dirname } from "node:path";
+import { dirname, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { fileURLToPath } from "node:url";
 import { MeshError, messageOf } from "../../daemon/base/errors.js";
 import { locateDaemon } from "../../daemon/client/client.js";
-import { ensureDaemon, stopDaemon } from "../../daemon/control.js";
+import { cliScript, ensureDaemon, stableProgram, stopDaemon } from "../../daemon/control.js";
 import { launchd } from "./launchd.js";
 import { logonTask } from "./logon-task.js";
 import { runProgram, type Launch, type Manager } from "./manager.js";
@@ -21,7 +20,12 @@ export interface ServiceStatus {
   notes: string[];
 }
 
-const SETTINGS = ["MESH_API_PORT", "MESH_PORT", "MESH_RELAY", "MESH_MDNS", "MESH_LANE"];
+/** The variables that the service keeps from the shell that installed it. Windows gives a task the user's own PATH. */
+const SETTINGS = [
+  ...["MESH_API_PORT", "MESH_PORT", "MESH_RELAY", "MESH_MDNS", "MESH_LANE"],
+  ...["HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"],
+  ...(process.platform === "win32" ? [] : ["PATH"]),
+];
 const START_DEADLINE_MS = 20_000;
 
 export class Service {
@@ -44,14 +48,16 @@ export class Service {
     };
   }
 
-  async install(): Promise<ServiceStatus> {
+  /**
+   * The stable path must exist. `isUnattended` is for a user who is about to log out: a daemon that was started by hand
+   * is then replaced only if the service will outlast the login.
+   */
+  async install({ isUnattended = false } = {}): Promise<ServiceStatus> {
     const manager = this.#manager;
-    change(manager.file, () => {
-      mkdirSync(dirname(manager.file), { recursive: true, mode: 0o700 });
-      writeFileSync(manager.file, manager.render(this.#launch()), { mode: 0o644 });
-    });
+    this.#write(manager.render(this.#launch()));
     if (manager.obstacle()) return this.status();
     manager.enable();
+    if (isUnattended && manager.linger?.() === false) return this.status();
     const earlier = this.#pid();
     try {
       if (earlier !== undefined && !manager.isRunning()) {
@@ -82,11 +88,62 @@ export class Service {
     return this.status();
   }
 
+  /** Whether the daemon of this state folder is running as the service. */
+  runsDaemon(): boolean {
+    if (!existsSync(this.#manager.file) || (this.#manager.withWords && !this.#definitions())) return false;
+    return this.#manager.isRunning();
+  }
+
+  /** Returns once the new daemon is ready. */
+  async restart(): Promise<void> {
+    const earlier = this.#pid();
+    await this.#manager.restart();
+    await this.#started(earlier);
+  }
+
+  /** Undefined when this state folder has no service. Release 0.3.0 named one copy of mesh and of Node. */
+  usesStablePath(): boolean | undefined {
+    const definitions = this.#definitions();
+    return definitions && definitions.stored === definitions.stable;
+  }
+
+  /** Keeps the rest of the definition, and leaves the daemon running. */
+  moveToStablePath(): void {
+    const definitions = this.#definitions();
+    if (!definitions || definitions.stored === definitions.stable) return;
+    this.#write(definitions.stable);
+    this.#manager.reload?.();
+  }
+
+  #definitions(): { stored: string; stable: string } | undefined {
+    const manager = this.#manager;
+    if (!existsSync(manager.file)) return undefined;
+    const stored = readFileSync(manager.file, "utf8");
+    const stable = manager.withWords?.(stored, this.home, this.#launch().words);
+    return stable === undefined ? undefined : { stored, stable };
+  }
+
+  #write(definition: string | Buffer): void {
+    const { file } = this.#manager;
+    change(file, () => {
+      mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+      // Private, since a proxy's URL may hold a password.
+      writeFileSync(`${file}.draft`, definition, { mode: 0o600 });
+      renameSync(`${file}.draft`, file);
+    });
+  }
+
   #launch(): Launch {
+    const { node, root } = stableProgram(this.home);
+    const authorities = process.env.NODE_EXTRA_CA_CERTS;
     const settings = SETTINGS.flatMap((name) => (process.env[name] ? [[name, process.env[name]] as const] : []));
     return {
-      words: [process.execPath, fileURLToPath(new URL("../mesh.cjs", import.meta.url)), "daemon"],
-      env: { MESH_HOME: this.home, ...Object.fromEntries(settings) },
+      words: [node, cliScript(root), "daemon"],
+      env: {
+        MESH_HOME: this.home,
+        ...Object.fromEntries(settings),
+        ...(authorities && { NODE_EXTRA_CA_CERTS: resolve(authorities) }),
+      },
     };
   }
 

@@ -8,10 +8,16 @@ export function systemd(run: Run, home: string, configHome = ""): Manager {
   const file = join(isAbsolute(configHome) ? configHome : join(home, ".config"), "systemd", "user", UNIT);
   const ask = (...args: string[]): ReturnType<Run> => run("systemctl", "--user", ...args);
   const change = (...args: string[]): void => must(run, "systemctl", "--user", ...args);
+  const user = String(process.getuid?.());
+  const isLingering = (): boolean => run("loginctl", "show-user", user, "--property=Linger").said === "Linger=yes";
   return {
     file,
     logs: "journalctl --user -u mesh",
     render,
+    withWords: (unit, meshHome, words) =>
+      unit.includes(variable("MESH_HOME", meshHome))
+        ? unit.replace(/^ExecStart=.*/m, () => execStart(words))
+        : undefined,
     obstacle() {
       const { ok, said } = ask("show", "--property=Version");
       if (ok) return undefined;
@@ -28,21 +34,21 @@ export function systemd(run: Run, home: string, configHome = ""): Manager {
     },
     restart: () => change("restart", UNIT),
     disable: () => change("disable", "--now", UNIT),
+    reload: () => void ask("daemon-reload"),
+    linger: () => isLingering() || run("loginctl", "--no-ask-password", "enable-linger").ok,
     forget() {
       // Still there when the manager could not be reached.
       rmSync(join(dirname(file), "default.target.wants", UNIT), { force: true });
       ask("daemon-reload");
     },
     advice() {
-      if (run("loginctl", "show-user", String(process.getuid?.()), "--property=Linger").said === "Linger=yes") return;
+      if (isLingering()) return;
       return "Lingering is off, so mesh and its jobs end at your last logout. To run from boot: loginctl enable-linger";
     },
   };
 }
 
 function render({ words, env }: Launch): string {
-  // systemd expands $ in arguments, but neither in the program's path nor in Environment.
-  const command = words.map((word, index) => quote(index === 0 ? word : word.replaceAll("$", "$$$$")));
   return [
     "# Written by: mesh service install",
     "[Unit]",
@@ -50,8 +56,8 @@ function render({ words, env }: Launch): string {
     "StartLimitIntervalSec=0",
     "",
     "[Service]",
-    `ExecStart=${command.join(" ")}`,
-    ...Object.entries(env).map(([name, value]) => `Environment=${quote(`${name}=${value}`)}`),
+    execStart(words),
+    ...Object.entries(env).map(([name, value]) => variable(name, value)),
     "Restart=on-failure",
     "RestartSec=5",
     "# Jobs and terminals outlive the daemon, and the daemon a job that runs out of memory.",
@@ -62,6 +68,15 @@ function render({ words, env }: Launch): string {
     "WantedBy=default.target",
     "",
   ].join("\n");
+}
+
+function execStart(words: string[]): string {
+  // systemd expands $ in arguments, but neither in the program's path nor in Environment.
+  return `ExecStart=${words.map((word, index) => quote(index === 0 ? word : word.replaceAll("$", "$$$$"))).join(" ")}`;
+}
+
+function variable(name: string, value: string): string {
+  return `Environment=${quote(`${name}=${value}`)}`;
 }
 
 function quote(text: string): string {

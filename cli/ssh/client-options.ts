@@ -1,7 +1,8 @@
 /** The options that lead OpenSSH's client to the bridge. */
-import { fileURLToPath } from "node:url";
+import { join } from "node:path";
 import { MeshError } from "../../daemon/base/errors.js";
 import { meshHome } from "../../daemon/client/client.js";
+import { cliScript, stableProgram, type Program } from "../../daemon/control.js";
 import {
   CIPHERS,
   DEFAULT_USER,
@@ -26,11 +27,12 @@ export interface Paths {
   userConfig?: string;
 }
 
-export function currentPaths(): Paths {
+/** What is saved in a file uses the stable path. */
+export function currentPaths({ node, root }: Program = stableProgram(meshHome())): Paths {
   return {
-    node: process.execPath,
-    script: fileURLToPath(new URL("../mesh.cjs", import.meta.url)),
-    knownHosts: fileURLToPath(new URL("../../ssh-bridge/known_hosts", import.meta.url)),
+    node,
+    script: cliScript(root),
+    knownHosts: join(root, "dist", "ssh-bridge", "known_hosts"),
     home: meshHome(),
   };
 }

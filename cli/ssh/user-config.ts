@@ -3,6 +3,7 @@ import { existsSync, mkdirSync, rmSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { errnoOf, MeshError, messageOf } from "../../daemon/base/errors.js";
+import { setCurrent } from "../../daemon/control.js";
 import type { Check } from "../../daemon/features/doctor/api.js";
 import { lineEnding } from "../../mcp-bridge/registration/format.js";
 import { readBytes, replaceBytes } from "../../mcp-bridge/registration/user-file.js";
@@ -45,6 +46,7 @@ export async function install(): Promise<Outcome> {
     ...currentPaths(),
     madeConfig: before === undefined || readInstallation()?.madeConfig === true,
   };
+  setCurrent(installation.home);
   mkdirSync(folder(), { recursive: true, mode: 0o700 });
   // This goes first, so that a line added by hand to a read-only config works.
   const hasNewOptions = await replace(includedFile(), read(includedFile()), includedText(installation));
@@ -64,6 +66,11 @@ export async function uninstall(): Promise<Outcome> {
   const hadOptions = existsSync(includedFile());
   rmSync(includedFile(), { force: true });
   return { file, changed: hadLine || hadOptions, warnings: [] };
+}
+
+/** The state folder whose daemon ssh is told to use. */
+export function installedHome(): string | undefined {
+  return readInstallation()?.home;
 }
 
 /** For `mesh doctor`. */

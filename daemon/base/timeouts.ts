@@ -89,6 +89,12 @@ export const TIMEOUTS = {
   screenCapture: 10_000,
   /** For a job's or a terminal's supervisor to report. */
   supervisorStart: 20_000,
+  /** For a machine to come back from a restart. */
+  restart: 90_000,
+  /** For a new build's daemon to be healthy and linked, before the old one is started again. */
+  upgradeTrial: 60_000,
+  /** How long it must then stay so, which catches a daemon that dies at its first heartbeat. */
+  upgradeSteady: 4000,
   /** A port that is busy at boot is often free soon after. */
   relayRestart: 5000,
 };

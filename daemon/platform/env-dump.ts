@@ -5,6 +5,7 @@ import { randomUUID } from "node:crypto";
 import { ignore } from "../base/async.js";
 import { shellQuote } from "../base/text.js";
 import type { Env, Launch } from "./launch.js";
+import { nodePath } from "./node.js";
 import { signalGroup } from "./processes.js";
 
 export const DUMP_DEADLINE_SEC = 10;
@@ -29,8 +30,7 @@ export function dumpEnvironment(
   // The marks separate the dump from the profile's own output. Older macOS has no `env -0`.
   const id = randomUUID();
   const script = 'for (const e of Object.entries(process.env)) process.stdout.write(e.join("=") + "\\0")';
-  const dump =
-    process.platform === "linux" ? "/usr/bin/env -0" : `${shellQuote(process.execPath)} -e ${shellQuote(script)}`;
+  const dump = process.platform === "linux" ? "/usr/bin/env -0" : `${shellQuote(nodePath())} -e ${shellQuote(script)}`;
   // A mark is printed in two parts, so that an echo of the command holds none.
   const printMark = `printf %s%s mark- ${id}`;
   const command = `${printMark}; ${dump}; ${printMark}`;

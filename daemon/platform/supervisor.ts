@@ -9,7 +9,9 @@ import { ignore, within } from "../base/async.js";
 import { MeshError, messageOf, tryParseJson } from "../base/errors.js";
 import { TIMEOUTS } from "../base/timeouts.js";
 import { refuseDebugger } from "./debugger.js";
+import { nodePath } from "./node.js";
 import { identify, type ProcessId } from "./processes.js";
+import { moveToOwnScope } from "./scope.js";
 
 /** `record` runs before the supervisor has its request, so no work ever starts that is not on record. */
 export async function startSupervisor(
@@ -18,7 +20,7 @@ export async function startSupervisor(
   request: unknown,
   record: (supervisor: ProcessId) => void,
 ): Promise<void> {
-  const child = spawn(process.execPath, [fileURLToPath(script)], {
+  const child = spawn(nodePath(), [fileURLToPath(script)], {
     cwd: folder,
     env: { PATH: process.env.PATH, SystemRoot: process.platform === "win32" ? process.env.SystemRoot : undefined },
     detached: true,
@@ -34,6 +36,7 @@ export async function startSupervisor(
   });
   try {
     if (child.pid !== undefined) record(identify(child.pid));
+    if (child.pid !== undefined) await moveToOwnScope(child.pid);
     child.stdin?.on("error", ignore).end(JSON.stringify(request));
     const reply = await within(TIMEOUTS.supervisorStart, answer);
     if (!reply) throw new MeshError("spawn_failed", "The process that should hold this work did not start.");

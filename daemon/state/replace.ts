@@ -8,10 +8,10 @@ import { attempt } from "./notes.js";
  * After a crash the file holds either the old text or the new. `durable: false` skips the syncs, for a file that
  * means nothing after a power cut.
  */
-export function replaceFile(path: string, text: string, { durable = true } = {}): void {
+export function replaceFile(path: string, text: string, { durable = true, mode = 0o600 } = {}): void {
   const draft = `${path}.draft`;
   try {
-    const fd = openSync(draft, "w", 0o600);
+    const fd = openSync(draft, "w", mode);
     try {
       writeFileSync(fd, text);
       if (durable) fsyncSync(fd);

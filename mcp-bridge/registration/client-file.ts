@@ -17,6 +17,11 @@ export function entryState(client: Client, bridge: Bridge, text: string): EntryS
   return isSame(entry, entryFor(client, bridge, entry)) ? "current" : "outdated";
 }
 
+export function ownEntry(client: Client, text: string): Table | undefined {
+  const { entry } = read(client, text);
+  return entry && isOurs(entry) ? entry : undefined;
+}
+
 export function withEntry(client: Client, bridge: Bridge, text: string): string {
   const state = entryState(client, bridge, text);
   if (state === "current") return text;

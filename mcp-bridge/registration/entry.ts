@@ -1,6 +1,8 @@
 /** What a client is told to run. */
-import { fileURLToPath } from "node:url";
+import { homedir } from "node:os";
+import { join } from "node:path";
 import { meshHome } from "../../daemon/client/client.js";
+import { cliScript, stableProgram } from "../../daemon/control.js";
 import type { Client } from "./clients.js";
 import { isTable, type Table } from "./format.js";
 
@@ -12,9 +14,9 @@ export interface Bridge {
 
 /** Absolute throughout, since a desktop program has no useful PATH and passes on few variables. */
 export function thisBridge(): Bridge {
-  const script = fileURLToPath(new URL("../../cli/mesh.cjs", import.meta.url));
+  const { node, root } = stableProgram(meshHome());
   const env = process.env.MESH_HOME ? { env: { MESH_HOME: meshHome() } } : {};
-  return { command: process.execPath, args: [script, "mcp", "serve"], ...env };
+  return { command: node, args: [cliScript(root), "mcp", "serve"], ...env };
 }
 
 /** The bridge as one line for that platform's shell, which on Windows is PowerShell. */
@@ -42,7 +44,12 @@ export function isOurs(entry: Table): boolean {
   return serveIndex(words) >= 0 || words.some((word) => /(^|[/\\])mesh(\.\w+)?$/.test(word));
 }
 
-function wordsOf({ command, args }: Table): string[] {
+/** The state folder whose daemon an entry's bridge uses. */
+export function homeOf({ env }: Table): string {
+  return isTable(env) && typeof env.MESH_HOME === "string" ? env.MESH_HOME : join(homedir(), ".mesh");
+}
+
+export function wordsOf({ command, args }: Table): string[] {
   // People also write the whole line as the command.
   const head = typeof command === "string" && / mcp serve\b/.test(command) ? command.trim().split(/\s+/) : command;
   return [head, args].flat().filter((word) => typeof word === "string");

@@ -1,10 +1,10 @@
 /** Registering the bridge and its skill with the agent clients on this machine. */
 import { rm } from "node:fs/promises";
-import { errnoOf, MeshError, messageOf, type ErrorDetail } from "../../daemon/base/errors.js";
-import { entryState, withEntry, withoutEntry, type EntryState } from "./client-file.js";
+import { errnoOf, MeshError, messageOf, orUndefined, type ErrorDetail } from "../../daemon/base/errors.js";
+import { entryState, ownEntry, withEntry, withoutEntry, type EntryState } from "./client-file.js";
 import { isPresent, knownClients, pickClient, thisHost, type Client } from "./clients.js";
 import { diff } from "./diff.js";
-import { entryFor, shellLine, thisBridge, type Bridge } from "./entry.js";
+import { entryFor, homeOf, shellLine, thisBridge, wordsOf, type Bridge } from "./entry.js";
 import { SERVER_NAME, type Table } from "./format.js";
 import { removeSkill, skillFile, skillState, writeSkill } from "./skill.js";
 import { readText, replaceText, writeText } from "./user-file.js";
@@ -62,6 +62,14 @@ export function inspect(): { clients: Finding[]; skills: Finding[] } {
     clients: clients.map(examineClient),
     skills: skillFolders(clients).map((folder) => examine(skillSubject(folder), () => skillState(folder))),
   };
+}
+
+/** The clients whose entry starts a bridge to the daemon of `home`, and the words that each runs. */
+export function registeredBridges(home: string): { id: string; name: string; words: string[] }[] {
+  return knownClients(thisHost()).flatMap((client) => {
+    const entry = orUndefined(() => ownEntry(client, readText(client.file) ?? ""));
+    return entry && homeOf(entry) === home ? { id: client.id, name: client.name, words: wordsOf(entry) } : [];
+  });
 }
 
 export async function install({ client: given, dryRun = false }: Options): Promise<Outcome> {

@@ -3,54 +3,37 @@ import t from "tap";
 import { launchd } from "../../dist/cli/service/launchd.js";
 import { logonTask } from "../../dist/cli/service/logon-task.js";
 import { systemd } from "../../dist/cli/service/systemd.js";
-import { CLI, Machine } from "../support/machine.js";
+import { Machine } from "../support/machine.js";
 import { needs, needsLinux } from "../support/needs.js";
-
-const UNIT = ".config/systemd/user/mesh.service";
-
-/** Runs the unit's own command with the unit's own variables. */
-const SYSTEMCTL = `#!/bin/bash
-cd; [ -e "refuse-$2" ] && { echo "Failed to $2" >&2; exit 1; }
-stop() { [ -s pid ] && kill "$(cat pid)" && while grep -qs ') [^Z]' "/proc/$(cat pid)/stat"; do sleep 0.02; done; rm -f pid; }
-case $2 in
-  enable) touch enabled ;;
-  disable) rm enabled; stop ;;
-  is-enabled) [ -e enabled ] ;;
-  is-active) [ -s pid ] ;;
-  restart)
-    [ -e break-second ] && { mv break-second refuse-restart; exit; }
-    stop
-    eval "env -i HOME=$HOME $(sed -n 's/^Environment=//p' ${UNIT} | tr '\\n' ' ') $(sed -n 's/^ExecStart=//p' ${UNIT}) &" &>/dev/null
-    echo $! >pid ;;
-esac
-`;
-
-function withStandIn(t) {
-  const machine = new Machine(t, "atlas");
-  machine.write("../bin/systemctl", SYSTEMCTL, { mode: 0o755 });
-  machine.write("../bin/loginctl", "#!/bin/sh\necho Linger=no\n", { mode: 0o755 });
-  return machine;
-}
+import { UNIT, withSystemctl } from "../support/systemctl.js";
 
 t.test("with a stand-in systemctl, the service takes over from a daemon started by hand", needsLinux, async (t) => {
-  const atlas = await withStandIn(t).up();
+  const atlas = await withSystemctl(new Machine(t, "atlas")).up();
   const { jobId } = await atlas.call("POST", "/v1/machines/local/jobs", { command: "sleep 60" });
   t.match(await atlas.json("service", "status"), { installed: false, daemon: "by-hand" });
+  atlas.write("ca.pem", "");
+  atlas.env.NODE_EXTRA_CA_CERTS = "ca.pem";
   t.match(await atlas.json("service", "install"), { enabled: true, daemon: "service", notes: [/enable-linger/] });
   t.equal(atlas.daemon.pid, Number(atlas.read("pid")));
   for (const line of [
-    `ExecStart="${process.execPath}" "${CLI}" "daemon"`,
+    `ExecStart="${atlas.meshHome}/app/node" "${atlas.meshHome}/app/current/dist/cli/mesh.cjs" "daemon"`,
+    `Environment="PATH=${atlas.env.PATH}"`,
+    `Environment="NODE_EXTRA_CA_CERTS=${atlas.path("ca.pem")}"`,
     'Environment="MESH_RELAY=off"',
     "KillMode=process",
   ])
     t.ok(atlas.read(UNIT).split("\n").includes(line), line);
+  const { pid } = atlas.daemon;
+  await atlas.ok("restart");
+  t.not(atlas.daemon.pid, pid);
+  t.equal(atlas.daemon.pid, Number(atlas.read("pid")), "a restart goes through the service");
   t.equal((await atlas.call("GET", `/v1/machines/local/jobs/${jobId}`)).status, "running");
   t.match(await atlas.json("service", "uninstall"), { installed: false, daemon: "stopped" });
   t.notOk(existsSync(atlas.path("enabled")));
 });
 
 t.test("when a stand-in systemctl fails, the machine keeps a daemon", needsLinux, async (t) => {
-  const atlas = await withStandIn(t).up();
+  const atlas = await withSystemctl(new Machine(t, "atlas")).up();
   const { pid } = atlas.daemon;
   atlas.write("refuse-show", "");
   t.match(await atlas.mesh("service", "install"), {

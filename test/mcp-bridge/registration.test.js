@@ -1,4 +1,14 @@
-import { chmodSync, cpSync, existsSync, lstatSync, mkdirSync, readFileSync, statSync, symlinkSync } from "node:fs";
+import {
+  chmodSync,
+  cpSync,
+  existsSync,
+  lstatSync,
+  mkdirSync,
+  readFileSync,
+  realpathSync,
+  statSync,
+  symlinkSync,
+} from "node:fs";
 import { dirname, join } from "node:path";
 import { parse as parseToml } from "@decimalturn/toml-patch";
 import t from "tap";
@@ -137,12 +147,14 @@ t.test("every entry starts the bridge, from a folder with spaces and with no env
   const script = join(copy, "dist/cli/mesh.cjs");
   t.match(await machine.spawn([process.execPath, script, "mcp", "install"]).done, { code: 0 });
 
+  const [node, stable] = ["node", "current/dist/cli/mesh.cjs"].map((name) => join(machine.meshHome, "app", name));
+  t.equal(realpathSync(stable), script);
   for (const [file, section] of Object.values(FILES)) {
     const { command, args, env } = (file.endsWith("toml") ? parseToml : JSON.parse)(machine.read(file))[section].mesh;
-    t.same([command, args, { ...env }], [process.execPath, [script, "mcp", "serve"], { MESH_HOME: machine.meshHome }]);
+    t.same([command, args, { ...env }], [node, [stable, "mcp", "serve"], { MESH_HOME: machine.meshHome }]);
   }
   // The entries are all alike, so one start stands for each.
-  const words = ["/usr/bin/env", "-i", `MESH_HOME=${machine.meshHome}`, process.execPath, script, "mcp", "serve"];
+  const words = ["/usr/bin/env", "-i", `MESH_HOME=${machine.meshHome}`, node, stable, "mcp", "serve"];
   const bridge = await startBridge(t, machine, { generation: "v1", words });
   t.match(await bridge.tool("machines_list"), { machines: [{ name: "desk" }] });
   for (const skill of [SKILL, ".claude/skills/mesh/SKILL.md"]) {
@@ -150,7 +162,7 @@ t.test("every entry starts the bridge, from a folder with spaces and with no env
   }
   t.strictSame(
     (await machine.json("mcp")).clients.map(({ state }) => state),
-    Array(6).fill("outdated"),
+    Array(6).fill("current"),
   );
 });
 

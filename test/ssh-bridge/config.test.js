@@ -157,7 +157,7 @@ t.test("doctor follows the set-up", async (t) => {
   await install();
   t.equal(readFileSync(config, "utf8"), `${line}\nHost *\n`);
 
-  save(readFileSync(included, "utf8").replaceAll(process.execPath, "/old/node"), {}, included);
+  save(readFileSync(included, "utf8").replace(/"node":".*?","script"/, '"node":"/old/node","script"'), {}, included);
   const { code, stdout } = await laptop.mesh("doctor");
   t.equal(code, 1);
   t.match(stdout, /^fail +ssh +.*\/old\/node, which is gone.\n.*mesh ssh-config install/m);

@@ -9,6 +9,7 @@ export const DaemonStatus = z.object({
   version: z.string(),
   pid: z.int(),
   home: z.string(),
+  program: z.string().optional().describe("The folder that this copy of mesh is in"),
   port: z.int(),
   fleetSize: z.int(),
   openStreams: z.int().describe("Requests in progress, to and from other machines"),
@@ -42,5 +43,29 @@ export const stop = operation({
   route: "POST /v1/daemon/stop",
   summary: "Stop the daemon",
   needs: "owner",
+  output: Ok,
+});
+
+export const instance = operation({
+  route: "GET /v1/instance",
+  summary: "Which run of the daemon this is, and where it keeps its state",
+  needs: "exec",
+  audit: "daemon.instance",
+  isRoutine: true,
+  feature: "restart",
+  output: z.object({
+    instanceId: z.string().max(64).describe("New at each start"),
+    version: z.string().max(256),
+    home: z.string().max(4096).describe("The state folder"),
+    node: z.string().max(4096).describe("The Node that it starts other processes with"),
+  }),
+});
+
+export const restart = operation({
+  route: "POST /v1/restart",
+  summary: "Restart the daemon with the settings that it has; answers before it stops",
+  needs: "exec",
+  audit: "daemon.restart",
+  feature: "restart",
   output: Ok,
 });

@@ -1,4 +1,5 @@
 /** Gathers the facts that `diagnosis.ts` judges. */
+import { existsSync } from "node:fs";
 import { VERSION } from "../../../base/version.js";
 import type { Directory } from "../../../fleet/directory/directory.js";
 import type { Trust } from "../../../fleet/membership/trust.js";
@@ -72,6 +73,7 @@ async function examine(deps: Dependencies, only: Named | undefined): Promise<Out
     { name: "daemon", status: "ok", detail: `mesh ${VERSION} is running as ${trust.name}, pid ${process.pid}.` },
     checkStateFolder(home),
     ...(await checkShell(login)),
+    ...checkNode(),
     ...checkCommands(),
     ...diagnoseNetwork(facts),
     ...deps.warnings().map((detail): Check => ({ name: "warning", status: trust.self ? "warn" : "fail", detail })),
@@ -90,6 +92,12 @@ async function checkShell(login: LoginEnvironment): Promise<Check[]> {
     return (await login.problems()).map((problem) => ({ name: "shell", status: "warn", ...problem }));
   const detail = `This account's shell is ${shell}, so no command, job or terminal can run here.`;
   return [{ name: "shell", status: "warn", detail, cure: "Run mesh down, then: SHELL=/bin/bash mesh up" }];
+}
+
+function checkNode(): Check[] {
+  if (existsSync(process.execPath)) return [];
+  const detail = `The Node that this daemon runs on, ${process.execPath}, is gone.`;
+  return [{ name: "node", status: "warn", detail, cure: "Run: mesh restart" }];
 }
 
 function checkCommands(): Check[] {

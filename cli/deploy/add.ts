@@ -1,0 +1,108 @@
+/** `mesh add`: installing this build on another machine through the system's ssh, and joining it to the fleet. */
+import { spawn } from "node:child_process";
+import { setTimeout as sleep } from "node:timers/promises";
+import { ignore } from "../../daemon/base/async.js";
+import { errnoOf, MeshError } from "../../daemon/base/errors.js";
+import { TIMEOUTS } from "../../daemon/base/timeouts.js";
+import type { DaemonClient } from "../../daemon/client/client.js";
+import { say } from "../output.js";
+import type { Build } from "./build.js";
+import { InstallSession, type Channel } from "./session.js";
+import { LOCATE, receiveCommand } from "./target-script.js";
+
+/** The invite travels with the build, which may take long. It is cancelled as soon as the install has ended. */
+const INVITE_TTL_SEC = 3600;
+const RETRY_MS = 300;
+const SSH_FAILED = 255;
+
+export interface AddOptions {
+  name?: string;
+  role: "member" | "worker";
+  /** A shell command to use in place of ssh. */
+  ssh?: string;
+  service: boolean;
+}
+
+export interface Added {
+  machineId: string;
+  name: string;
+  role: string;
+  wasInFleet: boolean;
+  /** Whether it starts mesh by itself. */
+  service: boolean;
+  /** What `uname -sr` printed there, over mesh. */
+  system: string;
+  warnings: string[];
+}
+
+export async function addMachine(client: DaemonClient, host: string, build: Build, options: AddOptions): Promise<Added> {
+  const { id: inviterId } = await client.call("GET /v1/daemon", {});
+  const { setting: relay } = await client.call("GET /v1/relay", {});
+  const invite = await client.call("POST /v1/invites", { role: options.role, ttlSec: INVITE_TTL_SEC });
+  const cancel = (): Promise<unknown> => client.call("POST /v1/codes/cancel", { code: invite.id }).catch(ignore);
+  const interrupt = (): void => void cancel().then(() => process.kill(process.pid, "SIGINT"));
+  process.once("SIGINT", interrupt);
+  const channel = openSsh(host, options.ssh);
+  try {
+    const session = new InstallSession(channel, host, "add_failed");
+    await session.examine(LOCATE.login);
+    say(`Installing mesh ${build.manifest.version} on ${host}.`);
+    const task = { kind: "add", code: invite.code, inviterId, relay, name: options.name, hasService: options.service } as const;
+    const reply = await session.install(build, task);
+    // The login ends first, so that what follows shows that the daemon outlives it.
+    const earlyEnd = await channel.ended;
+    if (reply?.status !== "added") throw earlyEnd;
+    const { machineId, wasInFleet, service, warnings } = reply;
+    const system = await runOverMesh(client, machineId, host);
+    const { name, role } = await client.call("GET /v1/machines/:machine", { machine: machineId });
+    return { machineId, name, role, wasInFleet, service, system, warnings };
+  } finally {
+    channel.input.end();
+    await cancel();
+    process.off("SIGINT", interrupt);
+  }
+}
+
+function openSsh(host: string, command: string | undefined): Channel {
+  const args = [host, receiveCommand("mesh-add")];
+  const [program = "", ...words] = command === undefined ? ["ssh", "-T"] : commandWords(command);
+  // ssh asks for passwords at the terminal itself, and its other messages are for the user too.
+  const child = spawn(program, [...words, ...args], { stdio: ["pipe", "pipe", "inherit"] });
+  const ended = new Promise<MeshError>((resolve) => {
+    const fail = (message: string, suggestion: string): void => resolve(new MeshError("add_failed", message, { suggestion }));
+    child.on("error", (error) => fail(`${program} could not be run (${errnoOf(error)}).`, "Install OpenSSH's client."));
+    child.on("close", (code, signal) => {
+      if (code === SSH_FAILED) {
+        fail(`ssh could not reach ${host}, or lost it.`, `Check that this works, and try again: ${command ?? "ssh"} ${host} true`);
+      }
+      fail(`The install on ${host} ended with ${signal ?? `exit code ${code}`}.`, "It needs a POSIX shell, tar and gzip, and room in the home folder. Mend that and try again.");
+    });
+  });
+  return { input: child.stdin, output: child.stdout, ended };
+}
+
+/** As git runs GIT_SSH_COMMAND. Windows has no sh, so there it is split into words, which double quotes hold together. */
+function commandWords(command: string): string[] {
+  if (process.platform !== "win32") return ["/bin/sh", "-c", `${command} "$@"`, "ssh"];
+  return (command.match(/("[^"]*"|\S)+/g) ?? []).map((word) => word.replaceAll('"', ""));
+}
+
+/** The service has only just taken over, so the link may still be forming. */
+async function runOverMesh(client: DaemonClient, machine: string, host: string): Promise<string> {
+  let cause = "";
+  for (const deadline = performance.now() + TIMEOUTS.restart; performance.now() < deadline; await sleep(RETRY_MS)) {
+    try {
+      const result = await client.call("POST /v1/machines/:machine/exec", { machine, command: "uname -sr", timeoutSec: 30 });
+      if (result.exitCode === 0) return result.stdout.trim();
+      cause = result.reason ?? result.stderr.trim();
+      if (result.status !== "unknown") break;
+    } catch (error) {
+      const failure = MeshError.from(error);
+      cause = failure.message;
+      if (!failure.is("machine_offline", "link_lost", "daemon_stopping")) break;
+    }
+  }
+  throw new MeshError("add_failed", `${host} has joined the fleet, but a command over mesh failed there: ${cause}`, {
+    suggestion: `See why with: mesh doctor ${machine.slice(0, 12)}`,
+  });
+}

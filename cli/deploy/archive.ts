@@ -1,0 +1,60 @@
+/** What is sent to the target, as a gzipped tar. The system's tar packs it, from a folder of links. */
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { copyFileSync, mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import type { Writable } from "node:stream";
+import { text } from "node:stream/consumers";
+import { pipeline } from "node:stream/promises";
+import { constants, createGzip } from "node:zlib";
+import { MeshError } from "../../daemon/base/errors.js";
+import { thisProgram } from "../../daemon/control.js";
+import type { InstallRequest } from "../installer/protocol.js";
+import { missingTar, tarProgram, type Build } from "./build.js";
+
+/** A third of the libraries' size, and nothing that Node loads. */
+const LEFT_OUT = ["map", "ts", "mts", "cts"].map((extension) => `--exclude=*node_modules/*.${extension}`);
+
+export interface Contents {
+  build: Build;
+  request: InstallRequest;
+  /** Each package's folder, by its name. */
+  libraries?: Map<string, string>;
+  hasNode: boolean;
+}
+
+/** Leaves `target` open. Rejects only for a failure on this machine, since the target explains its own. */
+export async function writeArchive({ build, request, libraries, hasNode }: Contents, target: Writable): Promise<void> {
+  const folder = mkdtempSync(join(dirname(build.root), "archive-"));
+  try {
+    const link = (source: string, name: string): void => {
+      mkdirSync(dirname(join(folder, name)), { recursive: true });
+      symlinkSync(source, join(folder, name), "junction");
+    };
+    link(build.root, "package");
+    for (const [name, source] of libraries ?? []) link(source, join("node_modules", name));
+    if (hasNode) link(process.execPath, "node");
+    copyFileSync(join(thisProgram().root, "dist", "cli", "installer.cjs"), join(folder, "installer.cjs"));
+    writeFileSync(join(folder, "request.json"), JSON.stringify(request), { mode: 0o600 });
+    await pack(folder, target);
+  } finally {
+    rmSync(folder, { recursive: true, force: true });
+  }
+}
+
+async function pack(folder: string, target: Writable): Promise<void> {
+  const tar = spawn(tarProgram(), ["-chf", "-", ...LEFT_OUT, "."], {
+    cwd: folder,
+    // macOS would add a file for each one's attributes.
+    env: { ...process.env, COPYFILE_DISABLE: "1" },
+    stdio: ["ignore", "pipe", "pipe"],
+    windowsHide: true,
+  });
+  const gzip = createGzip({ level: constants.Z_BEST_SPEED });
+  const [wasTaken, said, [code]] = await Promise.all([
+    pipeline(tar.stdout, gzip, target, { end: false }).then(() => true, () => false),
+    text(tar.stderr),
+    once(tar, "close").catch((error: unknown) => Promise.reject(missingTar(error))) as Promise<unknown[]>,
+  ]);
+  if (wasTaken && code !== 0) throw new MeshError("io_failed", `The build could not be packed: ${said.trim()}`);
+}

@@ -1,0 +1,71 @@
+/** The target's part of `mesh add`. It runs under ssh. */
+import { existsSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { MeshError, messageOf } from "../../daemon/base/errors.js";
+import { DaemonClient } from "../../daemon/client/client.js";
+import { ensureDaemon, stopDaemon } from "../../daemon/control.js";
+import { configPath } from "../../daemon/state/config.js";
+import { lockHolder } from "../../daemon/state/lock.js";
+import { replaceJson } from "../../daemon/state/replace.js";
+import { currentRoot, setCurrent, type Program } from "../../daemon/state/stable-path.js";
+import { Service } from "../service/service.js";
+import { placeBuild, removeUnused } from "./builds.js";
+import { requireRunnable } from "./checks.js";
+import { linkCommand } from "./follow.js";
+import type { AddTask, InstallReply, InstallRequest } from "./protocol.js";
+
+/** After a failure, the script that started this removes the state folder if it made it. */
+export async function joinFleet(
+  home: string,
+  incoming: string,
+  request: InstallRequest,
+  task: AddTask,
+): Promise<InstallReply> {
+  const client = new DaemonClient(home);
+  const wasRunning = lockHolder(home) !== undefined;
+  const isNew = !existsSync(join(home, "trust.json"));
+  // A fleet that keeps off the public relays does not expect its new machine to use them.
+  const setsRelay = isNew && task.relay !== "auto" && !existsSync(configPath(home));
+  let program: Program;
+  let wasInFleet: boolean;
+  try {
+    program = await placeBuild(home, incoming, request);
+    await requireRunnable(program);
+    if (setsRelay) replaceJson(configPath(home), { relay: task.relay });
+    await ensureDaemon(home, { name: task.name, program });
+    const { machines } = await client.call("GET /v1/machines", {});
+    wasInFleet = machines.some(({ id, temporary }) => id === task.inviterId && !temporary);
+    if (!wasInFleet) await client.call("POST /v1/join", { code: task.code });
+  } catch (error) {
+    if (!wasRunning) await stopDaemon(home);
+    if (setsRelay) rmSync(configPath(home), { force: true });
+    if (!wasRunning) removeUnused(home, []);
+    throw error;
+  }
+
+  const { id, name, version } = await client.call("GET /v1/daemon", {});
+  const warnings: string[] = [];
+  if (task.name !== undefined && !isNew && task.name !== name)
+    warnings.push(`It keeps the name that it had. To change it: mesh rename ${name} ${task.name}`);
+  if (wasRunning && version !== request.version)
+    warnings.push(`It was already running mesh ${version}. To change that: mesh upgrade ${name}`);
+  // A daemon that was running is changed only by an upgrade, which can go back.
+  if (!wasRunning || currentRoot(home) === undefined) setCurrent(home, program);
+  linkCommand(home);
+  const service = task.hasService && (await installService(home, warnings));
+  return { status: "added", machineId: id, wasInFleet, service, warnings };
+}
+
+/** The machine has joined by now, and works without a service until its next reboot. */
+async function installService(home: string, warnings: string[]): Promise<boolean> {
+  try {
+    const service = new Service(home);
+    const { enabled, notes } = service.runsDaemon() ? service.status() : await service.install({ isUnattended: true });
+    if (!enabled) warnings.push("It will not start mesh after a reboot.");
+    warnings.push(...notes);
+    return enabled;
+  } catch (error) {
+    warnings.push(`Its login service was not installed: ${messageOf(error)} ${MeshError.from(error).suggestion}`);
+    return false;
+  }
+}

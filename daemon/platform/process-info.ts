@@ -1,0 +1,56 @@
+/** How another process of this user was started. Windows does not tell. */
+import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { orUndefined } from "../base/errors.js";
+import type { Env } from "./launch.js";
+import { parseProcStat } from "./processes.js";
+
+/** What macOS can be asked for: its ps runs the variables together, so only known names can be told apart. */
+const KNOWN_VARIABLE = / (MESH_\w+|NODE_EXTRA_CA_CERTS|HOME|PATH|SHELL|TMPDIR|LANG|TZ)=(.*?)(?= \w+=|$)/g;
+
+/** On macOS, which does not keep the words apart, a new word starts at each option and each absolute path. */
+export function argumentsOf(pid: number): string[] {
+  if (process.platform === "linux") return readList(pid, "cmdline");
+  return ps(pid, "-o", "command=").split(/ (?=[/-]|daemon\b)/);
+}
+
+/** The variables that it started with. */
+export function environmentOf(pid: number): Env {
+  const entries =
+    process.platform === "linux"
+      ? readList(pid, "environ").map((entry) => /^([^=]*)=?(.*)$/s.exec(entry))
+      : [...ps(pid, "-E", "-o", "command=").matchAll(KNOWN_VARIABLE)];
+  return Object.fromEntries(entries.map((match) => [match?.[1] ?? "", match?.[2] ?? ""]));
+}
+
+/** Whether this process is part of a command that the daemon is running, and would end with it. */
+export function isCommandOf(daemon: number): boolean {
+  if (process.platform === "win32") return false;
+  const isCommand = (): boolean => {
+    const leader = placeOf(process.pid).session;
+    return placeOf(leader).parent === daemon && !argumentsOf(leader).some((word) => word.endsWith("/supervisor.js"));
+  };
+  return orUndefined(isCommand) ?? false;
+}
+
+/** Whether a container was started to run this daemon, and so stops when it does. */
+export function holdsContainer(daemon: number): boolean {
+  if (process.platform !== "linux") return false;
+  return daemon === 1 || (placeOf(daemon).parent === 1 && /mesh(\.cjs)? daemon\b/.test(argumentsOf(1).join(" ")));
+}
+
+/** On macOS, whose ps does not give sessions, the group stands for the session. */
+function placeOf(pid: number): { parent: number; session: number } {
+  if (process.platform === "linux") return parseProcStat(readFileSync(`/proc/${pid}/stat`, "latin1"));
+  const [parent = 0, session = 0] = ps(pid, "-o", "ppid=,pgid=").split(/\s+/).map(Number);
+  return { parent, session };
+}
+
+function readList(pid: number, name: string): string[] {
+  return (orUndefined(() => readFileSync(`/proc/${pid}/${name}`, "utf8")) ?? "").split("\0").filter(Boolean);
+}
+
+function ps(pid: number, ...options: string[]): string {
+  const args = ["-ww", ...options, "-p", String(pid)];
+  return (orUndefined(() => execFileSync("/bin/ps", args, { encoding: "utf8", stdio: "pipe" })) ?? "").trim();
+}
