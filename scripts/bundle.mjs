@@ -17,7 +17,8 @@ const BUNDLES = {
   "dist/cli/ssh-proxy.cjs": { entry: "./dist/ssh-bridge/proxy.js", apart: /\/operations\.js$/ },
   // It travels alone to the machine that is being added or upgraded.
   "dist/cli/installer.cjs": {
-    entry: "./dist/cli/installer/main.js", alias: JSONC,
+    entry: "./dist/cli/installer/main.js",
+    alias: JSONC,
     apart: /\/(doctor\/state-folder|operations)\.js$/,
   },
   // Most commands check no reply, and should not have to parse this.

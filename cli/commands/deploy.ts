@@ -18,10 +18,19 @@ import { reportEach } from "./restart.js";
 export function register(program: Command): void {
   const client = new DaemonClient();
 
-  defineReport(program, "add", "install mesh on a machine through ssh, and add it to this fleet", "mesh add ubuntu@203.0.113.7")
+  defineReport(
+    program,
+    "add",
+    "install mesh on a machine through ssh, and add it to this fleet",
+    "mesh add ubuntu@203.0.113.7",
+  )
     .argument("<host>", "[USER@]HOST, as ssh takes it", parseHost)
     .option("--name <name>", "its name (default: its hostname)")
-    .addOption(new Option("--role <role>", "a worker is driven but cannot drive").choices(["member", "worker"]).default("member"))
+    .addOption(
+      new Option("--role <role>", "a worker is driven but cannot drive")
+        .choices(["member", "worker"])
+        .default("member"),
+    )
     .option("--ssh <command>", "what to run in place of ssh, such as 'ssh -p 2222'")
     .option("--no-service", "do not install its login service")
     .action(async (host: string, options: AddOptions) => {
@@ -30,12 +39,19 @@ export function register(program: Command): void {
       const added = await withBuild(undefined, (build) => addMachine(client, host, build, options));
       report(added, ({ name, role, wasInFleet, system, warnings }) => {
         warn(warnings);
-        print(`${wasInFleet ? "Already in the fleet" : "Added"}: the ${role} ${name}. Over mesh, it says that it runs ${system}.`);
+        print(
+          `${wasInFleet ? "Already in the fleet" : "Added"}: the ${role} ${name}. Over mesh, it says that it runs ${system}.`,
+        );
         say(`Next: mesh shell ${name}`);
       });
     });
 
-  defineReport(program, "upgrade <machines>", "send this build to machines, one at a time, and restart them", "mesh upgrade @all")
+  defineReport(
+    program,
+    "upgrade <machines>",
+    "send this build to machines, one at a time, and restart them",
+    "mesh upgrade @all",
+  )
     .option("--package <file>", "send this file from npm pack instead")
     .action(async (typed: string, { package: file }: { package?: string }) => {
       const machines = await selectMachines(client, typed);
@@ -45,7 +61,12 @@ export function register(program: Command): void {
 }
 
 /** This machine goes last, since the others are reached through it. */
-async function upgradeInTurn(client: DaemonClient, machines: Selected[], build: Build, isOwnBuild: boolean): Promise<MachineResult<Upgraded>[]> {
+async function upgradeInTurn(
+  client: DaemonClient,
+  machines: Selected[],
+  build: Build,
+  isOwnBuild: boolean,
+): Promise<MachineResult<Upgraded>[]> {
   const { upgradeMachine } = await import("../deploy/upgrade.js");
   const own = await client.call("GET /v1/daemon", {});
   const upgradeOwn = async (): Promise<Upgraded> => {
@@ -57,9 +78,14 @@ async function upgradeInTurn(client: DaemonClient, machines: Selected[], build: 
     const machine = selected.name;
     const failed = results.find(({ error }) => error);
     try {
-      if (failed) throw new MeshError("upgrade_failed", `It was left as it is, since ${failed.machine} failed.`, { suggestion: "" });
+      if (failed)
+        throw new MeshError("upgrade_failed", `It was left as it is, since ${failed.machine} failed.`, {
+          suggestion: "",
+        });
       say(`Upgrading ${machine} to mesh ${build.manifest.version}.`);
-      const result = await (isOwnBuild && selected.id === own.id ? upgradeOwn() : upgradeMachine(client, selected, build));
+      const result = await (isOwnBuild && selected.id === own.id
+        ? upgradeOwn()
+        : upgradeMachine(client, selected, build));
       say(`${machine} ${result.status === "upgraded" ? "now runs" : "already runs"} this build.`);
       warn(result.warnings);
       results.push({ machine, ...result });

@@ -32,7 +32,8 @@ export function reportEach(typed: string, results: MachineResult<object>[], desc
   if (!isSelector(typed) && first?.error) throw first.error;
   report(isSelector(typed) ? { results } : first, () => {
     describe?.();
-    for (const { machine, error } of results) if (error) say(`mesh: ${machine}: ${error.message}`, error.suggestion || undefined);
+    for (const { machine, error } of results)
+      if (error) say(`mesh: ${machine}: ${error.message}`, error.suggestion || undefined);
   });
   if (results.some(({ error }) => error)) process.exitCode = 1;
 }

@@ -35,7 +35,12 @@ export interface Added {
   warnings: string[];
 }
 
-export async function addMachine(client: DaemonClient, host: string, build: Build, options: AddOptions): Promise<Added> {
+export async function addMachine(
+  client: DaemonClient,
+  host: string,
+  build: Build,
+  options: AddOptions,
+): Promise<Added> {
   const { id: inviterId } = await client.call("GET /v1/daemon", {});
   const { setting: relay } = await client.call("GET /v1/relay", {});
   const invite = await client.call("POST /v1/invites", { role: options.role, ttlSec: INVITE_TTL_SEC });
@@ -47,7 +52,14 @@ export async function addMachine(client: DaemonClient, host: string, build: Buil
     const session = new InstallSession(channel, host, "add_failed");
     await session.examine(LOCATE.login);
     say(`Installing mesh ${build.manifest.version} on ${host}.`);
-    const task = { kind: "add", code: invite.code, inviterId, relay, name: options.name, hasService: options.service } as const;
+    const task = {
+      kind: "add",
+      code: invite.code,
+      inviterId,
+      relay,
+      name: options.name,
+      hasService: options.service,
+    } as const;
     const reply = await session.install(build, task);
     // The login ends first, so that what follows shows that the daemon outlives it.
     const earlyEnd = await channel.ended;
@@ -69,13 +81,20 @@ function openSsh(host: string, command: string | undefined): Channel {
   // ssh asks for passwords at the terminal itself, and its other messages are for the user too.
   const child = spawn(program, [...words, ...args], { stdio: ["pipe", "pipe", "inherit"] });
   const ended = new Promise<MeshError>((resolve) => {
-    const fail = (message: string, suggestion: string): void => resolve(new MeshError("add_failed", message, { suggestion }));
+    const fail = (message: string, suggestion: string): void =>
+      resolve(new MeshError("add_failed", message, { suggestion }));
     child.on("error", (error) => fail(`${program} could not be run (${errnoOf(error)}).`, "Install OpenSSH's client."));
     child.on("close", (code, signal) => {
       if (code === SSH_FAILED) {
-        fail(`ssh could not reach ${host}, or lost it.`, `Check that this works, and try again: ${command ?? "ssh"} ${host} true`);
+        fail(
+          `ssh could not reach ${host}, or lost it.`,
+          `Check that this works, and try again: ${command ?? "ssh"} ${host} true`,
+        );
       }
-      fail(`The install on ${host} ended with ${signal ?? `exit code ${code}`}.`, "It needs a POSIX shell, tar and gzip, and room in the home folder. Mend that and try again.");
+      fail(
+        `The install on ${host} ended with ${signal ?? `exit code ${code}`}.`,
+        "It needs a POSIX shell, tar and gzip, and room in the home folder. Mend that and try again.",
+      );
     });
   });
   return { input: child.stdin, output: child.stdout, ended };
@@ -92,7 +111,11 @@ async function runOverMesh(client: DaemonClient, machine: string, host: string):
   let cause = "";
   for (const deadline = performance.now() + TIMEOUTS.restart; performance.now() < deadline; await sleep(RETRY_MS)) {
     try {
-      const result = await client.call("POST /v1/machines/:machine/exec", { machine, command: "uname -sr", timeoutSec: 30 });
+      const result = await client.call("POST /v1/machines/:machine/exec", {
+        machine,
+        command: "uname -sr",
+        timeoutSec: 30,
+      });
       if (result.exitCode === 0) return result.stdout.trim();
       cause = result.reason ?? result.stderr.trim();
       if (result.status !== "unknown") break;

@@ -52,7 +52,10 @@ async function pack(folder: string, target: Writable): Promise<void> {
   });
   const gzip = createGzip({ level: constants.Z_BEST_SPEED });
   const [wasTaken, said, [code]] = await Promise.all([
-    pipeline(tar.stdout, gzip, target, { end: false }).then(() => true, () => false),
+    pipeline(tar.stdout, gzip, target, { end: false }).then(
+      () => true,
+      () => false,
+    ),
     text(tar.stderr),
     once(tar, "close").catch((error: unknown) => Promise.reject(missingTar(error))) as Promise<unknown[]>,
   ]);

@@ -1,6 +1,16 @@
 /** The build that `mesh add` and `mesh upgrade` send: this copy of mesh, or a file from `npm pack`. */
 import { spawnSync } from "node:child_process";
-import { closeSync, cpSync, existsSync, fstatSync, mkdirSync, openSync, readdirSync, readFileSync, renameSync } from "node:fs";
+import {
+  closeSync,
+  cpSync,
+  existsSync,
+  fstatSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+} from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import { errnoOf, MeshError, orUndefined } from "../../daemon/base/errors.js";
@@ -49,7 +59,9 @@ function copyOwnFiles(to: string): void {
 
 function unpack(file: string, scratch: string, to: string): void {
   const refuse = (why: string): MeshError =>
-    new MeshError("invalid_argument", `${file} ${why}.`, { suggestion: "Give the file that npm pack makes in mesh's folder." });
+    new MeshError("invalid_argument", `${file} ${why}.`, {
+      suggestion: "Give the file that npm pack makes in mesh's folder.",
+    });
   let input: number;
   try {
     input = openSync(file, "r");
@@ -59,11 +71,17 @@ function unpack(file: string, scratch: string, to: string): void {
   if (fstatSync(input).isDirectory()) throw refuse("is a folder");
   const folder = join(scratch, "unpacked");
   mkdirSync(folder);
-  const { status, stderr, error } = spawnSync(tarProgram(), ["-xzof", "-"], { cwd: folder, stdio: [input, "ignore", "pipe"] });
+  const { status, stderr, error } = spawnSync(tarProgram(), ["-xzof", "-"], {
+    cwd: folder,
+    stdio: [input, "ignore", "pipe"],
+  });
   closeSync(input);
   if (error) throw missingTar(error);
-  if (status !== 0) throw refuse(`is damaged, or not a packed file (${stderr.toString().trim().split("\n", 1).join()})`);
-  const root = [folder, ...readdirSync(folder).map((name) => join(folder, name))].find((path) => existsSync(cliScript(path)));
+  if (status !== 0)
+    throw refuse(`is damaged, or not a packed file (${stderr.toString().trim().split("\n", 1).join()})`);
+  const root = [folder, ...readdirSync(folder).map((name) => join(folder, name))].find((path) =>
+    existsSync(cliScript(path)),
+  );
   if (!root || !orUndefined(() => readManifest(root))) throw refuse("does not hold a built mesh");
   renameSync(root, to);
 }

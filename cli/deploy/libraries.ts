@@ -30,10 +30,15 @@ export function librariesFor(wanted: Manifest, system: string): Libraries {
         return [name, folder ? versionOf(folder) : range];
       }),
     );
-  const dependencies = { dependencies: pinned(wanted.dependencies), optionalDependencies: pinned(wanted.optionalDependencies) };
+  const dependencies = {
+    dependencies: pinned(wanted.dependencies),
+    optionalDependencies: pinned(wanted.optionalDependencies),
+  };
   const folders = system === ownSystem() && Object.keys(rangesOf(wanted)).every(isOwn) ? installed : undefined;
   const contents = folders ? [...folders].map(([name, folder]) => `${name}@${versionOf(folder)}`).sort() : dependencies;
-  const digest = createHash("sha256").update(JSON.stringify([system, contents])).digest("hex");
+  const digest = createHash("sha256")
+    .update(JSON.stringify([system, contents]))
+    .digest("hex");
   return { name: `libraries-${digest.slice(0, 12)}`, dependencies, folders };
 }
 

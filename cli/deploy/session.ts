@@ -37,9 +37,11 @@ export class InstallSession {
     const lines = createInterface({ input: output });
     this.#lines = lines[Symbol.asyncIterator]();
     let bytes = 0;
-    output.on("close", () => lines.close()).on("data", (chunk: Buffer) => {
-      if ((bytes += chunk.length) > MAX_OUTPUT_BYTES) output.destroy();
-    });
+    output
+      .on("close", () => lines.close())
+      .on("data", (chunk: Buffer) => {
+        if ((bytes += chunk.length) > MAX_OUTPUT_BYTES) output.destroy();
+      });
     input.on("error", ignore);
     void ended.then(() => input.destroy());
   }
@@ -57,7 +59,10 @@ export class InstallSession {
   }
 
   /** Undefined when the channel ended with no reply. */
-  async install(build: Build, task: InstallRequest["task"]): Promise<Exclude<InstallReply, { status: "failed" }> | undefined> {
+  async install(
+    build: Build,
+    task: InstallRequest["task"],
+  ): Promise<Exclude<InstallReply, { status: "failed" }> | undefined> {
     const { input } = this.channel;
     const { name, dependencies, folders } = librariesFor(build.manifest, this.#system());
     const request = { version: build.manifest.version, checksum: build.checksum, libraries: name, dependencies, task };
@@ -66,7 +71,8 @@ export class InstallSession {
     await writeArchive({ build, request, libraries, hasNode: !this.#facts.get("node") }, input);
     input.end();
     await this.#readUntil("reply");
-    if (this.#facts.has("unfit")) throw this.#lacks(`has no Node ${OLDEST_NODE} or later, and this machine's does not run there`, "Node");
+    if (this.#facts.has("unfit"))
+      throw this.#lacks(`has no Node ${OLDEST_NODE} or later, and this machine's does not run there`, "Node");
     const { data: reply } = InstallReply.safeParse(tryParseJson(this.#facts.get("reply") ?? ""));
     if (reply?.status !== "failed") return reply;
     // The script is still cleaning up.

@@ -70,7 +70,11 @@ async function locateDaemon(client: DaemonClient, { id, name, destination: machi
 
 async function openChannel(client: DaemonClient, { name, destination: machine }: Selected): Promise<Channel> {
   const start = { command: receiveCommand("mesh-upgrade"), timeoutSec: SEND_TIMEOUT_SEC };
-  const stream = await client.stream("GET /v1/exec/stream", {}, { machine, opening: messageFrame(ExecFrame.start, start) });
+  const stream = await client.stream(
+    "GET /v1/exec/stream",
+    {},
+    { machine, opening: messageFrame(ExecFrame.start, start) },
+  );
   const [input, output] = [new PassThrough(), new PassThrough()];
   feedStdin(stream, input);
   let errors = "";
@@ -81,11 +85,16 @@ async function openChannel(client: DaemonClient, { name, destination: machine }:
     },
   });
   const ended = outcome
-    .then(({ status, exitCode }) => {
-      if (status === "unknown") return new MeshError("link_lost", `Contact with ${name} was lost while the build was sent.`);
-      const said = errors.trim().split("\n", 1).join() || (exitCode === null ? "it timed out" : `exit code ${exitCode}`);
-      return new MeshError("upgrade_failed", `The install on ${name} failed: ${said.replace(/\.$/, "")}.`);
-    }, (error: unknown) => MeshError.from(error))
+    .then(
+      ({ status, exitCode }) => {
+        if (status === "unknown")
+          return new MeshError("link_lost", `Contact with ${name} was lost while the build was sent.`);
+        const said =
+          errors.trim().split("\n", 1).join() || (exitCode === null ? "it timed out" : `exit code ${exitCode}`);
+        return new MeshError("upgrade_failed", `The install on ${name} failed: ${said.replace(/\.$/, "")}.`);
+      },
+      (error: unknown) => MeshError.from(error),
+    )
     .finally(() => {
       stream.destroy();
       output.end();
@@ -94,7 +103,12 @@ async function openChannel(client: DaemonClient, { name, destination: machine }:
 }
 
 /** Undefined if the restart never began. */
-async function awaitOutcome(client: DaemonClient, { name, destination: machine }: Selected, home: string, id: string): Promise<Progress | undefined> {
+async function awaitOutcome(
+  client: DaemonClient,
+  { name, destination: machine }: Selected,
+  home: string,
+  id: string,
+): Promise<Progress | undefined> {
   const command = `cat ${shellQuote(`${home}/${PROGRESS_FILE}`)}`;
   const deadlineMs = TIMEOUTS.upgradeTrial + TIMEOUTS.restart;
   let silentPolls = 0;
@@ -105,7 +119,11 @@ async function awaitOutcome(client: DaemonClient, { name, destination: machine }
     if (progress?.id !== id && ++silentPolls === SILENT_POLLS) return undefined;
     if (progress?.id === id && (progress.step === "upgraded" || progress.step === "failed")) return progress;
   }
-  throw new MeshError("link_lost", `${name} did not report within ${exactTime(deadlineMs)}, so the outcome of its upgrade is unknown.`, {
-    suggestion: "It goes back by itself if the new build does not work. See its version with: mesh ls",
-  });
+  throw new MeshError(
+    "link_lost",
+    `${name} did not report within ${exactTime(deadlineMs)}, so the outcome of its upgrade is unknown.`,
+    {
+      suggestion: "It goes back by itself if the new build does not work. See its version with: mesh ls",
+    },
+  );
 }

@@ -8,6 +8,7 @@ import { exactTime } from "../../daemon/base/text.js";
 import { DaemonClient } from "../../daemon/client/client.js";
 import { ensureDaemon, stopDaemon } from "../../daemon/control.js";
 import type { Upgrade } from "../../daemon/features/daemon/restart.js";
+import { isBorrowed, OLDEST_NODE } from "../../daemon/platform/node.js";
 import { runProgram } from "../../daemon/platform/run-program.js";
 import { lockHolder } from "../../daemon/state/lock.js";
 import { cliScript, type Program } from "../../daemon/state/stable-path.js";
@@ -18,11 +19,16 @@ const POLL_MS = 250;
 
 /** Its CLI starts, and its QUIC engine, which is native code, loads. */
 export async function requireRunnable({ node, root }: Program): Promise<void> {
+  if (!existsSync(node) || isBorrowed(node)) {
+    throw new MeshError("restart_failed", "The Node that mesh runs on is gone, and no other was found.", {
+      suggestion: `Nothing was changed. Install Node ${OLDEST_NODE} or later there, and try again.`,
+    });
+  }
   const script = 'require("module").createRequire(process.argv[1])("@number0/iroh"); require(process.argv[1])';
   // With its own folder for a state folder, it finds no other copy to hand over to.
   const options = { env: { ...process.env, MESH_HOME: root } };
   const result = existsSync(join(root, "dist", "daemon", "main.cjs"))
-    ? await runProgram(node, ["-e", script, cliScript(root), "--", "--version"], RUN_DEADLINE_MS, options)
+    ? await runProgram(node, ["-e", script, cliScript(root), "--version"], RUN_DEADLINE_MS, options)
     : { code: 1, stderr: "its daemon is missing" };
   if (result?.code === 0) return;
   const said = result?.stderr.trim() ?? "it did not answer";

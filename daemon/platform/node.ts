@@ -44,3 +44,8 @@ export function nodePath(): string {
   // Linux can still run a deleted program through a process that has it open.
   return process.platform === "linux" ? `/proc/${process.pid}/exe` : found;
 }
+
+/** Whether a path from `nodePath` lasts only as long as the process that gave it. */
+export function isBorrowed(node: string): boolean {
+  return node.startsWith("/proc/");
+}

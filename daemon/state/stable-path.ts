@@ -7,7 +7,7 @@ import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { MeshError, messageOf, orUndefined } from "../base/errors.js";
 import { shellQuote } from "../base/text.js";
-import { findNodeScript, nodePath, OLDEST_NODE } from "../platform/node.js";
+import { findNodeScript, isBorrowed, nodePath, OLDEST_NODE } from "../platform/node.js";
 import { meshHome } from "./daemon-address.js";
 import { replaceFile, syncFolder } from "./replace.js";
 
@@ -49,7 +49,7 @@ export function setCurrent(home: string, { node, root }: Program = thisProgram()
   const draft = `${stable.root}.${process.pid}.draft`;
   try {
     fs.mkdirSync(appFolder(home), { recursive: true, mode: 0o700 });
-    if (process.platform !== "win32" && !node.startsWith("/proc/")) {
+    if (process.platform !== "win32" && !isBorrowed(node)) {
       writeScript(stable.node, nodeScript(node));
       writeScript(join(appFolder(home), "mesh"), meshScript(home));
     }

@@ -1,0 +1,62 @@
+// mesh add, against a real sshd.
+import { existsSync, readdirSync, rmSync } from "node:fs";
+import t from "tap";
+import { shellQuote } from "../../dist/daemon/base/text.js";
+import { Machine } from "../support/machine.js";
+import { needsRoot } from "../support/needs.js";
+import { startSshd } from "../support/sshd.js";
+import { withSystemctl } from "../support/systemctl.js";
+
+t.test("adding a machine", needsRoot("ssh", "sshd", "unshare"), async (t) => {
+  const laptop = await new Machine(t, "laptop").up();
+  // Its sshd runs where each Node on the PATH is an empty file, so it really has none.
+  const hideNode = 'for n in $(type -ap node); do mount --bind /dev/null "$n"; done; exec "$@"';
+  const vps = withSystemctl(new Machine(t, "vps", { prefix: ["unshare", "--mount", "bash", "-c", hideNode, "bash"] }));
+  vps.write(
+    ".bashrc",
+    `echo Welcome; PATH='${vps.path("../bin")}':/usr/bin:/bin; export MESH_API_PORT=0 MESH_PORT=0 MESH_MDNS=off\n`,
+  );
+  vps.write(
+    "../bin/loginctl",
+    '#!/bin/sh\n[ "$2" = enable-linger ] && touch ~/linger; [ -e ~/linger ] && echo Linger=yes\n',
+  );
+  const words = await startSshd(t, vps, laptop);
+  const host = words.pop();
+  const ssh = ["ssh", ...words].map(shellQuote).join(" ");
+  const add = (...args) => laptop.mesh("add", "--ssh", ssh, "--name", "vps", "--role", "worker", ...args, host);
+
+  await t.test("a failure says what is missing, and leaves nothing", async (t) => {
+    t.match(await add("--ssh", "ssh -F none -p 1"), { code: 1, stderr: /refused[^]*ssh could not reach 127.0.0.1/ });
+    const uname = vps.write("../bin/uname", "#!/bin/sh\necho Linux riscv64\n", { mode: 0o755 });
+    t.match(await add(), {
+      code: 1,
+      stderr: /has no Node 20.3 or later, and as it is linux\/riscv64[^]*Install Node and npm/,
+    });
+    rmSync(uname);
+    const cutShort = `cut() { dd bs=4k count=50 status=none | ${ssh} "$@"; }; cut`;
+    t.match(await add("--ssh", cutShort), { code: 1, stderr: /The install on 127.0.0.1 ended/ });
+    t.strictSame(readdirSync(vps.home), [".bashrc"]);
+    t.strictSame(
+      new Set((await laptop.call("GET", "/v1/codes")).codes.map(({ status }) => status)),
+      new Set(["cancelled"]),
+    );
+  });
+
+  await t.test("with no Node and no registry there, it ends as a service in the fleet", async (t) => {
+    t.match(await add(), { code: 0, stdout: /^Added: the worker vps. Over mesh, it says that it runs Linux/ });
+    t.equal(vps.daemon.pid, Number(vps.read("pid")));
+    t.ok(existsSync(vps.path("linger")));
+    t.equal((await vps.call("GET", "/v1/relay")).setting, "off");
+    t.match(
+      (await laptop.exec("vps", "readlink /proc/$PPID/exe; ~/.local/bin/mesh ls")).stdout,
+      /app\/node-v[^]*laptop/,
+    );
+  });
+
+  await t.test("a second run changes nothing", async (t) => {
+    const state = async () => [vps.daemon.pid, readdirSync(vps.path(".mesh/app")), await laptop.names()];
+    const before = await state();
+    t.match(await add(), { code: 0, stdout: /^Already in the fleet/ });
+    t.strictSame(await state(), before);
+  });
+});
