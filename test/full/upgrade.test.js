@@ -41,7 +41,7 @@ t.test("upgrading", { ...needsLinux, ...needsRelease }, async (t) => {
   await atlas.ok("service", "install");
   await allConnected([laptop, atlas]);
   const { jobId } = await laptop.call("POST", "/v1/machines/atlas/jobs", { command: "sleep 600" });
-  const { terminalId } = await laptop.call("POST", "/v1/machines/atlas/terminals", {});
+  const { id: terminalId } = await laptop.call("POST", "/v1/machines/atlas/terminals", {});
   const next = packNextVersion(laptop);
 
   const app = (...names) => join(atlas.meshHome, "app", ...names);

@@ -1,11 +1,12 @@
 import { configText, currentPaths } from "../../dist/cli/ssh/client-options.js";
+import { thisProgram } from "../../dist/daemon/control.js";
 
 /**
  * The system's OpenSSH programs, run as `machine`'s user, with the `config` file that `mesh ssh-config print` gives.
  * `ssh`, `scp` and `sftp` resolve as `Machine.mesh` does, and `start` returns the child as `Machine.spawn` does.
  */
 export function sshFrom(machine) {
-  const paths = { ...currentPaths(), home: machine.meshHome };
+  const paths = { ...currentPaths(thisProgram()), home: machine.meshHome };
   const config = machine.write("bridge_config", configText(paths, process.platform));
   const start = (program, args, options) => machine.spawn([program, "-F", config, ...args], options);
   return {
