@@ -165,6 +165,18 @@ t.test("the release and this build in one fleet", needsRelease, async (t) => {
     t.equal(old.read("note"), "new é\n");
   });
 
+  await t.test("the release passes on tags, and sees an ephemeral machine come and go", async (t) => {
+    await fresh.call("PATCH", `${on(old)}/tags`, { add: ["legacy"] });
+    t.match(await fresh.ok("exec", "@legacy", "echo hi"), /^old: hi$/);
+    const visitor = await new Machine(t, "visitor").up();
+    const { code } = await fresh.call("POST", "/v1/invites", { ephemeral: true, tags: ["ci"] });
+    await visitor.call("POST", "/v1/join", { code });
+    await old.sees("visitor", { status: "online", role: "worker" });
+    await visitor.down();
+    await until("the release to see it leave", async () => !(await old.names()).includes("visitor"));
+    t.strictSame((await old.call("GET", "/v1/daemon")).warnings, []);
+  });
+
   await t.test("each removes the other", async (t) => {
     const roleOf = async (machine) => (await machine.call("GET", "/v1/daemon")).role;
     await fresh.call("DELETE", on(elder));

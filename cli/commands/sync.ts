@@ -9,7 +9,7 @@ import { summarize } from "../many.js";
 import { print, report, say } from "../output.js";
 import { describeChange, describeProblems, describeTotals, prefixOf, type Style } from "../sync/describe.js";
 import { watch } from "../sync/watch.js";
-import { runTransfer, warnOfMissingColon } from "./copy.js";
+import { runTransfer, warnOfMissingColon, withOwnCopyDone } from "./copy.js";
 
 interface Options {
   delete?: boolean;
@@ -90,7 +90,7 @@ async function syncMany(client: DaemonClient, request: StartTransfer, style: Sty
           throw error;
         });
       }
-      const result = await syncOnce(client, own, ownStyle);
+      const result = withOwnCopyDone(await syncOnce(client, own, ownStyle));
       const lines = [describeTotals(result, own), ...(result.failureCount > 1 ? describeProblems(result, own) : [])];
       if (!style.isJson) say(...lines.map((line) => line && prefix + line));
       if (result.status === "cancelled") throw new MeshError("transfer_failed", "The transfer was cancelled.");

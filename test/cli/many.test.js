@@ -45,6 +45,21 @@ t.test("status and job ls", async (t) => {
   t.match(await a.ok("job", "ls", "@gpu"), new RegExp(`^MACHINE.*\nc +${jobId}`));
 });
 
+t.test("cp to a group, which may hold the source itself", async (t) => {
+  a.write("one", "1");
+  a.write("two/three", "3");
+  const { code, stdout, stderr } = await a.sh("mesh cp -r --json one two @all:");
+  t.match(JSON.parse(stdout).results, [
+    { machine: "a", status: "done", files: 0 },
+    { machine: "b", status: "done", files: 2 },
+    { machine: "c", status: "done", files: 2 },
+    { machine: "gone", error: { code: "machine_offline" } },
+  ]);
+  t.strictSame([code, b.read("one"), c.read("two/three")], [1, "1", "3"]);
+  t.match(stderr, /Succeeded on 3 of 4 machines; failed on gone/);
+  t.match(await a.sh("mesh mv one b,c:"), { code: 2, stderr: /one destination/ });
+});
+
 t.test("fleet_run", async (t) => {
   const { tool, client } = await startBridge(t, a);
   const { results } = await tool("fleet_run", { machines: "@gpu,gone", command: "seq 10000" });

@@ -212,7 +212,9 @@ export class Destination {
 }
 
 function ontoItself(path: string, how: "onto" | "into"): MeshError {
-  return new MeshError("invalid_argument", `${shown(path)} cannot be copied or moved ${how} itself.`);
+  return new MeshError("invalid_argument", `${shown(path)} cannot be copied or moved ${how} itself.`, {
+    details: { itself: how },
+  });
 }
 
 /** Whether Windows takes `name`, such as `BASHRC~1`, for a file in that folder that has another. */
