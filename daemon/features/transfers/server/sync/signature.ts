@@ -17,8 +17,8 @@ const HEADER_BYTES = 10;
 const RECORD_BYTES = 22;
 const STRONG_BYTES = 12;
 const RECORDS_A_FRAME = 32_768;
-/** A block's size is a power of two that gives about `aim` of them. Blocks past `most` are left out. */
-const BLOCKS = { minBytes: 8192, aim: 16_384, most: 6 * RECORDS_A_FRAME };
+/** Blocks past `most` are left out. */
+const BLOCKS = { minBytes: 8192, most: 6 * RECORDS_A_FRAME };
 /** The receiver describes no further file while this much waits at the sender. */
 export const SIGNATURE_WINDOW_BYTES = 1024 * 1024;
 export const MAX_SIGNATURE_BYTES = SIGNATURE_WINDOW_BYTES + BLOCKS.most * (RECORD_BYTES + 1);
@@ -46,6 +46,12 @@ export function strongHash(block: Buffer, hashKey: string): string {
   return createHash("sha256").update(tag).digest().toString("latin1", 0, STRONG_BYTES);
 }
 
+/** Larger blocks mean fewer hashes and more to send for each change. The square root balances the two. */
+function blockBytesFor(size: number): number {
+  const powerOfTwo = 2 ** Math.ceil(Math.log2(2 * Math.sqrt(size)));
+  return Math.min(CHUNK_BYTES, Math.max(BLOCKS.minBytes, powerOfTwo));
+}
+
 /** The payloads of the `blocks` frames for the file at `path`, which `entry` is to replace. */
 export function sign(number: number, path: string, entry: FileEntry, hashKey: string): Buffer[] {
   const fd = openSync(raw(path), READ_FLAGS);
@@ -55,7 +61,7 @@ export function sign(number: number, path: string, entry: FileEntry, hashKey: st
     // Reading far more than would be sent saves no time.
     const size = Math.min(stat.size, 4 * entry.size);
     const filled = entry.isSparse ? Math.min(size, stat.blocks * 512) : size;
-    const blockBytes = Math.min(CHUNK_BYTES, 2 ** Math.ceil(Math.log2(Math.max(BLOCKS.minBytes, filled / BLOCKS.aim))));
+    const blockBytes = blockBytesFor(filled);
     const records: Buffer[] = [];
     for (const { offset, bytes } of readRuns(fd, 0, size, entry.isSparse, undefined, scratchBuffer)) {
       for (let at = 0; at + blockBytes <= bytes.length && records.length < BLOCKS.most; at += blockBytes) {
