@@ -122,7 +122,7 @@ export class Receiver {
       const value = read("reuse", payload);
       this.#batchBytes += value[1];
       steps.push({ type: "reuse", value });
-    } else if (type === TransferFrame.entries) steps.push({ type: "entries", value: read("entries", payload) });
+    } else if (type === TransferFrame.entries) steps.push({ type: "entries", value: payload });
     else if (type === TransferFrame.begin) steps.push({ type: "begin", value: read("count", payload) });
     else if (type === TransferFrame.seek) steps.push({ type: "seek", value: read("count", payload) });
     else if (type === TransferFrame.total) steps.push({ type: "total", value: read("count", payload) });

@@ -1,7 +1,7 @@
 import { MeshError, type ErrorDetail } from "../../../../base/errors.js";
 import { fileError } from "../../../../platform/file-errors.js";
 import type { Change } from "../../api.js";
-import { noProgress, type Entry, type FileEntry, type Message } from "../../messages.js";
+import { noProgress, read, type Entry, type FileEntry, type Message } from "../../messages.js";
 import { LISTING_WINDOW, shown } from "../../protocol.js";
 import { AckWindow, type Item } from "./ack-window.js";
 import { CHUNK_BYTES } from "../content.js";
@@ -31,10 +31,10 @@ export interface StoreSetup {
   claims: ClaimPort;
 }
 
-/** A frame from the sender, checked. The bytes of `data` travel beside it. */
+/** A frame from the sender. The bytes of `data` travel beside it. `entries` is parsed here, and the rest is checked. */
 export type Step =
   | { type: "data" | "begin" | "seek" | "total"; value: number }
-  | { type: "entries"; value: Entry[] }
+  | { type: "entries"; value: Uint8Array }
   | { type: "reuse"; value: Message<"reuse"> }
   | { type: "finish"; value: Message<"finish"> };
 
@@ -93,7 +93,7 @@ export class Store {
     for (const step of steps) {
       throwIfStopped();
       let waiting: Promise<void> | undefined;
-      if (step.type === "entries") this.#onEntries(step.value);
+      if (step.type === "entries") this.#onEntries(read("entries", Buffer.from(step.value)));
       else if (step.type === "finish") waiting = this.#onFinish(step.value);
       else if (step.type === "begin") waiting = this.#onBegin(step.value);
       else if (step.type === "seek") this.#onSeek(step.value);

@@ -24,6 +24,7 @@ export class Sender {
   readonly #events = new EventEmitter();
   readonly #over = new AbortController();
   #replies: Replies | undefined;
+  #isAnyWanted = false;
 
   constructor(
     private readonly stream: Duplex,
@@ -55,6 +56,7 @@ export class Sender {
     const { wanted, stored, signatures } = this.#replies;
     if (type === TransferFrame.blocks) signatures.push(payload);
     if (type === TransferFrame.want) wanted.push(...read("want", payload));
+    this.#isAnyWanted ||= wanted.length > 0;
     if (type === TransferFrame.stored) {
       const { upTo, failed } = read("stored", payload);
       stored.upTo = Math.max(stored.upTo, upTo);
@@ -119,6 +121,8 @@ export class Sender {
 
   async #measure(thread: Thread, signal: AbortSignal): Promise<void> {
     await sleep(MEASURE_AFTER_MS, undefined, { signal });
+    // A second walk would only slow a sync that finds nothing to send.
+    while (!this.#isAnyWanted) await once(this.#events, "replies", { signal });
     let total: number | undefined;
     while (total === undefined) {
       total = await thread.call("measure", []);
