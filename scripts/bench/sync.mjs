@@ -58,7 +58,9 @@ export async function delta(t) {
 
 /** The bytes that have passed a host's network cards. */
 function trafficOf({ daemon }) {
-  const cards = readFileSync(`/proc/${daemon.pid}/net/dev`, "latin1").matchAll(/^ *(?!lo:)\S+:(?: *(\d+))(?: +\d+){7} +(\d+)/gm);
+  const cards = readFileSync(`/proc/${daemon.pid}/net/dev`, "latin1").matchAll(
+    /^ *(?!lo:)\S+:(?: *(\d+))(?: +\d+){7} +(\d+)/gm,
+  );
   return [...cards].reduce((sum, [, received, sent]) => sum + Number(received) + Number(sent), 0);
 }
 
@@ -70,7 +72,11 @@ export async function sparse(t) {
     return must(a, `rm -f disk; truncate -s ${mib}M disk; for n in $(seq 0 15); do ${fill}; done`);
   };
   await make(100 * 1024);
-  print("A file of 100 GiB with 16 MiB of data", "ms", median(await timeLine(a, `rm -f ${b.path("disk")}; mesh cp disk b:`, 3)));
+  print(
+    "A file of 100 GiB with 16 MiB of data",
+    "ms",
+    median(await timeLine(a, `rm -f ${b.path("disk")}; mesh cp disk b:`, 3)),
+  );
   // rsync reads every hole, and would take many minutes at the full size.
   await make(FILE_MIB);
   const lines = ["mesh cp disk b:", `${RSYNC} -S disk b:${b.home}`];

@@ -3,6 +3,7 @@ import { closeSync, fstatSync, lstatSync, openSync, readFileSync } from "node:fs
 import { MeshError } from "../../../../base/errors.js";
 import { gitMatcher } from "../../../../base/patterns.js";
 import { exactSize } from "../../../../base/text.js";
+import { fileError } from "../../../../platform/file-errors.js";
 import type { IgnoreFile } from "../../messages.js";
 import { raw, shown } from "../../protocol.js";
 import { READ_FLAGS } from "../content.js";
@@ -66,13 +67,16 @@ export function readIgnoreFile(path: string, below = ""): IgnoreFile[] {
 
 /** Undefined unless it is a regular file. As in git, a link is not followed. */
 export function readGitFile(path: string, maxBytes: number): Buffer | undefined {
-  if (!lstatSync(raw(path), { throwIfNoEntry: false })?.isFile()) return undefined;
-  const fd = openSync(raw(path), READ_FLAGS);
+  let fd: number | undefined;
   try {
+    if (!lstatSync(raw(path), { throwIfNoEntry: false })?.isFile()) return undefined;
+    fd = openSync(raw(path), READ_FLAGS);
     if (fstatSync(fd).size > maxBytes) throw tooMany(shown(path), maxBytes);
     return readFileSync(fd);
+  } catch (error) {
+    throw fileError(error, shown(path));
   } finally {
-    closeSync(fd);
+    if (fd !== undefined) closeSync(fd);
   }
 }
 

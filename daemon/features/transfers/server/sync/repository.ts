@@ -48,7 +48,9 @@ export class Repository {
   }
 
   excludes(): IgnoreFile[] {
-    return readIgnoreFile(join(this.#common, "info", "exclude"));
+    const info = join(this.#common, "info");
+    // A link could lead out of what the caller may read.
+    return lstatSync(raw(info), { throwIfNoEntry: false })?.isDirectory() ? readIgnoreFile(join(info, "exclude")) : [];
   }
 
   /** Whether `path` is a tracked file, or a folder that holds one. Git never ignores those. */
