@@ -37,9 +37,9 @@ export function register(program: Command): void {
     .option("--uses <count>", "admit this many machines (default: 1)", parseCount)
     .option("--tag <tag>", "give each machine this tag; may be repeated", parseList)
     .option("--ephemeral", "each machine leaves when it stops, or after an hour away")
-    .action(async ({ ttl, tag, ...terms }: InviteOptions) => {
+    .action(async ({ role, ttl, uses, tag, ephemeral }: InviteOptions) => {
       await upIfNeeded(client);
-      report(await client.call("POST /v1/invites", { ...terms, ttlSec: ttl, tags: tag }), describeInvite);
+      report(await client.call("POST /v1/invites", { role, uses, ephemeral, ttlSec: ttl, tags: tag }), describeInvite);
     });
 
   defineReport(program, "join <code...>", "join a fleet with an invite (- reads it from stdin)", "mesh join mesh1-…")
