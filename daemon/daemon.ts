@@ -46,6 +46,7 @@ import { Gate } from "./rpc/gate.js";
 import { LoopbackServer } from "./rpc/loopback/server.js";
 import { connectionOver, MachineClient } from "./rpc/machine-client.js";
 import { OperationRouter } from "./rpc/operation-router.js";
+import { OutgoingAudit } from "./rpc/outgoing-audit.js";
 import { Audit } from "./state/audit.js";
 import { markFormat, prepareFolder, publishAddress } from "./state/folder.js";
 import { Housekeeping } from "./state/housekeeping.js";
@@ -116,6 +117,7 @@ export async function startDaemon({ home, name, env = process.env, createNetwork
       await users.require(machine, link ?? ownConnection, connection);
       return connection;
     },
+    new OutgoingAudit(trust, audit),
   );
   const loopback = new LoopbackServer({ ...base, operations: OPERATIONS, authorize: decide, machines });
 
@@ -143,10 +145,11 @@ export async function startDaemon({ home, name, env = process.env, createNetwork
   serveSftp(router, parts);
   serveTransferEnds(router, parts);
   servePorts(router, parts);
+  const terminals = serveTerminals(router, parts);
   const features = [
     serveExec(router, parts),
-    serveSshSessions(router, parts),
-    serveTerminals(router, parts),
+    serveSshSessions(router, { ...parts, transcripts: terminals.transcripts }),
+    terminals,
     serveTransfers(router, parts),
     forwards,
     serveAgents(router, parts),

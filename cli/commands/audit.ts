@@ -1,70 +1,62 @@
-import { createInterface } from "node:readline";
 import { InvalidArgumentError, type Command } from "commander";
 import { MeshError } from "../../daemon/base/errors.js";
 import { DaemonClient } from "../../daemon/client/client.js";
-import type { AuditEntry } from "../../daemon/features/audit/api.js";
+import { selectMachines } from "../../daemon/client/many.js";
+import type { AuditEntry, AuditFilter } from "../../daemon/features/audit/api.js";
 import { defineReport, parseCount, parseDuration } from "../arguments.js";
-import { print, printJson, report, say } from "../output.js";
+import { followTrails, printEntries, printTrail, showTrails } from "../audit-trails.js";
+import { report } from "../output.js";
 
-interface Options {
-  machine?: string;
-  client?: string;
-  since?: string;
-  until?: string;
-  limit?: number;
+interface Options extends AuditFilter {
+  on?: string;
+  outgoing?: boolean;
   follow?: boolean;
   json?: boolean;
 }
+
+const DAYS_AGO: Record<string, number> = { today: 0, yesterday: 1 };
 
 export function register(program: Command): void {
   defineReport(
     program,
     "audit [machine]",
-    "show who did what on this machine",
-    "mesh audit --machine laptop --since 2h -f",
+    "show who did what on this machine, or on others",
+    "mesh audit --on @all --client mcp --since yesterday",
   )
-    .option("--machine <machine>", "only what this machine did")
+    .option("--machine <machine>", "only what this machine did; with --outgoing, what was done to it")
     .option("--client <name>", "only what came through cli, ssh, web, rest, mcp or mcp:NAME")
-    .option("--since <time>", "a length of time ago (2h) or a date (2026-12-25T09:00)", parseTime)
+    .option("--on <machines>", "read the trails of these machines: one, a,b, @TAG or @all")
+    .option("--outgoing", "show what was done from here to other machines")
+    .option("--since <time>", "a length of time ago (2h), today, yesterday or a date (2026-12-25T09:00)", parseTime)
     .option("--until <time>", "the same, for the end", parseTime)
-    .option("-n, --limit <count>", "the newest entries to show (default: 200)", parseCount)
+    .option("-n, --limit <count>", "the newest entries to show of each trail (default: 200)", parseCount)
     .option("-f, --follow", "go on printing new entries")
-    .action(async (named: string | undefined, { machine = named, follow, json, ...filter }: Options) => {
+    .action(async (named: string | undefined, { on, outgoing, follow, json = false, ...options }: Options) => {
       const client = new DaemonClient();
-      const query = { machine, client: filter.client, since: filter.since, until: filter.until, limit: filter.limit };
-      if (!follow) {
-        return report(await client.call("GET /v1/audit", query), ({ entries, omitted }) => {
-          say(
-            omitted > 0 && `${omitted} older entries are left out; --limit shows more.`,
-            entries.length === 0 && "No entries match.",
-          );
-          print(...entries.map(formatEntry));
-        });
-      }
-      const input = await client.fetch("GET /v1/audit/follow", query);
-      createInterface({ input })
-        .on("error", () => {})
-        .on("line", (line) =>
-          json ? printJson(JSON.parse(line), 0) : print(formatEntry(JSON.parse(line) as AuditEntry)),
-        );
-      await new Promise((resolve) => input.on("error", resolve).on("close", resolve));
+      const filter = { machine: named, ...options };
+      const machines = on === undefined ? undefined : await selectMachines(client, on);
+      if (machines && !outgoing)
+        return follow ? followTrails(client, machines, filter, json) : showTrails(client, machines, filter);
+
+      const query = { ...filter, outgoing, on: machines?.map(({ id }) => id) };
+      if (!follow) return report(await client.call("GET /v1/audit", query), printTrail);
+      await printEntries(await client.fetch("GET /v1/audit/follow", query), json, (entry) => entry as AuditEntry);
       throw new MeshError("daemon_not_running", "The daemon has stopped, so the trail is no longer being followed.");
     });
 }
 
-function parseTime(text: string): string {
-  if (!/^\d{4}-/.test(text))
-    return new Date(Date.now() - parseDuration(text.replace(/\s*ago$/, "")) * 1000).toISOString();
+/** A day's name or date means its start, in local time. */
+function parseTime(typed: string): string {
+  const text = typed.trim();
+  const word = text.toLowerCase();
+  const now = new Date();
+  if (word === "now") return now.toISOString();
+  if (Object.hasOwn(DAYS_AGO, word))
+    return new Date(now.getFullYear(), now.getMonth(), now.getDate() - (DAYS_AGO[word] ?? 0)).toISOString();
+  if (/^[\d.]/.test(text) && !/^\d{4}-/.test(text))
+    return new Date(now.getTime() - parseDuration(word.replace(/\s*ago$/, "")) * 1000).toISOString();
   // A bare date would otherwise be read as UTC, unlike a date with a time.
   const time = new Date(/^[\d-]+$/.test(text) ? `${text}T00:00` : text);
-  if (Number.isNaN(time.getTime())) throw new InvalidArgumentError("Give a date as 2026-12-25 or 2026-12-25T09:00.");
-  return time.toISOString();
-}
-
-function formatEntry({ time, machine, client, action, outcome, detail }: AuditEntry): string {
-  const facts = Object.entries({ ...detail, client }).flatMap(([key, value]) =>
-    value === null || value === undefined || key === "subjectId" ? [] : `${key}=${JSON.stringify(value)}`,
-  );
-  // Sweden's format is ISO's, in local time.
-  return [new Date(time).toLocaleString("sv"), machine, action, outcome, ...facts].join("  ");
+  if (/^\d{4}-/.test(text) && !Number.isNaN(time.getTime())) return time.toISOString();
+  throw new InvalidArgumentError("Give a time as 2h, today, yesterday, 2026-12-25 or 2026-12-25T09:00.");
 }

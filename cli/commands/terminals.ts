@@ -7,6 +7,7 @@ import { printTable, report, say } from "../output.js";
 import { openByName } from "../terminal/by-name.js";
 import { findTerminal } from "../terminal/names.js";
 import { attachTo, openAndAttach } from "../terminal/session.js";
+import { printTranscript } from "../terminal/transcript.js";
 
 const WHICH = "its name, MACHINE:NAME, or the start of its id";
 
@@ -54,6 +55,15 @@ export function register(program: Command): void {
     .action(async (typed: string) => {
       process.exitCode = await attachTo(await findTerminal(client, typed));
     });
+
+  define(
+    terminal,
+    "log <id>",
+    "print what an agent's or a guest's terminal showed, even after it has closed",
+    "mesh terminal log 3f9c2a7d41be-5e0c91d2ab",
+  )
+    .option("--raw", "as the program wrote it, with escape codes")
+    .action((id: string, { raw = false }: { raw?: boolean }) => printTranscript(client, id, raw));
 
   defineReport(terminal, "close", "end a terminal and its programs", "mesh terminal close atlas:dev")
     .argument("<terminal>", WHICH)

@@ -11,7 +11,7 @@ export const STREAM_PROTOCOL = "mesh-stream";
 export const RESUME_FEATURE = "resume";
 
 export const HEADER_BYTES = 5;
-const FIRST_MESSAGE_TYPE = 16;
+export const FIRST_MESSAGE_TYPE = 16;
 /** Holds the largest command line and environment that a system will run. */
 const MAX_MESSAGE_BYTES = 1024 * 1024;
 

@@ -28,6 +28,7 @@ export function authorize({ trust, directory }: Policy, request: AccessRequest):
       const extra = (input && operation.alsoNeeds?.(input)) ?? [];
       const check = (...needed: Capability[]) => checkCapabilities(trust, caller, [...needed, ...extra]);
       if (operation.needs === "driver") return check();
+      if (operation.needs === "member") return check() ?? checkMember(trust, caller);
       if (operation.needs === "files") return check("files.write") && check("files.read");
       return check(operation.needs);
     }
@@ -65,6 +66,13 @@ function checkCapabilities(trust: Trust, id: MachineId, needed: Capability[]): M
   return new MeshError("capability_denied", `${here} does not grant ${caller} the ${capability} capability.`, {
     suggestion: `Its owner can grant it by running there: mesh allow ${caller} ${widened.join(",")}`,
     details: { capability },
+  });
+}
+
+function checkMember(trust: Trust, id: MachineId): MeshError | undefined {
+  if (id === trust.id || trust.groupOf(id) === "members") return undefined;
+  return new MeshError("not_permitted", `${trust.name} shows this only to members of its fleet, and not to a guest.`, {
+    suggestion: "To see what was done from here, run: mesh audit --outgoing",
   });
 }
 

@@ -1,4 +1,5 @@
 /** A pseudo-terminal that deals in bytes, bounds its input, and loses no output at the exit. */
+import { spawnSync } from "node:child_process";
 import { readSync, writeSync } from "node:fs";
 import type { Socket } from "node:net";
 import { spawn, type IPty } from "@lydell/node-pty";
@@ -10,12 +11,14 @@ import { withOneSpelling } from "./windows/environment.js";
 import { JobObject } from "./windows/job-object.js";
 
 const INPUT_RETRY_MS = 10;
+const STTY_MS = 5000;
 /** More than the kernel holds for a terminal, so anything past it comes from a program left in the background. */
 const MAX_DRAIN_BYTES = 1024 * 1024;
 
 /** What node-pty has but does not declare. Its version is pinned for this. */
 interface Internals {
   fd: number;
+  ptsName: string;
   _socket: Socket;
 }
 
@@ -96,6 +99,13 @@ export class Pty {
     const wasIdle = this.backlog.length === 0;
     this.backlog = wasIdle ? bytes : Buffer.concat([this.backlog, bytes]);
     if (wasIdle) this.#flush();
+  }
+
+  /** Whether the kernel is gathering input into lines. Node has no tcgetattr, so this runs stty(1), and blocks. */
+  isCanonical(): boolean {
+    if (this.#fd === undefined) return false;
+    const args = [process.platform === "linux" ? "-F" : "-f", (this.#pty as unknown as Internals).ptsName, "-a"];
+    return /\sicanon\s/.test(spawnSync("stty", args, { encoding: "utf8", timeout: STTY_MS }).stdout);
   }
 
   resize(cols: number, rows: number): void {

@@ -10,6 +10,7 @@ import type { ClientName } from "../base/client-name.js";
 import { requireFeatures, type Release } from "./compatibility.js";
 import { toRequest } from "./http.js";
 import type { Input, Operation, Output } from "./operation.js";
+import type { OutgoingAudit } from "./outgoing-audit.js";
 
 /** A way to one machine's API: a link to a peer, or streams in memory to this machine's own gate. */
 export interface Connection {
@@ -35,6 +36,7 @@ export class MachineClient {
     private readonly find: (name: string) => Named,
     /** Refuses a user who does not run mesh there. If this throws, nothing was sent. */
     readonly connect: (machine: Destination) => Promise<Connection>,
+    readonly outgoing: OutgoingAudit,
   ) {}
 
   /**
@@ -52,7 +54,16 @@ export class MachineClient {
     input: Input<Op>,
     deadlineMs?: number,
   ): Promise<Output<Op>> {
-    return callOn(await this.#open(machine, operation, input), operation, input, deadlineMs, machine.client);
+    const audited = this.outgoing.begin(machine, operation, input);
+    try {
+      const stream = await this.#open(machine, operation, input);
+      const output = await callOn(stream, operation, input, deadlineMs, machine.client);
+      audited?.conclude("ok");
+      return output;
+    } catch (error) {
+      audited?.fail(error);
+      throw error;
+    }
   }
 
   /** Aborting `signal` cuts the stream. Throws `link_lost` when the request may have arrived but no answer came. */
@@ -63,10 +74,19 @@ export class MachineClient {
     signal: AbortSignal,
     opening?: Buffer,
   ): Promise<Duplex> {
-    const stream = await this.#open(machine, operation, input);
-    const stopWatching = onAbort(signal, () => stream.destroy());
-    stream.once("close", stopWatching);
-    return upgradeOn(stream, toRequest(operation.route, input).path, machine, opening);
+    const audited = this.outgoing.begin(machine, operation, input);
+    audited?.readOpening(opening);
+    try {
+      const stream = await this.#open(machine, operation, input);
+      const stopWatching = onAbort(signal, () => stream.destroy());
+      stream.once("close", stopWatching);
+      const upgraded = await upgradeOn(stream, toRequest(operation.route, input).path, machine, opening);
+      audited?.started();
+      return upgraded;
+    } catch (error) {
+      audited?.fail(error);
+      throw error;
+    }
   }
 
   async #open(machine: Destination, operation: Operation, input: object): Promise<Duplex> {

@@ -7,10 +7,11 @@ import type { Capability } from "../base/capabilities.js";
  * - `owner`: a client on this machine. Peers cannot reach the route at all.
  * - `files`: a peer with either files.read or files.write. `alsoNeeds` says which one the work takes.
  * - `driver`: any peer that may drive this machine.
+ * - `member`: a member of the fleet that may drive this machine, and no guest.
  * - `fleet`: any machine in the roster.
  * - `anyone`: strangers too.
  */
-export type Need = Capability | "owner" | "files" | "driver" | "fleet" | "anyone";
+export type Need = Capability | "owner" | "files" | "driver" | "member" | "fleet" | "anyone";
 
 /** One kind of frame on an operation's stream. */
 export interface Frame {

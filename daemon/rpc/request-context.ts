@@ -67,10 +67,10 @@ export class RequestContext implements PeerCaller {
     return this.link !== undefined && this.deps.peers.groupOf(this.id) !== "members";
   }
 
-  /** Whether it was authorized for an operation that needs a capability. */
+  /** Whether it was authorized for an operation that needs a capability, or membership. */
   get isPrivileged(): boolean {
     const needs = this.operation?.needs;
-    return this.isAuthorized && (isCapability(needs) || needs === "files");
+    return this.isAuthorized && (isCapability(needs) || needs === "files" || needs === "member");
   }
 
   get signal(): AbortSignal {

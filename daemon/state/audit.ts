@@ -10,6 +10,7 @@ import { RotatingFile } from "./rotating-file.js";
 
 const FILE_BYTES = 8 * 1024 * 1024;
 const OLDER_FILES = 4;
+const OLDER_OUTGOING_FILES = 2;
 const MAX_TEXT = 4096;
 const MAX_OVERFLOW_TEXT = 256;
 /** How often the trail gets a count of what went to the overflow files, and for how many peers by name. */
@@ -27,8 +28,9 @@ export type Detail = Record<string, unknown>;
  * Who did what on this machine, one JSON object a line. What a peer does beyond its quota goes to an overflow file,
  * so that a flood cannot push older entries out of the trail.
  */
-export class Audit extends EventEmitter<{ entry: [AuditEntry] }> {
+export class Audit extends EventEmitter<{ entry: [AuditEntry]; outgoing: [AuditEntry] }> {
   readonly #file: RotatingFile;
+  readonly #outgoing: RotatingFile;
   readonly #overflow: Record<PeerGroup, RotatingFile>;
   readonly #quota = new AuditQuota();
   /** Overflow entries that the trail has no count of yet, by peer and action. */
@@ -55,6 +57,7 @@ export class Audit extends EventEmitter<{ entry: [AuditEntry] }> {
     const overflow = (group: PeerGroup): RotatingFile =>
       fileOf(`audit-overflow-${group}.jsonl`, QUOTAS[group].overflowFile, 1);
     this.#file = fileOf("audit.jsonl", FILE_BYTES, OLDER_FILES);
+    this.#outgoing = fileOf("audit-outgoing.jsonl", FILE_BYTES, OLDER_OUTGOING_FILES);
     this.#overflow = { members: overflow("members"), guests: overflow("guests"), strangers: overflow("strangers") };
     this.#countsTimer = setInterval(() => this.recordCounts(), COUNTS.everyMs).unref();
   }
@@ -65,7 +68,7 @@ export class Audit extends EventEmitter<{ entry: [AuditEntry] }> {
   }
 
   get warning(): string | undefined {
-    const file = this.#files().find(({ failure }) => failure);
+    const file = [...this.#files(), this.#outgoing].find(({ failure }) => failure);
     return file && `The audit trail ${file.path} is not being written: ${file.failure}.`;
   }
 
@@ -104,6 +107,17 @@ export class Audit extends EventEmitter<{ entry: [AuditEntry] }> {
       this.#count(group, actor, action);
     }
     this.emit("entry", entry);
+  }
+
+  /** What this machine asked of another is kept apart, so that it pushes out nothing that was done here. */
+  recordOutgoing(actor: Actor, target: Actor, action: string, outcome: string, detail: Detail): void {
+    const entry = { ...makeEntry(actor, action, outcome, detail), on: target.name, onId: target.id };
+    this.#outgoing.write(lineOf(entry));
+    this.emit("outgoing", entry);
+  }
+
+  outgoingEntries(): AsyncGenerator<AuditEntry> {
+    return readEntries(this.#outgoing.paths());
   }
 
   /** Notes in the trail how much each peer has sent to the overflow files since the last call. */

@@ -1,9 +1,12 @@
 import { readdirSync, rmSync, statSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
+import { TRANSCRIPTS } from "../../dist/daemon/features/terminals/server/transcripts.js";
 import { Audit } from "../../dist/daemon/state/audit.js";
-import { IN_PROCESS } from "../support/in-process.js";
+import { IN_PROCESS, override } from "../support/in-process.js";
 import { scratch, startMachines } from "../support/machine.js";
+import { needs } from "../support/needs.js";
+import { sshFrom } from "../support/ssh.js";
 import { until } from "../support/wait.js";
 
 const MIB = 1024 * 1024;
@@ -53,6 +56,58 @@ t.test("an entry names the client that the calling machine reports", async (t) =
   const mcp = `exec mcp:é\\u000a${"x".repeat(57)}`;
   t.strictSame(await clients(""), ["exec cli", "exec rest", "exec rest", mcp, "rename cli", "rename rest"]);
   t.strictSame(await clients("client=mcp"), [mcp]);
+});
+
+t.test("what was done from here is recorded here, without secrets", async (t) => {
+  const since = new Date().toISOString();
+  await guest.mesh("exec", "host", "exit 3 # token=abc");
+  await guest.exec("host", "cat", { stdin: "private", env: { A: "private" } });
+  await guest.call("POST", `${api}/files/write`, { path: "note", content: "private" });
+  await guest.error("POST", `${api}/jobs`, { command: "id", elevated: true });
+  await guest.exec("local", "true");
+  const { entries } = await guest.json("audit", "--outgoing", "--on", "host", "--since", since);
+  t.strictSame(
+    entries.map(({ on, client, action, outcome, detail }) => [`${on} ${client} ${action} ${outcome}`, detail]),
+    [
+      ["host cli exec started", { command: "exit 3 # token=[hidden]" }],
+      ["host cli exec exited", { command: "exit 3 # token=[hidden]", exitCode: 3 }],
+      ["host rest exec started", { command: "cat" }],
+      ["host rest exec exited", { command: "cat", exitCode: 0 }],
+      ["host rest file.write ok", { path: "note" }],
+      ["host rest job.start refused", { command: "id", elevated: true }],
+    ],
+  );
+  t.strictSame((await guest.call("GET", "/v1/audit?outgoing=true&machine=other")).entries, []);
+});
+
+t.test("members read each other's trails and a guest's transcripts, and a guest reads neither", async (t) => {
+  const { laptop } = await startMachines(t, ["laptop"], IN_PROCESS);
+  await host.admit(laptop);
+  await laptop.sees("host");
+  const { entries, failures } = await laptop.json("audit", "--on", "@all", "--since", "yesterday", "-n", "1000");
+  t.strictSame([[...new Set(entries.map(({ on }) => on))].sort(), failures], [["host", "laptop"], []]);
+  t.match(await guest.mesh("audit", "--on", "host"), { code: 1, stdout: /^$/, stderr: /only to members/ });
+
+  const follower = laptop.start(["audit", "--on", "host", "-f", "guest"]);
+  const open = (machine) => machine.call("POST", `${api}/terminals`, { command: "echo seen", kind: "person" });
+  const [guests, owners] = await Promise.all([open(guest), open(laptop)]);
+  await follower.waitFor(new RegExp(`guest on host {2}terminal.open .*transcript="mesh terminal log ${guests.id}"`));
+  follower.kill();
+  const transcriptOf = ({ id }) => `${api}/terminals/${id}/transcript`;
+  await laptop.call("GET", `${api}/terminals/${guests.id}/output?waitFor=seen&timeoutMs=30000`);
+  await guest.call("DELETE", `${api}/terminals/${guests.id}`);
+  t.match(await laptop.call("GET", transcriptOf(guests)), { content: "seen\r\n" });
+  t.equal((await guest.error("GET", transcriptOf(guests))).code, "not_permitted");
+  t.equal((await laptop.error("GET", transcriptOf(owners))).code, "not_found", "a member's own shell has none");
+
+  await t.test("a guest's ssh terminal has one too", needs("ssh"), async (t) => {
+    await sshFrom(guest).ssh("-tt", "host.mesh", "echo over ssh");
+    const { client, detail } = (await trail()).findLast(({ detail }) => detail.ssh);
+    const page = await laptop.call("GET", transcriptOf({ id: detail.transcript.split(" ").at(-1) }));
+    t.strictSame([client, page.content], ["ssh", "over ssh\r\n"]);
+  });
+  override(t, { keepMs: -1 }, TRANSCRIPTS);
+  t.equal((await laptop.error("GET", transcriptOf(guests))).code, "not_found");
 });
 
 t.test("a guest past its quota adds nothing to the trail, and what it does is still shown", async (t) => {

@@ -101,6 +101,39 @@ t.test("a time-out says how to run longer, and a command that runs as a job has 
   t.equal(await content(outputId, { grep: "^9999$" }), "9999\n");
 });
 
+t.test("one write is one line of a REPL, and matches neither the old prompt nor the echo", async (t) => {
+  const { id: session_id } = await tool("terminal_open", {
+    machine_id: "atlas",
+    command: "sleep .2; PS1='ok> ' bash --norc",
+  });
+  const write = (data, wait_for, more) => tool("terminal_write", { session_id, data, wait_for, ...more });
+  const answers = async (data, waitFor, output) =>
+    t.match(await write(data, waitFor), { returnedBecause: "matched", output }, JSON.stringify(data.slice(0, 40)));
+
+  await answers("sleep .3; echo $((6*7))\n", "ok> ", /^sleep .*\n42\nok> $/);
+  await answers("\n", "ok>", /^\nok> $/);
+  await answers("sleep .3; echo DONE\n", "DONE\nok> ", /\nDONE\n/);
+  t.match(await write("read -s word # never\n", "never", { timeout_ms: 300 }), { returnedBecause: "timeout" });
+  await answers("secret\necho ${#word}\nsleep .3; echo last\n", "last\nok> ", /\n6\n[^]*\nlast\nok> $/);
+  await answers(`echo ${"x".repeat(5000)} | wc -c\n`, "ok> ", /\n5001\nok> $/);
+
+  await answers("echo reading; wc -c\n", "reading", /reading\n/);
+  const refusal = /^ERROR too_large: .*4,095 bytes, and this line has 4,096. None/;
+  t.match(await failure("terminal_write", { session_id, data: `a\n${"x".repeat(4096)}\n` }), refusal);
+  await write("x".repeat(4000));
+  t.match(await failure("terminal_write", { session_id, data: `${"x".repeat(96)}\n` }), refusal, "in two writes");
+  await answers(`${"x".repeat(95)}\n\x04`, "ok> ", /\n4096\nok> $/);
+
+  await answers("rm -rf precious; printf '\\e[A\\e[2K\\e]0;x\\a'; echo\n", "ok> ", /ok> $/);
+  await tool("terminal_close", { session_id });
+  const { entries } = await atlas.call("GET", "/v1/audit?client=mcp:test&limit=1000");
+  const ways = entries.filter(({ action }) => /^terminal.(open|close)$/.test(action)).map((e) => e.detail.transcript);
+  t.strictSame(ways, Array(2).fill(`mesh terminal log ${session_id}`));
+  const transcript = await atlas.ok(...ways[0].split(" ").slice(1));
+  t.match(transcript, /^ok> rm -rf precious/m, "the owner can read it afterwards, even a line that was erased");
+  t.ok(!transcript.includes("secret") && !transcript.includes("\x1b"));
+});
+
 t.test("the list of tools is small, and has no keyword that Gemini refuses", async (t) => {
   const listed = JSON.stringify((await client.listTools()).tools);
   t.ok(listed.length < 32_000, `${listed.length} characters`);

@@ -20,7 +20,9 @@ export function plainText(before: string, output: string, cols: number): string 
   const alreadyRead = page.text();
   if (!page.feed(output)) return undefined;
   const text = page.text();
-  return text.startsWith(alreadyRead) ? text.slice(alreadyRead.length) : text;
+  if (text.startsWith(alreadyRead)) return text.slice(alreadyRead.length);
+  // A prompt loses its last space when Enter finishes its line, and has not been redrawn for that.
+  return text.startsWith(`${alreadyRead.trimEnd()}\n`) ? text.slice(alreadyRead.trimEnd().length) : text;
 }
 
 /** With `keepsCursor` the text ends with the escape codes that put the cursor back, so that more output can follow it. */

@@ -20,6 +20,7 @@ import { expectSuccess, hasJsonBody, readBody } from "../http.js";
 import { fromQuery } from "../input.js";
 import type { MachineClient } from "../machine-client.js";
 import { fitsPath, operation, type Operation } from "../operation.js";
+import type { OutgoingRequest } from "../outgoing-audit.js";
 
 /** Only these cross, in either direction. Above all, the token never leaves this machine. */
 const PASSED_HEADERS =
@@ -65,8 +66,27 @@ export async function proxyRequest(
     requireFeatures(known, fields, machine.name, connection.release);
   }
   const stream = await connection.open(reconnectSec ?? known?.reconnectSec, known?.audit);
-  if (isUpgrade(request)) await splice(reply, stream, target, machine, known);
-  else await relay(body, reply, stream, target, machine);
+  const audited = machines.outgoing.begin(machine, known, {
+    ...(request.query as object),
+    ...parametersIn(known, path),
+  });
+  try {
+    if (isUpgrade(request)) return await splice(reply, stream, target, machine, known, audited);
+    if (known && hasJsonBody(known.route)) audited?.watchBody(body);
+    await relay(body, reply, stream, target, machine);
+    audited?.watchAnswer(reply.raw);
+  } catch (error) {
+    audited?.fail(error);
+    throw error;
+  }
+}
+
+function parametersIn(known: Operation | undefined, path: string): Record<string, string | undefined> {
+  const values = path.split("/");
+  const names = known?.route.split("/") ?? [];
+  return Object.fromEntries(
+    names.flatMap((name, index) => (name.startsWith(":") ? [[name.slice(1), values[index]]] : [])),
+  );
 }
 
 function withoutOwnQuery(url: string): string {
@@ -85,14 +105,15 @@ async function splice(
   path: string,
   machine: Destination,
   known: Operation | undefined,
+  audited: OutgoingRequest | undefined,
 ): Promise<void> {
   const { request } = reply;
   const isRaw = known?.stream === "bytes";
   if (!isRaw && !known?.halfCloses) stopWaitingOnceGone(request.raw.socket, stream);
   const stopWatching = onAbort(callerGone(reply), () => stream.destroy());
-  await upgradeOn(stream, path, machine, (request.raw.socket.read() as Buffer | null) ?? undefined).finally(
-    stopWatching,
-  );
+  const opening = (request.raw.socket.read() as Buffer | null) ?? undefined;
+  audited?.readOpening(opening);
+  await upgradeOn(stream, path, machine, opening).finally(stopWatching);
   let socket: Duplex;
   try {
     socket = acceptStream(request, reply);
@@ -100,6 +121,8 @@ async function splice(
     stream.destroy();
     throw error;
   }
+  audited?.started(socket);
+  audited?.watchExit(stream);
   // Raw bytes have no last frame, so only a reset can show that they were cut short.
   if (isRaw) return join(socket as Socket, stream);
   socket.pipe(stream).pipe(socket);

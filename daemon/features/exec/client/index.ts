@@ -36,6 +36,8 @@ export function serveBufferedExec(router: Router, { machines }: { machines: Mach
     if (stdin) feedStdin(stream, Readable.from([Buffer.from(stdin)]));
     const overdue =
       start.timeoutSec && setTimeout(() => stream.destroy(), start.timeoutSec * 1000 + TIMEOUTS.execOverdue);
+    const audited = machines.outgoing.begin(machine, api.stream, start);
+    audited?.watchExit(stream);
     try {
       return await followExec(stream, machine.name, collector);
     } finally {

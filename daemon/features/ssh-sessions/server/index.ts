@@ -3,6 +3,7 @@ import type { Launcher } from "../../../platform/launcher.js";
 import type { OwnerAccess } from "../../../rpc/caller.js";
 import type { Operation } from "../../../rpc/operation.js";
 import type { Router, Stoppable } from "../../../rpc/router.js";
+import type { TerminalRecorder } from "../../terminals/transcripts.js";
 import * as api from "../api.js";
 import { Session } from "./session.js";
 
@@ -11,7 +12,7 @@ export const MAX_SSH_TERMINALS = 256;
 
 export function serveSshSessions(
   router: Router,
-  { launcher, access }: { launcher: Launcher; access: OwnerAccess },
+  { launcher, access, transcripts }: { launcher: Launcher; access: OwnerAccess; transcripts: TerminalRecorder },
 ): Stoppable {
   const sessions = new Map<Session, { owner: string; operation: Operation }>();
 
@@ -19,7 +20,7 @@ export function serveSshSessions(
     router.serve(operation, (_input, caller, exchange) => {
       const hasTerminal = operation === api.terminal;
       if (hasTerminal) requireRoomForTerminal();
-      const session = new Session(exchange.upgrade(), caller, launcher, hasTerminal);
+      const session = new Session(exchange.upgrade(), caller, launcher, hasTerminal, transcripts);
       sessions.set(session, { owner: caller.owner, operation });
       void session.done.then(() => sessions.delete(session));
     });

@@ -9,6 +9,7 @@ import { streamTimeout } from "../../../net/resume/stream.js";
 import { parseInput } from "../../../base/validate.js";
 import type { Launcher } from "../../../platform/launcher.js";
 import type { Caller } from "../../../rpc/caller.js";
+import type { TerminalRecorder } from "../../terminals/transcripts.js";
 import { AgentConnections } from "../agent-connections.js";
 import { CommandStart, Resize, Signal, TerminalStart, type SessionStart } from "../api.js";
 import { Receiver, Sender, type WriteQueue } from "../flow.js";
@@ -39,6 +40,7 @@ export class Session {
     private readonly caller: Caller,
     private readonly launcher: Launcher,
     private readonly hasTerminal: boolean,
+    private readonly transcripts: TerminalRecorder,
   ) {
     this.#sender = new Sender(stream);
     this.#receiver = new Receiver(stream);
@@ -119,6 +121,7 @@ export class Session {
     const startedAt = performance.now();
     this.#unwatch = launcher.reaper.watch(program.pid);
     this.#send(SessionFrame.started);
+    if ("size" in start && caller.isTemporary) this.#keepTranscript(program, start.size.cols);
     caller.begin({});
     this.#input.open(program.stdin);
     this.#started.resolve(program);
@@ -136,6 +139,14 @@ export class Session {
     const durationMs = Math.round(performance.now() - startedAt);
     caller.conclude("exited", { exitCode, signal: signal ?? undefined, durationMs });
     this.#finish(messageFrame(SessionFrame.exit, { status: "exited", exitCode, signal }));
+  }
+
+  #keepTranscript({ stdout, ended }: Program, cols: number): void {
+    const transcript = this.transcripts.record(this.caller, cols);
+    if (!transcript) return;
+    stdout.on("data", (bytes: Buffer) => transcript.write(bytes));
+    const closed = new Promise((resolve) => stdout.once("end", resolve).once("close", resolve));
+    void Promise.all([ended, closed]).then(([{ exitCode }]) => transcript.finish(exitCode));
   }
 
   async #relay(type: number, output: Readable | undefined): Promise<void> {

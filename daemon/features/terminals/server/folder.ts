@@ -1,7 +1,8 @@
 /** A terminal's files, and the requests that its supervisor takes. Supervisors outlive upgrades, so these may only grow. */
+import { randomBytes } from "node:crypto";
 import type { Launch } from "../../../platform/launch.js";
 import type { ProcessId } from "../../../platform/processes.js";
-import type { Terminal, TerminalSize } from "../api.js";
+import type { ReadTerminal, Terminal, TerminalSize } from "../api.js";
 
 export const TerminalFile = {
   /** `TerminalRecord`, by the daemon. */
@@ -44,10 +45,21 @@ export interface TerminalRequest {
   /** Absent when a finished terminal is to be served from its stored output. */
   launch?: Launch;
   awaitViewer?: boolean;
+  /** The folder to keep its output in. */
+  transcript?: string;
 }
+
+/** With `skipEcho`, the pattern does not match the echo of the write that ended at `after`. */
+export type SupervisorRead = ReadTerminal & { skipEcho?: boolean };
 
 /** Apart from a viewer's frames, a supervisor takes one of these per connection, and answers with `reply` or an error. */
 export const SupervisorFrame = { read: 32, write: 33, resize: 34, reply: 35 } as const;
 
 /** Between SIGHUP and SIGKILL. */
 export const CLOSE_GRACE_MS = 1000;
+
+export const MAX_TRANSCRIPT_BYTES = 16 * 1024 * 1024;
+
+export function newTerminalId(machineId: string): string {
+  return `${machineId.slice(0, 12)}-${randomBytes(5).toString("hex")}`;
+}

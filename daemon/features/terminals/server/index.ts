@@ -1,15 +1,16 @@
-import { errnoOf, MeshError, messageOf } from "../../../base/errors.js";
-import { exactSize } from "../../../base/text.js";
-import { MAX_INPUT_BYTES } from "../../../base/limits.js";
+import { errnoOf, messageOf } from "../../../base/errors.js";
 import type { Log } from "../../../base/log.js";
 import type { Launcher } from "../../../platform/launcher.js";
 import type { Named, OwnerAccess } from "../../../rpc/caller.js";
 import type { Router, Stoppable } from "../../../rpc/router.js";
 import type { Housekeeping } from "../../../state/housekeeping.js";
+import { readPage } from "../../../state/output-log/page.js";
 import * as api from "../api.js";
+import type { TerminalRecorder } from "../transcripts.js";
 import { SupervisorFrame } from "./folder.js";
 import { openerOf } from "./names.js";
 import { Terminals } from "./terminals.js";
+import { writeTo } from "./write.js";
 
 const CLOSE_RETRY_MS = 1000;
 
@@ -22,9 +23,10 @@ interface Dependencies {
   log: Log;
 }
 
-export function serveTerminals(router: Router, deps: Dependencies): Stoppable {
+export function serveTerminals(router: Router, deps: Dependencies): Stoppable & { transcripts: TerminalRecorder } {
   const { home, self, launcher, housekeeping } = deps;
-  const terminals = new Terminals(home, launcher);
+  const terminals = new Terminals(home, launcher, self);
+  const { transcripts } = terminals;
   housekeeping.schedule("terminals", () => terminals.forgetOld());
 
   router.serve(api.open, openerOf(terminals, self));
@@ -32,11 +34,12 @@ export function serveTerminals(router: Router, deps: Dependencies): Stoppable {
   router.serve(api.read, ({ terminal, ...query }, caller) =>
     terminals.find(terminal, caller).ask(SupervisorFrame.read, query, caller.signal),
   );
-  router.serve(api.write, ({ terminal, data }, caller) => {
-    const bytes = Buffer.from(data);
-    if (bytes.length > MAX_INPUT_BYTES)
-      throw new MeshError("too_large", `One write may be at most ${exactSize(MAX_INPUT_BYTES)}.`);
-    return terminals.find(terminal, caller).ask(SupervisorFrame.write, bytes.toString("base64"), caller.signal);
+  router.serve(api.write, ({ terminal, ...input }, caller) =>
+    writeTo(terminals.find(terminal, caller), input, caller.signal),
+  );
+  router.serve(api.transcript, async ({ terminal, ...query }, caller) => {
+    const log = transcripts.find(terminal);
+    return { ...(await readPage(log, query, caller.signal)), cols: log.cols };
   });
   router.serve(api.resize, ({ terminal, ...size }, caller) =>
     terminals.find(terminal, caller).ask(SupervisorFrame.resize, size, caller.signal),
@@ -45,11 +48,11 @@ export function serveTerminals(router: Router, deps: Dependencies): Stoppable {
     terminals.find(terminal, caller).attach(exchange, caller),
   );
   router.serve(api.close, async ({ terminal }, caller) => {
-    await terminals.find(terminal, caller).close();
+    await terminals.close(terminal, caller);
     return { ok: true };
   });
 
-  return closeWhenRevoked(terminals, deps);
+  return { ...closeWhenRevoked(terminals, deps), transcripts };
 }
 
 /** Repeats until it finds none to close. Listing and closing both need descriptors, which a peer can use up. */

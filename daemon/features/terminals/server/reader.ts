@@ -1,8 +1,10 @@
 /** Reads a terminal for an agent. A read changes nothing, so the same one gives the same answer. */
 import { setTimeout as sleep } from "node:timers/promises";
-import { runInNewContext } from "node:vm";
-import { errnoOf, MeshError } from "../../../base/errors.js";
-import type { Reading, ReadTerminal } from "../api.js";
+import { MeshError } from "../../../base/errors.js";
+import { TextPattern } from "../../../base/text-pattern.js";
+import type { Reading } from "../api.js";
+import { answerTo } from "./echo.js";
+import type { SupervisorRead } from "./folder.js";
 import { plainText } from "../../../base/terminal-text/plain-text.js";
 import type { Session } from "./session.js";
 
@@ -14,12 +16,14 @@ const DEFAULT_TIMEOUT_MS = 1500;
 const QUIET_MS = 300;
 const CHECK_MS = 20;
 const PATTERN_MS = 250;
+/** How soon a line editor echoes a line that was waiting for its prompt. */
+const ECHO_MS = 200;
 
 /** `to` is the sequence number that it reaches. */
 type Page = Pick<Reading, "output" | "cursor"> & { to: number };
 type Client = { readonly destroyed: boolean };
 
-export async function readTerminal(session: Session, query: ReadTerminal, client: Client): Promise<Reading> {
+export async function readTerminal(session: Session, query: SupervisorRead, client: Client): Promise<Reading> {
   const { after = 0, view = "text" } = query;
   const { history } = session;
   // The exit takes one sequence number, after the last byte.
@@ -51,26 +55,35 @@ export async function readTerminal(session: Session, query: ReadTerminal, client
   };
 }
 
-async function wait(session: Session, query: ReadTerminal, client: Client): Promise<Reading["returnedBecause"]> {
+async function wait(session: Session, query: SupervisorRead, client: Client): Promise<Reading["returnedBecause"]> {
   const { after = 0, timeoutMs = DEFAULT_TIMEOUT_MS, waitFor, view = "text" } = query;
-  const { history } = session;
+  const { history, lastWrite } = session;
+  const pattern = waitFor === undefined ? undefined : new TextPattern(waitFor, PATTERN_MS);
+  const typed = query.skipEcho && lastWrite?.sequence === after ? lastWrite.text : "";
+  const hasPrompt = typed !== "" && plainText("", lineBefore(history, after), session.screen.size.cols) !== "";
+  /** Set while a match may be a prompt that is about to get an echo. */
+  let matchedAt: number | undefined;
   const deadline = performance.now() + timeoutMs;
   let overlap = 0;
   for (let checked = -1; ;) {
     const started = performance.now();
     const hasExited = session.exitCode !== undefined;
     let restMs = 0;
-    if (waitFor !== undefined && checked < history.settled) {
+    if (pattern && checked < history.settled) {
       const from = Math.max(after, history.start, history.cutBefore(checked - overlap));
       const { output, to } = view === "screen" ? await screenPage(session, 0) : page(session, from, view, Infinity);
       // Each search overlaps the last, for a match that spans them.
       overlap = to < history.settled ? Math.floor((to - from) / 4) : WINDOW_BYTES / 4;
       checked = to;
       const triedAt = performance.now();
-      if (matches(waitFor, output)) return "matched";
+      const { text, isEchoDue } = answerTo(from === after ? typed : "", output, hasPrompt);
+      const isMatch = pattern.search([text])[0] !== -1;
+      if (isMatch && !isEchoDue) return "matched";
+      matchedAt = isMatch ? (matchedAt ?? triedAt) : undefined;
       // Resting after a slow pattern leaves most of the time to the terminal and its other readers.
       restMs = (performance.now() - triedAt) * 3;
     }
+    if (matchedAt !== undefined && (hasExited || started - matchedAt >= ECHO_MS)) return "matched";
     const isBehind = waitFor !== undefined && checked < history.settled;
     if (hasExited && !isBehind) return "exited";
     // Silence does not end a wait for a pattern.
@@ -118,20 +131,11 @@ function page(session: Session, from: number, view: "text" | "raw", mostBytes: n
 function render({ history, screen }: Session, from: number, to: number, view: "text" | "raw"): string | undefined {
   const output = history.slice(from, to).toString();
   if (view === "raw" || output === "") return output;
-  const before = history.slice(history.cutBefore(from - LINE_CONTEXT_BYTES), from);
-  return plainText(before.subarray(before.lastIndexOf("\n") + 1).toString(), output, screen.size.cols);
+  return plainText(lineBefore(history, from), output, screen.size.cols);
 }
 
-/** Matches as literal text, or else as a regular expression with a time limit. */
-function matches(pattern: string, text: string): boolean {
-  if (text.includes(pattern)) return true;
-  try {
-    const code = 'new RegExp(pattern, "m").test(text)';
-    return runInNewContext(code, { pattern, text }, { timeout: PATTERN_MS }) as boolean;
-  } catch (error) {
-    if (errnoOf(error) !== "ERR_SCRIPT_EXECUTION_TIMEOUT") return false;
-    throw new MeshError("invalid_argument", "The pattern to wait for takes too long to try.", {
-      suggestion: "Use a simpler one.",
-    });
-  }
+/** The start of the line that the output from `sequence` continues. */
+function lineBefore(history: Session["history"], sequence: number): string {
+  const before = history.slice(history.cutBefore(sequence - LINE_CONTEXT_BYTES), sequence);
+  return before.subarray(before.lastIndexOf("\n") + 1).toString();
 }

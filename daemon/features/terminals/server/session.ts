@@ -4,6 +4,7 @@ import { MAX_INPUT_BYTES } from "../../../base/limits.js";
 import type { Pty } from "../../../platform/pty.js";
 import type { TerminalSize } from "../api.js";
 import { History } from "./history.js";
+import { LineLimit } from "./line-limit.js";
 import { Screen } from "./screen.js";
 
 /** Keeps the screen within a moment of the program. */
@@ -20,6 +21,9 @@ export class Session extends EventEmitter<{ output: []; exit: []; resize: [] }> 
   outputAt = -Infinity;
   /** A viewer is on its way, and must miss nothing. */
   isAwaitingViewer = false;
+  /** The latest write, and where the output stood. It is held only in memory, to recognise its echo. */
+  lastWrite: { sequence: number; text: string } | undefined;
+  readonly #lineLimit = new LineLimit();
 
   constructor(
     size: TerminalSize,
@@ -47,6 +51,13 @@ export class Session extends EventEmitter<{ output: []; exit: []; resize: [] }> 
     this.exitCode = exitCode;
     this.history.settled = this.history.end;
     this.emit("exit");
+  }
+
+  /** For a program's input. A person who types too long a line sees it stop, but a program would not. */
+  write(bytes: Buffer): void {
+    this.#lineLimit.check(bytes, () => this.pty?.isCanonical() ?? false);
+    this.type(bytes);
+    this.lastWrite = { sequence: this.history.settled, text: bytes.toString() };
   }
 
   type(bytes: Buffer): void {

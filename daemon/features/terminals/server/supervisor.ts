@@ -13,11 +13,12 @@ import { identify, type ProcessId } from "../../../platform/processes.js";
 import { endTree } from "../../../platform/process-tree.js";
 import { runSupervisor } from "../../../platform/supervisor.js";
 import { attempt, readNote } from "../../../state/notes.js";
+import { LogWriter } from "../../../state/output-log/segments.js";
 import { replaceJson } from "../../../state/replace.js";
-import type { Attach, ReadTerminal } from "../api.js";
+import type { Attach } from "../api.js";
 import { TerminalFrame } from "../frames.js";
-import { CLOSE_GRACE_MS, SupervisorFrame, TerminalFile } from "./folder.js";
-import type { FinalOutput, TerminalEnd, TerminalRequest } from "./folder.js";
+import { CLOSE_GRACE_MS, MAX_TRANSCRIPT_BYTES, SupervisorFrame, TerminalFile } from "./folder.js";
+import type { FinalOutput, SupervisorRead, TerminalEnd, TerminalRequest } from "./folder.js";
 import { History } from "./history.js";
 import { readTerminal } from "./reader.js";
 import { Session } from "./session.js";
@@ -50,13 +51,17 @@ function markUsed(): void {
   usedAt = Date.now();
 }
 
-async function start({ size, awaitViewer = false }: TerminalRequest, launch: Launch): Promise<Session> {
+async function start({ size, awaitViewer = false, transcript }: TerminalRequest, launch: Launch): Promise<Session> {
   const { Pty } = await import("../../../platform/pty.js").catch((error: unknown) => {
     const message = `Terminals have no build for this system: ${messageOf(error).split("\n", 1).join()}`;
     throw new MeshError("unsupported_platform", message, { suggestion: "Use commands and jobs there instead." });
   });
   const session = new Session(size);
-  const pty = new Pty(launch, size, (bytes) => session.onOutput(bytes));
+  const log = transcript === undefined ? undefined : new LogWriter(transcript, MAX_TRANSCRIPT_BYTES);
+  const pty = new Pty(launch, size, (bytes) => {
+    log?.write(bytes);
+    session.onOutput(bytes);
+  });
   session.pty = pty;
   await pty.started;
   program = { ...identify(pty.pid), isSudo: launch.isSudo };
@@ -129,14 +134,14 @@ function serve(session: Session, socket: Socket): void {
     if (viewer) return viewer.onFrame(type, payload);
     if (type === TerminalFrame.attach) viewer = attach(session, socket, parseMessage(payload) as Attach);
     if (type === SupervisorFrame.read)
-      readTerminal(session, parseMessage(payload) as ReadTerminal, socket).then(reply, fail);
+      readTerminal(session, parseMessage(payload) as SupervisorRead, socket).then(reply, fail);
     if (type === SupervisorFrame.resize) {
       session.resize(readSize(parseMessage(payload)));
       reply({ ok: true });
     }
     if (type === SupervisorFrame.write) {
       const bytes = Buffer.from(parseMessage(payload) as string, "base64");
-      session.type(bytes);
+      session.write(bytes);
       reply({ ok: true, bytes: bytes.length, lastSequence: session.history.settled });
     }
   };

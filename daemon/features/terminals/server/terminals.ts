@@ -1,4 +1,4 @@
-import { randomBytes, randomUUID } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import { readdirSync, rmSync, statSync } from "node:fs";
 import { basename, delimiter, isAbsolute, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -7,14 +7,16 @@ import { isProgram } from "../../../platform/find-program.js";
 import type { Launch } from "../../../platform/launch.js";
 import type { Launcher } from "../../../platform/launcher.js";
 import { isShortage } from "../../../platform/processes.js";
-import { canSee, type Caller } from "../../../rpc/caller.js";
+import { canSee, type Caller, type Named } from "../../../rpc/caller.js";
 import { subfolder } from "../../../state/folder.js";
+import { attempt } from "../../../state/notes.js";
 import { createRecordFolder } from "../../../state/records.js";
 import { replaceJson } from "../../../state/replace.js";
 import { Terminal, type OpenTerminal } from "../api.js";
-import { TerminalFile } from "./folder.js";
+import { newTerminalId, TerminalFile } from "./folder.js";
 import { throwIfShortage } from "./read.js";
 import { DEFAULT_SIZE, superviseTerminal, StoredTerminal } from "./terminal.js";
+import { Transcripts } from "./transcripts.js";
 
 const MAX_TERMINALS = 64;
 /** Finished terminals are kept this long, and no more than this many. */
@@ -24,19 +26,22 @@ const CLOSE_RETRY_MS = 1000;
 const MAX_SOCKET_PATH = 103;
 
 export class Terminals {
+  readonly transcripts: Transcripts;
   readonly #folder: string;
 
   constructor(
     home: string,
     private readonly launcher: Launcher,
+    self: Named,
   ) {
     this.#folder = subfolder(home, "terminals");
+    this.transcripts = new Transcripts(home, self, (id) => StoredTerminal.open(join(this.#folder, id)));
   }
 
   /** `machineId` goes into the terminal's id. */
   async open(request: OpenTerminal, caller: Caller, machineId: string): Promise<Terminal> {
     const { kind = "agent", cols = DEFAULT_SIZE.cols, rows = DEFAULT_SIZE.rows } = request;
-    const id = `${machineId.slice(0, 12)}-${randomBytes(5).toString("hex")}`;
+    const id = newTerminalId(machineId);
     caller.note({ terminal: id });
     const launch = await this.launcher.prepare({ ...request, env: { TERM: "xterm-256color", ...request.env } }, caller);
     await requireProgram(launch, caller);
@@ -59,10 +64,12 @@ export class Terminals {
     const naming = { name: request.name, isGuest: caller.isTemporary };
     const record = { ...naming, title, kind, cwd: launch.cwd, owner, ownerName, createdAt: Date.now(), socket };
     const size = { cols, rows };
-    await createRecordFolder(folder, "The terminal was not opened", () => {
-      replaceJson(join(folder, TerminalFile.size), size, { durable: false });
-      return superviseTerminal(folder, { socket, size, launch, awaitViewer: kind === "person" }, record);
-    });
+    const start = (transcript?: string): Promise<void> =>
+      createRecordFolder(folder, "The terminal was not opened", () => {
+        replaceJson(join(folder, TerminalFile.size), size, { durable: false });
+        return superviseTerminal(folder, { socket, size, launch, awaitViewer: kind === "person", transcript }, record);
+      });
+    await (kind === "agent" || caller.isTemporary ? this.transcripts.during(id, caller, cols, start) : start());
     return this.find(id, caller).describe(caller);
   }
 
@@ -79,12 +86,18 @@ export class Terminals {
     });
   }
 
+  async close(id: string, caller: Caller): Promise<void> {
+    const terminal = this.find(id, caller);
+    this.transcripts.mention(id, caller);
+    await this.#close(terminal);
+  }
+
   /** Returns how many it closed. It retries through a lack of descriptors, which the revoked peer may have caused. */
   async closeUnless(mayKeep: (owner: string) => boolean): Promise<number> {
     for (;;) {
       try {
         const revoked = this.#all().filter(({ record }) => !mayKeep(record.owner));
-        await Promise.all(revoked.map((terminal) => terminal.close()));
+        await Promise.all(revoked.map((terminal) => this.#close(terminal)));
         return revoked.length;
       } catch (error) {
         if (!isShortage(error) && !MeshError.from(error).is("cap_reached")) throw error;
@@ -94,12 +107,20 @@ export class Terminals {
   }
 
   forgetOld(): void {
+    attempt(() => this.transcripts.forgetOld());
     const finished = this.#all().filter(({ status }) => status !== "running");
     for (const [age, terminal] of finished.entries()) {
       const endedAt = terminal.end?.endedAt ?? statSync(terminal.folder).mtimeMs;
       if (age >= FINISHED.most || Date.now() - endedAt > FINISHED.keepMs)
         rmSync(terminal.folder, { recursive: true, force: true });
     }
+  }
+
+  /** Its transcript gets the exit code while there is one, and otherwise the time of the close. */
+  async #close(terminal: StoredTerminal): Promise<void> {
+    attempt(() => this.transcripts.forgetOld());
+    await terminal.close();
+    attempt(() => this.transcripts.forgetOld());
   }
 
   /** Newest first. */

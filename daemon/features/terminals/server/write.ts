@@ -1,0 +1,40 @@
+import { MeshError } from "../../../base/errors.js";
+import { MAX_INPUT_BYTES } from "../../../base/limits.js";
+import { exactSize } from "../../../base/text.js";
+import type { Output, Parsed } from "../../../rpc/operation.js";
+import { ANSWER_WAIT_MS, type Reading } from "../api.js";
+import type * as api from "../api.js";
+import { SupervisorFrame, type SupervisorRead } from "./folder.js";
+import { MAX_LINE_BYTES } from "./line-limit.js";
+import type { StoredTerminal } from "./terminal.js";
+
+/** How long a new terminal's program gets to show its first prompt. */
+const START_MS = 3000;
+
+type Written = Output<typeof api.write>;
+
+/** Types into a terminal and, if asked, waits for the answer. */
+export async function writeTo(
+  terminal: StoredTerminal,
+  { data, waitFor, timeoutMs }: Omit<Parsed<typeof api.write>, "terminal">,
+  signal: AbortSignal,
+): Promise<Written> {
+  const bytes = Buffer.from(data);
+  if (bytes.length > MAX_INPUT_BYTES)
+    throw new MeshError("too_large", `One write may be at most ${exactSize(MAX_INPUT_BYTES)}.`);
+  const read = (query: SupervisorRead): Promise<Reading> => terminal.ask(SupervisorFrame.read, query, signal);
+  const waits = waitFor !== undefined || timeoutMs !== undefined;
+
+  // A first prompt that came after the input would be taken for the answer. Until then, the mode is not yet set either.
+  const startLeftMs = Math.min(START_MS, terminal.record.createdAt + START_MS - Date.now());
+  if (startLeftMs > 0 && (waits || bytes.length > MAX_LINE_BYTES)) await read({ timeoutMs: startLeftMs });
+  const written = await terminal.ask<Written>(SupervisorFrame.write, bytes.toString("base64"), signal);
+  if (!waits) return written;
+  try {
+    const query = { after: written.lastSequence, waitFor, timeoutMs: timeoutMs ?? ANSWER_WAIT_MS, skipEcho: true };
+    return { ...written, ...(await read(query)) };
+  } catch (cause) {
+    const error = MeshError.from(cause);
+    throw MeshError.fromDetail({ ...error.toJSON(), message: `${error.message} The input was typed.` });
+  }
+}
