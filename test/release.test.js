@@ -6,6 +6,7 @@ import { connect, createServer } from "node:net";
 import { userInfo } from "node:os";
 import t from "tap";
 import { allConnected, Machine, must } from "./support/machine.js";
+import { startBridge } from "./support/mcp.js";
 import { needs } from "./support/needs.js";
 import { needsRelease, ReleasedMachine } from "./support/release.js";
 import { isAlive, until, untilGone } from "./support/wait.js";
@@ -152,6 +153,17 @@ t.test("the release and this build in one fleet", needsRelease, async (t) => {
     t.equal((await fresh.exec(`${username}@old`, "id -un")).stdout, `${username}\n`);
     const refusal = await fresh.error("POST", "/v1/machines/stranger@old/exec", { command: "true" });
     t.strictSame([refusal.code, refusal.details], ["not_permitted", { user: username }]);
+  });
+
+  await t.test("a bridge gives the release's output as text, and finds its jobs by name", async (t) => {
+    const { tool, failure } = await startBridge(t, fresh, { flags: ["--view", "text"] });
+    const request = { machine_id: "old", command: "seq 10000 | tr '\\n' '\\r'; printf '\\n\\033[1mdone\\n'" };
+    t.has(await tool("run_command", request), { stdout: "10000\ndone\n", truncated: false });
+    await tool("job_start", { ...request, name: "bar" });
+    const job = { machine_id: "old", job_id: "bar" };
+    await tool("job_status", { ...job, wait_sec: 45 });
+    t.equal((await tool("job_logs", job)).content, "10000\ndone\n");
+    t.match(await failure("job_logs", { ...job, grep: "done" }), /^ERROR version_mismatch: .*grep/);
   });
 
   await t.test("a field that the release lacks is refused before it is sent", async (t) => {

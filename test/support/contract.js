@@ -36,7 +36,9 @@ export function fieldsOf(schema, path, isRequired = true) {
     );
     for (const [name, inner] of Object.entries(properties))
       Object.assign(fields, fieldsOf(inner, `${here}.${name}`, required.includes(name)));
-    for (const [mark, inner] of Object.entries({ "[]": items, "{}": additionalProperties, "{key}": propertyNames }))
+    // A map that says nothing of its keys takes any.
+    const keys = propertyNames ?? (additionalProperties?.type && { type: "string" });
+    for (const [mark, inner] of Object.entries({ "[]": items, "{}": additionalProperties, "{key}": keys }))
       if (inner) Object.assign(fields, fieldsOf(inner, here + mark));
   }
   return fields;
