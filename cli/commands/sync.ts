@@ -1,15 +1,13 @@
 import { Option, type Command } from "commander";
-import { MeshError, messageOf } from "../../daemon/base/errors.js";
 import { DaemonClient } from "../../daemon/client/client.js";
-import { isSelector, onEach, selectMachines } from "../../daemon/client/many.js";
+import { isSelector } from "../../daemon/client/many.js";
 import type { Change, StartTransfer, Transfer } from "../../daemon/features/transfers/api.js";
 import { collect, defineReport, reconnectOption } from "../arguments.js";
 import { parseLocations, type Location } from "../locations.js";
-import { summarize } from "../many.js";
 import { print, report, say } from "../output.js";
 import { describeChange, describeProblems, describeTotals, prefixOf, type Style } from "../sync/describe.js";
-import { watch } from "../sync/watch.js";
-import { runTransfer, warnOfMissingColon, withOwnCopyDone } from "./copy.js";
+import { watch, watchMany } from "../sync/watch.js";
+import { runTransfer, transferToEach, warnOfMissingColon } from "../transfers.js";
 
 interface Options {
   delete?: boolean;
@@ -29,7 +27,7 @@ export function register(program: Command): void {
     .usage("[options] [MACHINE:]SRC [MACHINES:]DEST")
     .option("--delete", "remove what SRC lacks, except what is ignored or excluded")
     .option("-n, --dry-run", "list every change, and make none")
-    .addOption(new Option("--watch", "go on, and send each change as it is saved").conflicts("dryRun"))
+    .addOption(new Option("--watch", "go on sending each change, and outwait any lost link").conflicts("dryRun"))
     .option("-c, --checksum", "compare contents, and not sizes and times")
     .option("--no-ignore", "also take .git, and what .gitignore files name")
     .option("--exclude <glob>", "leave out what matches; may be repeated", collect)
@@ -55,7 +53,7 @@ export function register(program: Command): void {
         sync: { delete: deletes, dryRun, checksum, noIgnore: !ignore },
       };
       const style = { isVerbose: Boolean(options.verbose ?? dryRun), isJson: options.json ?? false };
-      if (isSelector(dest.machine)) return syncMany(client, request, style, options.watch ?? false);
+      if (isSelector(dest.machine)) return (options.watch ? watchMany : syncMany)(client, request, style);
       if (options.watch) return watch(client, request, style);
       const result = await syncOnce(client, request, style);
       report(result, () => say(describeTotals(result, request), ...describeProblems(result, request)));
@@ -74,30 +72,10 @@ async function syncOnce(client: DaemonClient, request: StartTransfer, style: Sty
   return { ...result, changes };
 }
 
-async function syncMany(client: DaemonClient, request: StartTransfer, style: Style, isWatched: boolean): Promise<void> {
-  const machines = await selectMachines(client, request.destMachine);
-  // A watch never gives up its turn.
-  const atOnce = isWatched ? machines.length : undefined;
-  const results = await onEach(
-    machines,
-    async ({ name, destination }) => {
-      const own = { ...request, destMachine: destination };
-      const ownStyle = { ...style, machine: name };
-      const prefix = prefixOf(ownStyle);
-      if (isWatched) {
-        return watch(client, own, ownStyle).catch((error: unknown) => {
-          say(`${prefix}Stopped watching. ${messageOf(error)}`);
-          throw error;
-        });
-      }
-      const result = withOwnCopyDone(await syncOnce(client, own, ownStyle));
-      const lines = [describeTotals(result, own), ...(result.failureCount > 1 ? describeProblems(result, own) : [])];
-      if (!style.isJson) say(...lines.map((line) => line && prefix + line));
-      if (result.status === "cancelled") throw new MeshError("transfer_failed", "The transfer was cancelled.");
-      return result;
-    },
-    atOnce,
-  );
-  report({ results }, () => summarize(results));
-  if (results.some(({ error }) => error)) process.exitCode = 1;
+function syncMany(client: DaemonClient, request: StartTransfer, style: Style): Promise<void> {
+  return transferToEach(client, request, {
+    run: (own, machine) => syncOnce(client, own, { ...style, machine }),
+    totalsOf: (result) => describeTotals(result, request),
+    failuresOf: (result) => describeProblems(result, request),
+  });
 }

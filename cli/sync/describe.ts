@@ -1,6 +1,6 @@
 import { formatBytes, plural } from "../../daemon/base/text.js";
 import type { Change, StartTransfer, Transfer } from "../../daemon/features/transfers/api.js";
-import { describeFailures } from "../commands/copy.js";
+import { describeFailures } from "../transfers.js";
 
 export interface Style {
   /** The destination's name, where there are several. */

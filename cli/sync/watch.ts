@@ -1,9 +1,11 @@
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
-import { MeshError } from "../../daemon/base/errors.js";
+import { MeshError, messageOf } from "../../daemon/base/errors.js";
 import { isTransient, RECONNECT_DELAY_MS } from "../../daemon/base/retry.js";
 import type { DaemonClient } from "../../daemon/client/client.js";
+import { onEach, selectMachines, type Selected } from "../../daemon/client/many.js";
 import type { StartTransfer, Transfer, WatchLine } from "../../daemon/features/transfers/api.js";
+import { summarize } from "../many.js";
 import { print, printJson, say } from "../output.js";
 import { ProgressBar } from "../progress.js";
 import { describeChange, describeProblems, describeTotals, prefixOf, type Style } from "./describe.js";
@@ -30,6 +32,18 @@ export async function watch(client: DaemonClient, request: StartTransfer, style:
     if (performance.now() - lostAt >= (request.reconnectSec ?? Infinity) * 1000) throw lost;
     view.show({ waiting: lost.toJSON() });
   }
+}
+
+/** Goes on while any of the destinations does. */
+export async function watchMany(client: DaemonClient, request: StartTransfer, style: Style): Promise<void> {
+  const machines = await selectMachines(client, request.destMachine);
+  const watchOne = ({ name, destination }: Selected): Promise<never> =>
+    watch(client, { ...request, destMachine: destination }, { ...style, machine: name }).catch((error: unknown) => {
+      say(`${name}: Stopped watching. ${messageOf(error)}`);
+      throw error;
+    });
+  // A watch never gives up its turn.
+  summarize(await onEach(machines, watchOne, machines.length));
 }
 
 class WatchView {

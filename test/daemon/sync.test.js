@@ -1,7 +1,8 @@
 import * as fs from "node:fs";
 import t from "tap";
+import { Machine } from "../support/machine.js";
 import { startBridge } from "../support/mcp.js";
-import { needs, needsLinux } from "../support/needs.js";
+import { needs, needsLinux, needsRoot } from "../support/needs.js";
 import { bytesFor } from "../support/seed.js";
 import { until } from "../support/wait.js";
 import { arena, attempt, ROOT } from "./lying-source.js";
@@ -49,6 +50,43 @@ t.test("--delete removes nothing when the source was not read whole", needsLinux
   for (const source of [s, `${top}/missing`])
     t.match(await sync(source, d, { delete: true }), { status: "failed", deleted: 0, failureCount: 1 });
   t.strictSame(filesIn(d), ["a/old", "clash/old", "new", "old", "z/old"]);
+});
+
+t.test(
+  "a file that cannot be read holds back --delete, and a read-only folder does not",
+  needsRoot("setpriv"),
+  async (t) => {
+    const box = await new Machine(t, "box", {
+      prefix: ["setpriv", "--bounding-set=-dac_override,-dac_read_search"],
+    }).up();
+    const { top, s, d } = pair(
+      "mkdir s/ro; touch s/secret; cp -a s/. d; touch d/ro/old; chmod 555 {s,d}/ro; chmod 0 s/secret",
+    );
+    t.match(await box.mesh("sync", "--delete", s, d), {
+      code: 1,
+      stderr: /secret: permission denied.*Nothing was deleted/s,
+    });
+    sh(top, "chmod 600 s/secret");
+    await box.ok("sync", "--delete", s, d);
+    t.equal(sh(d, "stat --printf '%n %a, ' * ; ls ro"), "ro 555, secret 600, ");
+  },
+);
+
+t.test("a caller that may only write learns nothing of the destination", async (t) => {
+  const allow = (capabilities) => a.call("PATCH", "/v1/access/b", { capabilities });
+  await allow(["files.write"]);
+  const content = bytesFor("private", 2 * MIB);
+  fs.utimesSync(a.write("drop/big", content), 1e9, 1e9);
+  b.write("drop/big", content);
+  const run = (sync) => {
+    const ends = { sourceMachine: "local", sourcePaths: ["drop"], destMachine: "a", destPath: "drop" };
+    return b
+      .call("POST", "/v1/transfers", { ...ends, sync })
+      .then(({ transferId }) => b.call("GET", `/v1/transfers/${transferId}?waitSec=45`));
+  };
+  for (const sync of [{ delete: true }, { dryRun: true }]) t.equal((await run(sync)).error?.code, "capability_denied");
+  t.match(await run({}), { status: "done", bytesSent: 2 * MIB });
+  await allow(["files.read", "files.write"]);
 });
 
 t.test("--delete refuses a home or root folder, and spares the source", needsLinux, async (t) => {

@@ -1,4 +1,4 @@
-import { lstatSync, opendirSync, readlinkSync, statSync, type Stats } from "node:fs";
+import { accessSync, constants, lstatSync, opendirSync, readlinkSync, statSync, type Stats } from "node:fs";
 import { sep } from "node:path";
 import { MeshError, type ErrorDetail } from "../../../../base/errors.js";
 import { matcher } from "../../../../base/patterns.js";
@@ -15,6 +15,9 @@ import { Selection } from "../sync/selection.js";
 
 /** Another name with this prefix is a user's own. It is listed, so that the receiver reports it and it is not just missing. */
 const PARTIAL_NAME = new RegExp(`^\\${PARTIAL_PREFIX}([0-9a-f]{24}|[0-9a-f]{16}-a|\\d+-\\d+-*)$`);
+
+/** Windows gives every file the owner 0. */
+const OWN_UID = process.geteuid?.() ?? 0;
 
 /** A source's real path, or why it has none. */
 export type Root = string | ErrorDetail;
@@ -67,6 +70,8 @@ export function* walk(
         return yield { path, stat: version, entry: { kind: "link", ...common, target } };
       }
       const isSparse = size > CHUNK_BYTES && stat.blocks * 512 < size;
+      // A sync does not open a file that looks unchanged, and must still know that the source can be read whole.
+      if (sync && stat.isFile() && !(stat.uid === OWN_UID && mode & 0o400)) accessSync(raw(path), constants.R_OK);
       if (stat.isFile()) return yield { path, stat: version, entry: { kind: "file", ...common, mode, size, isSparse } };
       if (!stat.isDirectory())
         throw new MeshError("not_a_file", `${shown(path)} is a pipe, socket or device, which cannot be copied.`);
