@@ -33,7 +33,10 @@ export function entryFor(client: Pick<Client, "isTyped">, bridge: Bridge, existi
   const words = wordsOf(existing);
   const serve = serveIndex(words);
   const env = bridge.env && { env: { ...(isTable(existing.env) ? existing.env : {}), ...bridge.env } };
-  const args = [...bridge.args, ...(serve < 0 ? [] : words.slice(serve + 1))];
+  const flags = serve < 0 ? [] : words.slice(serve + 1);
+  // A registered client has a model behind it.
+  const view = flags.some((flag) => /^--view(=|$)/.test(flag)) ? [] : ["--view", "text"];
+  const args = [...bridge.args, ...flags, ...view];
   return { ...existing, ...(client.isTyped && { type: "stdio" }), command: bridge.command, args, ...env };
 }
 

@@ -31,15 +31,15 @@ const SKILL = ".agents/skills/mesh/SKILL.md";
 const JSON_CLIENT = { file: "a.json", section: "s" };
 const TOML_CLIENT = { file: "a.toml", section: "s" };
 const BRIDGE = { command: "C:\\n", args: ["m", "mcp", "serve"] };
-const ONE_LINE = '"mesh":{"command":"C:\\\\n","args":["m","mcp","serve"]}';
-const TABLE = '[s.mesh]\ncommand = "C:\\\\n"\nargs = ["m","mcp","serve"]';
+const ONE_LINE = '"mesh":{"command":"C:\\\\n","args":["m","mcp","serve","--view","text"]}';
+const TABLE = '[s.mesh]\ncommand = "C:\\\\n"\nargs = ["m","mcp","serve","--view","text"]';
 
 /** With no PATH, so that clients installed for real are not found. */
 const newMachine = (t) => new Machine(t, "desk", { env: { PATH: "" } });
 const actions = ({ changes }) => changes.map(({ id, action }) => `${id} ${action}`);
 
 t.test("adds only the entry, and takes only that out", async (t) => {
-  const block = '"mesh": {\n\t"command": "C:\\\\n",\n\t"args": [\n\t\t"m",\n\t\t"mcp",\n\t\t"serve"\n\t]\n}';
+  const block = '"mesh": {\n\t"command": "C:\\\\n",\n\t"args": [\n\t\t"m",\n\t\t"mcp",\n\t\t"serve",\n\t\t"--view",\n\t\t"text"\n\t]\n}';
   const indented = `\n${block}`.replaceAll("\n", "\r\n\t\t");
   for (const [client, before, after] of [
     [JSON_CLIENT, '{"s":{"a":1.0},"n":1e400}', `{"s":{"a":1.0,${ONE_LINE}},"n":1e400}`],
@@ -52,7 +52,7 @@ t.test("adds only the entry, and takes only that out", async (t) => {
     [JSON_CLIENT, '{\r\n\t"s": {}\r\n}', `{\r\n\t"s": {${indented}\r\n\t}\r\n}`],
     [TOML_CLIENT, "a = 1.0 # x\n[s.b]\n# end\n", `a = 1.0 # x\n[s.b]\n# end\n\n${TABLE}\n`],
     [TOML_CLIENT, "\ufeffa = 1\r\nb = nan", `\ufeffa = 1\r\nb = nan${`\n\n${TABLE}`.replaceAll("\n", "\r\n")}`],
-    [TOML_CLIENT, "s = { a = 1 }\n", 's = { a = 1, mesh = { command = "C:\\\\n", args = ["m","mcp","serve"] } }\n'],
+    [TOML_CLIENT, "s = { a = 1 }\n", 's = { a = 1, mesh = { command = "C:\\\\n", args = ["m","mcp","serve","--view","text"] } }\n'],
   ]) {
     t.equal(withEntry(client, BRIDGE, before), after);
     t.equal(withEntry(client, BRIDGE, after), after);
@@ -64,14 +64,14 @@ t.test("adds only the entry, and takes only that out", async (t) => {
 
 t.test("an update keeps the user's fields, flags and comments", async (t) => {
   const json = (command, script) =>
-    `{"s":{"mesh":{"command":"${command}", /* x */ "args":["${script}", "mcp","serve","--machines","a"],"env":{"A":"b"},"t":[{}]}}}`;
+    `{"s":{"mesh":{"command":"${command}", /* x */ "args":["${script}", "mcp","serve","--machines","a","--view=raw"],"env":{"A":"b"},"t":[{}]}}}`;
   t.equal(withEntry(JSON_CLIENT, BRIDGE, json("old", "o")), json("C:\\\\n", "m"));
   const toml = (command, script) =>
-    `[s.mesh]\ncommand = "${command}" # x\nargs = ["${script}", "mcp", "serve", "--tools", "jobs"]\nt = 5  \r\n  \n# z\n[z]\n`;
+    `[s.mesh]\ncommand = "${command}" # x\nargs = ["${script}", "mcp", "serve", "--view", "raw", "--tools", "jobs"]\nt = 5  \r\n  \n# z\n[z]\n`;
   t.equal(withEntry(TOML_CLIENT, BRIDGE, toml("old", "o")), toml("C:\\\\n", "m"));
 
   const bridge = { command: "n", args: ["m", "mcp", "serve"], env: { MESH_HOME: "h" } };
-  const args = 'args = ["m","mcp","serve"]';
+  const args = 'args = ["m","mcp","serve","--view","text"]';
   for (const [before, after, removed] of [
     [
       '[s.mesh]\ncommand = "mesh"\n[s.mesh.env]\nA = "b" # x\n# z\n',
@@ -151,7 +151,7 @@ t.test("every entry starts the bridge, from a folder with spaces and with no env
   t.equal(realpathSync(stable), script);
   for (const [file, section] of Object.values(FILES)) {
     const { command, args, env } = (file.endsWith("toml") ? parseToml : JSON.parse)(machine.read(file))[section].mesh;
-    t.same([command, args, { ...env }], [node, [stable, "mcp", "serve"], { MESH_HOME: machine.meshHome }]);
+    t.same([command, args, { ...env }], [node, [stable, "mcp", "serve", "--view", "text"], { MESH_HOME: machine.meshHome }]);
   }
   // The entries are all alike, so one start stands for each.
   const words = ["/usr/bin/env", "-i", `MESH_HOME=${machine.meshHome}`, node, stable, "mcp", "serve"];
