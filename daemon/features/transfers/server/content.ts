@@ -57,7 +57,8 @@ function* chunksOf(ranges: Iterable<Range>): Generator<[offset: number, length: 
 
 /** Whole blocks with a hole between each range and the next, so the runs are the same however a disk stores the file. */
 function* dataRanges(fd: number, from: number, to: number): Generator<Range, void> {
-  let [start, end] = [from, from];
+  let start = from;
+  let end = from;
   for (let extent; end < to && (extent = nextExtent(fd, end)) && extent[0] < to;) {
     const first = extent[0] - (extent[0] % BLOCK_BYTES);
     if (first > end) {

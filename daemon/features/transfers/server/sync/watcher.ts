@@ -125,7 +125,8 @@ export class Watcher {
 
   #onEvent(path: string): void {
     const slash = path.lastIndexOf("/");
-    const [folder, name] = [path.slice(0, Math.max(slash, 0)), path.slice(slash + 1)];
+    const folder = path.slice(0, Math.max(slash, 0));
+    const name = path.slice(slash + 1);
     this.#eventCount++;
     // Without --delete, a copy of such a file would stay for good.
     if (!this.#folders.has(folder) || (!this.#deletes && EDITORS_OWN.test(name))) return;
