@@ -5,6 +5,7 @@ import { ignore } from "../../daemon/base/async.js";
 import { errnoOf, MeshError } from "../../daemon/base/errors.js";
 import { TIMEOUTS } from "../../daemon/base/timeouts.js";
 import type { DaemonClient } from "../../daemon/client/client.js";
+import { onUserPath } from "../../daemon/platform/windows/system-programs.js";
 import { say } from "../output.js";
 import type { Build } from "./build.js";
 import { InstallSession, type Channel } from "./session.js";
@@ -79,7 +80,7 @@ function openSsh(host: string, command: string | undefined): Channel {
   const args = [host, receiveCommand("mesh-add")];
   const [program = "", ...words] = command === undefined ? ["ssh", "-T"] : commandWords(command);
   // ssh asks for passwords at the terminal itself, and its other messages are for the user too.
-  const child = spawn(program, [...words, ...args], { stdio: ["pipe", "pipe", "inherit"] });
+  const child = spawn(onUserPath(program), [...words, ...args], { stdio: ["pipe", "pipe", "inherit"] });
   const ended = new Promise<MeshError>((resolve) => {
     const fail = (message: string, suggestion: string): void =>
       resolve(new MeshError("add_failed", message, { suggestion }));

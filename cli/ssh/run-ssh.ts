@@ -2,24 +2,17 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { constants } from "node:os";
 import { errnoOf, MeshError, messageOf } from "../../daemon/base/errors.js";
-import { findProgram } from "../../daemon/platform/find-program.js";
-import { systemProgram } from "../../daemon/platform/windows/system-programs.js";
+import { onUserPath } from "../../daemon/platform/windows/system-programs.js";
 
 const PASSED_SIGNALS = ["SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM"] as const;
 
-async function findOnPath(name: string): Promise<string> {
-  return (await findProgram(name, { PATH: process.env.PATH ?? "" }))?.program ?? systemProgram(`OpenSSH\\${name}.exe`);
-}
-
 /** Runs the system's ssh on this process's own streams, and ends as it does. */
 export async function runSsh(args: string[]): Promise<void> {
-  // Given a bare name, Windows would look in the current folder first.
-  const program = process.platform === "win32" ? await findOnPath("ssh") : "ssh";
   // On Windows ssh gets the console's Ctrl-C itself, and any signal sent to it would kill it outright.
   const pass = (signal: NodeJS.Signals): unknown => process.platform === "win32" || ssh.kill(signal);
   // These come first, or an early signal would end this process and leave ssh running.
   for (const signal of PASSED_SIGNALS) process.on(signal, pass);
-  const ssh = spawn(program, args, { stdio: "inherit" });
+  const ssh = spawn(onUserPath("ssh"), args, { stdio: "inherit" });
   await once(ssh, "exit").catch((error: unknown) => {
     const cause = errnoOf(error) === "ENOENT" ? "there is none on the PATH" : messageOf(error);
     throw new MeshError("spawn_failed", `mesh ssh runs the system's ssh, but ${cause}.`, {

@@ -33,8 +33,10 @@ export function acquireLock(home: string): Holder {
       if (!publish(draft, path) || newestLock(folder) !== newest + 1) continue;
       for (const number of lockNumbers(folder))
         if (number <= newest) fs.rmSync(join(folder, String(number)), { force: true });
-      // The descriptor stays open, so that no later lock can be given the same inode.
-      held.set(home, { path, inode: fs.fstatSync(fs.openSync(path, "r"), { bigint: true }).ino, folder: self.folder });
+      // The descriptor stays open, so that no later lock can be given the same inode. NTFS gives none out twice, and an
+      // open file would keep its folder from being deleted there.
+      if (process.platform !== "win32") fs.openSync(path, "r");
+      held.set(home, { path, inode: fs.statSync(path, { bigint: true }).ino, folder: self.folder });
       return self;
     }
   } finally {

@@ -1,7 +1,8 @@
 import { execFileSync, spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync } from "node:fs";
+import { fileURLToPath } from "node:url";
 import { PNG } from "pngjs";
 import t from "tap";
 import { chooseCamera } from "../../dist/daemon/platform/capture/choose.js";
@@ -81,6 +82,23 @@ t.test("real pictures of two monitors under Xvfb", needs("Xvfb", "xrandr", "xset
   xvfb.kill();
   await once(xvfb, "close");
   t.match(await laptop.error("GET", SHOT), { code: exactly("screen_unavailable"), message: /cannot be opened/ });
+});
+
+t.test("GNOME is captured through a stand-in portal", needs("gjs", "dbus-daemon"), async (t) => {
+  const DBUS_SESSION_BUS_ADDRESS = `unix:path=${atlas.path("bus")}`;
+  const bus = atlas.spawn(["dbus-daemon", "--session", "--print-address", `--address=${DBUS_SESSION_BUS_ADDRESS}`]);
+  await bus.waitFor(/guid/);
+  const picture = atlas.write("desktop.png", PNG.sync.write(new PNG({ width: 30, height: 20 })));
+  const saved = atlas.path("Screenshot é.png");
+  const script = fileURLToPath(new URL("../support/portal.gjs", import.meta.url));
+  const variable = `DBUS_SESSION_BUS_ADDRESS=${DBUS_SESSION_BUS_ADDRESS}`;
+  await atlas.spawn([variable, "LANG=C.UTF-8", "gjs", script, picture, saved]).waitFor(/ready/);
+
+  await atlas.call("POST", "/v1/screen/on", { desktop: { WAYLAND_DISPLAY: "none", DBUS_SESSION_BUS_ADDRESS } });
+  t.match(await laptop.call("GET", SHOT), { width: 30, height: 20 });
+  t.notOk(existsSync(saved), "no copy stays among the user's pictures");
+  rmSync(picture);
+  t.match(await laptop.error("GET", SHOT), { code: exactly("screen_unavailable"), message: /desktop refused/ });
 });
 
 t.test("a busy picture from a stand-in grim shrinks to suit an agent", needsLinux, async (t) => {

@@ -87,10 +87,16 @@ export class Machine {
     return [...this.prefix, "/usr/bin/env", "-i", ...variables, ...words];
   }
 
+  /** The same, as the MCP client and `spawn` take it. Windows has no env(1). */
+  launch(...words) {
+    const [command, ...args] = IS_WINDOWS ? words : this.command(...words);
+    return { command, args, env: IS_WINDOWS ? this.env : undefined };
+  }
+
   /** Returns the child, with its `output` so far and a promise `done`. With `keep: false` the test reads stdout. */
   spawn(words, { input, keep = true } = {}) {
-    const [program, ...args] = IS_WINDOWS ? words : this.command(...words);
-    const child = spawn(program, args, { cwd: this.home, env: IS_WINDOWS ? this.env : undefined });
+    const { command, args, env } = this.launch(...words);
+    const child = spawn(command, args, { cwd: this.home, env });
     const [out, err] = [[], []];
     if (keep) child.stdout.on("data", (chunk) => out.push(chunk));
     child.stderr.on("data", (chunk) => err.push(chunk));

@@ -13,8 +13,10 @@ export const GENERATIONS = {
 
 /** A real SDK client on a bridge that it started itself. */
 export async function startBridge(t, machine, { generation = "v2", flags = [], words } = {}) {
-  const [command, ...args] = words ?? machine.command(process.execPath, CLI, "mcp", "serve", ...flags);
-  const [client, transport] = GENERATIONS[generation]({ command, args });
+  const server = words
+    ? { command: words[0], args: words.slice(1) }
+    : machine.launch(process.execPath, CLI, "mcp", "serve", ...flags);
+  const [client, transport] = GENERATIONS[generation](server);
   await client.connect(transport);
   t.teardown(() => client.close());
   const raw = (name, input = {}) => client.callTool({ name, arguments: input });
