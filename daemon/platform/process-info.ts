@@ -4,6 +4,7 @@ import { readFileSync } from "node:fs";
 import { orUndefined } from "../base/errors.js";
 import type { Env } from "./launch.js";
 import { parseProcStat } from "./processes.js";
+import { isHeldBy } from "./windows/job-object.js";
 
 /** What macOS can be asked for: its ps runs the variables together, so only known names can be told apart. */
 const KNOWN_VARIABLE = / (MESH_\w+|NODE_EXTRA_CA_CERTS|HOME|PATH|SHELL|TMPDIR|LANG|TZ)=(.*?)(?= \w+=|$)/g;
@@ -25,7 +26,7 @@ export function environmentOf(pid: number): Env {
 
 /** Whether this process is part of a command that the daemon is running, and would end with it. */
 export function isCommandOf(daemon: number): boolean {
-  if (process.platform === "win32") return false;
+  if (process.platform === "win32") return isHeldBy(daemon);
   const isCommand = (): boolean => {
     const leader = placeOf(process.pid).session;
     return placeOf(leader).parent === daemon && !argumentsOf(leader).some((word) => word.endsWith("/supervisor.js"));

@@ -12,6 +12,7 @@ import { refuseDebugger } from "./debugger.js";
 import { nodePath } from "./node.js";
 import { identify, type ProcessId } from "./processes.js";
 import { moveToOwnScope } from "./scope.js";
+import { outsideJobObject } from "./windows/job-object.js";
 
 /** `record` runs before the supervisor has its request, so no work ever starts that is not on record. */
 export async function startSupervisor(
@@ -20,13 +21,15 @@ export async function startSupervisor(
   request: unknown,
   record: (supervisor: ProcessId) => void,
 ): Promise<void> {
-  const child = spawn(nodePath(), [fileURLToPath(script)], {
-    cwd: folder,
-    env: { PATH: process.env.PATH, SystemRoot: process.platform === "win32" ? process.env.SystemRoot : undefined },
-    detached: true,
-    windowsHide: true,
-    stdio: ["pipe", "pipe", "ignore"],
-  });
+  const child = outsideJobObject(() =>
+    spawn(nodePath(), [fileURLToPath(script)], {
+      cwd: folder,
+      env: { PATH: process.env.PATH, SystemRoot: process.platform === "win32" ? process.env.SystemRoot : undefined },
+      detached: true,
+      windowsHide: true,
+      stdio: ["pipe", "pipe", "ignore"],
+    }),
+  );
   const answer = new Promise<string>((resolve, reject) => {
     child.on("error", (error) =>
       reject(new MeshError("spawn_failed", `Could not start a process: ${messageOf(error)}.`)),

@@ -21,6 +21,8 @@ await win.up();
 await laptop.admit(win);
 await allConnected([laptop, win]);
 
+/** For a `mesh` that the daemon itself runs. */
+const settings = Object.fromEntries(Object.entries(win.env).filter(([name, value]) => /^MESH_/.test(name) && value));
 const quoted = (path) => `'${path.replaceAll("'", "''")}'`;
 const modeOf = (name) => statSync(laptop.path(name)).mode & 0o777;
 
@@ -95,6 +97,10 @@ t.test("exit codes are a shell's", async (t) => {
   for (const [command, code] of Object.entries(codes)) t.equal((await laptop.exec("win", command)).exitCode, code);
 });
 
+t.test("a command that runs out of time is ended", async (t) => {
+  t.match(await laptop.exec("win", "Start-Sleep 600", { timeoutSec: 1 }), { status: "timed_out" });
+});
+
 t.test("a job is logged, and cancelling it ends all that it started", async (t) => {
   const child = await orphan(t);
   const { jobId } = await laptop.call("POST", `${WIN}/jobs`, { command: `'begun'; ${child.command}` });
@@ -135,6 +141,16 @@ t.test("copies go both ways, with wildcards, and arrive with safe modes", async 
   await laptop.ok("cp", `win:${win.native(win.path("tree"))}\\*\\*.txt`, ".");
   t.equal(laptop.read("d.txt"), "tree/sub/d.txt");
   t.match(await laptop.mesh("cp", "win:*.none", "."), { code: 1, stderr: /Nothing matches \*\.none/ });
+});
+
+t.test("a sync from Windows leaves a script executable", async (t) => {
+  win.write("project/run.sh", "edited on Windows");
+  laptop.write("project/run.sh", "old", { mode: 0o755 });
+  await laptop.ok("sync", "win:project", "project");
+  t.equal(laptop.read("project/run.sh"), "edited on Windows");
+  if (isWine) t.equal(modeOf("project/run.sh"), 0o755);
+  await laptop.ok("sync", "project", "win:back");
+  t.equal(win.read("back/run.sh"), "edited on Windows");
 });
 
 t.test("a device's name is refused, whether typed or copied", async (t) => {
@@ -207,8 +223,7 @@ t.test("a killed daemon takes its commands with it, and can be started again fro
   const child = await orphan(t);
   const running = laptop.api("POST", `${WIN}/exec`, { command: child.command });
   running.catch(() => {});
-  const env = Object.fromEntries(Object.entries(win.env).filter(([name, value]) => /^MESH_/.test(name) && value));
-  const { id } = await openTerminal("%ComSpec%", { cwd: "tools", env });
+  const { id } = await openTerminal("%ComSpec%", { cwd: "tools", env: settings });
   const { pid: shellPid } = JSON.parse(win.read(`.mesh/terminals/${id}/process.json`));
   await child.started;
   const waitThenUp = `while (!fs.existsSync('../go')) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 50)`;
@@ -226,5 +241,21 @@ t.test("a killed daemon takes its commands with it, and can be started again fro
   await until("mesh up to end", () => existsSync(win.path("done")));
   await win.call("DELETE", `/v1/machines/local/terminals/${id}`);
   t.equal((await win.call("GET", "/v1/daemon")).id, win.id, "the new daemon outlives the terminal");
+});
+
+t.test("mesh restart, run as one of the daemon's own commands, leaves a daemon", async (t) => {
+  await allConnected([laptop, win]);
+  const { stamp } = win.daemon;
+  await laptop.api("POST", `${WIN}/exec`, {
+    command: `& ${quoted(win.node)} ${quoted(win.cli)} restart`,
+    env: settings,
+  });
+  await until("a new daemon", () => win.daemon.stamp !== stamp);
+  t.equal((await win.call("GET", "/v1/daemon")).id, win.id);
   await win.down();
+});
+
+t.test("a missing C++ runtime is named", { skip: !isWine && "needs Wine, to hide it" }, async (t) => {
+  win.env.WINEDLLOVERRIDES += ";vcruntime140=d";
+  t.match(await win.mesh("up"), { code: 1, stderr: /VCRUNTIME140\.dll.*winget/ });
 });

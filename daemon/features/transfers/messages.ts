@@ -54,7 +54,15 @@ const common = {
 };
 
 export const Entry = z.discriminatedUnion("kind", [
-  z.object({ kind: z.literal("file"), ...common, mode: Count, size: Count, isSparse: z.boolean() }),
+  z.object({
+    kind: z.literal("file"),
+    ...common,
+    mode: Count,
+    size: Count,
+    isSparse: z.boolean(),
+    /** The source is on Windows, which cannot say whether a file is a program. */
+    hasNoExecuteBits: z.boolean().optional(),
+  }),
   z.object({ kind: z.literal("folder"), ...common, mode: Count, rules: FolderRules.optional() }),
   z.object({ kind: z.literal("link"), ...common, target: Bytes }),
   z.object({ kind: z.literal("leave") }),

@@ -58,9 +58,10 @@ export const QueryInformationJobObject = bind(
   "kernel32",
   "int QueryInformationJobObject(void *, int, void *, uint32, void *)",
 );
+export const IsProcessInJob = bind("kernel32", "int IsProcessInJob(void *, void *, void *)");
 export const TerminateJobObject = bind("kernel32", "int TerminateJobObject(void *, uint32)");
 
-const GetCurrentProcess = bind<Pointer>("kernel32", "void *GetCurrentProcess()");
+export const GetCurrentProcess = bind<Pointer>("kernel32", "void *GetCurrentProcess()");
 const OpenProcessToken = bind("advapi32", "int OpenProcessToken(void *, uint32, _Out_ void **)");
 export const GetTokenInformation = bind("advapi32", "int GetTokenInformation(void *, int, void *, uint32, void *)");
 export const CreateEnvironmentBlock = bind("userenv", "int CreateEnvironmentBlock(_Out_ void **, void *, int)");

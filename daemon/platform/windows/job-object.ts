@@ -6,7 +6,7 @@ import { pollUntil } from "../../base/async.js";
 import * as api from "./api.js";
 import { childrenOf, isAlive, ProcessAccess } from "./processes.js";
 
-/** Names a process's job object, for `outsideJobObject`. */
+/** Names a process's job object to it. */
 const NAME_VARIABLE = "MESH_JOB_OBJECT";
 /** Set attributes, query and terminate. */
 const JOB_ACCESS = 0x2 | 0x4 | 0x8;
@@ -28,7 +28,7 @@ export class JobObject {
   #leader: api.Pointer | null = null;
 
   /** Global, since a later daemon may run in another logon session. */
-  constructor(readonly name = `Global\\mesh-${crypto.randomUUID()}`) {}
+  constructor(readonly name = `Global\\mesh-${process.pid}-${crypto.randomUUID()}`) {}
 
   static of(leaderPid: number): JobObject | undefined {
     return held.get(leaderPid);
@@ -72,6 +72,12 @@ export class JobObject {
     return isRead !== 0 && counts.readUInt32LE(ACCOUNTING.activeAt) === 0;
   }
 
+  get holdsThisProcess(): boolean {
+    const answer = Buffer.alloc(4);
+    api.IsProcessInJob(api.GetCurrentProcess(), this.#handle, answer);
+    return answer.readUInt32LE() !== 0;
+  }
+
   /** Windows has no signal that asks a console program to stop. */
   kill(): void {
     if (this.#handle) api.TerminateJobObject(this.#handle, KILLED_EXIT_CODE);
@@ -108,12 +114,18 @@ export class JobObject {
   }
 }
 
-/** A daemon that is started from one of mesh's own terminals or jobs must not end with it. */
+/** Whether this process is in a job object that the process `holder` made, and so ends with it. */
+export function isHeldBy(holder: number): boolean {
+  return process.env[NAME_VARIABLE]?.startsWith(`Global\\mesh-${holder}-`) ?? false;
+}
+
+/** A daemon or supervisor that is started from one of mesh's own commands, jobs or terminals must not end with it. */
 export function outsideJobObject<T>(start: () => T): T {
   const name = process.platform === "win32" && process.env[NAME_VARIABLE];
   const job = name && JobObject.open(name);
   if (!job) return start();
-  job.setLimits(USUAL_LIMITS | Limit.silentBreakaway);
+  // A process that has already left still has the variable.
+  if (job.holdsThisProcess) job.setLimits(USUAL_LIMITS | Limit.silentBreakaway);
   try {
     return start();
   } finally {

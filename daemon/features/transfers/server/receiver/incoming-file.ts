@@ -93,7 +93,7 @@ export class IncomingFile {
     const old = isCopyOver && !placing.sync ? lstatSync(raw(path), { throwIfNoEntry: false }) : undefined;
     if (old?.isFile() && renameLosesMetadata(path, old, this.#partial, fstatSync(fd))) return this.#placeContent();
     // Some file systems have no modes.
-    attempt(() => fchmodSync(fd, fileMode(entry, old)));
+    attempt(() => fchmodSync(fd, fileMode(entry, path, old)));
     futimesSync(fd, Date.now() / 1000, secondsOf(entry.mtimeMs));
     if (placing.durable) return syncSoon(fd).then(() => this.#rename());
     try {

@@ -36,8 +36,15 @@ export type Plan =
 const KEPT_MODE_BITS = 0o1777;
 const STICKY = 0o1000;
 
+/** A script that is edited on Windows stays executable at `path`. */
+function sourceMode({ mode, hasNoExecuteBits }: FileEntry, path: string): number {
+  const old = hasNoExecuteBits && lstatSync(raw(path), { throwIfNoEntry: false });
+  return old && old.isFile() ? mode | (old.mode & 0o111) : mode;
+}
+
 /** The source's mode. Over an `old` file it lets nobody but the owner newly read or write, as cp would not either. */
-export function fileMode({ mode }: FileEntry, old: Stats | undefined): number {
+export function fileMode(entry: FileEntry, path: string, old: Stats | undefined): number {
+  const mode = sourceMode(entry, path);
   if (!old?.isFile()) return mode & KEPT_MODE_BITS;
   const executeForReaders = (old.mode & 0o044) >> 2;
   return mode & KEPT_MODE_BITS & (old.mode | STICKY | 0o700 | executeForReaders);
@@ -122,7 +129,7 @@ export async function placeContent(partial: Buffer, path: string, { mtimeMs }: F
 export function refreshMode(path: string, entry: FileEntry): void {
   // The sender may have put a link there since the file was read, and chmod would follow it.
   const old = lstatSync(raw(path));
-  const mode = fileMode(entry, old);
+  const mode = fileMode(entry, path, old);
   if (!old.isFile() || (old.mode & KEPT_MODE_BITS) === mode) return;
   const { partial, release } = borrowPartialPath(path);
   attempt(() => {

@@ -72,7 +72,13 @@ export function* walk(
       const isSparse = size > CHUNK_BYTES && stat.blocks * 512 < size;
       // A sync does not open a file that looks unchanged, and must still know that the source can be read whole.
       if (sync && stat.isFile() && !(stat.uid === OWN_UID && mode & 0o400)) accessSync(raw(path), constants.R_OK);
-      if (stat.isFile()) return yield { path, stat: version, entry: { kind: "file", ...common, mode, size, isSparse } };
+      const hasNoExecuteBits = process.platform === "win32" || undefined;
+      if (stat.isFile())
+        return yield {
+          path,
+          stat: version,
+          entry: { kind: "file", ...common, mode, size, isSparse, hasNoExecuteBits },
+        };
       if (!stat.isDirectory())
         throw new MeshError("not_a_file", `${shown(path)} is a pipe, socket or device, which cannot be copied.`);
       if (!recursive)

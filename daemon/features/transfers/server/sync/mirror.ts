@@ -126,7 +126,7 @@ export class Mirror {
 
   /** For a file whose content is the source's already. */
   refresh(path: string, entry: FileEntry, existing = lstatSync(raw(path))): void {
-    const mode = fileMode(entry, undefined);
+    const mode = fileMode(entry, path, undefined);
     if (!existing.isFile() || (isUnchanged(entry, path, existing) && !hasOtherMode(existing, mode))) return;
     if (!this.isDry) setAttributes(path, mode, entry.mtimeMs);
     this.note("attributes", path);
