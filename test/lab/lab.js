@@ -22,6 +22,8 @@ const ROUTER_KINDS = {
   offline: { rule: "drop" },
   /** Says nothing about the packets that it finds too big. */
   narrow: { rule: "meta l4proto udp meta length > 1280 drop; ip frag-off & 0x3fff != 0 drop" },
+  /** The same, below the least that QUIC needs. */
+  narrower: { rule: "meta l4proto udp meta length > 1100 drop" },
   lossy: { rule: "numgen random mod 100 < 5 drop" },
 };
 

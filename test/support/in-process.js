@@ -1,6 +1,7 @@
 // Daemons within the test's own process, linked in memory. They start in a fraction of the time.
 import { rmSync } from "node:fs";
 import { join } from "node:path";
+import { MeshError } from "../../dist/daemon/base/errors.js";
 import { TIMEOUTS } from "../../dist/daemon/base/timeouts.js";
 
 /** Options for `Machine`, `startMachines` and `startFleet`. */
@@ -15,12 +16,23 @@ export function override(t, values, table = TIMEOUTS) {
   t.teardown(() => Object.assign(table, before));
 }
 
+const networks = new Map();
+
+/** Cuts an in-process machine's links, and lets it make no others. Returns the function that plugs it in again. */
+export async function unplug({ meshHome, id }) {
+  const network = networks.get(meshHome);
+  const { port } = network;
+  await network.close(new MeshError("link_lost", "The link fell silent."));
+  return () => void network.bind({ id }, network.relays, { kept: port }).then(() => network.emit("moved"));
+}
+
 /** Returns the function that stops it. */
 export async function startInProcess({ meshHome, name, env }) {
   // Imported late, since many test files need neither.
   const { startDaemon } = await import("../../dist/daemon/daemon.js");
   const { MemoryNetwork } = await import("../../dist/daemon/net/memory/network.js");
-  const daemon = await startDaemon({ home: meshHome, name, env, createNetwork: (known) => new MemoryNetwork(known) });
+  const createNetwork = (known) => networks.set(meshHome, new MemoryNetwork(known)).get(meshHome);
+  const daemon = await startDaemon({ home: meshHome, name, env, createNetwork });
   // A lock lasts as long as its process, and this process goes on.
   const stopped = daemon.stopped.then(() => rmSync(join(meshHome, "lock"), { recursive: true, force: true }));
   return () => {
