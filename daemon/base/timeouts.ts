@@ -25,6 +25,8 @@ export const TIMEOUTS = {
   ephemeralAway: 3_600_000,
   /** Leaves the CLI room to refuse an offline machine within 3 s. */
   reach: 2200,
+  /** The longest that a request waits for a link that shows signs of forming. */
+  linkForming: 10_000,
   /** To reach the machine that issued a code. */
   redeemDial: 12_000,
   /** How long a target holds a stream whose link is lost: a night's sleep, and the day after. */

@@ -32,6 +32,8 @@ export interface Link extends EventEmitter<LinkEvents> {
   readonly direction: "in" | "out";
   /** Requests in progress, in both directions. */
   readonly openStreams: number;
+  /** Those of them that would go on over another link. */
+  resumableStreams: number;
   readonly isClosed: boolean;
   /** How long ago the peer last sent anything. */
   readonly silentMs: number;
@@ -82,6 +84,8 @@ export interface Network extends EventEmitter<NetworkEvents> {
   readonly laneState: "on" | "off" | "busy";
   /** Requests in progress, with all peers. */
   readonly openStreams: number;
+  /** Whether it has only just reached a relay, or may be about to, so that dials have not had their chance. */
+  readonly isJoiningRelay: boolean;
   bind(identity: Identity, relays: RelayChoice, port: PortChoice): Promise<void>;
   /** For a new key, and for entering or leaving the public service. It closes every link. */
   rebind(identity: Identity, relays: RelayChoice, reason: MeshError): Promise<void>;

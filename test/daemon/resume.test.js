@@ -13,7 +13,8 @@ import { isAlive, until, untilGone } from "../support/wait.js";
 override(t, { longestRedial: 500, crossedLinks: 1 });
 const { laptop, atlas } = await startFleet(t, ["laptop", "atlas"], IN_PROCESS);
 const detachedOn = async (machine) => (await machine.call("GET", "/v1/machines/local/status")).detachedStreams;
-const untilHeld = (machine, count) => until(`${count} detached`, async () => (await detachedOn(machine)).length === count);
+const untilHeld = (machine, count) =>
+  until(`${count} detached`, async () => (await detachedOn(machine)).length === count);
 t.beforeEach(() => allConnected([laptop, atlas]));
 
 let lastName = 0;
@@ -74,7 +75,8 @@ t.test("a block ends a detached stream, and withholds what is waiting", async (t
   await untilGone(running.pid);
   await untilHeld(atlas, 0);
   plugIn();
-  for (const { result } of [running, finished]) t.match(await result, { status: "unknown", stdout: exactly("before\n") });
+  for (const { result } of [running, finished])
+    t.match(await result, { status: "unknown", stdout: exactly("before\n") });
   await atlas.call("PATCH", "/v1/access/laptop", { blocked: false });
 });
 

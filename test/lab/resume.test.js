@@ -7,8 +7,7 @@ import { sshFrom } from "../support/ssh.js";
 import { timed, until } from "../support/wait.js";
 import { Lab, needsLab, startHub, startSites } from "./lab.js";
 
-t.jobs = 4;
-const needsSsh = needsRoot("ip", "nft", "conntrack", "ssh");
+const needsSsh = () => needsRoot("ip", "nft", "conntrack", "ssh");
 
 /** Feeds random bytes to a child that echoes them by way of the other machine: enough for a lane, and then a trickle. */
 function echoThrough(t, name, child) {
@@ -28,7 +27,11 @@ function echoThrough(t, name, child) {
     clearInterval(trickle);
     child.stdin.end();
     const { code, stderr } = await child.done;
-    t.strictSame([code, stderr, back.digest("hex")], [0, "", sent.digest("hex")], `${name}: ${echo.back} bytes each way`);
+    t.strictSame(
+      [code, stderr, back.digest("hex")],
+      [0, "", sent.digest("hex")],
+      `${name}: ${echo.back} bytes each way`,
+    );
   };
   return echo;
 }
@@ -60,13 +63,37 @@ async function untilOffline(from, to) {
   await from.sees(to.name, { status: "offline" });
 }
 
-t.test("outages, short and long, with a change of address", needsSsh, async (t) => {
+t.test("outages, short and long, with a change of address", needsSsh(), async (t) => {
   const { lab, a, b } = await startSites(t, "home", "home");
   const { flow, finish } = await startEchoes(t, a, b);
   a.on.become("offline");
   await sleep(8000);
   a.on.become("home");
-  await flow("after an outage that the link survives");
+  await flow("after a short outage");
+  for (const ms of [3000, 5000, 6500]) {
+    await sleep(5000);
+    a.on.become("offline");
+    await sleep(ms);
+    a.on.become("home");
+    await flow(`X ${ms}`);
+  }
+  await sleep(5000);
+  a.on.become("offline");
+  await sleep(6000);
+  lab.roam(a);
+  a.on.become("home");
+  await flow(`X roam`);
+  await sleep(5000);
+  a.on.become("offline");
+  await sleep(50000);
+  a.on.become("home");
+  await flow(`X 50`);
+  await sleep(5000);
+  b.on.become("offline");
+  await sleep(25000);
+  lab.roam(b);
+  b.on.become("home");
+  await flow(`X b roam`);
   a.on.become("offline");
   await untilOffline(b, a);
   t.match(await b.ok("status"), /4 detached streams/);
@@ -76,7 +103,7 @@ t.test("outages, short and long, with a change of address", needsSsh, async (t) 
   await finish();
 });
 
-t.test("either daemon is stopped by SIGSTOP", needsSsh, async (t) => {
+t.test("either daemon is stopped by SIGSTOP", needsSsh(), async (t) => {
   const { a, b } = await startSites(t, "home", "home");
   const { flow, finish } = await startEchoes(t, a, b);
   for (const [stopped, other] of [
@@ -91,7 +118,7 @@ t.test("either daemon is stopped by SIGSTOP", needsSsh, async (t) => {
   await finish();
 });
 
-t.test("direct to relay and back, and a path that drops UDP packets over 1,100 bytes", needsSsh, async (t) => {
+t.test("direct to relay and back, and a path that drops UDP packets over 1,100 bytes", needsSsh(), async (t) => {
   const { a, b } = await startSites(t, "narrow", "home", { env: { MESH_LANE: "off" } });
   await a.sees("b", { path: "direct" });
   const { flow, finish } = await startEchoes(t, a, b);
@@ -109,24 +136,56 @@ t.test("direct to relay and back, and a path that drops UDP packets over 1,100 b
   await finish();
 });
 
-for (const kind of ["home", "noudp"])
-t.test(`at a 600 ms round trip, the first command waits for the link ${kind}`, needsRoot("nft", "vde_switch", "wirefilter"), async (t) => {
-  const lab = new Lab(t, { singlePackets: true });
-  const on = lab.router(kind);
-  const [hub, a, b] = await Promise.all([
-    startHub(lab),
-    lab.machine("a", { on }).up(),
-    lab.machine("b", { on: lab.router("home") }).up(),
-  ]);
-  await hub.admit(a);
-  await hub.admit(b);
-  await a.sees("b");
-  await lab.delay(on, 300);
-  for (const target of [hub, b]) {
-    await a.down();
-    await a.up();
-    const [ms, result] = await timed(() => a.mesh("exec", target.name, "echo hello"));
-    t.match(result, { code: 0, stdout: "hello\n" }, `${target.name}, in ${Math.round(ms)} ms`);
-    t.comment(await timed(() => a.sees(target.name)).then(([ms])=>ms));
-  }
+t.test("quiet narrower", needsSsh(), async (t) => {
+  const { a, b } = await startSites(t, "narrow", "home");
+  await a.sees("b", { path: "direct" });
+  const c = a.start(["exec", "b", "echo go; sleep 2; head -c 3000 /dev/zero; sleep 1"]);
+  await c.waitFor(/go/);
+  a.on.become("narrower");
+  const [ms, r] = await timed(() => c.done);
+  t.equal(r.stdout.length, 3003, `${ms}`);
 });
+t.test("X symmetric", needsSsh(), async (t) => {
+  const { lab, a, b } = await startSites(t, "symmetric", "noudp");
+  const { flow, finish } = await startEchoes(t, a, b);
+  for (const ms of [7000, 20000]) {
+    await sleep(5000);
+    a.on.become("offline");
+    await sleep(ms);
+    a.on.become("symmetric");
+    await flow(`X ${ms}`);
+  }
+  await sleep(5000);
+  a.on.become("offline");
+  await sleep(20000);
+  lab.roam(a);
+  a.on.become("symmetric");
+  await flow(`X roam`);
+  await finish();
+});
+
+for (const kind of ["home", "noudp"])
+  t.test(
+    `at a 600 ms round trip, the first command waits for the link ${kind}`,
+    needsRoot("nft", "vde_switch", "wirefilter"),
+    async (t) => {
+      const lab = new Lab(t, { singlePackets: true });
+      const on = lab.router(kind);
+      const [hub, a, b] = await Promise.all([
+        startHub(lab),
+        lab.machine("a", { on }).up(),
+        lab.machine("b", { on: lab.router("home") }).up(),
+      ]);
+      await hub.admit(a);
+      await hub.admit(b);
+      await a.sees("b");
+      await lab.delay(on, 300);
+      for (const target of [hub, b]) {
+        await a.down();
+        await a.up();
+        const [ms, result] = await timed(() => a.mesh("exec", target.name, "echo hello"));
+        t.match(result, { code: 0, stdout: "hello\n" }, `${target.name}, in ${Math.round(ms)} ms`);
+        t.comment(await timed(() => a.sees(target.name)).then(([ms]) => ms));
+      }
+    },
+  );

@@ -12,6 +12,7 @@ const direction = () => ({ flying: [], arrived: new Queue() });
 class ModelLink extends EventEmitter {
   isClosed = false;
   silentMs = 0;
+  resumableStreams = 0;
   /** What this end reads. */
   inbound = [];
 

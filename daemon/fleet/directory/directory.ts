@@ -1,7 +1,6 @@
 import type { MachineId } from "../../../certs/identity.js";
 import { MeshError } from "../../base/errors.js";
 import { formatAgo } from "../../base/text.js";
-import { TIMEOUTS } from "../../base/timeouts.js";
 import type { Link, Network } from "../../net/link.js";
 import { pathKind } from "../../net/path.js";
 import type { Named } from "../../rpc/caller.js";
@@ -112,7 +111,7 @@ export class Directory {
   async linkTo(machine: Named): Promise<Link> {
     this.#requireDrivable(machine);
     const peer = this.peers.get(machine.id);
-    const session = await peer?.reach(TIMEOUTS.reach);
+    const session = await this.peers.reach(machine.id);
     if (session) return session.link;
     this.#requireDrivable(machine);
     if (peer?.refusal) throw peer.refusal;

@@ -13,6 +13,9 @@ const ALTERNATE_MS = 250;
 /** While a ping is unanswered. */
 const RETRY_MS = { min: 500, max: 1500 };
 
+/** With its headers, nearly the 1,200 bytes that QUIC needs a path to carry. */
+const PADDED_BYTES = 1120;
+
 /** What a heartbeat reports, apart from its ping or pong. */
 const Report = z.object({
   /** The sender's roster digest, for machines of its fleet. */
@@ -46,6 +49,8 @@ interface HeartbeatEvents {
   pong: [];
   /** Pings have begun to go unanswered. */
   silent: [];
+  /** About once a second while the link is suspect. */
+  suspect: [];
   closing: [];
 }
 
@@ -102,6 +107,7 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
     if (leftMs < 0 && this.#unanswered > 0) return this.link.close(new MeshError("link_lost", "The link fell silent."));
     this.#unanswered++;
     if (this.#unanswered === 4) this.emit("silent");
+    if (this.#unanswered % 2 === 0 && this.isSuspect) this.emit("suspect");
     this.ping();
     const gapMs = retryGapMs(pingIntervalMs(this.peerCount(), this.link.openStreams > 0), this.rttMs);
     this.#schedule(Math.min(gapMs, Math.max(leftMs, RETRY_MS.min)));
@@ -118,7 +124,9 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
   }
 
   #send(beat: z.infer<typeof Beat>): void {
-    this.link.sendDatagram(Buffer.from(JSON.stringify({ ...beat, ...this.ownReport() })));
+    const text = JSON.stringify({ ...beat, ...this.ownReport() });
+    // On a path that passes only small packets, streams hang. It must fall silent, so that they resume by the relay.
+    this.link.sendDatagram(Buffer.from(this.link.resumableStreams > 0 ? text.padEnd(PADDED_BYTES) : text));
   }
 
   #receive(bytes: Buffer): void {

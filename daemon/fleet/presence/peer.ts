@@ -42,6 +42,7 @@ export class Peer extends EventEmitter<{ settled: [] }> {
   #isDropped = false;
   #pendingHellos = 0;
   #connectedAt = 0;
+  #linkedAt = -Infinity;
   #duplicates: Session[] = [];
   /** Bounds the redials to a peer that accepts a link and then ends its trust again. */
   readonly #redialLimit = new RateLimit(1, TIMEOUTS.crossedLinks);
@@ -70,6 +71,16 @@ export class Peer extends EventEmitter<{ settled: [] }> {
     return new Set(this.#duplicates.filter(({ link }) => !link.isClosed).map(({ instance }) => instance)).size > 1;
   }
 
+  /** Whether it has just been heard from on a link that is not yet a session. */
+  get isForming(): boolean {
+    return this.#pendingHellos > 0 || performance.now() - this.#linkedAt < TIMEOUTS.reach;
+  }
+
+  /** Call when a handshake with it completes, whichever side dialled. */
+  noteLink(): void {
+    this.#linkedAt = performance.now();
+  }
+
   sessionOn(link: Link): Session | undefined {
     return this.#sessions.find((session) => session.link === link);
   }
@@ -81,6 +92,8 @@ export class Peer extends EventEmitter<{ settled: [] }> {
   /** Sends the hello on a link that this machine dialled, or closes the link if another came first. */
   async handshakeIfNeeded(link: Link, sendHello: () => Promise<void>): Promise<void> {
     if (this.isAnswering || this.#pendingHellos > 0) return link.close(superseded());
+    // The new link shows that the network is back, which the old one, resending ever more rarely, has yet to find.
+    if (this.session && isReplaceable(this.session.link)) this.session.link.close(superseded());
     this.#pendingHellos++;
     await sendHello().finally(() => this.#pendingHellos--);
   }
@@ -101,6 +114,9 @@ export class Peer extends EventEmitter<{ settled: [] }> {
     this.#connectedAt = openedAt;
     session.heartbeat.on("silent", () => {
       if (this.session === session) this.dial();
+    });
+    session.heartbeat.on("suspect", () => {
+      if (this.session === session && isReplaceable(session.link)) this.dial();
     });
     const end = (reason: MeshError | undefined): void => {
       if (!this.#sessions.includes(session)) return;
@@ -206,6 +222,11 @@ export class Peer extends EventEmitter<{ settled: [] }> {
       old.link.close(superseded());
     }
   }
+}
+
+/** It carries streams, and none of them would end with it. */
+function isReplaceable({ openStreams, resumableStreams }: Link): boolean {
+  return openStreams > 0 && openStreams === resumableStreams;
 }
 
 export function superseded(): MeshError {

@@ -16,6 +16,8 @@ import type { Handshake } from "./handshake.js";
 import { Heartbeat, type Report } from "./heartbeat.js";
 import { Peer, superseded, type Session } from "./peer.js";
 
+const FORMING_STEP_MS = 1000;
+
 /** A machine that has only just become known is usually about to say hello itself, to every machine in turn. */
 export function firstDialDelayMs(peerCount: number): number {
   return Math.min(100 + 50 * Math.max(0, peerCount - 10), 5000);
@@ -71,6 +73,16 @@ export class Peers extends EventEmitter<PeersEvents> {
 
   all(): Peer[] {
     return [...this.#peers.values()];
+  }
+
+  /** A session that is answering. It waits longer than usual while a link is seen to be forming, as on a slow path. */
+  async reach(id: MachineId): Promise<Session | undefined> {
+    const peer = this.get(id);
+    const giveUpAt = performance.now() + TIMEOUTS.linkForming;
+    const isForming = (): boolean => !peer?.refusal && (peer?.isForming === true || this.network.isJoiningRelay);
+    let session = await peer?.reach(TIMEOUTS.reach);
+    while (peer && !session && isForming() && performance.now() < giveUpAt) session = await peer.reach(FORMING_STEP_MS);
+    return session;
   }
 
   /** Sessions with the fleet's other machines. */
@@ -181,6 +193,7 @@ export class Peers extends EventEmitter<PeersEvents> {
   }
 
   #expectHello(link: Link): void {
+    this.get(link.peer)?.noteLink();
     const timer = setTimeout(() => {
       if (link.direction === "out" && !link.isTrusted) return;
       if (!this.get(link.peer)?.sessionOn(link)) link.close(new MeshError("link_lost", "No hello came."));

@@ -15,6 +15,7 @@ interface Endpoint {
 export class MemoryLink extends EventEmitter<LinkEvents> implements Link {
   isClosed = false;
   isTrusted = false;
+  resumableStreams = 0;
   #other: MemoryLink = this;
   #heardAt = performance.now();
   readonly #wires = new Set<MemoryWire>();

@@ -16,6 +16,7 @@ export class MemoryNetwork extends EventEmitter<NetworkEvents> implements Networ
   relays: RelayChoice = { usePublic: false, urls: [], isOff: true };
   readonly publicRelays = [];
   readonly laneState = "off";
+  readonly isJoiningRelay = false;
   #id: MachineId = "";
   readonly #links = new Set<Link>();
 

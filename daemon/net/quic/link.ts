@@ -27,6 +27,7 @@ export class QuicLink extends EventEmitter<LinkEvents> implements Link {
   readonly peer: MachineId;
   lanes: LaneBroker | undefined;
   openStreams = 0;
+  resumableStreams = 0;
   #freed = 0;
   #heardAt = { monotonic: performance.now(), wall: Date.now() };
   /** Dropped at the close, because the engine frees its port only once every connection has been collected. */

@@ -22,6 +22,8 @@ import { tryUdpPort } from "../sockets.js";
 const DEFAULT_PORT = 8781;
 /** The engine's close waits up to 3 s for dials in progress. */
 const RELEASE_DEADLINE_MS = 5000;
+/** A dozen round trips of 600 ms: a name, TLS, the key's proof and a first link. */
+const PUBLIC_RELAY_JOIN_MS = 7000;
 /** Long enough for the close packets to leave. */
 const CLOSE_FLUSH_MS = 150;
 
@@ -41,6 +43,7 @@ export class QuicNetwork extends EventEmitter<NetworkEvents> implements Network 
   #watch: WatchHandle | undefined;
   readonly #links = new Set<QuicLink>();
   #external: string[] = [];
+  #boundAt = 0;
   #staleCheck: NodeJS.Timeout | undefined;
   readonly #listener: Listener;
   readonly #proxies = new RelayProxies({
@@ -108,6 +111,12 @@ export class QuicNetwork extends EventEmitter<NetworkEvents> implements Network 
     return [...this.#links].reduce((sum, link) => sum + link.openStreams, 0);
   }
 
+  get isJoiningRelay(): boolean {
+    // The engine reaches the public relays by itself, and does not say how far it has got.
+    const isNew = this.#links.size === 0 && performance.now() - this.#boundAt < PUBLIC_RELAY_JOIN_MS;
+    return this.#proxies.isJoining || (this.relays.usePublic && isNew);
+  }
+
   async setRelays(relays: RelayChoice): Promise<void> {
     const before = this.relays.urls;
     this.relays = relays;
@@ -155,6 +164,7 @@ export class QuicNetwork extends EventEmitter<NetworkEvents> implements Network 
     this.#endpoint = endpoint;
     this.relays = relays;
     this.port = port;
+    this.#boundAt = performance.now();
     this.#watch = endpoint.watchAddr(() => {
       this.#proxies.dropStale();
       this.emit("moved");

@@ -22,6 +22,10 @@ export class RelayProxies {
     return [...this.#open].find(({ localUrl }) => localUrl === engineUrl)?.url ?? engineUrl;
   }
 
+  get isJoining(): boolean {
+    return [...this.#open].some((proxy) => proxy.isJoining);
+  }
+
   dropStale(): void {
     for (const proxy of this.#open) proxy.dropStale();
   }

@@ -38,6 +38,7 @@ export class RelayProxy {
   readonly #onStandby = new Set<Socket>();
   #poll: NodeJS.Timeout | undefined;
   #port = 0;
+  #joinedAt = -Infinity;
 
   private constructor(
     readonly url: string,
@@ -61,6 +62,10 @@ export class RelayProxy {
     return `http://127.0.0.1:${this.#port}/`;
   }
 
+  get isJoining(): boolean {
+    return performance.now() < this.#joinedAt;
+  }
+
   /** Drops connections made from an address that this machine no longer has, which TCP would take minutes to notice. */
   dropStale(): void {
     if (this.#upstreams.size === 0) return;
@@ -78,11 +83,15 @@ export class RelayProxy {
     let answer: Upgraded | undefined;
     // The engine holds its packets while it connects, so riding out a change of network here loses none of them.
     const giveUpAt = this.#poll ? 0 : performance.now() + RETRY_MS;
+    let triedAt = 0;
     while (!answer && performance.now() < giveUpAt && !engine.destroyed) {
+      triedAt = performance.now();
       answer = await upgradeAtRelay(this.url, Object.fromEntries(handshakeHeaders(request)), CONNECT_MS);
       if (!answer) await sleep(RETRY_MS / 40);
     }
     if (!answer) return this.#standBy(request, engine);
+    // That took two round trips. Proving the key and making a first link take about twice as many again.
+    this.#joinedAt = triedAt + 4 * (performance.now() - triedAt);
     const { response, socket: upstream } = answer;
     const headers = handshakeHeaders(response).map(([name, value]) => `${name}: ${String(value)}\r\n`);
     engine.write(`HTTP/1.1 101 Switching Protocols\r\n${headers.join("")}\r\n`);

@@ -12,7 +12,7 @@ import { frameHeader, HEADER_BYTES } from "../../base/frames.js";
 import { TIMEOUTS } from "../../base/timeouts.js";
 import type { Link } from "../link.js";
 import { MeshStream } from "../stream.js";
-import { decodeOffsets, encodeOffsets, OFFSET_BYTES, type Wire } from "../wire.js";
+import { decodeOffsets, encodeOffsets, OFFSET_BYTES, watchEnd, type Wire } from "../wire.js";
 
 export const GreetingFrame = { open: 32, resume: 33, keep: 34 } as const;
 
@@ -38,7 +38,17 @@ export async function acceptWire(link: Link, wire: Wire): Promise<void> {
   if (!isGreeting(start)) return void link.emit("stream", new MeshStream(unread(wire, start), "server", link.lanes));
   const end = greetingEnd(start);
   const numbers = decodeOffsets(start.subarray(HEADER_BYTES, end));
-  link.emit("greeting", { type: start.readUInt8(), numbers, wire: unread(wire, start.subarray(end)) });
+  link.emit("greeting", {
+    type: start.readUInt8(),
+    numbers,
+    wire: asResumable(link, unread(wire, start.subarray(end))),
+  });
+}
+
+/** Counts `wire` among the resumable streams of `link` for as long as it is open. */
+export function asResumable(link: Link, wire: Wire): Wire {
+  link.resumableStreams++;
+  return watchEnd(wire, () => link.resumableStreams--);
 }
 
 /** Ends both halves, without which the engine would not free the wire. */

@@ -2,7 +2,7 @@
 import { ignore } from "../../base/async.js";
 import { MeshError } from "../../base/errors.js";
 import type { Link } from "../link.js";
-import { discard, GreetingFrame, numbersFrame } from "./greeting.js";
+import { asResumable, discard, GreetingFrame, numbersFrame } from "./greeting.js";
 import type { Detached, Presence, Run } from "./presence.js";
 import { ResumableStream } from "./stream.js";
 import { ResumableWire } from "./wire.js";
@@ -46,7 +46,7 @@ export class OutgoingStreams {
     if (!run) throw new MeshError("machine_offline", "The connection closed before the request was sent.");
     const carrier = await link.openWire();
     const id = ++this.#lastId;
-    const wire = new ResumableWire(carrier, numbersFrame(GreetingFrame.open, id));
+    const wire = new ResumableWire(asResumable(link, carrier), numbersFrame(GreetingFrame.open, id));
     const current = { link };
     const opened: Opened = { id, action, wire, stream: new ResumableStream(wire, "caller", current), current, waitMs };
     const target = this.#targetFor(run, link);
@@ -123,7 +123,7 @@ export class OutgoingStreams {
     current.link = link;
     const carrier = await link.openWire().catch(ignore);
     const isStillDue = current.link === link && !wire.isOver;
-    if (carrier && isStillDue) wire.askToResume(carrier, opened.id);
+    if (carrier && isStillDue) wire.askToResume(asResumable(link, carrier), opened.id);
     else if (carrier) await discard(carrier);
     // The link was full, so a later review tries it again.
     else if (isStillDue) current.link = lost;
