@@ -95,6 +95,8 @@ export interface Network extends EventEmitter<NetworkEvents> {
   /** Addresses at which others see this machine, to offer when punching holes. */
   setExternalAddresses(addresses: string[]): Promise<void>;
   ownAddresses(): Addresses;
+  /** Call now and then while streams wait for a peer. It reconnects to a relay as soon as an outage is over. */
+  checkRelays(): void;
   /** Cannot be cancelled, and may take 30 s to fail, so callers set their own deadline. */
   dial(id: MachineId, at: Addresses): Promise<Link>;
 }

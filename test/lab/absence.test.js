@@ -6,7 +6,7 @@ import { expectRecovery, needsLab, startSites } from "./lab.js";
 t.jobs = 3;
 
 for (const kind of ["home", "symmetric"]) {
-  t.test(`a lid closed for 2 minutes, behind ${kind} routers`, needsLab, async (t) => {
+  t.test(`a lid closed for 2 minutes, behind ${kind} routers`, { ...needsLab }, async (t) => {
     const { a, b, connected } = await startSites(t, kind, kind);
     await connected();
     process.kill(b.daemon.pid, "SIGSTOP");
@@ -18,7 +18,7 @@ for (const kind of ["home", "symmetric"]) {
   });
 }
 
-t.test("the only relay is down for 40 s", needsLab, async (t) => {
+t.test("the only relay is down for 40 s", { ...needsLab }, async (t) => {
   const { hub, a, b, connected } = await startSites(t, "symmetric", "noudp");
   await connected();
   await hub.kill();

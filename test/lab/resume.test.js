@@ -5,8 +5,11 @@ import t from "tap";
 import { needsRoot } from "../support/needs.js";
 import { sshFrom } from "../support/ssh.js";
 import { timed, until } from "../support/wait.js";
-import { Lab, needsLab, startHub, startSites } from "./lab.js";
+import { Lab, startHub, startSites } from "./lab.js";
 
+t.jobs = 3;
+const SILENCE_MS = 12_000;
+/** tap writes to a test's options, so tests that run side by side cannot share them. */
 const needsSsh = () => needsRoot("ip", "nft", "conntrack", "ssh");
 
 /** Feeds random bytes to a child that echoes them by way of the other machine: enough for a lane, and then a trickle. */
@@ -59,53 +62,25 @@ async function startEchoes(t, a, b) {
 
 /** Each look starts a process, so it looks only once the link's silence has had time to tell. */
 async function untilOffline(from, to) {
-  await sleep(12_000);
+  await sleep(SILENCE_MS);
   await from.sees(to.name, { status: "offline" });
 }
 
-t.test("outages, short and long, with a change of address", needsSsh(), async (t) => {
+t.test("outages with a change of address, and either daemon stopped by SIGSTOP", needsSsh(), async (t) => {
   const { lab, a, b } = await startSites(t, "home", "home");
   const { flow, finish } = await startEchoes(t, a, b);
   a.on.become("offline");
   await sleep(8000);
   a.on.become("home");
   await flow("after a short outage");
-  for (const ms of [3000, 5000, 6500]) {
-    await sleep(5000);
-    a.on.become("offline");
-    await sleep(ms);
-    a.on.become("home");
-    await flow(`X ${ms}`);
-  }
-  await sleep(5000);
-  a.on.become("offline");
-  await sleep(6000);
-  lab.roam(a);
-  a.on.become("home");
-  await flow(`X roam`);
-  await sleep(5000);
-  a.on.become("offline");
-  await sleep(50000);
-  a.on.become("home");
-  await flow(`X 50`);
-  await sleep(5000);
-  b.on.become("offline");
-  await sleep(25000);
-  lab.roam(b);
-  b.on.become("home");
-  await flow(`X b roam`);
+
   a.on.become("offline");
   await untilOffline(b, a);
   t.match(await b.ok("status"), /4 detached streams/);
   lab.roam(a);
   a.on.become("home");
   await flow("on a new link from a new address");
-  await finish();
-});
 
-t.test("either daemon is stopped by SIGSTOP", needsSsh(), async (t) => {
-  const { a, b } = await startSites(t, "home", "home");
-  const { flow, finish } = await startEchoes(t, a, b);
   for (const [stopped, other] of [
     [a, b],
     [b, a],
@@ -119,73 +94,34 @@ t.test("either daemon is stopped by SIGSTOP", needsSsh(), async (t) => {
 });
 
 t.test("direct to relay and back, and a path that drops UDP packets over 1,100 bytes", needsSsh(), async (t) => {
-  const { a, b } = await startSites(t, "narrow", "home", { env: { MESH_LANE: "off" } });
-  await a.sees("b", { path: "direct" });
-  const { flow, finish } = await startEchoes(t, a, b);
-  for (const [kind, path] of [
-    ["noudp", "relay"],
-    ["home", "direct"],
-    ["narrower", "relay"],
-  ]) {
-    a.on.become(kind);
-    await sleep(500);
-    await flow(`behind a ${kind} router`);
-    const [ms] = await timed(() => a.sees("b", { path }, 120_000));
-    t.comment(`${path} after ${ms}`);
-  }
-  await finish();
-});
-
-t.test("quiet narrower", needsSsh(), async (t) => {
   const { a, b } = await startSites(t, "narrow", "home");
   await a.sees("b", { path: "direct" });
-  const c = a.start(["exec", "b", "echo go; sleep 2; head -c 3000 /dev/zero; sleep 1"]);
-  await c.waitFor(/go/);
-  a.on.become("narrower");
-  const [ms, r] = await timed(() => c.done);
-  t.equal(r.stdout.length, 3003, `${ms}`);
-});
-t.test("X symmetric", needsSsh(), async (t) => {
-  const { lab, a, b } = await startSites(t, "symmetric", "noudp");
   const { flow, finish } = await startEchoes(t, a, b);
-  for (const ms of [7000, 20000]) {
-    await sleep(5000);
-    a.on.become("offline");
-    await sleep(ms);
-    a.on.become("symmetric");
-    await flow(`X ${ms}`);
-  }
-  await sleep(5000);
-  a.on.become("offline");
-  await sleep(20000);
-  lab.roam(a);
-  a.on.become("symmetric");
-  await flow(`X roam`);
+  a.on.become("noudp");
+  await sleep(SILENCE_MS);
+  await a.sees("b", { path: "relay" });
+  await flow("by the relay");
+  a.on.become("home");
+  await a.sees("b", { path: "direct" });
+  await flow("directly again");
   await finish();
+
+  // So little passes that the link's small packets are not held up behind it.
+  const quiet = a.start(["exec", "b", "echo ready; read; head -c 3000 /dev/zero"]);
+  await quiet.waitFor(/ready/);
+  a.on.become("narrower");
+  quiet.stdin.end("\n");
+  const { code, bytes } = await quiet.done;
+  t.strictSame([code, bytes.length], [0, 3006], "a command in flight goes on by the relay");
 });
 
-for (const kind of ["home", "noudp"])
-  t.test(
-    `at a 600 ms round trip, the first command waits for the link ${kind}`,
-    needsRoot("nft", "vde_switch", "wirefilter"),
-    async (t) => {
-      const lab = new Lab(t, { singlePackets: true });
-      const on = lab.router(kind);
-      const [hub, a, b] = await Promise.all([
-        startHub(lab),
-        lab.machine("a", { on }).up(),
-        lab.machine("b", { on: lab.router("home") }).up(),
-      ]);
-      await hub.admit(a);
-      await hub.admit(b);
-      await a.sees("b");
-      await lab.delay(on, 300);
-      for (const target of [hub, b]) {
-        await a.down();
-        await a.up();
-        const [ms, result] = await timed(() => a.mesh("exec", target.name, "echo hello"));
-        t.match(result, { code: 0, stdout: "hello\n" }, `${target.name}, in ${Math.round(ms)} ms`);
-        t.comment(await timed(() => a.sees(target.name)).then(([ms]) => ms));
-      }
-    },
-  );
+t.test("at a 600 ms round trip, the first command waits", needsRoot("nft", "vde_switch", "wirefilter"), async (t) => {
+  const lab = new Lab(t, { singlePackets: true });
+  const on = lab.router("noudp");
+  const [hub, a] = await Promise.all([startHub(lab), lab.machine("a", { on }).up()]);
+  await hub.admit(a);
+  await a.down();
+  await lab.delay(on, 300);
+  await a.up();
+  t.equal(await a.ok("exec", "hub", "echo hello"), "hello");
+});

@@ -1,4 +1,4 @@
-// The long form of the fault tests: `npm run soak [-- crashes | commands | stalls | parsers …]`. See docs/architecture.md.
+// The long form of the fault tests: `npm run soak [-- crashes | commands | cuts | stalls | parsers …]`. See docs/architecture.md.
 import { randomInt } from "node:crypto";
 import { readdirSync } from "node:fs";
 import { fileURLToPath } from "node:url";
@@ -14,11 +14,13 @@ const { default: t } = await import("tap");
 const { SEED, setting } = await import("../support/seed.js");
 const { crashes } = await import("./crashes.js");
 const { commands } = await import("./commands.js");
+const { cuts } = await import("./cuts.js");
 const { stalls } = await import("./stalls.js");
 
 const parts = {
   crashes: (t) => crashes(t, setting("MESH_SOAK_KILLS", 200)),
   commands: (t) => commands(t, setting("MESH_SOAK_COMMANDS", 20_000), setting("MESH_SOAK_AT_ONCE", 200)),
+  cuts: (t) => cuts(t, setting("MESH_SOAK_CUTS", 1000)),
   stalls,
   async parsers(t) {
     const folder = fileURLToPath(new URL("../parsers/", import.meta.url));

@@ -7,6 +7,9 @@ import { TIMEOUTS } from "../../dist/daemon/base/timeouts.js";
 /** Options for `Machine`, `startMachines` and `startFleet`. */
 export const IN_PROCESS = { inProcess: true };
 
+/** The same over real QUIC and lanes, for a test that needs a hand on the links. */
+export const IN_PROCESS_QUIC = { inProcess: "quic" };
+
 /** Changes time-outs, or another table of limits, for every in-process daemon until the test ends. */
 export function override(t, values, table = TIMEOUTS) {
   const unknown = Object.keys(values).filter((name) => !(name in table));
@@ -18,20 +21,25 @@ export function override(t, values, table = TIMEOUTS) {
 
 const networks = new Map();
 
+export const networkOf = ({ meshHome }) => networks.get(meshHome);
+
 /** Cuts an in-process machine's links, and lets it make no others. Returns the function that plugs it in again. */
-export async function unplug({ meshHome, id }) {
-  const network = networks.get(meshHome);
+export async function unplug(machine) {
+  const network = networkOf(machine);
   const { port } = network;
   await network.close(new MeshError("link_lost", "The link fell silent."));
-  return () => void network.bind({ id }, network.relays, { kept: port }).then(() => network.emit("moved"));
+  return () => void network.bind({ id: machine.id }, network.relays, { kept: port }).then(() => network.emit("moved"));
 }
 
 /** Returns the function that stops it. */
-export async function startInProcess({ meshHome, name, env }) {
+export async function startInProcess({ meshHome, name, env, inProcess }) {
   // Imported late, since many test files need neither.
   const { startDaemon } = await import("../../dist/daemon/daemon.js");
-  const { MemoryNetwork } = await import("../../dist/daemon/net/memory/network.js");
-  const createNetwork = (known) => networks.set(meshHome, new MemoryNetwork(known)).get(meshHome);
+  const Network =
+    inProcess === "quic"
+      ? (await import("../../dist/daemon/net/quic/network.js")).QuicNetwork
+      : (await import("../../dist/daemon/net/memory/network.js")).MemoryNetwork;
+  const createNetwork = (known) => networks.set(meshHome, new Network(known, { hasLanes: true })).get(meshHome);
   const daemon = await startDaemon({ home: meshHome, name, env, createNetwork });
   // A lock lasts as long as its process, and this process goes on.
   const stopped = daemon.stopped.then(() => rmSync(join(meshHome, "lock"), { recursive: true, force: true }));

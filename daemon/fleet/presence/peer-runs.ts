@@ -33,7 +33,7 @@ export class PeerRuns implements Presence {
   }
 
   seek(peer: MachineId): void {
-    this.peers.get(peer)?.dial({ urgent: true });
+    this.peers.get(peer)?.seek();
   }
 
   watch(listener: () => void): void {

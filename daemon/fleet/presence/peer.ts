@@ -28,7 +28,7 @@ const CLOSE_DELAY_MS = { min: 300, max: 1000 };
  * Keeps one known machine connected, by exactly one link: the engine punches holes for only one connection to a peer,
  * and after a change of address any other is left with no path.
  */
-export class Peer extends EventEmitter<{ settled: [] }> {
+export class Peer extends EventEmitter<{ settled: []; sought: [] }> {
   /** Why the peer last refused this machine, if it did. */
   refusal: MeshError | undefined;
   /** Whether its last link ended with its daemon stopping. */
@@ -116,7 +116,7 @@ export class Peer extends EventEmitter<{ settled: [] }> {
       if (this.session === session) this.dial();
     });
     session.heartbeat.on("suspect", () => {
-      if (this.session === session && isReplaceable(session.link)) this.dial();
+      if (this.session === session && isReplaceable(session.link)) this.seek();
     });
     const end = (reason: MeshError | undefined): void => {
       if (!this.#sessions.includes(session)) return;
@@ -177,6 +177,12 @@ export class Peer extends EventEmitter<{ settled: [] }> {
         this.emit("settled");
       })
       .finally(() => this.#dials--);
+  }
+
+  /** Streams are waiting for it. */
+  seek(): void {
+    this.emit("sought");
+    this.dial({ urgent: this.#pendingHellos === 0 });
   }
 
   /** Something has changed that may bring the peer within reach. */

@@ -212,6 +212,7 @@ export class Peers extends EventEmitter<PeersEvents> {
       if (this.#peers.has(id)) continue;
       const peer = new Peer(id, this.trust.id < id ? "out" : "in", (attempt) => this.#connect(id, attempt));
       this.#peers.set(id, peer);
+      peer.on("sought", () => this.network.checkRelays());
       const waitMs = this.book.get(id).lastSeenAt ? 0 : firstDialDelayMs(this.#peers.size);
       setTimeout(() => {
         if (!peer.session) peer.dial();

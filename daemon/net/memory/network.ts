@@ -56,6 +56,8 @@ export class MemoryNetwork extends EventEmitter<NetworkEvents> implements Networ
     return Promise.resolve();
   }
 
+  checkRelays(): void {}
+
   ownAddresses(): Addresses {
     return { addresses: [addressAt(this.port)], relayUrl: null };
   }

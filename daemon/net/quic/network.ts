@@ -133,6 +133,10 @@ export class QuicNetwork extends EventEmitter<NetworkEvents> implements Network 
       if (!this.#external.includes(address)) await this.#endpoint?.removeExternalAddr(address);
   }
 
+  checkRelays(): void {
+    this.#proxies.dropStalled();
+  }
+
   ownAddresses(): Addresses {
     const address = this.#endpoint?.addr();
     const addresses = (address?.directAddresses() ?? []).filter((text) => parseSocketAddress(text));

@@ -1,3 +1,4 @@
+import { RateLimit } from "../../base/async.js";
 import { isPublicRelay } from "./choice.js";
 import { RelayProxy, type ProxyOwner } from "./proxy.js";
 
@@ -8,6 +9,7 @@ const MAX_PROXIES = 32;
 export class RelayProxies {
   readonly #opening = new Map<string, Promise<RelayProxy>>();
   readonly #open = new Set<RelayProxy>();
+  readonly #checkLimit = new RateLimit(1, 800);
 
   constructor(private readonly owner: ProxyOwner) {}
 
@@ -28,6 +30,11 @@ export class RelayProxies {
 
   dropStale(): void {
     for (const proxy of this.#open) proxy.dropStale();
+  }
+
+  /** Several peers may ask at once, and checks that overlap could be answered out of order. */
+  dropStalled(): void {
+    if (this.#checkLimit.take()) for (const proxy of this.#open) void proxy.dropStalled();
   }
 
   close(): void {

@@ -35,10 +35,13 @@ export class RelayProxy {
     void this.#probe().then((isUp) => response.writeHead(isUp ? 200 : 503, { connection: "close" }).end());
   });
   readonly #upstreams = new Set<Socket>();
+  /** The engine's connections that are still waiting for one to the relay. */
+  readonly #connecting = new Set<Socket>();
   readonly #onStandby = new Set<Socket>();
   #poll: NodeJS.Timeout | undefined;
   #port = 0;
   #joinedAt = -Infinity;
+  readonly #checks = { started: 0, answered: 0 };
 
   private constructor(
     readonly url: string,
@@ -73,6 +76,20 @@ export class RelayProxy {
     for (const upstream of this.#upstreams) if (!addresses.includes(upstream.localAddress ?? "")) upstream.destroy();
   }
 
+  /**
+   * Drops connections that are silent although the relay is within reach again, which a check shows by being answered
+   * when the one before it was not. After an outage, TCP can take as long again to resend.
+   */
+  async dropStalled(): Promise<void> {
+    const before = new Map([...this.#upstreams, ...this.#connecting].map((socket) => [socket, socket.bytesRead]));
+    if (before.size === 0) return;
+    const check = ++this.#checks.started;
+    if ((await probeRelay(this.url, PROBE_MS)) !== undefined) return;
+    const wasCutOff = check > this.#checks.answered + 1;
+    this.#checks.answered = Math.max(this.#checks.answered, check);
+    for (const [socket, bytesRead] of before) if (wasCutOff && socket.bytesRead === bytesRead) socket.destroy();
+  }
+
   close(): void {
     this.#stopPolling();
     this.#server.close();
@@ -84,11 +101,14 @@ export class RelayProxy {
     // The engine holds its packets while it connects, so riding out a change of network here loses none of them.
     const giveUpAt = this.#poll ? 0 : performance.now() + RETRY_MS;
     let triedAt = 0;
+    this.#connecting.add(engine);
     while (!answer && performance.now() < giveUpAt && !engine.destroyed) {
       triedAt = performance.now();
       answer = await upgradeAtRelay(this.url, Object.fromEntries(handshakeHeaders(request)), CONNECT_MS);
       if (!answer) await sleep(RETRY_MS / 40);
     }
+    this.#connecting.delete(engine);
+    if (engine.destroyed) return void answer?.socket.destroy();
     if (!answer) return this.#standBy(request, engine);
     // That took two round trips. Proving the key and making a first link take about twice as many again.
     this.#joinedAt = triedAt + 4 * (performance.now() - triedAt);
