@@ -79,6 +79,8 @@ export const Attach = z.object({
   viewer: z.string().min(1).max(64),
   /** The output that the viewer already has; without it, the screen is redrawn. */
   after: z.int().min(0).optional(),
+  /** It only looks on, so the program neither waits for it nor relies on it to answer a query. */
+  watch: z.boolean().optional(),
 });
 
 export const TerminalSize = z.strictObject(Size.shape);
@@ -213,6 +215,7 @@ export const list = operation({
   summary: "The machine's terminals",
   needs: "terminal",
   audit: "terminal.list",
+  isPolled: true,
   output: z.object({ sessions: z.array(Terminal) }),
 });
 

@@ -40,11 +40,13 @@ export class Viewer {
     private readonly session: Session,
     private readonly state: ViewerState,
     private readonly socket: Socket,
-    { after, cols, rows }: Attach,
+    { after, cols, rows, watch }: Attach,
   ) {
     const send = (): void => this.#send();
-    session.watchers.add(this);
-    session.isAwaitingViewer = false;
+    if (!watch) {
+      session.watchers.add(this);
+      session.isAwaitingViewer = false;
+    }
     session.on("output", send).on("exit", send);
     socket.once("close", () => {
       clearTimeout(this.#stallTimer);
