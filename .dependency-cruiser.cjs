@@ -20,6 +20,7 @@ const LAYERS = [
   "daemon/[^/]+$(?<!/operations\\.ts|/daemon\\.ts)",
   "[a-z]+-bridge/",
   "cli/",
+  "web/",
 ];
 
 /** The top of a feature's folder: its `api.ts`, and what both of its ends share. */
@@ -61,7 +62,7 @@ module.exports = {
       "thin-clients",
       "A front end is a client of the API. daemon/control.ts has what must work with no daemon running.",
       // The installer replaces the daemon, so it cannot be its client alone.
-      { path: "^(cli|[a-z]+-bridge)/", pathNot: "^cli/installer/" },
+      { path: "^(cli|web|[a-z]+-bridge)/", pathNot: "^cli/installer/" },
       {
         path: "^(certs|daemon)/",
         pathNot: [
@@ -74,6 +75,12 @@ module.exports = {
           FEATURE_INTERFACE,
         ],
       },
+    ),
+    forbid(
+      "page",
+      "The page runs in a browser, apart from the other front ends.",
+      { path: "^web/" },
+      { path: "^(cli|[a-z]+-bridge)/" },
     ),
     forbid(
       "engine",

@@ -16,7 +16,7 @@ export default tseslint.config(
   { languageOptions: { globals: globals.node } },
   { files: ["test/**"], rules: { "no-restricted-syntax": ["error", looseCode] } },
   {
-    files: ["**/*.ts"],
+    files: ["**/*.ts", "**/*.tsx"],
     extends: [tseslint.configs.recommendedTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
     rules: {

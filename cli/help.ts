@@ -6,7 +6,7 @@ Commands, terminals, jobs and files on all your machines, with no keys to copy.
 Start     mesh up --name laptop         also: down, restart, daemon, service
 Pair      mesh invite                   then, on the other: mesh join CODE
 Install   mesh add ubuntu@203.0.113.7   also: upgrade
-Look      mesh ls                       also: status, doctor, audit
+Look      mesh ls                       also: status, doctor, audit, ui
 Run       mesh exec atlas uname -a      also: shell, terminal, job
 Copy      mesh cp -r src atlas:work/    also: mv, sync
 Reach     mesh forward atlas 8888       also: pipe, relay, screenshot, screen

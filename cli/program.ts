@@ -20,6 +20,7 @@ const FAMILIES: Family[] = [
     load: () => import("./commands/fleet.js"),
   },
   { commands: ["audit"], load: () => import("./commands/audit.js") },
+  { commands: ["ui"], load: () => import("./commands/ui.js") },
   { commands: ["exec"], load: () => import("./commands/exec.js") },
   { commands: ["shell", "terminal"], load: () => import("./commands/terminals.js") },
   { commands: ["job"], load: () => import("./commands/jobs.js") },

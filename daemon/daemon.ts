@@ -26,6 +26,7 @@ import { serveTerminalList } from "./features/terminals/client/index.js";
 import { serveTerminals } from "./features/terminals/server/index.js";
 import { serveTransfers } from "./features/transfers/client/index.js";
 import { serveTransferEnds } from "./features/transfers/server/index.js";
+import { serveUi } from "./features/ui/server/index.js";
 import { authorize, ownerAccess } from "./fleet/authorize.js";
 import { defaultName, parseName } from "./fleet/directory/names.js";
 import { Fleet } from "./fleet/fleet.js";
@@ -153,6 +154,7 @@ export async function startDaemon({ home, name, env = process.env, createNetwork
     serveTransfers(router, parts),
     forwards,
     serveAgents(router, parts),
+    serveUi(router, { loopback, operations: OPERATIONS }),
   ];
   router.mount(OPERATIONS, { gate, loopback });
 

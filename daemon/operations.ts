@@ -16,6 +16,7 @@ import * as sshSessions from "./features/ssh-sessions/api.js";
 import * as system from "./features/system/api.js";
 import * as terminals from "./features/terminals/api.js";
 import * as transfers from "./features/transfers/api.js";
+import * as ui from "./features/ui/api.js";
 import * as pairing from "./fleet/pairing/api.js";
 import * as presence from "./fleet/presence/api.js";
 import { operationsIn, type Operation, type OperationsIn } from "./rpc/operation.js";
@@ -40,6 +41,7 @@ const APIS = [
   screen,
   agents,
   agentSettings,
+  ui,
 ] as const;
 
 export const OPERATIONS: readonly Operation[] = APIS.flatMap(operationsIn);

@@ -27,8 +27,8 @@ if (!isLinked && (!existsSync(COMPILER) || (lockIsNewer && !npmIsInstalling))) {
   run("npm", args, { shell: process.platform === "win32" });
 }
 
-const inputs = ["tsconfig.json", "package-lock.json", "scripts/bundle.mjs", ...SOURCE_FOLDERS];
-for (const folder of SOURCE_FOLDERS) {
+const inputs = ["tsconfig.json", "package-lock.json", "scripts/bundle.mjs", "web", ...SOURCE_FOLDERS];
+for (const folder of ["web", ...SOURCE_FOLDERS]) {
   inputs.push(...readdirSync(folder, { recursive: true }).map((name) => `${folder}/${name}`));
 }
 if (inputs.some((path) => changedAt(path) >= changedAt(STAMP))) {
@@ -39,7 +39,8 @@ if (inputs.some((path) => changedAt(path) >= changedAt(STAMP))) {
   cpSync(SHELL_FILES, `dist/${SHELL_FILES}`, { recursive: true });
   const { KNOWN_HOSTS_LINE } = await import("../dist/ssh-bridge/client-settings.js");
   writeFileSync("dist/ssh-bridge/known_hosts", `${KNOWN_HOSTS_LINE}\n`);
-  await (await import("./bundle.mjs")).bundleAll();
+  const { bundleAll, bundlePage } = await import("./bundle.mjs");
+  await Promise.all([bundleAll(), bundlePage()]);
   chmodSync(PROGRAM, 0o755);
   writeFileSync(STAMP, "");
 }

@@ -50,6 +50,21 @@ export async function bundleAll() {
   }
 }
 
+/** The terminal emulator is most of the page, and is a file of its own that loads with the first terminal or log. */
+export async function bundlePage() {
+  await build({
+    entryPoints: ["web/index.html", "web/icon.svg", "web/main.tsx", "web/styles/main.css"],
+    outdir: "dist/web",
+    entryNames: "[name]",
+    loader: { ".html": "copy", ".svg": "copy" },
+    bundle: true,
+    splitting: true,
+    format: "esm",
+    target: ["chrome116", "firefox124", "safari17.5"],
+    minify: true,
+  });
+}
+
 /** Makes a bundled module's `import.meta.url`, and its imports of what is kept apart, point where they did. */
 function keepPlaces(folder, apart) {
   const fromBundle = (path) => `./${relative(folder, path).replaceAll("\\", "/")}`;

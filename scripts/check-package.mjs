@@ -14,7 +14,12 @@ try {
   const [{ filename, size, files }] = JSON.parse(run("npm", ["pack", "--json", "--pack-destination", root], checkout));
   const strays = files
     .map(({ path }) => path)
-    .filter((path) => !/^(dist\/.*(\.c?js|\/startup\/.*)|.*\.md|package\.json|scripts\/healthcheck\.mjs)$/.test(path));
+    .filter(
+      (path) =>
+        !/^(dist\/.*(\.c?js|\/startup\/.*|\/known_hosts)|dist\/web\/.*|.*\.md|docs\/web\.png|package\.json|scripts\/healthcheck\.mjs)$/.test(
+          path,
+        ),
+    );
   if (strays.length > 0) throw new Error(`the package should not hold ${strays.join(", ")}`);
   console.log(`The package has ${files.length} files in ${Math.round(size / 1024)} KiB.`);
 

@@ -97,6 +97,10 @@ export const TIMEOUTS = {
   upgradeTrial: 60_000,
   /** How long it must then stay so, which catches a daemon that dies at its first heartbeat. */
   upgradeSteady: 4000,
+  /** For the link that `mesh ui` prints to be opened. A browser can be slow to start. */
+  pageLink: 120_000,
+  /** How long the page is served after its last tab closes. */
+  pageIdle: 30 * 60_000,
   /** A port that is busy at boot is often free soon after. */
   relayRestart: 5000,
 };

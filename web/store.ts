@@ -1,0 +1,27 @@
+import { useLayoutEffect, useState } from "preact/hooks";
+
+/** A value that lives outside the components that show it. */
+export class Store<Value> {
+  readonly #listeners = new Set<(value: Value) => void>();
+
+  constructor(public value: Value) {}
+
+  set(value: Value): void {
+    this.value = value;
+    for (const listener of [...this.#listeners]) listener(value);
+  }
+
+  subscribe(listener: (value: Value) => void): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+}
+
+export function useStore<Value>(store: Store<Value>): Value {
+  const [, setValue] = useState(store.value);
+  useLayoutEffect(() => {
+    setValue(store.value);
+    return store.subscribe(setValue);
+  }, [store]);
+  return store.value;
+}
