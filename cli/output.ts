@@ -37,15 +37,11 @@ export function report<Reply>(reply: Reply, describe: (reply: Reply) => void): v
 
 export function printTable(header: string[], rows: string[][]): void {
   const cells = [header, ...rows].map((row) => row.map(printable));
-  const widths = header.map((_, column) => Math.max(...cells.map((row) => row[column]?.length ?? 0)));
-  print(
-    ...cells.map((row) =>
-      row
-        .map((cell, column) => cell.padEnd(widths[column] ?? 0))
-        .join("  ")
-        .trimEnd(),
-    ),
-  );
+  const widths = header.map((_, column) => cells.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0));
+  for (const row of cells) {
+    const padded = row.map((cell, column) => cell.padEnd(widths[column] ?? 0));
+    print(padded.join("  ").trimEnd());
+  }
 }
 
 export function reportFailure(error: unknown, exitCode: number): number {

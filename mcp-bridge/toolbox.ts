@@ -42,9 +42,12 @@ export interface ToolCall {
   progress: (done: number, total?: number) => Promise<void>;
 }
 
-/** A result that is not JSON. It gets no structured form, which some clients would show in place of an image. */
+/** A result that is not JSON. Give it a structured form only where that was released: some clients show it in place of an image. */
 export class Content {
-  constructor(readonly blocks: CallToolResult["content"]) {}
+  constructor(
+    readonly blocks: CallToolResult["content"],
+    readonly structured?: Record<string, unknown>,
+  ) {}
 }
 
 /** Gives every tool strict arguments, a deadline, and one shape of result and of error. */
@@ -102,7 +105,7 @@ export class Toolbox {
       };
       try {
         const result = await tool.run(parseInput(schema, input), { signal: controller.signal, progress });
-        if (result instanceof Content) return { content: result.blocks };
+        if (result instanceof Content) return { content: result.blocks, structuredContent: result.structured };
         return { content: [{ type: "text", text: JSON.stringify(result) }], structuredContent: { ...result } };
       } catch (error) {
         const late = new MeshError("link_lost", `No answer came within ${CALL_DEADLINE_MS / 1000} s.`);

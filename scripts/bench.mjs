@@ -16,6 +16,7 @@ const GROUPS = {
   punched: "bulk",
   relayed: "bulk",
   ssh: "ssh",
+  search: "search",
   echo: "terminal",
   idle: "footprint",
   tree: "footprint",

@@ -40,7 +40,7 @@ export async function bundleAll() {
       platform: "node",
       target: "node20",
       format: "cjs",
-      external: ["@number0/iroh", "@lydell/node-pty", "./main.cjs", "./ssh-proxy.cjs", "./zod.cjs"],
+      external: ["@number0/iroh", "@lydell/node-pty", "@vscode/ripgrep", "./main.cjs", "./ssh-proxy.cjs", "./zod.cjs"],
       alias,
       // The source stays in memory. Names are kept, for the sake of stack traces.
       minifyWhitespace: true,

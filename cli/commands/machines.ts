@@ -5,22 +5,26 @@ import { isSelector, onEach, selectMachines } from "../../daemon/client/many.js"
 import type { Guest, Machine } from "../../daemon/features/machines/api.js";
 import type { MachineStatus } from "../../daemon/features/system/api.js";
 import { defineReport } from "../arguments.js";
+import { listFolder } from "../folder-listing.js";
 import { answered, summarize } from "../many.js";
 import { print, printTable, report, warn } from "../output.js";
 
 export function register(program: Command): void {
   const client = new DaemonClient();
 
-  defineReport(program, "ls", "list the machines", "mesh ls").action(async () => {
-    report(await client.call("GET /v1/machines", {}), ({ machines, guests, warnings }) => {
-      printMachines(machines);
-      if (guests.length > 0) {
-        print("", "Guests, who can drive this machine until they lapse or you run mesh remove NAME:");
-        printTable(["NAME", "STATUS", "LAPSES IF IDLE", "MAY USE", "ID"], guests.map(guestRow));
-      }
-      warn(warnings);
-    });
-  });
+  defineReport(program, "ls [machine:path]", "list the machines, or a folder on one", "mesh ls atlas:work").action(
+    async (location?: string) => {
+      if (location !== undefined) return listFolder(client, location);
+      report(await client.call("GET /v1/machines", {}), ({ machines, guests, warnings }) => {
+        printMachines(machines);
+        if (guests.length > 0) {
+          print("", "Guests, who can drive this machine until they lapse or you run mesh remove NAME:");
+          printTable(["NAME", "STATUS", "LAPSES IF IDLE", "MAY USE", "ID"], guests.map(guestRow));
+        }
+        warn(warnings);
+      });
+    },
+  );
 
   defineReport(program, "status [machines]", "show a machine's system, load and cards", "mesh status atlas").action(
     async (typed: string = "local") => {

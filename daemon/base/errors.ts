@@ -83,6 +83,8 @@ export const ERRORS = {
   permission_denied: { status: 403, suggestion: "Check its owner and mode on that machine." },
   disk_full: { status: 507, suggestion: "Free some space there and try again." },
   io_failed: { status: 500, suggestion: "Check the disk on that machine." },
+  search_timed_out: { status: 504, suggestion: "Search a smaller folder, or narrow it with a glob." },
+  search_unavailable: { status: 501, suggestion: "Install mesh there again, with its optional packages." },
   transfer_failed: { status: 500, suggestion: "Mend the cause and run it again; what has arrived is not sent twice." },
   port_refused: { status: 502, suggestion: "Check that something is listening on that port there." },
   port_protected: { status: 403, suggestion: "Choose another port." },

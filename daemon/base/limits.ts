@@ -17,3 +17,6 @@ export const RECONNECT_SEC = { work: 60, connection: 3600, max: 86_400 } as cons
 
 /** The longest that a connection code lets a guest in for. */
 export const GRANT_MAX_SEC = 86_400;
+
+/** Models see no longer an edge than about this, and some clients take no more than 1 MB of base64. */
+export const MODEL_PICTURE = { edge: 1568, bytes: 720_000 };

@@ -73,6 +73,8 @@ export const TIMEOUTS = {
   transferStart: 30_000,
   /** The receiver reports five times a second. */
   transferSilence: 60_000,
+  /** For one page of a search. It is under the time after which MCP clients give up. */
+  search: 30_000,
   /** For a file that an SFTP client has written to reach a slow disk. */
   sftpSync: 600_000,
   /** For a provider to accept a message during a turn. */

@@ -57,10 +57,10 @@ export class Encoding {
     });
   }
 
-  /** How many of a piece's bytes make up its text up to `index`. */
-  offsetOf({ bytes }: Piece, index: number): number {
+  /** How many of `bytes` make up their text up to `index`. */
+  offsetOf(bytes: Buffer, index: number): number {
     let low = 0;
-    let high = bytes.length;
+    let high = Math.min(bytes.length, index * MAX_CHARACTER_BYTES);
     while (low < high) {
       const middle = Math.floor((low + high) / 2);
       if (this.#decoder().decode(bytes.subarray(0, middle), { stream: true }).length < index) low = middle + 1;

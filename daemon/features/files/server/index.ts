@@ -1,6 +1,6 @@
 import { sep } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { MeshError } from "../../../base/errors.js";
+import { errnoOf, MeshError } from "../../../base/errors.js";
 import { KeyedMutex } from "../../../base/keyed-mutex.js";
 import { exactSize } from "../../../base/text.js";
 import { fileError } from "../../../platform/file-errors.js";
@@ -13,8 +13,11 @@ import { parseRange } from "./byte-range.js";
 import { Drafts } from "./drafts.js";
 import { editFile } from "./edit-file.js";
 import { Lister } from "./list-folder.js";
+import { LineCounts } from "./line-counts.js";
+import { withLookAlike } from "./look-alike.js";
 import { readPage } from "./read-page.js";
 import { chunksOf, withRegularFile, type OpenFile } from "./regular-file.js";
+import { Searcher } from "./search/searcher.js";
 import { decodeBase64, Writer } from "./write-file.js";
 
 /** Files in /proc and /sys claim a size of nothing or of one memory page, so small files are measured by reading. */
@@ -25,6 +28,8 @@ const MAX_MEASURED_BYTES = 64 * 1024 * 1024;
 export function serveFiles(router: Router, { home, paths }: { home: string; paths: Paths }): void {
   const writer = new Writer(new Drafts(home));
   const lister = new Lister();
+  const lineCounts = new LineCounts();
+  const searcher = new Searcher(paths);
   // Agents send several edits of one file at once, and each must see the one before.
   const edits = new KeyedMutex();
 
@@ -36,6 +41,15 @@ export function serveFiles(router: Router, { home, paths }: { home: string; path
     return work(path).catch((error: unknown) => {
       throw fileError(error, path);
     });
+  }
+
+  /** Only for a caller that may read, since a look-alike gives away a name. */
+  function atExisting<T>(typed: string, caller: Caller, work: (path: string) => Promise<T>): Promise<T> {
+    return at(typed, caller, (path) =>
+      work(path).catch(async (error: unknown) => {
+        throw errnoOf(error) === "ENOENT" ? await withLookAlike(fileError(error, path), path, paths, caller) : error;
+      }),
+    );
   }
 
   function write(
@@ -52,19 +66,31 @@ export function serveFiles(router: Router, { home, paths }: { home: string; path
     });
   }
 
-  router.serve(api.list, (request, caller) => at(request.path, caller, (path) => lister.list(path, request, caller)));
+  router.serve(api.list, (request, caller) =>
+    atExisting(request.path, caller, (path) => lister.list(path, request, caller)),
+  );
   router.serve(api.read, (request, caller) =>
-    at(request.path, caller, (path) => withRegularFile(path, caller, (file) => readPage(file, request))),
+    atExisting(request.path, caller, (path) =>
+      withRegularFile(path, caller, async (file) => {
+        const page = await readPage(file, request);
+        return { ...page, totalLines: await lineCounts.of(file, page) };
+      }),
+    ),
+  );
+  router.serve(api.search, (request, caller) =>
+    atExisting(request.path, caller, (path) => searcher.search(path, request, caller)),
   );
   router.serve(api.download, (request, caller, exchange) =>
-    at(request.path, caller, (path) => withRegularFile(path, caller, (file) => download(file, caller, exchange))),
+    atExisting(request.path, caller, (path) =>
+      withRegularFile(path, caller, (file) => download(file, caller, exchange)),
+    ),
   );
   router.serve(api.upload, (request, caller, exchange) => write(request, exchange.body(), caller));
   router.serve(api.write, (request, caller) =>
     write(request, request.base64 ? decodeBase64(request.content) : Buffer.from(request.content), caller),
   );
   router.serve(api.edit, (request, caller) =>
-    at(request.path, caller, (path) =>
+    atExisting(request.path, caller, (path) =>
       edits.run(path, () => withRegularFile(path, caller, (file) => editFile(file, request, writer))),
     ),
   );

@@ -15,6 +15,8 @@ export interface OpenFile {
   handle: FileHandle;
   stats: Stats;
   caller: DiskUser;
+  /** When present it is read in place of the file, which lets one edit see the result of another. */
+  content?: Buffer;
 }
 
 export async function withRegularFile<T>(
@@ -39,7 +41,9 @@ export async function withRegularFile<T>(
 }
 
 /** Shorter than `length` only at the file's end. */
-export async function readAt({ path, handle, caller }: OpenFile, position: number, length: number): Promise<Buffer> {
+export async function readAt(file: OpenFile, position: number, length: number): Promise<Buffer> {
+  const { path, handle, caller, content } = file;
+  if (content) return content.subarray(position, position + length);
   const buffer = Buffer.allocUnsafe(length);
   let filled = 0;
   while (filled < length) {
