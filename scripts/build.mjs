@@ -2,8 +2,10 @@
 import { spawnSync } from "node:child_process";
 import { chmodSync, cpSync, existsSync, lstatSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
+import { undoGlobalLink } from "./undo-global-link.mjs";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
+undoGlobalLink();
 
 const COMPILER = "node_modules/esbuild";
 const STAMP = "dist/.built";

@@ -154,6 +154,8 @@ function describeCode(reply: OutputAt<"POST /v1/codes">): void {
       "That is full control of your account on this machine: they can run any command, and read or change any file.",
     `Their access ends after ${formatDuration(idleSec * 1000)} unused, or ${formatDuration(maxSec * 1000)} in all.`,
     `See who used it: mesh ls. Watch them: mesh audit -f. Cancel it: mesh code cancel ${id}. End it: mesh remove NAME`,
+    process.env.npm_command === "exec" &&
+      "mesh is not installed here, so run those through npx as you ran this. Its command down stops mesh, and all access.",
     exposes.length > 0 &&
       `Warning: ${isWholeAccount ? "with a shell here they could" : "anyone who gains a shell here could"} also drive ${exposes.join(", ")}.`,
   );
