@@ -51,9 +51,10 @@ import { OutgoingAudit } from "./rpc/outgoing-audit.js";
 import { Audit } from "./state/audit.js";
 import { markFormat, prepareFolder, publishAddress } from "./state/folder.js";
 import { Housekeeping } from "./state/housekeeping.js";
-import { acquireLock } from "./state/lock.js";
+import { acquireLock, lockHolder } from "./state/lock.js";
 import { openLog } from "./state/log.js";
 import { loadSettings } from "./state/settings.js";
+import { appFolder } from "./state/stable-path.js";
 
 export interface DaemonOptions {
   home: string;
@@ -175,7 +176,8 @@ export async function startDaemon({ home, name, env = process.env, createNetwork
     loopback.stop();
     const reason = new MeshError("daemon_stopping", `The mesh daemon on ${trust.name} was stopped.`);
     await gate.stop(reason);
-    await fleet.ephemerals.leave();
+    // A restart or an upgrade holds this lock, and the machine is then about to return.
+    if (!lockHolder(appFolder(home))) await fleet.ephemerals.leave();
     await fleet.stop(reason);
     streams.stop();
     // For requests that arrived while the network was closing.

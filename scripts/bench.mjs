@@ -21,6 +21,7 @@ const GROUPS = {
   idle: "footprint",
   tree: "footprint",
   fleet: "fleet",
+  many: "many",
 };
 
 const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(GROUPS);

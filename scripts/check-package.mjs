@@ -6,6 +6,11 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 
+const SHIPPED = [
+  /^dist\/(.*\.c?js|.*\/startup\/.*|ssh-bridge\/known_hosts|web\/.*)$/,
+  /^(.*\.md|docs\/web\.png|package\.json|scripts\/healthcheck\.mjs)$/,
+  /^node_modules\/commander\//,
+];
 const QUICKLY = ["--prefer-offline", "--no-audit", "--no-fund", "--loglevel=error"];
 
 const checkout = fileURLToPath(new URL("..", import.meta.url));
@@ -14,10 +19,7 @@ const run = (program, args, cwd) => execFileSync(program, args, { cwd, encoding:
 
 try {
   const [{ filename, size, files }] = JSON.parse(run("npm", ["pack", "--json", "--pack-destination", root], checkout));
-  const strays = files
-    .map(({ path }) => path)
-    .filter((path) => !path.startsWith("node_modules/commander/"))
-    .filter((path) => !/^(dist\/.*(\.c?js|\/startup\/.*)|.*\.md|package\.json|scripts\/healthcheck\.mjs)$/.test(path));
+  const strays = files.map(({ path }) => path).filter((path) => !SHIPPED.some((pattern) => pattern.test(path)));
   if (strays.length > 0) throw new Error(`the package should not hold ${strays.join(", ")}`);
   console.log(`The package has ${files.length} files in ${Math.round(size / 1024)} KiB.`);
 

@@ -33,7 +33,9 @@ export async function placeBuild(home: string, incoming: string, request: Instal
   const root = join(app, `mesh-${version}-${checksum.slice(0, 8)}${libraries.slice(-4)}`);
   if (!fs.existsSync(root)) {
     const modules = join(unpacked, "node_modules");
-    if (!fs.existsSync(modules)) fs.symlinkSync(join("..", libraries, "node_modules"), modules);
+    // A packed file brings one library of its own, which would hide the rest.
+    fs.rmSync(modules, { recursive: true, force: true });
+    fs.symlinkSync(join("..", libraries, "node_modules"), modules);
     fs.renameSync(unpacked, root);
   }
   if (!fs.existsSync(join(incoming, "node"))) return { node: process.execPath, root };
