@@ -82,7 +82,8 @@ export async function printLog(
     const hasMore = page.hasMore && (!json || follow);
     if (!hasMore && !(follow && page.status === "running"))
       return say(follow && !json && page.exitCode !== 0 && `mesh: The job ${describeEnd(page)}.`);
-    [offsetBytes, tailLines] = [page.nextOffsetBytes, undefined];
+    offsetBytes = page.nextOffsetBytes;
+    tailLines = undefined;
   }
 }
 

@@ -1,5 +1,4 @@
 import type { Command } from "commander";
-import { MeshError } from "../../daemon/base/errors.js";
 import { renderText } from "../../daemon/base/terminal-text/text-stream.js";
 import { formatAgo, formatBytes, formatDuration } from "../../daemon/base/text.js";
 import { DaemonClient } from "../../daemon/client/client.js";
@@ -10,7 +9,7 @@ import type { Job } from "../../daemon/features/jobs/api.js";
 import { collectVariable, commandLine, define, defineReport, parseCount, parseDuration } from "../arguments.js";
 import { answered, summarize } from "../many.js";
 import { describeEnd, printLog, waitForJob, type LogOptions } from "../follow-job.js";
-import { print, printJson, printTable, report, say } from "../output.js";
+import { print, printTable, report, say } from "../output.js";
 import { localExitCode, TIMED_OUT } from "../remote-command.js";
 
 const CANCELLED = 143;

@@ -11,7 +11,7 @@ import type { Destination, Named } from "./caller.js";
 import type { Frame, Operation } from "./operation.js";
 
 /** Fields that say what a request acts on. No other is recorded, since it could be a secret or a file's contents. */
-const SUBJECTS = ["command", "cwd", "elevated", "path", "paths", "job", "terminal", "host", "port"];
+const SUBJECTS = ["command", "cwd", "elevated", "path", "paths", "names", "job", "terminal", "host", "port"];
 const MAX_LISTED = 20;
 /** A longer body is not read for its fields. */
 const MAX_BODY_BYTES = 2 * 1024 * 1024;

@@ -2,6 +2,7 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { EventEmitter } from "node:events";
 import { open } from "node:fs/promises";
 import { join } from "node:path";
+import type { ClientName } from "../base/client-name.js";
 import { tryParseJson } from "../base/errors.js";
 import { AuditEntry } from "./audit-entry.js";
 import { AuditQuota, QUOTAS, type PeerGroup } from "./audit-quota.js";
@@ -19,7 +20,7 @@ const COUNTS = { everyMs: 3_600_000, peers: 24 };
 export interface Actor {
   id: string;
   name: string;
-  client?: string;
+  client?: ClientName;
 }
 
 export type Detail = Record<string, unknown>;
@@ -36,7 +37,7 @@ export class Audit extends EventEmitter<{ entry: [AuditEntry]; outgoing: [AuditE
   /** Overflow entries that the trail has no count of yet, by peer and action. */
   readonly #uncounted = new Map<string, { actor: Actor; actions: Record<string, number> }>();
   readonly #countsTimer: NodeJS.Timeout;
-  readonly #context = new AsyncLocalStorage<{ client?: string }>();
+  readonly #context = new AsyncLocalStorage<{ client?: ClientName }>();
   #contextsInUse = 0;
 
   constructor(
@@ -76,8 +77,8 @@ export class Audit extends EventEmitter<{ entry: [AuditEntry]; outgoing: [AuditE
    * Names `client` in this machine's own entries that `work` causes. A change of trust is recorded far from its
    * request, by whatever watches the roster.
    */
-  async onBehalfOf<Result>(client: string, work: () => Result): Promise<Result> {
-    const context: { client?: string } = { client };
+  async onBehalfOf<Result>(client: ClientName, work: () => Result): Promise<Result> {
+    const context: { client?: ClientName } = { client };
     this.#contextsInUse++;
     try {
       return await this.#context.run(context, work);
@@ -89,10 +90,15 @@ export class Audit extends EventEmitter<{ entry: [AuditEntry]; outgoing: [AuditE
     }
   }
 
+  /** Within `onBehalfOf`, the client that it names. */
+  get client(): ClientName | undefined {
+    return this.#context.getStore()?.client;
+  }
+
   /** For this machine's own requests and for changes of trust, which no quota limits. */
   record(actor: Actor, action: string, outcome: string, detail: Detail = {}, request?: string): void {
     const entry = makeEntry(actor, action, outcome, detail, request);
-    if (actor.id === this.self.id) entry.client ??= this.#context.getStore()?.client;
+    if (actor.id === this.self.id) entry.client ??= this.client;
     this.#file.write(lineOf(entry));
     this.emit("entry", entry);
   }

@@ -34,3 +34,16 @@ t.test("a follower says when the daemon that is missing is its own, and goes on 
   const { code, stdout, stderr } = await follower.done;
   t.strictSame([code, stdout, stderr.match(/here is down/g).length], [0, "one\ntwo\n", 1]);
 });
+
+t.test("a start says so when the job has already failed, and its last lines and command can be shown", async (t) => {
+  const command = "seq 9; pyhton train.py";
+  const { code, stdout, stderr } = await laptop.mesh("job", "start", "atlas", command);
+  const job = stdout.trim();
+  const { startedAt, endedAt } = await laptop.json("job", "status", "--wait", "1m", "atlas", job);
+  t.equal(code, 0);
+  // On a loaded machine the shell itself may take longer than the start waits.
+  const isTooSlow = stderr.startsWith("Started") && Date.parse(endedAt) - Date.parse(startedAt) > 400;
+  t.ok(isTooSlow || /already failed: it exited with 127\.\n[^]*pyhton: command not found/.test(stderr), stderr);
+  t.match(await laptop.mesh("job", "logs", "-n", "2", "atlas", job), { stdout: /^9\n.*not found\n$/, stderr: /^$/ });
+  t.match(await laptop.ok("job", "status", "--commands", "atlas", job), command);
+});

@@ -56,6 +56,7 @@ t.test("an entry names the client that the calling machine reports", async (t) =
   const mcp = `exec mcp:é\\u000a${"x".repeat(57)}`;
   t.strictSame(await clients(""), ["exec cli", "exec rest", "exec rest", mcp, "rename cli", "rename rest"]);
   t.strictSame(await clients("client=mcp"), [mcp]);
+  t.equal((await trail()).find(({ action }) => action === "trust").client, "rest");
 });
 
 t.test("what was done from here is recorded here, without secrets", async (t) => {

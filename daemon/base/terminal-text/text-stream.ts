@@ -16,8 +16,13 @@ const MOVES_UP = /\x1b(?:\[\d*[AFu]|[8M])/;
 const ERASE_LINE = /\x1b\[[02]?K/g;
 const ANY_ESCAPE = new RegExp(ESCAPE.source, "g");
 
+/** Whether it is its own text view. */
+export function isPlain(raw: string): boolean {
+  return !CONTROL.test(raw);
+}
+
 export function renderText(raw: string, cols = PIPE_COLS): string {
-  if (!CONTROL.test(raw)) return raw;
+  if (isPlain(raw)) return raw;
   if (raw.length <= BATCH_BYTES) return render(raw, cols);
   const stream = new TextStream(cols);
   return stream.add(Buffer.from(raw)) + stream.end();
@@ -79,7 +84,7 @@ export class TextStream {
 /** With `keepsCursor` the text ends with whatever escape codes put the cursor back. */
 function render(raw: string, cols: number, keepsCursor = false): string {
   const output = raw.replace(COLOUR, "").replaceAll("\r\n", "\n");
-  if (!CONTROL.test(output)) return output;
+  if (isPlain(output)) return output;
   const draw = (lines: string, isLast: boolean): string =>
     drawLines(lines.replaceAll("\n", "\r\n"), cols, keepsCursor && isLast) ??
     lines.replace(ANY_ESCAPE, "").replaceAll("\r", "\n");

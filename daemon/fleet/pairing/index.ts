@@ -18,8 +18,8 @@ export function servePairing(router: Router, deps: Dependencies): void {
   router.serve(api.join, ({ code }) => membership.run("self", () => redeemer.join(code)));
   router.serve(api.trust, ({ code }) => membership.run("self", () => redeemer.trust(code)));
 
-  router.serve(api.redeemInvite, (redemption, caller) => issuer.admit(caller.id, redemption));
-  router.serve(api.redeemCode, (redemption, caller) => issuer.grant(caller.id, redemption));
+  router.serve(api.redeemInvite, (redemption, caller) => issuer.admit(caller, redemption));
+  router.serve(api.redeemCode, (redemption, caller) => issuer.grant(caller, redemption));
   router.serve(api.release, (_input, caller) => {
     // The entry comes first, since the release cuts this very request.
     caller.conclude("ok");

@@ -12,6 +12,7 @@ import { GRANT_MAX_SEC } from "../../base/limits.js";
 import { formatAgo } from "../../base/text.js";
 import type { Network } from "../../net/link.js";
 import type { Named } from "../../rpc/caller.js";
+import type { Caller } from "../../rpc/caller.js";
 import type { Output, Parsed } from "../../rpc/operation.js";
 import type { Audit } from "../../state/audit.js";
 import type { Addresses } from "../../state/peer-facts.js";
@@ -90,7 +91,7 @@ export class Issuer {
     return targets.map((code) => summarise({ ...code, cancelled: true }));
   }
 
-  admit(caller: MachineId, redemption: Redemption): Output<typeof api.redeemInvite> {
+  admit({ id: caller, client }: Caller, redemption: Redemption): Output<typeof api.redeemInvite> {
     const { trust, audit, sync, locator, naming } = this.deps;
     const code = this.#check(caller, redemption, "invite");
     if (!wasUsedBy(code, caller) && code.grants.kind === "invite") {
@@ -105,7 +106,7 @@ export class Issuer {
       if (!roster.machines.has(caller)) throw new MeshError("cap_reached", "The fleet's roster is full.");
       const sessions = this.deps.peers.fleetSessions();
       trust.commit({ codes: this.#spend(code, { id: caller, name }) }, roster);
-      audit.record({ id: caller, name }, "join", "ok", { code: idOf(code), role, ephemeral });
+      audit.record({ id: caller, name, client }, "join", "ok", { code: idOf(code), role, ephemeral });
       void sync.push(records, sessions);
     }
     if (!trust.fleetPeer(caller)) throw alreadyUsed();
@@ -113,7 +114,7 @@ export class Issuer {
     return { fleet: trust.roster.fleet, records, located: locator.addressesOf([...trust.roster.machines.keys()]) };
   }
 
-  grant(caller: MachineId, redemption: Redemption): Output<typeof api.redeemCode> {
+  grant({ id: caller, client }: Caller, redemption: Redemption): Output<typeof api.redeemCode> {
     const { trust, audit, naming, grants } = this.deps;
     grants.sweep();
     const code = this.#check(caller, redemption, "connection");
@@ -125,7 +126,7 @@ export class Issuer {
       const guest = { id: caller, name, capabilities, idleMs, maxMs, since: now, lastUsedAt: now, blocked: false };
       const guests = [...trust.state.guests.filter((other) => other !== earlier), guest];
       trust.commit({ codes: this.#spend(code, { id: caller, name }), guests });
-      audit.record(guest, "trust", "ok", { code: idOf(code), capabilities });
+      audit.record({ id: caller, name, client }, "trust", "ok", { code: idOf(code), capabilities });
     }
     const guest = trust.guest(caller);
     if (!guest) throw alreadyUsed();

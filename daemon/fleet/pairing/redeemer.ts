@@ -29,7 +29,7 @@ const CONNECT_WAIT_MS = 1000;
 
 export interface RedeemerDependencies {
   trust: Trust;
-  audit: Pick<Audit, "record">;
+  audit: Pick<Audit, "record" | "client">;
   settings: Pick<Settings, "relay">;
   book: Pick<AddressBook, "update" | "save">;
   network: Pick<Network, "dial" | "publicRelays">;
@@ -153,7 +153,7 @@ export class Redeemer {
     for (let attempt = 1; ; attempt++) {
       const link = await this.#dial(code, attempt > 1);
       try {
-        const reply = await callOn(await link.open(), operation, body as Input<Op>);
+        const reply = await callOn(await link.open(), operation, body as Input<Op>, undefined, this.deps.audit.client);
         // The address is saved first: after a crash, trust without an address would leave the two unable to connect.
         book.update(code.issuer, { addresses: code.addresses, relayUrl: code.relayUrl });
         book.save();

@@ -1,7 +1,7 @@
 /** Tries a caller's pattern on each line of a log. This runs in the log thread. */
 import { isUtf8 } from "node:buffer";
 import { setImmediate as yieldToOthers } from "node:timers/promises";
-import { renderText } from "../../base/terminal-text/text-stream.js";
+import { isPlain, renderText } from "../../base/terminal-text/text-stream.js";
 import { TextPattern } from "../../base/text-pattern.js";
 import { NEWLINE, readWindow, type Excerpt, type LineQuery } from "./lines.js";
 
@@ -51,7 +51,9 @@ export async function grep(query: SearchQuery, contextLines: number, tailLines?:
   const found: string[] = [];
   let size = 0;
   let start: number | undefined;
-  let [end, hasMore, hasBadBytes] = [query.from, false, false];
+  let end = query.from;
+  let hasMore = false;
+  let hasBadBytes = false;
   const result = (): Excerpt => {
     const text = found.join("");
     const invalidUtf8 = hasBadBytes && text.includes("\ufffd");
@@ -66,7 +68,8 @@ export async function grep(query: SearchQuery, contextLines: number, tailLines?:
       if (lines.length === 0) continue;
       const added = Buffer.byteLength(lines.join(""));
       if (tailLines === undefined && size > 0 && size + added > query.maxBytes) {
-        [end, hasMore] = [offsetOf(batch, index), true];
+        end = offsetOf(batch, index);
+        hasMore = true;
         return result();
       }
       found.push(...lines);
@@ -74,7 +77,8 @@ export async function grep(query: SearchQuery, contextLines: number, tailLines?:
       while (found.length > (tailLines ?? Infinity) || (size > query.maxBytes && found.length > 1))
         size -= Buffer.byteLength(found.shift() ?? "");
     }
-    [end, hasMore] = [batch.next, batch.hasMore];
+    end = batch.next;
+    hasMore = batch.hasMore;
   }
   return result();
 }
@@ -92,7 +96,9 @@ class Groups {
   add(line: string, column: number): string[] {
     if (column >= 0) {
       const separator = this.#hasMatched && this.#hasGap && this.contextLines > 0 ? [GROUP_SEPARATOR] : [];
-      [this.#hasMatched, this.#hasGap, this.#afterLeft] = [true, false, this.contextLines];
+      this.#hasMatched = true;
+      this.#hasGap = false;
+      this.#afterLeft = this.contextLines;
       const before = this.#before.splice(0).map((earlier) => `${shorten(earlier)}\n`);
       return [...separator, ...before, `${shorten(line, column)}\n`];
     }
@@ -112,9 +118,13 @@ async function* batchesOf(query: SearchQuery): AsyncGenerator<Batch> {
     // Each state of a long progress bar is at least kept whole.
     const cut = finished || read.lastIndexOf("\r") + 1 || read.length;
     const bytes = hasMore ? read.subarray(0, cut) : read;
-    const raw = bytes.toString().split("\n");
+    const output = bytes.toString();
+    const raw = output.split("\n");
     if (raw.at(-1) === "") raw.pop();
-    const lines = query.view === "text" ? raw.map((line) => renderText(`${line}\n`, query.cols).slice(0, -1)) : raw;
+    const lines =
+      query.view === "text" && !isPlain(output)
+        ? raw.map((line) => renderText(`${line}\n`, query.cols).slice(0, -1))
+        : raw;
     from = start + (query.isGrowing && !hasMore ? finished : bytes.length);
     yield { lines, bytes, start, next: from, hasMore };
     if (!hasMore || Date.now() > query.deadline) return;

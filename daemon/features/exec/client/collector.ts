@@ -1,27 +1,28 @@
 import { tryParseJson } from "../../../base/errors.js";
-import { TextStream } from "../../../base/terminal-text/text-stream.js";
+import { renderText } from "../../../base/terminal-text/text-stream.js";
+import { joinEnds } from "../../../base/text.js";
 import type { Release } from "../../../rpc/compatibility.js";
 import { OUTPUT_FEATURE, Saved, type ExecResult, type ExecStart } from "../api.js";
 import { EndsOfText } from "../ends.js";
 import { ExecFrame, type ExecListener, type OutputName } from "../frames.js";
 
-/** Asked of a machine that cannot make the text view itself, since redrawn lines may be most of the bytes. */
+/** Asked of a machine that cannot make the text view itself. Redrawn lines may be most of it, and it is drawn here. */
 const RAW_BYTES_FOR_TEXT = 256 * 1024;
 
 type Collected = Omit<ExecResult, "machineId" | "command" | "status" | "exitCode" | "signal" | "durationMs">;
+type Ends = ReturnType<EndsOfText["result"]>;
 
 /** Gathers the two ends of each of a command's streams. */
 export class Collector implements ExecListener {
-  readonly #ends: Record<OutputName, EndsOfText>;
-  /** Set when the text view is made here. */
-  #texts: Record<OutputName, TextStream> | undefined;
+  #ends: Record<OutputName, EndsOfText>;
+  #drawsHere = false;
   #outputId: string | undefined;
 
   constructor(
     private readonly maxOutputBytes: number,
     private readonly view: ExecStart["view"],
   ) {
-    this.#ends = { stdout: new EndsOfText(maxOutputBytes), stderr: new EndsOfText(maxOutputBytes) };
+    this.#ends = endsOf(maxOutputBytes);
   }
 
   /** What to ask of a machine that runs `release`. */
@@ -29,16 +30,16 @@ export class Collector implements ExecListener {
     const { maxOutputBytes, view } = this;
     if (release.features.includes(OUTPUT_FEATURE)) return { maxOutputBytes, view, saveOutput: true };
     if (view !== "text") return { maxOutputBytes };
-    this.#texts = { stdout: new TextStream(), stderr: new TextStream() };
-    return { maxOutputBytes: Math.max(maxOutputBytes, RAW_BYTES_FOR_TEXT) };
+    this.#drawsHere = true;
+    this.#ends = endsOf(RAW_BYTES_FOR_TEXT);
+    return { maxOutputBytes: RAW_BYTES_FOR_TEXT };
   }
 
   output(name: OutputName, bytes: Buffer): void {
-    this.#ends[name].add(this.#texts ? Buffer.from(this.#texts[name].add(bytes)) : bytes);
+    this.#ends[name].add(bytes);
   }
 
   skipped(name: OutputName, bytes: number): void {
-    this.#endText(name);
     this.#ends[name].skip(bytes);
   }
 
@@ -47,7 +48,8 @@ export class Collector implements ExecListener {
   }
 
   result(): Collected {
-    const [stdout, stderr] = [this.#resultOf("stdout"), this.#resultOf("stderr")];
+    const stdout = this.#resultOf("stdout");
+    const stderr = this.#resultOf("stderr");
     const truncated = stdout.omittedBytes + stderr.omittedBytes > 0;
     return {
       stdout: stdout.text,
@@ -61,14 +63,26 @@ export class Collector implements ExecListener {
     };
   }
 
-  #resultOf(name: OutputName): ReturnType<EndsOfText["result"]> {
-    this.#endText(name);
-    const result = this.#ends[name].result();
+  #resultOf(name: OutputName): Ends {
+    const received = this.#ends[name].result();
+    if (this.view !== "text") return received;
+    const result = this.#drawsHere ? this.#draw(received) : received;
     // The text view has already replaced the bytes.
-    return this.view === "text" ? { ...result, invalidUtf8: result.text.includes("\ufffd") } : result;
+    return { ...result, invalidUtf8: result.text.includes("\ufffd") };
   }
 
-  #endText(name: OutputName): void {
-    if (this.#texts) this.#ends[name].add(Buffer.from(this.#texts[name].end()));
+  #draw({ text, omittedBytes }: Ends): Ends {
+    const ends = new EndsOfText(this.maxOutputBytes);
+    const [start = "", end] = omittedBytes > 0 ? text.split(joinEnds("", omittedBytes, "")) : [text];
+    ends.add(Buffer.from(renderText(start)));
+    if (end !== undefined) {
+      ends.skip(omittedBytes);
+      ends.add(Buffer.from(renderText(end)));
+    }
+    return ends.result();
   }
+}
+
+function endsOf(maxBytes: number): Record<OutputName, EndsOfText> {
+  return { stdout: new EndsOfText(maxBytes), stderr: new EndsOfText(maxBytes) };
 }

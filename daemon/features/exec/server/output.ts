@@ -91,6 +91,11 @@ export class Output {
     this.#bytesRead += chunk.length;
     if (this.options.recording) this.#record(chunk);
     this.#send(this.#text ? Buffer.from(this.#text.add(chunk)) : chunk);
+    if (this.#text && !this.source.isPaused()) {
+      // Drawing a chunk can take tens of milliseconds, and Node would read dozens in one turn of its loop.
+      this.source.pause();
+      setImmediate(this.#onDrain);
+    }
     if (!this.#text && this.#liveBytes > 0) return;
     this.#flushTimer ??= setTimeout(() => {
       this.#flushTimer = undefined;
