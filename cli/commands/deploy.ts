@@ -9,6 +9,7 @@ import { selectMachines, type MachineResult, type Selected } from "../../daemon/
 import { defineReport } from "../arguments.js";
 import type { AddOptions } from "../deploy/add.js";
 import type { Build } from "../deploy/build.js";
+import { withCleanUp } from "../deploy/clean-up.js";
 import type { Upgraded } from "../deploy/upgrade.js";
 import { print, report, say, warn } from "../output.js";
 import { restartLocal } from "../restart.js";
@@ -99,11 +100,10 @@ async function upgradeInTurn(
 async function withBuild<T>(file: string | undefined, work: (build: Build) => Promise<T>): Promise<T> {
   const { openBuild } = await import("../deploy/build.js");
   const scratch = mkdtempSync(join(tmpdir(), "mesh-build-"));
-  try {
-    return await work(openBuild(scratch, file));
-  } finally {
-    rmSync(scratch, { recursive: true, force: true });
-  }
+  return withCleanUp(
+    () => work(openBuild(scratch, file)),
+    () => rmSync(scratch, { recursive: true, force: true }),
+  );
 }
 
 function parseHost(text: string): string {

@@ -6,8 +6,10 @@ import { errnoOf, MeshError } from "../../daemon/base/errors.js";
 import { TIMEOUTS } from "../../daemon/base/timeouts.js";
 import type { DaemonClient } from "../../daemon/client/client.js";
 import { onUserPath } from "../../daemon/platform/windows/system-programs.js";
+import type { AddTask, InstallReply } from "../installer/protocol.js";
 import { say } from "../output.js";
 import type { Build } from "./build.js";
+import { withCleanUp } from "./clean-up.js";
 import { InstallSession, type Channel } from "./session.js";
 import { LOCATE, receiveCommand } from "./target-script.js";
 
@@ -45,34 +47,41 @@ export async function addMachine(
   const { id: inviterId } = await client.call("GET /v1/daemon", {});
   const { setting: relay } = await client.call("GET /v1/relay", {});
   const invite = await client.call("POST /v1/invites", { role: options.role, ttlSec: INVITE_TTL_SEC });
-  const cancel = (): Promise<unknown> => client.call("POST /v1/codes/cancel", { code: invite.id }).catch(ignore);
-  const interrupt = (): void => void cancel().then(() => process.kill(process.pid, "SIGINT"));
-  process.once("SIGINT", interrupt);
-  const channel = openSsh(host, options.ssh);
+  const task = {
+    kind: "add",
+    code: invite.code,
+    inviterId,
+    relay,
+    name: options.name,
+    hasService: options.service,
+  } as const;
+  const { machineId, wasInFleet, service, warnings } = await withCleanUp(
+    () => installOverSsh(host, options.ssh, build, task),
+    () => client.call("POST /v1/codes/cancel", { code: invite.id }).catch(ignore),
+  );
+  const system = await runOverMesh(client, machineId, host);
+  const { name, role } = await client.call("GET /v1/machines/:machine", { machine: machineId });
+  return { machineId, name, role, wasInFleet, service, system, warnings };
+}
+
+async function installOverSsh(
+  host: string,
+  ssh: string | undefined,
+  build: Build,
+  task: AddTask,
+): Promise<Extract<InstallReply, { status: "added" }>> {
+  const channel = openSsh(host, ssh);
   try {
     const session = new InstallSession(channel, host, "add_failed");
     await session.examine(LOCATE.login);
     say(`Installing mesh ${build.manifest.version} on ${host}.`);
-    const task = {
-      kind: "add",
-      code: invite.code,
-      inviterId,
-      relay,
-      name: options.name,
-      hasService: options.service,
-    } as const;
     const reply = await session.install(build, task);
-    // The login ends first, so that what follows shows that the daemon outlives it.
+    // The login ends first, so that a command over mesh then shows that the daemon outlives it.
     const earlyEnd = await channel.ended;
     if (reply?.status !== "added") throw earlyEnd;
-    const { machineId, wasInFleet, service, warnings } = reply;
-    const system = await runOverMesh(client, machineId, host);
-    const { name, role } = await client.call("GET /v1/machines/:machine", { machine: machineId });
-    return { machineId, name, role, wasInFleet, service, system, warnings };
+    return reply;
   } finally {
     channel.input.end();
-    await cancel();
-    process.off("SIGINT", interrupt);
   }
 }
 

@@ -1,14 +1,13 @@
 /** What is sent to the target, as a gzipped tar. The system's tar packs it, from a folder of links. */
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { copyFileSync, mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Writable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { constants, createGzip } from "node:zlib";
 import { MeshError } from "../../daemon/base/errors.js";
-import { thisProgram } from "../../daemon/control.js";
 import type { InstallRequest } from "../installer/protocol.js";
 import { missingTar, tarProgram, type Build } from "./build.js";
 
@@ -34,7 +33,6 @@ export async function writeArchive({ build, request, libraries, hasNode }: Conte
     link(build.root, "package");
     for (const [name, source] of libraries ?? []) link(source, join("node_modules", name));
     if (hasNode) link(process.execPath, "node");
-    copyFileSync(join(thisProgram().root, "dist", "cli", "installer.cjs"), join(folder, "installer.cjs"));
     writeFileSync(join(folder, "request.json"), JSON.stringify(request), { mode: 0o600 });
     await pack(folder, target);
   } finally {

@@ -1,9 +1,11 @@
 /** One run of the target's script: learning what the machine has, sending what it lacks, and reading the installer's reply. */
+import { readFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 import type { Readable, Writable } from "node:stream";
 import { ignore } from "../../daemon/base/async.js";
 import { MeshError, tryParseJson, type ErrorCode } from "../../daemon/base/errors.js";
 import { OLDEST_NODE } from "../../daemon/control.js";
+import { installerScript } from "../../daemon/features/daemon/restart.js";
 import { InstallReply, LINE_MARK, type InstallRequest } from "../installer/protocol.js";
 import { writeArchive } from "./archive.js";
 import type { Build } from "./build.js";
@@ -67,8 +69,11 @@ export class InstallSession {
     const { name, dependencies, folders } = librariesFor(build.manifest, this.#system());
     const request = { version: build.manifest.version, checksum: build.checksum, libraries: name, dependencies, task };
     const libraries = this.#facts.get("has")?.split(" ").includes(name) ? undefined : folders;
-    input.write("go\n");
-    await writeArchive({ build, request, libraries, hasNode: !this.#facts.get("node") }, input);
+    const installer = readFileSync(installerScript());
+    input.write(`${installer.length} ${task.kind}\n`);
+    input.write(installer);
+    if (await this.#readUntil("waiting"))
+      await writeArchive({ build, request, libraries, hasNode: !this.#facts.get("node") }, input);
     input.end();
     await this.#readUntil("reply");
     if (this.#facts.has("unfit"))

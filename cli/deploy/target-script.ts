@@ -1,6 +1,7 @@
 /**
- * The shell script that receives a build, over ssh or `exec`. It describes its machine, waits to be told to go on,
- * unpacks the rest of its input and runs the installer from that. One session does it all, so ssh asks for a password once.
+ * The shell script that receives a build, over ssh or `exec`. It describes its machine, takes the installer, unpacks the
+ * rest of its input and runs the installer on that. One session does it all, so that ssh asks for a password once.
+ * The sender waits for a line before each part, since `head` may read more than it passes on.
  */
 import { shellQuote } from "../../daemon/base/text.js";
 import { findNodeScript } from "../../daemon/control.js";
@@ -46,7 +47,7 @@ say node "$node"
 say tar "$(command -v tar)"
 say has $(ls "$home/app" 2>/dev/null)
 say ready
-read -r go || exit
+read -r size task || exit
 
 incoming=$home/app/incoming-$$
 [ -e "$home" ] || made=$home
@@ -58,7 +59,10 @@ finish() {
 }
 trap finish EXIT
 trap : HUP INT PIPE TERM
-(umask 077 && mkdir -p "$incoming") && tar -xzomf - -C "$incoming" || exit
+(umask 077 && mkdir -p "$incoming") && head -c "$size" >"$incoming/installer.cjs" || exit
+[ "$task" = add ] || "$node" "$incoming/installer.cjs" "$home" $$ </dev/null || exit
+say waiting
+tar -xzomf - -C "$incoming" || exit
 if [ -f "$incoming/node" ]; then
   node=$incoming/node
   is_node "$node" || { say unfit; exit 1; }

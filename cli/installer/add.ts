@@ -7,12 +7,13 @@ import { ensureDaemon, stopDaemon } from "../../daemon/control.js";
 import { configPath } from "../../daemon/state/config.js";
 import { lockHolder } from "../../daemon/state/lock.js";
 import { replaceJson } from "../../daemon/state/replace.js";
-import { currentRoot, setCurrent, type Program } from "../../daemon/state/stable-path.js";
+import { appFolder, currentRoot, setCurrent, type Program } from "../../daemon/state/stable-path.js";
 import { Service } from "../service/service.js";
 import { placeBuild, removeUnused } from "./builds.js";
 import { requireRunnable } from "./checks.js";
 import { linkCommand } from "./follow.js";
 import type { AddTask, InstallReply, InstallRequest } from "./protocol.js";
+import { runningDaemon } from "./running-daemon.js";
 
 /** After a failure, the script that started this removes the state folder if it made it. */
 export async function joinFleet(
@@ -50,7 +51,12 @@ export async function joinFleet(
   if (wasRunning && version !== request.version)
     warnings.push(`It was already running mesh ${version}. To change that: mesh upgrade ${name}`);
   // A daemon that was running is changed only by an upgrade, which can go back.
-  if (!wasRunning || currentRoot(home) === undefined) setCurrent(home, program);
+  const running = await runningDaemon(home);
+  if (!wasRunning || currentRoot(home) === undefined) setCurrent(home, { ...running.program, node: program.node });
+  if (wasRunning && !lockHolder(appFolder(home))) removeUnused(home, [running.program.root]);
+  // The service takes its settings from this process.
+  for (const [variable, value] of Object.entries(running.env))
+    if (variable.startsWith("MESH_")) process.env[variable] = value;
   linkCommand(home);
   const service = task.hasService && (await installService(home, warnings));
   return { status: "added", machineId: id, wasInFleet, service, warnings };

@@ -1,4 +1,4 @@
-/** Whether a copy of mesh works: first without touching the daemon, and then as the daemon. */
+/** What is checked before the daemon is stopped, and the trial of a new build as the daemon. */
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -9,6 +9,7 @@ import { DaemonClient } from "../../daemon/client/client.js";
 import { ensureDaemon, stopDaemon } from "../../daemon/control.js";
 import type { Upgrade } from "../../daemon/features/daemon/restart.js";
 import { isBorrowed, OLDEST_NODE } from "../../daemon/platform/node.js";
+import { holdsContainer, sharedUnitOf } from "../../daemon/platform/process-info.js";
 import { runProgram } from "../../daemon/platform/run-program.js";
 import { lockHolder } from "../../daemon/state/lock.js";
 import { cliScript, type Program } from "../../daemon/state/stable-path.js";
@@ -36,6 +37,19 @@ export async function requireRunnable({ node, root }: Program): Promise<void> {
   throw new MeshError("restart_failed", `The mesh in ${root} does not run: ${cause.replace(/\.$/, "")}.`, {
     suggestion: "Nothing was changed. Build or install that copy again.",
   });
+}
+
+/** Throws if whatever started the daemon would end this process too when the daemon stops. */
+export function requireSurvival(home: string): void {
+  const daemon = lockHolder(home);
+  if (daemon === undefined) return;
+  const refuse = (what: string, suggestion: string): MeshError =>
+    new MeshError("restart_failed", `The daemon is the main process of ${what}, which would end with it.`, {
+      suggestion,
+    });
+  if (holdsContainer(daemon)) throw refuse("its container", "Restart or rebuild the container.");
+  const unit = sharedUnitOf(daemon);
+  if (unit) throw refuse(unit, `Run there: systemctl restart ${unit}. Or replace that unit with: mesh service install`);
 }
 
 /** Replaces the daemon by the new program's, and throws unless that one works. */

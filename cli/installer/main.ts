@@ -1,6 +1,7 @@
 /**
  * installer.cjs, which needs no other file. With a state folder for an argument it installs the build that was unpacked
- * beside it. With none it is the restarter, and gets its plan as a supervisor does.
+ * beside it, and with a pid as well it starts a guard for the time that the build takes to arrive. With no argument it is
+ * the restarter or a guard, and gets its plan as a supervisor does.
  */
 import { readFileSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -12,9 +13,9 @@ import { runSupervisor } from "../../daemon/platform/supervisor.js";
 import { joinFleet } from "./add.js";
 import { LINE_MARK, type InstallReply, type InstallRequest } from "./protocol.js";
 import { Restarter } from "./restarter.js";
-import { startUpgrade } from "./upgrade.js";
+import { guardArrival, startUpgrade } from "./upgrade.js";
 
-const [, script = "", home] = process.argv;
+const [, script = "", home, receiver] = process.argv;
 
 async function install(home: string): Promise<InstallReply> {
   const incoming = dirname(script);
@@ -28,8 +29,15 @@ async function install(home: string): Promise<InstallReply> {
 async function restart(plan: RestartPlan | undefined): Promise<void> {
   if (!plan) return;
   const restarter = new Restarter(plan, script);
-  if (!plan.guard) await restarter.prepare();
-  void (plan.guard ? restarter.guard(plan.guard) : restarter.run()).finally(() => process.exit());
+  const { guard, receiver } = plan;
+  if (!guard && !receiver) await restarter.prepare();
+  const work = receiver ? restarter.guardArrival(receiver) : guard ? restarter.guard(guard) : restarter.run();
+  void work.finally(() => process.exit());
+}
+
+function reply(message: InstallReply): void {
+  const code = message.status === "failed" ? 1 : 0;
+  process.stdout.write(`${LINE_MARK}reply ${JSON.stringify(message)}\n`, () => process.exit(code));
 }
 
 if (home === undefined) {
@@ -38,10 +46,8 @@ if (home === undefined) {
   refuseDebugger();
   // The work goes on to its end when the sender has gone.
   process.stdout.on("error", ignore);
-  void install(home)
-    .catch((error: unknown): InstallReply => ({ status: "failed", error: MeshError.from(error) }))
-    .then((reply) => {
-      const code = reply.status === "failed" ? 1 : 0;
-      process.stdout.write(`${LINE_MARK}reply ${JSON.stringify(reply)}\n`, () => process.exit(code));
-    });
+  const work = receiver
+    ? guardArrival(home, script, Number(receiver)).then(() => process.exit())
+    : install(home).then(reply);
+  work.catch((error: unknown) => reply({ status: "failed", error: MeshError.from(error) }));
 }

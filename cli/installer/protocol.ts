@@ -1,6 +1,6 @@
 /**
  * What a machine that sends a build and the installer say to each other. The installer travels with each build, so both
- * are always of one version. The archive holds installer.cjs, request.json, package/ and perhaps node_modules/ and node.
+ * are always of one version. The archive holds request.json, package/ and perhaps node_modules/ and node.
  */
 import { createHash } from "node:crypto";
 import { readdirSync, readFileSync, statSync } from "node:fs";

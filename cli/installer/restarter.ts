@@ -3,21 +3,23 @@
  * machine, so a guard process watches this one and completes its work, and the stable path changes only once a new
  * program has passed its trial.
  */
-import { mkdirSync } from "node:fs";
+import { existsSync, mkdirSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ignore, pollUntil } from "../../daemon/base/async.js";
 import { MeshError, messageOf } from "../../daemon/base/errors.js";
 import { ensureDaemon, stopDaemon } from "../../daemon/control.js";
 import { startRestarter, type RestartPlan, type Upgrade } from "../../daemon/features/daemon/restart.js";
-import { holdsContainer } from "../../daemon/platform/process-info.js";
 import { identify, isRunning } from "../../daemon/platform/processes.js";
+import { moveToOwnScope } from "../../daemon/platform/scope.js";
+import { DAEMON_FILE } from "../../daemon/state/daemon-address.js";
 import { acquireLock, lockHolder } from "../../daemon/state/lock.js";
 import { attempt } from "../../daemon/state/notes.js";
 import { loadSettings } from "../../daemon/state/settings.js";
 import { appFolder, currentRoot, setCurrent, type Program } from "../../daemon/state/stable-path.js";
 import { Service } from "../service/service.js";
 import { removeUnused } from "./builds.js";
-import { requireRunnable, runTrial } from "./checks.js";
+import { requireRunnable, requireSurvival, runTrial } from "./checks.js";
 import { followStablePath } from "./follow.js";
 import { readProgress, writeProgress, type Progress } from "./progress.js";
 
@@ -25,6 +27,8 @@ import { readProgress, writeProgress, type Progress } from "./progress.js";
 const REPLY_GRACE_MS = 200;
 /** A restarter that has just finished holds the lock until it exits. */
 const LOCK_WAIT_MS = 3000;
+/** A killed daemon may be seen to have gone a moment after its commands. */
+const DYING_MS = 1000;
 const START_ATTEMPTS = 3;
 
 export class Restarter {
@@ -45,19 +49,13 @@ export class Restarter {
   async prepare(): Promise<void> {
     const { home, env, program } = this.plan;
     await this.#lock();
-    const daemon = lockHolder(home);
-    if (daemon && holdsContainer(daemon)) {
-      throw new MeshError(
-        "restart_failed",
-        "This daemon is its container's main process, and would take the container with it.",
-        {
-          suggestion: "Restart or rebuild the container.",
-        },
-      );
-    }
     loadSettings(home, env);
     await requireRunnable(program);
     this.#isService = this.#service.runsDaemon();
+    if (!this.#isService) {
+      await moveToOwnScope(process.pid);
+      requireSurvival(home);
+    }
     const guard = { restarter: identify(process.pid), isService: this.#isService };
     this.#guard = (await startRestarter({ ...this.plan, guard }, this.script)).pid;
     this.#record({ step: "stopping" });
@@ -94,6 +92,18 @@ export class Restarter {
     await ensureDaemon(home, { program: upgrade.program, env })
       .then(() => this.#complete(upgrade))
       .catch((error: unknown) => this.#goBack(upgrade, messageOf(error)));
+  }
+
+  /** Starts the daemon again if it crashes or is killed while a build arrives. */
+  async guardArrival(receiver: ProcessId): Promise<void> {
+    const { home, env, program } = this.plan;
+    if (this.#service.runsDaemon()) return;
+    await pollUntil(() => !isRunning(receiver), Infinity);
+    // A clean stop removes the daemon's address, and the holder of the lock is a restarter that has taken over.
+    const hasCrashed = (): boolean =>
+      !lockHolder(home) && existsSync(join(home, DAEMON_FILE)) && !lockHolder(appFolder(home));
+    await pollUntil(hasCrashed, DYING_MS);
+    if (hasCrashed()) await ensureDaemon(home, { program, env });
   }
 
   async #complete({ program }: Upgrade): Promise<void> {

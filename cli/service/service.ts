@@ -70,7 +70,9 @@ export class Service {
       await this.#started(earlier);
     } catch (error) {
       // The daemon may be the only way into this machine.
-      if (earlier === undefined || !(await ensureDaemon(this.home).then(Boolean, () => false))) throw error;
+      const program = stableProgram(this.home);
+      if (earlier === undefined || !(await ensureDaemon(this.home, { program }).then(Boolean, () => false)))
+        throw error;
       throw new MeshError("service_failed", messageOf(error), {
         suggestion: `mesh is running by hand again. For the cause, see: ${manager.logs}`,
       });

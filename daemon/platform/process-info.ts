@@ -1,4 +1,4 @@
-/** How another process of this user was started. Windows does not tell. */
+/** How another process of this user was started. Windows tells neither its arguments nor its variables. */
 import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { orUndefined } from "../base/errors.js";
@@ -40,6 +40,19 @@ export function holdsContainer(daemon: number): boolean {
   return daemon === 1 || (placeOf(daemon).parent === 1 && /mesh(\.cjs)? daemon\b/.test(argumentsOf(1).join(" ")));
 }
 
+/** The systemd service that runs this daemon as its main process, if this process is part of that service too. */
+export function sharedUnitOf(daemon: number): string | undefined {
+  if (process.platform !== "linux" || !argumentsOf(daemon).includes("daemon")) return undefined;
+  const unitOf = (pid: number): string | undefined =>
+    /([^/]+\.service)$/m.exec(
+      readList(pid, "cgroup")
+        .join()
+        .replace(/\/user@\d+\.service/g, ""),
+    )?.[1];
+  const isMain = readList(placeOf(daemon).parent, "comm").join().trim() === "systemd";
+  return isMain && unitOf(daemon) === unitOf(process.pid) ? unitOf(daemon) : undefined;
+}
+
 /** On macOS, whose ps does not give sessions, the group stands for the session. */
 function placeOf(pid: number): { parent: number; session: number } {
   if (process.platform === "linux") return parseProcStat(readFileSync(`/proc/${pid}/stat`, "latin1"));
@@ -52,6 +65,7 @@ function readList(pid: number, name: string): string[] {
 }
 
 function ps(pid: number, ...options: string[]): string {
+  if (process.platform === "win32") return "";
   const args = ["-ww", ...options, "-p", String(pid)];
   return (orUndefined(() => execFileSync("/bin/ps", args, { encoding: "utf8", stdio: "pipe" })) ?? "").trim();
 }

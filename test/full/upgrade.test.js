@@ -97,6 +97,16 @@ t.test("upgrading", { ...needsLinux, ...needsRelease }, async (t) => {
     t.equal(await running(), good);
   });
 
+  await t.test("kill -9 of the old daemon while the build arrives", async (t) => {
+    const tar = atlas.write("../bin/tar", "#!/bin/sh\necho $$ >~/tar; exec sleep 60\n", { mode: 0o755 });
+    const done = upgrade(["--package", next, "atlas"]);
+    await atlas.pidFrom("tar");
+    rmSync(tar);
+    await atlas.kill();
+    t.match(await done, { code: 1, stderr: /still runs its old build/ });
+    t.equal(await running(), good);
+  });
+
   await t.test("kill -9 of the new daemon", async (t) => {
     const { pid } = atlas.daemon;
     const done = upgrade(["--package", next, "atlas"], { upgradeSteady: 3000 });

@@ -8,6 +8,7 @@ import { TIMEOUTS } from "../../base/timeouts.js";
 import { environmentOf } from "../../platform/process-info.js";
 import { isRunning, type ProcessId } from "../../platform/processes.js";
 import { startSupervisor } from "../../platform/supervisor.js";
+import { outsideJobObject } from "../../platform/windows/job-object.js";
 import { lockHolder } from "../../state/lock.js";
 import { thisProgram, type Program } from "../../state/stable-path.js";
 
@@ -30,12 +31,16 @@ export interface RestartPlan {
   upgrade?: Upgrade;
   /** For the guard: a second process, which completes the work if this restarter dies. */
   guard?: { restarter: ProcessId; isService: boolean };
+  /** For the guard while a build is still arriving: the process that receives it, which ends if the daemon does. */
+  receiver?: ProcessId;
 }
 
 /** Returns once the restarter has taken the work on, or throws its refusal. The daemon is still running then. */
-export async function startRestarter(plan: RestartPlan, script = ownScript()): Promise<ProcessId> {
+export async function startRestarter(plan: RestartPlan, script = installerScript()): Promise<ProcessId> {
   let restarter!: ProcessId;
-  await startSupervisor(pathToFileURL(script), parse(plan.home).root, plan, (started) => (restarter = started));
+  await outsideJobObject(() =>
+    startSupervisor(pathToFileURL(script), parse(plan.home).root, plan, (started) => (restarter = started)),
+  );
   return restarter;
 }
 
@@ -57,7 +62,7 @@ export function daemonEnvironment(pid: number): NodeJS.ProcessEnv {
     : { ...process.env };
 }
 
-function ownScript(): string {
+export function installerScript(): string {
   const { root } = thisProgram();
   const script = join(root, "dist", "cli", "installer.cjs");
   if (existsSync(script)) return script;
