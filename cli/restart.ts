@@ -41,7 +41,7 @@ async function restartPeer(client: DaemonClient, { name, destination: machine }:
       suggestion: `This upgrades and restarts it: mesh upgrade ${name}`,
     });
   });
-  await client.call("POST /v1/restart", {}, { machine }).catch((error: unknown) => {
+  await client.call("POST /v1/restart", { instanceId: before.instanceId }, { machine }).catch((error: unknown) => {
     // The restart may have overtaken its own answer.
     if (!MeshError.from(error).is("link_lost", "daemon_stopping")) throw error;
   });

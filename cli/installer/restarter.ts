@@ -10,7 +10,7 @@ import { ignore, pollUntil } from "../../daemon/base/async.js";
 import { MeshError, messageOf } from "../../daemon/base/errors.js";
 import { ensureDaemon, stopDaemon } from "../../daemon/control.js";
 import { startRestarter, type RestartPlan, type Upgrade } from "../../daemon/features/daemon/restart.js";
-import { identify, isRunning } from "../../daemon/platform/processes.js";
+import { identify, isRunning, type ProcessId } from "../../daemon/platform/processes.js";
 import { moveToOwnScope } from "../../daemon/platform/scope.js";
 import { DAEMON_FILE } from "../../daemon/state/daemon-address.js";
 import { acquireLock, lockHolder } from "../../daemon/state/lock.js";
@@ -97,8 +97,9 @@ export class Restarter {
   /** Starts the daemon again if it crashes or is killed while a build arrives. */
   async guardArrival(receiver: ProcessId): Promise<void> {
     const { home, env, program } = this.plan;
-    if (this.#service.runsDaemon()) return;
+    const isService = this.#service.runsDaemon();
     await pollUntil(() => !isRunning(receiver), Infinity);
+    if (isService) return;
     // A clean stop removes the daemon's address, and the holder of the lock is a restarter that has taken over.
     const hasCrashed = (): boolean =>
       !lockHolder(home) && existsSync(join(home, DAEMON_FILE)) && !lockHolder(appFolder(home));

@@ -34,8 +34,11 @@ t.test("a daemon that could not start again is left running", async (t) => {
   const config = atlas.write(".mesh/config.json", '{"prot": 1}');
   t.match(await laptop.mesh("restart", "atlas"), { code: 1, stderr: /unknown setting "prot"/ });
   rmSync(config);
+  t.strictSame(await laptop.call("POST", "/v1/machines/atlas/restart", { instanceId: "earlier" }), {
+    restarting: false,
+  });
   await atlas.call("PATCH", "/v1/access/laptop", { capabilities: ["jobs"] });
-  t.equal((await laptop.error("POST", "/v1/machines/atlas/restart", {})).code, "capability_denied");
+  t.equal((await laptop.error("POST", "/v1/machines/atlas/restart", { instanceId: "any" })).code, "capability_denied");
   t.equal(atlas.daemon.pid, pid);
 });
 

@@ -41,7 +41,7 @@ t.test("upgrading", { ...needsLinux, ...needsRelease }, async (t) => {
   await atlas.ok("service", "install");
   await allConnected([laptop, atlas]);
   const { jobId } = await laptop.call("POST", "/v1/machines/atlas/jobs", { command: "sleep 600" });
-  const { id: terminalId } = await laptop.call("POST", "/v1/machines/atlas/terminals", {});
+  const { id: terminalId } = await atlas.call("POST", "/v1/machines/local/terminals", {});
   const next = packNextVersion(laptop);
 
   const app = (...names) => join(atlas.meshHome, "app", ...names);
@@ -75,7 +75,7 @@ t.test("upgrading", { ...needsLinux, ...needsRelease }, async (t) => {
     t.equal(atlas.daemon.pid, Number(atlas.read("pid")), "as the service");
     t.match(atlas.read(UNIT), `ExecStart="${app("node")}" "${app("current/dist/cli/mesh.cjs")}" "daemon"`);
     t.has(JSON.parse(atlas.read(".cursor/mcp.json")).mcpServers.mesh, { command: app("node") });
-    await atlas.call("PATCH", "/v1/access/laptop", { capabilities: ["exec", "jobs", "terminal"] });
+    await atlas.call("PATCH", "/v1/access/laptop", { capabilities: ["exec", "jobs"] });
     const { pid } = atlas.daemon;
     t.match(await upgrade(["atlas"]), { code: 0, stderr: /already runs/ });
     t.equal(atlas.daemon.pid, pid);
@@ -141,7 +141,7 @@ t.test("upgrading", { ...needsLinux, ...needsRelease }, async (t) => {
     );
     t.ok(existsSync(good), "the previous build stays");
     t.equal((await laptop.call("GET", `/v1/machines/atlas/jobs/${jobId}`)).status, "running");
-    await laptop.call("POST", `/v1/machines/atlas/terminals/${terminalId}/input`, { data: "echo $$ >shell\n" });
+    await atlas.call("POST", `/v1/machines/local/terminals/${terminalId}/input`, { data: "echo $$ >shell\n" });
     t.ok(await atlas.pidFrom("shell"), "the terminal still works");
     t.match(await upgrade(["--package", laptop.write("notes.tgz", "hello"), "atlas"]), {
       code: 1,

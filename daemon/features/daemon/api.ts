@@ -67,5 +67,6 @@ export const restart = operation({
   needs: "exec",
   audit: "daemon.restart",
   feature: "restart",
-  output: Ok,
+  input: { instanceId: z.string().max(64).describe("The run to end, so that a repeated request restarts only once") },
+  output: z.object({ restarting: z.boolean().describe("False if that run has already ended") }),
 });

@@ -8,7 +8,6 @@ import { TIMEOUTS } from "../../base/timeouts.js";
 import { environmentOf } from "../../platform/process-info.js";
 import { isRunning, type ProcessId } from "../../platform/processes.js";
 import { startSupervisor } from "../../platform/supervisor.js";
-import { outsideJobObject } from "../../platform/windows/job-object.js";
 import { lockHolder } from "../../state/lock.js";
 import { thisProgram, type Program } from "../../state/stable-path.js";
 
@@ -38,9 +37,7 @@ export interface RestartPlan {
 /** Returns once the restarter has taken the work on, or throws its refusal. The daemon is still running then. */
 export async function startRestarter(plan: RestartPlan, script = installerScript()): Promise<ProcessId> {
   let restarter!: ProcessId;
-  await outsideJobObject(() =>
-    startSupervisor(pathToFileURL(script), parse(plan.home).root, plan, (started) => (restarter = started)),
-  );
+  await startSupervisor(pathToFileURL(script), parse(plan.home).root, plan, (started) => (restarter = started));
   return restarter;
 }
 

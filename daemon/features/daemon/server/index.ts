@@ -39,9 +39,10 @@ export function serveDaemon(router: Router, deps: Dependencies): void {
     warnings: warnings(),
   }));
   router.serve(api.instance, () => ({ instanceId, version: VERSION, home, node: thisProgram().node }));
-  router.serve(api.restart, async () => {
+  router.serve(api.restart, async (input) => {
+    if (input.instanceId !== instanceId) return { restarting: false };
     await startRestarter({ home, env: { ...process.env }, program: thisProgram() });
-    return { ok: true };
+    return { restarting: true };
   });
   router.serve(api.stop, () => {
     // The reply is written first.
