@@ -10,6 +10,8 @@ import type { StoredTerminal } from "./terminal.js";
 
 /** How long a new terminal's program gets to show its first prompt. */
 const START_MS = 3000;
+/** How long a program that the last write started gets to set the mode, on which the limit for a line depends. */
+const MODE_CHANGE_MS = 400;
 
 type Written = Output<typeof api.write>;
 
@@ -25,9 +27,11 @@ export async function writeTo(
   const read = (query: SupervisorRead): Promise<Reading> => terminal.ask(SupervisorFrame.read, query, signal);
   const waits = waitFor !== undefined || timeoutMs !== undefined;
 
-  // A first prompt that came after the input would be taken for the answer. Until then, the mode is not yet set either.
+  // A first prompt that came after the input would be taken for the answer.
   const startLeftMs = Math.min(START_MS, terminal.record.createdAt + START_MS - Date.now());
-  if (startLeftMs > 0 && (waits || bytes.length > MAX_LINE_BYTES)) await read({ timeoutMs: startLeftMs });
+  const hasLongLine = data.split("\n").some((line) => Buffer.byteLength(line) > MAX_LINE_BYTES);
+  const quietWaitMs = hasLongLine ? Math.max(startLeftMs, MODE_CHANGE_MS) : waits ? startLeftMs : 0;
+  if (quietWaitMs > 0) await read({ timeoutMs: quietWaitMs });
   const written = await terminal.ask<Written>(SupervisorFrame.write, bytes.toString("base64"), signal);
   if (!waits) return written;
   try {
