@@ -76,7 +76,7 @@ t.test("--tools picks families, and --machines confines every tool", async (t) =
   const few = await startBridge(t, laptop, { flags: ["--tools", "commands,jobs"] });
   t.strictSame(
     [...new Set((await few.client.listTools()).tools.map(({ name }) => name.split("_")[0]))],
-    ["run", "job"],
+    ["run", "fleet", "job"],
   );
   t.match(await laptop.mesh("mcp", "serve", "--tools", "nothing"), { code: 1, stderr: /Choose from: machines/ });
 

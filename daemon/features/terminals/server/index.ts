@@ -35,7 +35,7 @@ export function serveTerminals(router: Router, deps: Dependencies): Stoppable & 
     terminals.find(terminal, caller).ask(SupervisorFrame.read, query, caller.signal),
   );
   router.serve(api.write, ({ terminal, ...input }, caller) =>
-    writeTo(terminals.find(terminal, caller), input, caller.signal),
+    writeTo(() => terminals.find(terminal, caller), input, caller.signal),
   );
   router.serve(api.transcript, async ({ terminal, ...query }, caller) => {
     const log = transcripts.find(terminal);

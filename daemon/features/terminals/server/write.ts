@@ -17,13 +17,14 @@ type Written = Output<typeof api.write>;
 
 /** Types into a terminal and, if asked, waits for the answer. */
 export async function writeTo(
-  terminal: StoredTerminal,
+  find: () => StoredTerminal,
   { data, waitFor, timeoutMs }: Omit<Parsed<typeof api.write>, "terminal">,
   signal: AbortSignal,
 ): Promise<Written> {
   const bytes = Buffer.from(data);
   if (bytes.length > MAX_INPUT_BYTES)
     throw new MeshError("too_large", `One write may be at most ${exactSize(MAX_INPUT_BYTES)}.`);
+  const terminal = find();
   const read = (query: SupervisorRead): Promise<Reading> => terminal.ask(SupervisorFrame.read, query, signal);
   const waits = waitFor !== undefined || timeoutMs !== undefined;
 
