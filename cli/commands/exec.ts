@@ -35,7 +35,9 @@ export function register(program: Command): void {
     .option("--json", "wait, then print the API's reply; gives it no input")
     .passThroughOptions()
     .action(async (machine: string, words: string[], options: Options, self: Command) => {
-      const { cwd, env, timeout: timeoutSec, elevated, reconnect: reconnectSec = RECONNECT_SEC.work } = options;
+      const { cwd, env, timeout: timeoutSec, elevated } = options;
+      // The buffered route waits only when it is asked to.
+      const reconnectSec = options.reconnect ?? (options.json ? RECONNECT_SEC.work : undefined);
       const start = { command: commandLine(words, self), cwd, env, timeoutSec, elevated, reconnectSec };
       if (isSelector(machine)) {
         if (options.tty) self.error("error: a terminal is on one machine, so -t cannot go with several");

@@ -33,7 +33,7 @@ export interface Target {
 
 /**
  * A person's connection to one terminal. A terminal outlives both daemons, which a resumable stream does not, so this
- * attaches anew. Both directions are counted, so it goes on exactly where it stopped.
+ * attaches anew whenever its stream ends. Both directions are counted, so it goes on exactly where it stopped.
  */
 export class Attachment {
   readonly #viewer = randomUUID();

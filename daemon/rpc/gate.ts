@@ -98,6 +98,7 @@ export class Gate {
     const context = this.#serveStream(stream, link.peer, link);
     return {
       action: () => context.operation?.audit,
+      holdSec: () => context.operation?.holdSec,
       isAllowed: () => {
         this.deps.grants.sweep();
         return context.reauthorize();

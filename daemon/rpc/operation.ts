@@ -83,6 +83,8 @@ interface Options<Input extends z.ZodObject> {
   halfCloses?: true;
   /** How long its stream waits for a lost link unless the caller says otherwise. Without this it ends with the link. */
   reconnectSec?: number;
+  /** How long the target holds its detached stream, where that is less than usual. */
+  holdSec?: number;
   tool?: Tool<Input>;
 }
 

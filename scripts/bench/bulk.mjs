@@ -42,6 +42,8 @@ export async function streams(t) {
   const zeros = `head -c ${GIB} /dev/zero`;
   const pipes = ["mesh exec", "ssh -F ssh"].map((program) => `${zeros} | ${program} b 'cat >/dev/null'`);
   await race("1 GiB through a pipe", a, pipes, { bytes: GIB });
+  const plain = `${zeros} | mesh exec --reconnect 0 b 'cat >/dev/null'`;
+  await race("The same, against a stream that cannot resume", a, [pipes[0], plain], { bytes: GIB });
 
   // It answers once it has everything, so that what is still on its way counts.
   const sink = `net.createServer((socket) => {

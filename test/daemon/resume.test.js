@@ -1,12 +1,13 @@
 // What the features do while a link is lost, and when it is back.
 import { once } from "node:events";
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import t from "tap";
 import { exactly } from "../support/exactly.js";
 import { IN_PROCESS, override, unplug } from "../support/in-process.js";
 import { allConnected, Machine, startFleet } from "../support/machine.js";
 import { needs } from "../support/needs.js";
+import { bytesFor } from "../support/seed.js";
 import { sitDown } from "../support/tmux.js";
 import { isAlive, until, untilGone } from "../support/wait.js";
 
@@ -111,6 +112,27 @@ t.test("forwarded connections go on, in both directions", async (t) => {
   t.strictSame((await Promise.all(echoes)).map(String), ["b", "b"]);
   await until("both to be open", async () => String(await statuses()) === "open,open");
   for (const { id } of forwards) await laptop.call("DELETE", `/v1/forwards/${id}`);
+});
+
+t.test("a copy goes on where it was, unless it was told not to wait", async (t) => {
+  const bytes = bytesFor("copied", 20_000_000);
+  laptop.write("big", bytes);
+  const start = (destPath, reconnectSec) =>
+    laptop.call("POST", "/v1/transfers", {
+      sourceMachine: "local",
+      sourcePaths: ["big"],
+      destMachine: "atlas",
+      destPath,
+      reconnectSec,
+    });
+  const stateOf = ({ transferId }, waitSec = 0) => laptop.call("GET", `/v1/transfers/${transferId}?waitSec=${waitSec}`);
+  const [patient, unwaiting] = await Promise.all([start("patient"), start("unwaiting", 0)]);
+  const plugIn = await unplug(laptop);
+  t.match(await stateOf(unwaiting, 45), { status: "failed" });
+  t.match(await stateOf(patient), { status: "running" });
+  plugIn();
+  t.match(await stateOf(patient, 45), { status: "done", bytesSent: bytes.length });
+  t.ok(readFileSync(atlas.path("patient")).equals(bytes));
 });
 
 t.test("any call to a machine takes reconnectSec, which is checked and not passed on", async (t) => {

@@ -75,7 +75,7 @@ export class ModelNetwork {
     Object.assign(this, { dice, mostBytes });
     this.incoming = new IncomingStreams(this.#target, (stream) => {
       serve(stream);
-      return { action: () => "model", isAllowed: () => this.isAllowed };
+      return { action: () => "model", holdSec() {}, isAllowed: () => this.isAllowed };
     });
     this.connect();
   }

@@ -248,6 +248,9 @@ export const attach = operation({
   summary: "View and type, live",
   needs: "terminal",
   audit: "terminal.attach",
+  // Enough to change links. After that the viewer attaches anew, so that the terminal knows that nobody is watching.
+  reconnectSec: 2,
+  holdSec: 2,
   input: { terminal },
   stream: [
     { type: TerminalFrame.attach, from: "client", summary: "First: the viewer", message: Attach },

@@ -18,6 +18,7 @@ const CHECK_MS = 1000;
 /** The request on a stream. It is asked after its work has ended too, as its output may still be waiting. */
 export interface Request {
   action(): string | undefined;
+  holdSec(): number | undefined;
   isAllowed(): boolean;
 }
 
@@ -104,7 +105,8 @@ export class IncomingStreams {
     const held: Held = { ...name, wire, stream, current, request: this.serve(stream, link) };
     caller.streams.set(key, held);
     wire.on("detached", () => {
-      held.outage = { since: Date.now(), expiresAt: performance.now() + TIMEOUTS.detachedStream };
+      const holdMs = Math.min((held.request.holdSec() ?? Infinity) * 1000, TIMEOUTS.detachedStream);
+      held.outage = { since: Date.now(), expiresAt: performance.now() + holdMs };
       this.#reviewSoon();
     });
     wire.on("resumed", () => (held.outage = undefined));
