@@ -35,6 +35,19 @@ export async function pollUntil(check: () => boolean, ms: number, signal?: Abort
   }
 }
 
+/** A function that runs `action` in the next turn of the event loop, once however often it is called until then. */
+export function oncePerTurn(action: () => void): () => void {
+  let isDue = false;
+  return () => {
+    if (isDue) return;
+    isDue = true;
+    setImmediate(() => {
+      isDue = false;
+      action();
+    });
+  };
+}
+
 /** Allows bursts of `capacity`, refilled evenly over `periodMs`. */
 export class RateLimit {
   #tokens: number;

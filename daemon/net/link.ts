@@ -5,7 +5,6 @@ import type { MeshError } from "../base/errors.js";
 import type { Addresses } from "../state/peer-facts.js";
 import type { LaneBroker } from "./bulk/negotiator.js";
 import type { RelayChoice } from "./relay/choice.js";
-import type { Greeting } from "./resume/greeting.js";
 import type { MeshStream } from "./stream.js";
 import type { Wire } from "./wire.js";
 
@@ -13,6 +12,14 @@ export interface Route {
   /** A socket address, unless the path is a relay. */
   address: string;
   isRelay: boolean;
+}
+
+/** The first frame of a wire that serves a resumable stream. resume/greeting.ts lists the kinds. */
+export interface Greeting {
+  type: number;
+  numbers: number[];
+  /** It reads on from the end of the greeting. */
+  wire: Wire;
 }
 
 export interface LinkEvents {

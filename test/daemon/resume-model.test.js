@@ -149,7 +149,7 @@ t.test("the target holds only so many streams, so many bytes, and for so long", 
   async function heldOf(sizes) {
     const unserved = [...sizes];
     const network = new ModelNetwork(dice("limits"), 1e6, (stream) => stream.write(Buffer.alloc(unserved.pop())));
-    for (const _ of sizes) (await network.outgoing.open(network.link, HOUR_MS)).write("?");
+    for (let count = 0; count < sizes.length; count++) (await network.outgoing.open(network.link, HOUR_MS)).write("?");
     await network.run();
     await network.cut("target");
     const held = network.incoming.detached().map(({ heldBytes }) => heldBytes > 100_000);

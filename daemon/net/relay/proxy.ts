@@ -108,7 +108,10 @@ export class RelayProxy {
       if (!answer) await sleep(RETRY_MS / 40);
     }
     this.#connecting.delete(engine);
-    if (engine.destroyed) return void answer?.socket.destroy();
+    if (engine.destroyed) {
+      answer?.socket.destroy();
+      return;
+    }
     if (!answer) return this.#standBy(request, engine);
     // That took two round trips. Proving the key and making a first link take about twice as many again.
     this.#joinedAt = triedAt + 4 * (performance.now() - triedAt);

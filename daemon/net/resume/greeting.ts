@@ -10,7 +10,7 @@
 import { ignore, within } from "../../base/async.js";
 import { frameHeader, HEADER_BYTES } from "../../base/frames.js";
 import { TIMEOUTS } from "../../base/timeouts.js";
-import type { Link } from "../link.js";
+import type { Greeting, Link } from "../link.js";
 import { MeshStream } from "../stream.js";
 import { decodeOffsets, encodeOffsets, OFFSET_BYTES, watchEnd, type Wire } from "../wire.js";
 
@@ -18,13 +18,6 @@ export const GreetingFrame = { open: 32, resume: 33, keep: 34 } as const;
 
 /** Lists several times the streams that one link can carry. */
 const MAX_GREETING_BYTES = 64 * 1024;
-
-export interface Greeting {
-  type: number;
-  numbers: number[];
-  /** It reads on from the end of the greeting. */
-  wire: Wire;
-}
 
 export function numbersFrame(type: number, ...numbers: number[]): Buffer[] {
   const payload = encodeOffsets(...numbers);
@@ -35,14 +28,18 @@ export function numbersFrame(type: number, ...numbers: number[]): Buffer[] {
 export async function acceptWire(link: Link, wire: Wire): Promise<void> {
   const start = await within(TIMEOUTS.request, readStart(wire)).catch(ignore);
   if (!start) return discard(wire);
-  if (!isGreeting(start)) return void link.emit("stream", new MeshStream(unread(wire, start), "server", link.lanes));
+  if (isGreeting(start)) link.emit("greeting", toGreeting(link, wire, start));
+  else link.emit("stream", new MeshStream(unread(wire, start), "server", link.lanes));
+}
+
+function toGreeting(link: Link, wire: Wire, start: Buffer): Greeting {
   const end = greetingEnd(start);
   const numbers = decodeOffsets(start.subarray(HEADER_BYTES, end));
-  link.emit("greeting", {
+  return {
     type: start.readUInt8(),
     numbers,
     wire: asResumable(link, unread(wire, start.subarray(end))),
-  });
+  };
 }
 
 /** Counts `wire` among the resumable streams of `link` for as long as it is open. */

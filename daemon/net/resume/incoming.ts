@@ -1,9 +1,10 @@
 /** The resumable streams that peers have opened here. A detached one is held, within limits, until its caller is back. */
 import type { MachineId } from "../../../certs/identity.js";
+import { oncePerTurn } from "../../base/async.js";
 import { TIMEOUTS } from "../../base/timeouts.js";
-import type { Link } from "../link.js";
+import type { Greeting, Link } from "../link.js";
 import type { Wire } from "../wire.js";
-import { discard, GreetingFrame, type Greeting } from "./greeting.js";
+import { discard, GreetingFrame } from "./greeting.js";
 import type { Detached, Presence, Run } from "./presence.js";
 import { ResumableStream } from "./stream.js";
 import { receivedFrame, ResumableWire } from "./wire.js";
@@ -40,13 +41,13 @@ interface Caller {
 export class IncomingStreams {
   readonly #callers = new Map<MachineId, Caller>();
   #timer: NodeJS.Timeout | undefined;
-  #review: NodeJS.Immediate | undefined;
+  readonly #reviewSoon = oncePerTurn(() => this.#review());
 
   constructor(
     private readonly presence: Presence,
     private readonly serve: (stream: ResumableStream, link: Link) => Request,
   ) {
-    presence.watch(() => this.#reviewSoon());
+    presence.watch(this.#reviewSoon);
   }
 
   accept(link: Link): void {
@@ -118,13 +119,10 @@ export class IncomingStreams {
     });
   }
 
-  #reviewSoon(): void {
-    this.#review ??= setImmediate(() => {
-      this.#review = undefined;
-      clearTimeout(this.#timer);
-      const holding = [...this.#callers.values()].filter((caller) => this.#reviewCaller(caller) > 0);
-      if (holding.length > 0) this.#timer = setTimeout(() => this.#reviewSoon(), CHECK_MS).unref();
-    });
+  #review(): void {
+    clearTimeout(this.#timer);
+    const holding = [...this.#callers.values()].filter((caller) => this.#reviewCaller(caller) > 0);
+    if (holding.length > 0) this.#timer = setTimeout(this.#reviewSoon, CHECK_MS).unref();
   }
 
   /** Ends the detached streams that cannot or may not go on. Returns how many are left. */

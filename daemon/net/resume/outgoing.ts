@@ -1,5 +1,5 @@
 /** The resumable streams that this machine has opened. It is the caller that finds a new link, and that gives up. */
-import { ignore } from "../../base/async.js";
+import { ignore, oncePerTurn } from "../../base/async.js";
 import { MeshError } from "../../base/errors.js";
 import type { Link } from "../link.js";
 import { asResumable, discard, GreetingFrame, numbersFrame } from "./greeting.js";
@@ -34,10 +34,11 @@ export class OutgoingStreams {
   #lastId = 0;
   #ticks = 0;
   #ticker: NodeJS.Timeout | undefined;
-  #review: NodeJS.Immediate | undefined;
+  /** Once for all the streams of a link that has closed. */
+  readonly #reviewSoon = oncePerTurn(() => this.#targets.forEach((target) => this.#reviewTarget(target)));
 
   constructor(private readonly presence: Presence) {
-    presence.watch(() => this.#reviewSoon());
+    presence.watch(this.#reviewSoon);
   }
 
   /** A stream that waits `waitMs` for a new link each time that it loses one. */
@@ -94,14 +95,6 @@ export class OutgoingStreams {
     const target = { ...run, streams: new Set<Opened>(), toldOn: link };
     this.#targets.add(target);
     return target;
-  }
-
-  /** Once for all the streams of a link that has closed. */
-  #reviewSoon(): void {
-    this.#review ??= setImmediate(() => {
-      this.#review = undefined;
-      for (const target of this.#targets) this.#reviewTarget(target);
-    });
   }
 
   #reviewTarget(target: Target): void {
