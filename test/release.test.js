@@ -177,6 +177,13 @@ t.test("the release and this build in one fleet", needsRelease, async (t) => {
     t.equal(old.read("note"), "new é\n");
   });
 
+  await t.test("a shell on the release is found by name", async (t) => {
+    const shell = fresh.start(["shell", "-s", "dev", "--shell", "sh", "old"]);
+    shell.stdin.write("kept=7; echo $((40+2))\n");
+    await until("the shell", () => shell.output().includes("42"));
+    t.equal((await fresh.start(["shell", "-s", "dev", "old"], { input: "exit $kept\n" }).done).code, 7);
+  });
+
   await t.test("the release passes on tags, and sees an ephemeral machine come and go", async (t) => {
     await fresh.call("PATCH", `${on(old)}/tags`, { add: ["legacy"] });
     t.match(await fresh.ok("exec", "@legacy", "echo hi"), /^old: hi$/);

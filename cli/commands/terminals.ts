@@ -58,12 +58,14 @@ export function register(program: Command): void {
 
   define(
     terminal,
-    "log <id>",
+    "log <terminal>",
     "print what an agent's or a guest's terminal showed, even after it has closed",
     "mesh terminal log 3f9c2a7d41be-5e0c91d2ab",
   )
     .option("--raw", "as the program wrote it, with escape codes")
-    .action((id: string, { raw = false }: { raw?: boolean }) => printTranscript(client, id, raw));
+    .action(async (typed: string, { raw = false }: { raw?: boolean }) =>
+      printTranscript(client, await findTerminal(client, typed), raw),
+    );
 
   defineReport(terminal, "close", "end a terminal and its programs", "mesh terminal close atlas:dev")
     .argument("<terminal>", WHICH)

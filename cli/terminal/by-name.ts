@@ -12,13 +12,13 @@ export async function openByName(machine: string, name: string, request: OpenTer
   }
 
   const running = await findRunning();
-  if (running) return attachTo(running);
+  if (running) return attachTo(running, name);
   return openAndAttach(machine, { ...request, name }).catch(async (error: unknown) => {
     const failure = MeshError.from(error);
     if (failure.details?.feature === "terminal-names") return openAndAttach(machine, { ...request, title: name });
     // Someone else opened it in the same instant.
     const theirs = failure.is("name_taken") && (await findRunning());
-    if (theirs) return attachTo(theirs);
+    if (theirs) return attachTo(theirs, name);
     throw failure;
   });
 }

@@ -35,31 +35,35 @@ export async function openAndAttach(
     void close(client, machine, id);
   };
   const deadline = timeoutSec && setTimeout(timeOut, timeoutSec * 1000);
-  const exitCode = await attach(client, console, { machine, terminal: id, label: machine, reconnectSec }, 0)
+  const target = { machine, terminal: id, label: machine, reconnectSec, name: request.name };
+  const exitCode = await attach(client, console, target, 0)
     .catch((error: unknown) => (hasTimedOut ? TIMED_OUT : Promise.reject(error as Error)))
     .finally(() => clearTimeout(deadline));
   if (hasTimedOut) say(`mesh: The command timed out after ${timeoutSec} s, and was ended.`);
   return hasTimedOut ? TIMED_OUT : (exitCode ?? (request.command === undefined ? 0 : 255));
 }
 
-export async function attachTo(id: string): Promise<number> {
+export async function attachTo(id: string, name?: string): Promise<number> {
   const client = new DaemonClient();
   const console = new Console();
   const machine = await client.call("GET /v1/machines/:machine", { machine: machineOfTerminal(id) });
   console.take();
-  return (await attach(client, console, { machine: machine.id, terminal: id, label: machine.name }, undefined)) ?? 0;
+  return (
+    (await attach(client, console, { machine: machine.id, terminal: id, label: machine.name, name }, undefined)) ?? 0
+  );
 }
 
 /** Undefined when the person detached. */
 async function attach(
   client: DaemonClient,
   console: Console,
-  target: Target,
+  target: Target & { name?: string },
   sequence: number | undefined,
 ): Promise<number | undefined> {
   const ending = await new Attachment(client, console, target, sequence).run();
   if (!ending) {
-    say("", `Detached. It is still running; to go back: mesh terminal attach ${target.terminal}`);
+    const which = target.name === undefined ? target.terminal : `${target.label}:${target.name}`;
+    say("", `Detached. It is still running; to go back: mesh terminal attach ${which}`);
     return undefined;
   }
   // Whoever opened it has seen all of it, so there is nothing to keep.

@@ -1,5 +1,8 @@
 // Invites for several machines, and ephemeral machines.
+import { mkdirSync } from "node:fs";
 import t from "tap";
+import { acquireLock } from "../../dist/daemon/state/lock.js";
+import { appFolder } from "../../dist/daemon/state/stable-path.js";
 import { IN_PROCESS, override } from "../support/in-process.js";
 import { Machine, startFleet, startMachines } from "../support/machine.js";
 import { until } from "../support/wait.js";
@@ -15,6 +18,14 @@ const code = await hub.ok("invite", "--uses", "3", "--tag", "ci,linux", "--ephem
 const replies = await Promise.all(runners.map((runner) => runner.api("POST", "/v1/join", { code })));
 const [first, second, third] = runners.filter((_, index) => replies[index].status === 200);
 const refused = runners.find((_, index) => replies[index].status !== 200);
+
+async function comeAndGo(uses) {
+  const again = await invite(hub, { uses, tags: ["ci"], ephemeral: true });
+  for (let count = 0; count < uses; count++) {
+    await join(first, again);
+    await first.call("POST", "/v1/leave", {});
+  }
+}
 
 t.test("a code admits exactly as many as it has uses", async (t) => {
   t.strictSame(replies.map(({ body }) => body.error?.code ?? "ok").sort(), ["code_used", "ok", "ok", "ok"]);
@@ -44,16 +55,26 @@ t.test("it leaves when it stops, and the roster forgets it", async (t) => {
   await first.up();
   t.match(await first.call("GET", "/v1/daemon"), { fleetSize: 1, role: "member", warnings: { length: 0 } });
 
-  const again = await invite(hub, { uses: 6, tags: ["ci"], ephemeral: true });
-  for (let count = 0; count < 6; count++) {
-    await join(first, again);
-    await first.call("POST", "/v1/leave", {});
-  }
+  await comeAndGo(6);
   // What stays: three admissions, the tags of the one still there, and one record for all that went.
   const kinds = (machine) => recordsOf(machine).map(({ kind }) => kind);
   for (const machine of [hub, desk, third]) await until("a short roster", () => kinds(machine).length === 5);
   t.strictSame(kinds(desk).sort(), ["admit", "admit", "admit", "forget", "tag"]);
   t.match(await hub.exec(third.name, "true"), { exitCode: 0 });
+});
+
+t.test("it stays through a restart, and starts afresh if it was forgotten meanwhile", async (t) => {
+  // As the restarter does.
+  mkdirSync(appFolder(third.meshHome), { recursive: true });
+  acquireLock(appFolder(third.meshHome));
+  await third.down();
+  await hub.sees(third.name, { status: "offline" });
+
+  await hub.call("DELETE", `/v1/machines/${third.name}`);
+  await comeAndGo(3);
+  await until("a short roster", () => recordsOf(desk).length === 3);
+  await third.up();
+  t.match(await join(third, await invite(hub)), { alreadyJoined: false, ephemeral: false });
 });
 
 t.test("one that vanishes is removed after a while, and a lasting one is not", async (t) => {
