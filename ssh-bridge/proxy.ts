@@ -1,7 +1,6 @@
 /** `mesh ssh-proxy`: an SSH server on this process's stdin and stdout. It must never be offered on a port. */
 import { fstatSync } from "node:fs";
 import { ignore } from "../daemon/base/async.js";
-import { RESUME_FEATURE } from "../daemon/base/frames.js";
 import { RECONNECT_SEC } from "../daemon/base/limits.js";
 import { announceWaits } from "../daemon/client/watch-link.js";
 import { requestedUser } from "./authentication.js";
@@ -39,8 +38,7 @@ async function admit(transport: Transport, destination: string, userConfig?: str
   const target = await reaching;
   // The daemon refuses any user but the one who runs mesh there.
   if (user) await reach(`${user}@${target.machine}`);
-  if (target.link.features.includes(RESUME_FEATURE))
-    announceWaits(target.client, target.machine, RECONNECT_SEC.connection);
+  announceWaits(target.client, target.machine, RECONNECT_SEC.connection);
   serveAll(new Connection(transport), target);
   transport.send(Message.userauthSuccess);
 }

@@ -18,6 +18,8 @@ const untilHeld = (machine, count) =>
   until(`${count} detached`, async () => (await detachedOn(machine)).length === count);
 t.beforeEach(() => allConnected([laptop, atlas]));
 
+/** The first line may have been on its way at the cut. */
+const SO_FAR = /^(before\n)?$/;
 let lastName = 0;
 /** A buffered command that runs until `finish` is called. */
 async function startCommand(options, from = laptop) {
@@ -49,7 +51,7 @@ t.test("a caller that gives up, or is interrupted, has its work ended at the nex
   await unwaiting.waitFor(/\./);
   const plugIn = await unplug(laptop);
   t.match(await unwaiting.done, { code: 255, stderr: /outcome is unknown/ });
-  t.match(await impatient.result, { status: "unknown", stdout: exactly("before\n") });
+  t.match(await impatient.result, { status: "unknown", stdout: SO_FAR });
   interrupted.kill("SIGINT");
   await untilHeld(laptop, 0);
   t.ok(isAlive(pid) && isAlive(impatient.pid), "the target holds both");
@@ -64,6 +66,12 @@ t.test("a command's time-out ends the wait, and a person is told of it once", ne
   const plugIn = await unplug(laptop);
   t.ok(await seat.shows(/\nmesh: Lost contact with atlas; waiting up to 1 hour for it\.\s+mesh: [^]*code=255/));
   await untilGone(pid);
+  await seat.enter("clear; mesh exec atlas true; echo again=$?");
+  t.notMatch(
+    (await seat.shows(/[^]*is offline[^]*again=255/))[0],
+    /waiting/,
+    "a machine that is offline is not waited for",
+  );
   plugIn();
 });
 
@@ -76,8 +84,7 @@ t.test("a block ends a detached stream, and withholds what is waiting", async (t
   await untilGone(running.pid);
   await untilHeld(atlas, 0);
   plugIn();
-  for (const { result } of [running, finished])
-    t.match(await result, { status: "unknown", stdout: exactly("before\n") });
+  for (const { result } of [running, finished]) t.match(await result, { status: "unknown", stdout: SO_FAR });
   await atlas.call("PATCH", "/v1/access/laptop", { blocked: false });
 });
 

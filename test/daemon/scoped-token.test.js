@@ -36,6 +36,7 @@ const INPUTS = {
   "GET /v1/machines/:machine": (machine) => [{ machine }],
   "GET /v1/machines/:machine/status": (machine) => [{ machine }],
   "GET /v1/machines/:machine/connection": (machine) => [{ machine }],
+  "GET /v1/machines/:machine/waiting": (machine) => [{ machine }],
   "POST /v1/machines/:machine/exec": (machine) => [{ machine, command: "true" }],
   "POST /v1/transfers": (machine) => [transfer(machine, "atlas"), transfer("atlas", machine)],
   "POST /v1/transfers/run": (machine) => [transfer(machine, "atlas"), transfer("atlas", machine)],

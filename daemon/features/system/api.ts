@@ -38,6 +38,15 @@ export const measure = operation({
   output: System.extend({ detachedStreams: DetachedStreams.optional() }),
 });
 
+export const waiting = operation({
+  route: "GET /v1/machines/:machine/waiting",
+  summary: "The streams here that wait for a lost link to a machine",
+  needs: "owner",
+  machines: ({ machine }) => [machine],
+  input: { machine: MachineRef },
+  output: z.object({ detachedStreams: DetachedStreams }),
+});
+
 export const status = operation({
   route: "GET /v1/machines/:machine/status",
   summary: "A machine with its system: as it is now, or as last known",

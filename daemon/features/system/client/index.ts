@@ -44,6 +44,16 @@ export function serveStatus(router: Router, { machines, trust, peers, directory,
     if (!book.get(id).measured) setTimeout(first, 100);
   });
 
+  function waitingFor({ id }: Named): DetachedStream[] {
+    return describeDetached(
+      streams.detached().filter(({ peer }) => peer === id),
+      trust,
+    );
+  }
+
+  router.serve(api.waiting, ({ machine }, caller) => ({
+    detachedStreams: waitingFor(machines.resolve(machine, caller)),
+  }));
   router.serve(api.status, async (request, caller) => {
     const machine = machines.resolve(request.machine, caller);
     const now = await measure(machine).catch((error: unknown) =>
@@ -51,12 +61,7 @@ export function serveStatus(router: Router, { machines, trust, peers, directory,
     );
     const measured = now ?? book.get(machine.id).measured;
     const measuredAt = measured ? new Date(measured.at).toISOString() : null;
-    const detached =
-      now?.detached ??
-      describeDetached(
-        streams.detached().filter(({ peer }) => peer === machine.id),
-        trust,
-      );
+    const detached = now?.detached ?? waitingFor(machine);
     const detachedStreams = detached.filter(({ machineId }) => !caller.isScoped || caller.mayUse(machineId));
     return {
       ...directory.describe(machine),
