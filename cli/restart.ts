@@ -5,7 +5,7 @@ import { exactTime } from "../daemon/base/text.js";
 import { TIMEOUTS } from "../daemon/base/timeouts.js";
 import type { DaemonClient } from "../daemon/client/client.js";
 import { onEach, type MachineResult, type Selected } from "../daemon/client/many.js";
-import { ensureDaemon } from "../daemon/control.js";
+import { ensureDaemon, updateCurrent } from "../daemon/control.js";
 import { restartFromOutside } from "../daemon/features/daemon/restart.js";
 
 const POLL_MS = 200;
@@ -29,7 +29,7 @@ export async function restartMachines(client: DaemonClient, machines: Selected[]
 export async function restartLocal(client: DaemonClient): Promise<Restarted & { machine: string }> {
   await restartFromOutside(client.home);
   // If the restarter could not start it, this shows why.
-  await ensureDaemon(client.home);
+  if (await ensureDaemon(client.home)) updateCurrent(client.home);
   const { name, version } = await client.call("GET /v1/daemon", {});
   return { machine: name, version };
 }

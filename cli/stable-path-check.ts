@@ -21,7 +21,8 @@ export async function checkStablePath(home: string): Promise<Check[]> {
     const { status } = spawnSync(node, [cliScript(root), "--version"], { timeout: RUN_DEADLINE_MS, windowsHide: true });
     const gone = existsSync(cliScript(root)) ? "Node" : "mesh";
     const detail = `The service, the MCP entries and the ssh config cannot start: the ${gone} that they use is gone.`;
-    if (status !== 0) checks.push({ name: "program", status: "fail", detail, cure: "Run: mesh restart" });
+    const cure = currentRoot(home) === undefined ? "Run: mesh service install" : "Run: mesh restart";
+    if (status !== 0) checks.push({ name: "program", status: "fail", detail, cure });
   }
   const { registeredBridges } = await import("../mcp-bridge/registration/registrar.js");
   for (const { name, words } of registeredBridges(home)) {

@@ -1,8 +1,8 @@
 import type { Command } from "commander";
-import { MeshError, orUndefined } from "../../daemon/base/errors.js";
+import { MeshError } from "../../daemon/base/errors.js";
 import { plural } from "../../daemon/base/text.js";
 import { DaemonClient } from "../../daemon/client/client.js";
-import { currentRoot, endsWithDaemon, ensureDaemon, runDaemon, setCurrent, stopDaemon } from "../../daemon/control.js";
+import { endsWithDaemon, ensureDaemon, runDaemon, stopDaemon, updateCurrent } from "../../daemon/control.js";
 import type { DaemonStatus } from "../../daemon/features/daemon/api.js";
 import { define, defineReport } from "../arguments.js";
 import { report, reportFailure, say, warn } from "../output.js";
@@ -16,8 +16,7 @@ export function register(program: Command): void {
     .option(...NAME_OPTION)
     .action(async ({ name }: { name?: string }) => {
       const wasStarted = await ensureDaemon(client.home, { name });
-      // The service should start the copy that the user starts. A full disk must not fail the start.
-      if (wasStarted && currentRoot(client.home) !== undefined) orUndefined(() => setCurrent(client.home));
+      if (wasStarted) updateCurrent(client.home);
       report(await statusAs(client, name), (status) => describe(status, wasStarted));
     });
 

@@ -77,7 +77,8 @@ async function upgradeInTurn(
   const results: MachineResult<Upgraded>[] = [];
   for (const selected of machines.toSorted((a, b) => Number(a.id === own.id) - Number(b.id === own.id))) {
     const machine = selected.name;
-    const failed = results.find(({ error }) => error);
+    // A machine that cannot be sent a build says nothing against this one.
+    const failed = results.find(({ error }) => error && !error.is("unsupported_platform"));
     try {
       if (failed)
         throw new MeshError("upgrade_failed", `It was left as it is, since ${failed.machine} failed.`, {

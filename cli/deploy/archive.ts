@@ -22,8 +22,11 @@ export interface Contents {
   hasNode: boolean;
 }
 
-/** Leaves `target` open. Rejects only for a failure on this machine, since the target explains its own. */
-export async function writeArchive({ build, request, libraries, hasNode }: Contents, target: Writable): Promise<void> {
+/** Returns whether `target`, which stays open, took it all. Rejects only for a failure on this machine. */
+export async function writeArchive(
+  { build, request, libraries, hasNode }: Contents,
+  target: Writable,
+): Promise<boolean> {
   const folder = mkdtempSync(join(dirname(build.root), "archive-"));
   try {
     const link = (source: string, name: string): void => {
@@ -34,13 +37,13 @@ export async function writeArchive({ build, request, libraries, hasNode }: Conte
     for (const [name, source] of libraries ?? []) link(source, join("node_modules", name));
     if (hasNode) link(process.execPath, "node");
     writeFileSync(join(folder, "request.json"), JSON.stringify(request), { mode: 0o600 });
-    await pack(folder, target);
+    return await pack(folder, target);
   } finally {
     rmSync(folder, { recursive: true, force: true });
   }
 }
 
-async function pack(folder: string, target: Writable): Promise<void> {
+async function pack(folder: string, target: Writable): Promise<boolean> {
   const tar = spawn(tarProgram(), ["-chf", "-", ...LEFT_OUT, "."], {
     cwd: folder,
     // macOS would add a file for each one's attributes.
@@ -58,4 +61,5 @@ async function pack(folder: string, target: Writable): Promise<void> {
     once(tar, "close").catch((error: unknown) => Promise.reject(missingTar(error))) as Promise<unknown[]>,
   ]);
   if (wasTaken && code !== 0) throw new MeshError("io_failed", `The build could not be packed: ${said.trim()}`);
+  return wasTaken;
 }

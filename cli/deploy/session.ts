@@ -26,6 +26,8 @@ export interface Channel {
 }
 
 export class InstallSession {
+  /** Whether the whole build left this machine, so that the target may have acted on it. */
+  wasSent = false;
   readonly #lines: AsyncIterator<string>;
   readonly #facts = new Map<string, string>();
 
@@ -72,8 +74,9 @@ export class InstallSession {
     const installer = readFileSync(installerScript());
     input.write(`${installer.length} ${task.kind}\n`);
     input.write(installer);
-    if (await this.#readUntil("waiting"))
-      await writeArchive({ build, request, libraries, hasNode: !this.#facts.get("node") }, input);
+    this.wasSent =
+      (await this.#readUntil("waiting")) &&
+      (await writeArchive({ build, request, libraries, hasNode: !this.#facts.get("node") }, input));
     input.end();
     await this.#readUntil("reply");
     if (this.#facts.has("unfit"))

@@ -40,7 +40,7 @@ export async function upgradeMachine(client: DaemonClient, machine: Selected, bu
     const reply = await session.install(build, task);
     if (reply?.status === "unchanged") return { status: "unchanged", version, warnings: [] };
     // With no reply, the restart may still have begun.
-    const outcome = await awaitOutcome(client, machine, home, id);
+    const outcome = session.wasSent ? await awaitOutcome(client, machine, home, id) : undefined;
     if (outcome?.step === "upgraded") return { status: "upgraded", version, warnings: outcome.warnings ?? [] };
     const cause = outcome?.cause ?? (await channel.ended).message;
     const state = outcome ? "has gone back to its old build" : "still runs its old build";

@@ -7,7 +7,7 @@ import { ensureDaemon, stopDaemon } from "../../daemon/control.js";
 import { configPath } from "../../daemon/state/config.js";
 import { lockHolder } from "../../daemon/state/lock.js";
 import { replaceJson } from "../../daemon/state/replace.js";
-import { appFolder, currentRoot, setCurrent, type Program } from "../../daemon/state/stable-path.js";
+import { currentRoot, setCurrent, type Program } from "../../daemon/state/stable-path.js";
 import { Service } from "../service/service.js";
 import { placeBuild, removeUnused } from "./builds.js";
 import { requireRunnable } from "./checks.js";
@@ -27,7 +27,9 @@ export async function joinFleet(
   const isNew = !existsSync(join(home, "trust.json"));
   // A fleet that keeps off the public relays does not expect its new machine to use them.
   const setsRelay = isNew && task.relay !== "auto" && !existsSync(configPath(home));
-  let program: Program;
+  const hasSentNode = existsSync(join(incoming, "node"));
+  const inUse = wasRunning ? [(await runningDaemon(home)).program.root] : [];
+  let program: Program | undefined;
   let wasInFleet: boolean;
   try {
     program = await placeBuild(home, incoming, request);
@@ -40,7 +42,8 @@ export async function joinFleet(
   } catch (error) {
     if (!wasRunning) await stopDaemon(home);
     if (setsRelay) rmSync(configPath(home), { force: true });
-    if (!wasRunning) removeUnused(home, []);
+    if (hasSentNode && program) rmSync(program.node);
+    removeUnused(home, inUse);
     throw error;
   }
 
@@ -53,7 +56,7 @@ export async function joinFleet(
   // A daemon that was running is changed only by an upgrade, which can go back.
   const running = await runningDaemon(home);
   if (!wasRunning || currentRoot(home) === undefined) setCurrent(home, { ...running.program, node: program.node });
-  if (wasRunning && !lockHolder(appFolder(home))) removeUnused(home, [running.program.root]);
+  removeUnused(home, inUse);
   // The service takes its settings from this process.
   for (const [variable, value] of Object.entries(running.env))
     if (variable.startsWith("MESH_")) process.env[variable] = value;

@@ -7,6 +7,7 @@ import { basename, delimiter, dirname, join } from "node:path";
 import { errnoOf, MeshError, orUndefined } from "../../daemon/base/errors.js";
 import { isOwnProcess } from "../../daemon/platform/processes.js";
 import { runProgram } from "../../daemon/platform/run-program.js";
+import { lockHolder } from "../../daemon/state/lock.js";
 import { attempt } from "../../daemon/state/notes.js";
 import { appFolder, currentRoot, type Program } from "../../daemon/state/stable-path.js";
 import { checksumOf, type InstallRequest } from "./protocol.js";
@@ -47,6 +48,8 @@ export async function placeBuild(home: string, incoming: string, request: Instal
 /** Keeps `roots`, the current build, and what those need. A Node stays, since any of them may be running on it. */
 export function removeUnused(home: string, roots: string[]): void {
   const app = appFolder(home);
+  // Another process that holds the lock is an upgrade, whose build must stay.
+  if ((lockHolder(app) ?? process.pid) !== process.pid) return;
   const kept = [...roots, currentRoot(home) ?? ""].flatMap((root) => [
     basename(root),
     orUndefined(() => basename(dirname(fs.readlinkSync(join(root, "node_modules"))))),

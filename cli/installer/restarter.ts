@@ -16,7 +16,7 @@ import { DAEMON_FILE } from "../../daemon/state/daemon-address.js";
 import { acquireLock, lockHolder } from "../../daemon/state/lock.js";
 import { attempt } from "../../daemon/state/notes.js";
 import { loadSettings } from "../../daemon/state/settings.js";
-import { appFolder, currentRoot, setCurrent, type Program } from "../../daemon/state/stable-path.js";
+import { appFolder, currentRoot, setCurrent, updateCurrent, type Program } from "../../daemon/state/stable-path.js";
 import { Service } from "../service/service.js";
 import { removeUnused } from "./builds.js";
 import { requireRunnable, requireSurvival, runTrial } from "./checks.js";
@@ -73,7 +73,14 @@ export class Restarter {
         await this.#goBack(upgrade, messageOf(error));
       }
     } else {
-      if (currentRoot(home) !== undefined) attempt(() => setCurrent(home, program));
+      updateCurrent(home, program);
+      // A service that release 0.3.0 wrote would start the copy that it names.
+      if (this.#isService) {
+        attempt(() => {
+          setCurrent(home, program);
+          this.#service.moveToStablePath();
+        });
+      }
       await this.#start(program);
     }
     attempt(() => this.#guard && process.kill(this.#guard, "SIGKILL"));

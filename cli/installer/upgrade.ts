@@ -3,8 +3,7 @@ import { realpathSync } from "node:fs";
 import { resolve } from "node:path";
 import { startRestarter } from "../../daemon/features/daemon/restart.js";
 import { identify } from "../../daemon/platform/processes.js";
-import { lockHolder } from "../../daemon/state/lock.js";
-import { appFolder, currentRoot } from "../../daemon/state/stable-path.js";
+import { currentRoot } from "../../daemon/state/stable-path.js";
 import { placeBuild, removeUnused } from "./builds.js";
 import { requireRunnable } from "./checks.js";
 import type { InstallReply, InstallRequest, UpgradeTask } from "./protocol.js";
@@ -29,8 +28,7 @@ export async function startUpgrade(
     await startRestarter({ home, env, program: old, upgrade: { ...task, program } }, script);
     return { status: "restarting" };
   } catch (error) {
-    // The holder of the lock is another upgrade, whose build must stay.
-    if (!lockHolder(appFolder(home))) removeUnused(home, [old.root]);
+    removeUnused(home, [old.root]);
     throw error;
   }
 }

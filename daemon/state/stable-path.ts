@@ -9,6 +9,7 @@ import { MeshError, messageOf, orUndefined } from "../base/errors.js";
 import { shellQuote } from "../base/text.js";
 import { findNodeScript, isBorrowed, nodePath, OLDEST_NODE } from "../platform/node.js";
 import { meshHome } from "./daemon-address.js";
+import { attempt } from "./notes.js";
 import { replaceFile, syncFolder } from "./replace.js";
 
 /** A copy of mesh, and the Node that runs it. */
@@ -32,36 +33,41 @@ export function cliScript(root: string): string {
   return join(root, "dist", "cli", "mesh.cjs");
 }
 
-/** Windows cannot start a script as a program, and its Node keeps one path through upgrades. */
+/** Windows needs no stable path: Node and npm keep theirs there, and no builds are sent to it. */
 export function stableProgram(home: string): Program {
-  const app = appFolder(home);
-  return { node: process.platform === "win32" ? process.execPath : join(app, "node"), root: join(app, "current") };
+  if (process.platform === "win32") return thisProgram();
+  return { node: join(appFolder(home), "node"), root: currentLink(home) };
 }
 
 /** Where the stable path leads, if it has been made. */
 export function currentRoot(home: string): string | undefined {
-  return orUndefined(() => fs.readlinkSync(stableProgram(home).root));
+  return orUndefined(() => fs.readlinkSync(currentLink(home)));
 }
 
 /** Makes the stable path lead to `program`. After a crash it leads to the old copy or to the new. */
 export function setCurrent(home: string, { node, root }: Program = thisProgram()): void {
+  if (process.platform === "win32") return;
   const stable = stableProgram(home);
   const draft = `${stable.root}.${process.pid}.draft`;
   try {
     fs.mkdirSync(appFolder(home), { recursive: true, mode: 0o700 });
-    if (process.platform !== "win32" && !isBorrowed(node)) {
+    if (!isBorrowed(node)) {
       writeScript(stable.node, nodeScript(node));
       writeScript(join(appFolder(home), "mesh"), meshScript(home));
     }
     if (currentRoot(home) === root) return;
     fs.rmSync(draft, { force: true });
-    fs.symlinkSync(root, draft, "junction");
-    if (process.platform === "win32") fs.rmSync(stable.root, { force: true });
+    fs.symlinkSync(root, draft);
     fs.renameSync(draft, stable.root);
     syncFolder(appFolder(home));
   } catch (error) {
     throw new MeshError("persist_failed", `Could not make ${stable.root} lead to ${root}: ${messageOf(error)}.`);
   }
+}
+
+/** The service should start the copy that was started last. A full disk must not fail that start. */
+export function updateCurrent(home: string, program?: Program): void {
+  if (currentRoot(home) !== undefined) attempt(() => setCurrent(home, program));
 }
 
 /**
@@ -71,11 +77,15 @@ export function setCurrent(home: string, { node, root }: Program = thisProgram()
 export function laterScript(): string | undefined {
   return orUndefined(() => {
     const home = meshHome();
-    const link = fs.lstatSync(stableProgram(home).root, { throwIfNoEntry: false });
-    const root = link && fs.realpathSync(stableProgram(home).root);
+    const link = fs.lstatSync(currentLink(home), { throwIfNoEntry: false });
+    const root = link && fs.realpathSync(currentLink(home));
     if (!root || root === ROOT || dirname(root) !== fs.realpathSync(appFolder(home))) return undefined;
     return fs.statSync(cliScript(ROOT)).mtimeMs < link.mtimeMs ? cliScript(root) : undefined;
   });
+}
+
+function currentLink(home: string): string {
+  return join(appFolder(home), "current");
 }
 
 function nodeScript(node: string): string {

@@ -104,7 +104,7 @@ t.test("upgrading", { ...needsLinux, ...needsRelease }, async (t) => {
     rmSync(tar);
     await atlas.kill();
     t.match(await done, { code: 1, stderr: /still runs its old build/ });
-    t.equal(await running(), good);
+    t.equal(await until("the daemon to be back", running), good);
   });
 
   await t.test("kill -9 of the new daemon", async (t) => {
