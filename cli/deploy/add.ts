@@ -44,13 +44,14 @@ export async function addMachine(
   build: Build,
   options: AddOptions,
 ): Promise<Added> {
-  const { id: inviterId } = await client.call("GET /v1/daemon", {});
+  const { machines } = await client.call("GET /v1/machines", {});
+  const fleet = machines.filter(({ temporary }) => !temporary).map(({ id }) => id);
   const { setting: relay } = await client.call("GET /v1/relay", {});
   const invite = await client.call("POST /v1/invites", { role: options.role, ttlSec: INVITE_TTL_SEC });
   const task = {
     kind: "add",
     code: invite.code,
-    inviterId,
+    fleet,
     relay,
     name: options.name,
     hasService: options.service,

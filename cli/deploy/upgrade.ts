@@ -75,7 +75,8 @@ async function openChannel(client: DaemonClient, { name, destination: machine }:
     {},
     { machine, opening: messageFrame(ExecFrame.start, start) },
   );
-  const [input, output] = [new PassThrough(), new PassThrough()];
+  const input = new PassThrough();
+  const output = new PassThrough();
   feedStdin(stream, input);
   let errors = "";
   const outcome = followExec(stream, name, {

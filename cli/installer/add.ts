@@ -36,8 +36,7 @@ export async function joinFleet(
     await requireRunnable(program);
     if (setsRelay) replaceJson(configPath(home), { relay: task.relay });
     await ensureDaemon(home, { name: task.name, program });
-    const { machines } = await client.call("GET /v1/machines", {});
-    wasInFleet = machines.some(({ id, temporary }) => id === task.inviterId && !temporary);
+    wasInFleet = task.fleet.includes((await client.call("GET /v1/daemon", {})).id);
     if (!wasInFleet) await client.call("POST /v1/join", { code: task.code });
   } catch (error) {
     if (!wasRunning) await stopDaemon(home);

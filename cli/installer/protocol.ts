@@ -28,7 +28,8 @@ export interface UpgradeTask {
 export interface AddTask {
   kind: "add";
   code: string;
-  inviterId: string;
+  /** The ids in the inviter's roster. A machine that was removed may not know that itself. */
+  fleet: string[];
   name?: string;
   /** The inviter's MESH_RELAY. */
   relay: string;

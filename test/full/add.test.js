@@ -59,4 +59,11 @@ t.test("adding a machine", needsRoot("ssh", "sshd", "unshare"), async (t) => {
     t.match(await add(), { code: 0, stdout: /^Already in the fleet/ });
     t.strictSame(await state(), before);
   });
+
+  await t.test("a machine that was removed while it was down is added afresh", async (t) => {
+    await vps.call("POST", "/v1/daemon/stop");
+    await laptop.sees("vps", { status: "offline" });
+    await laptop.call("DELETE", "/v1/machines/vps");
+    t.match(await add("--no-service"), { code: 0, stdout: /^Added: the worker vps/ });
+  });
 });
