@@ -9,6 +9,7 @@ import { findMembers, parsePs } from "../../dist/daemon/platform/process-tree.js
 import { exactly } from "../support/exactly.js";
 import { Machine, startFleet } from "../support/machine.js";
 import { startBridge } from "../support/mcp.js";
+import { needs, needsLinux } from "../support/needs.js";
 import { isAlive, until, untilGone } from "../support/wait.js";
 
 const { laptop, atlas } = await startFleet(t, ["laptop", "atlas"], { timeouts: { jobCancelGrace: 2000 } });
@@ -67,7 +68,7 @@ t.test("a job ends while the daemon is down, and its follower loses nothing", as
   t.match(await laptop.mesh("job", "status", "atlas", id), { code: 1, stderr: /kept for a week/ });
 });
 
-t.test("a job that vanished is unknown, and a reused pid is left alone", async (t) => {
+t.test("a job that vanished is unknown, and a reused pid is left alone", needs("setsid"), async (t) => {
   const id = await start("echo $$ >vanishing; exec sleep 300");
   const pid = await atlas.pidFrom("vanishing");
   const { supervisor } = JSON.parse(atlas.read(`.mesh/jobs/${id}/job.json`));
@@ -83,7 +84,7 @@ t.test("a job that vanished is unknown, and a reused pid is left alone", async (
   t.ok(isAlive(bystander.pid));
 });
 
-t.test("cancel ends the whole tree, politely and then by force", async (t) => {
+t.test("cancel ends the whole tree, politely and then by force", needsLinux, async (t) => {
   const child = (name, before = "") => `sh -c '${before} echo $$ >${name}; exec sleep 300'`;
   const id = await start(
     `trap 'echo saving; exit 0' TERM; (setsid ${child("daemonised")} &); env -i setsid ${child("bare")} & ${child("stubborn", 'trap "" TERM;')} & wait`,

@@ -1,10 +1,10 @@
-import { existsSync, linkSync, mkdirSync, readFileSync, statSync, symlinkSync } from "node:fs";
+import { linkSync, mkdirSync, readFileSync, statSync, symlinkSync } from "node:fs";
 import { dirname } from "node:path";
 import t from "tap";
 import { MAX_HANDLES } from "../../dist/daemon/features/sftp/server/handles.js";
 import { exactly } from "../support/exactly.js";
 import { must, startFleet } from "../support/machine.js";
-import { skipIf } from "../support/needs.js";
+import { needsLinux, needsOnLinux } from "../support/needs.js";
 import { Open, requestPacket, SftpClient } from "../support/sftp.js";
 import { until } from "../support/wait.js";
 
@@ -27,7 +27,7 @@ async function allAre(t, client, expected, requests) {
     t.equal(reply, expected, requests[index].join(" "));
 }
 
-t.test("it answers as OpenSSH's server does", skipIf(!existsSync(OPENSSH_SERVER) && "needs sftp-server"), async (t) => {
+t.test("it answers as OpenSSH's server does", needsOnLinux(OPENSSH_SERVER), async (t) => {
   const requests = [
     ...["stat", "lstat", "realpath", "readlink", "opendir"].flatMap((name) =>
       [
@@ -119,7 +119,7 @@ t.test("requests on a handle keep their order", async (t) => {
   t.equal(atlas.read("copy"), lines.slice(1).join(""));
 });
 
-t.test("the state folder is out of reach", async (t) => {
+t.test("the state folder is out of reach", needsLinux, async (t) => {
   const key = readFileSync(atlas.path(".mesh/identity.key"));
   const { mode } = statSync(atlas.meshHome);
   linkSync(atlas.path(".mesh/identity.key"), atlas.path("backup.key"));

@@ -5,7 +5,7 @@ import { spawn as spawnOnTerminal } from "@lydell/node-pty";
 import t from "tap";
 import { IN_PROCESS } from "../support/in-process.js";
 import { must, startFleet } from "../support/machine.js";
-import { needs } from "../support/needs.js";
+import { needsOnLinux } from "../support/needs.js";
 import { bytesFor } from "../support/seed.js";
 import { sshFrom } from "../support/ssh.js";
 import { startSshd } from "../support/sshd.js";
@@ -163,7 +163,7 @@ async function runTable(t, words) {
   await master.done;
 }
 
-t.test("sessions", needs("ssh", "sshd", "ssh-agent", "sha256sum", "timeout"), async (t) => {
+t.test("sessions", needsOnLinux("ssh", "sshd", "ssh-agent", "sha256sum", "timeout"), async (t) => {
   await must(laptop, `ssh-keygen -q -t ed25519 -N '' -C the-key -f key; cp key.pub ${atlas.home}`);
   await t.test("on sshd", async (t) => runTable(t, await startSshd(t, atlas, laptop)));
   await t.test("on mesh", (t) => runTable(t, ["-F", sshFrom(laptop).config, "atlas.mesh"]));

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import t from "tap";
 import { must, startFleet } from "../support/machine.js";
-import { needs } from "../support/needs.js";
+import { needs, needsOnLinux } from "../support/needs.js";
 import { bytesFor } from "../support/seed.js";
 import { sshFrom } from "../support/ssh.js";
 
@@ -13,7 +13,7 @@ const allow = (...capabilities) => atlas.call("PATCH", "/v1/access/laptop", { ca
 const big = bytesFor("big", 3_000_000);
 laptop.write("big", big);
 
-t.test("scp carries a tree there and back, with its modes, times and odd names", needs("scp"), async (t) => {
+t.test("scp carries a tree there and back, with its modes, times and odd names", needsOnLinux("scp"), async (t) => {
   await must(
     laptop,
     "mkdir -p tree/sub/empty; cp big tree; cd tree/sub; echo x >$'caf\\xe9'; : >'a b ü'; touch {1..150}",
@@ -27,7 +27,7 @@ t.test("scp carries a tree there and back, with its modes, times and odd names",
   t.equal(await describe(laptop, "back"), await describe(laptop, "tree"));
 });
 
-t.test("sftp prints what it does with OpenSSH's server", needs("sftp", OPENSSH_SERVER), async (t) => {
+t.test("sftp prints what it does with OpenSSH's server", needsOnLinux("sftp", OPENSSH_SERVER), async (t) => {
   const steps = `cd batch
     pwd
     reput ${laptop.path("big")} half

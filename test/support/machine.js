@@ -35,7 +35,14 @@ const SYSTEM_VARIABLES = Object.fromEntries(
 
 export function scratch(t) {
   const folder = realpathSync.native(mkdtempSync(join(TEMP, "mesh-test-")));
-  t.teardown(() => rmSync(folder, { recursive: true, force: true, maxRetries: 5 }));
+  t.teardown(() => {
+    try {
+      rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
+    } catch (error) {
+      // Windows keeps a folder while a file in it is open, as an in-process daemon's log is until the process ends.
+      if (!IS_WINDOWS) throw error;
+    }
+  });
   return folder;
 }
 

@@ -15,7 +15,12 @@ export function needsRoot(...programs) {
 
 export const needsLinux = skipIf(process.platform !== "linux" && "needs Linux");
 
-export const needsUnix = skipIf(process.platform === "win32" && "needs a Unix system");
+const needsUnix = skipIf(process.platform === "win32" && "needs a Unix system");
+
+/** For a test that also relies on GNU's options, or on names that are not UTF-8. */
+export function needsOnLinux(...programs) {
+  return { ...needs(...programs), ...needsLinux };
+}
 
 export function skipIf(reason) {
   return reason && !process.env.MESH_TEST_NO_SKIP ? { skip: reason } : {};

@@ -1,3 +1,4 @@
+import { spawnSync } from "node:child_process";
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 
@@ -40,8 +41,11 @@ export function isAlive(pid) {
 
 export const untilGone = (pid) => until(`process ${pid} to end`, () => !isAlive(pid));
 
-/** A figure in megabytes from /proc, such as VmRSS or its peak VmHWM. */
+const outputOf = (program, ...args) => spawnSync(program, args, { encoding: "utf8" }).stdout;
+
+/** A figure in megabytes from /proc, such as VmRSS or its peak VmHWM. macOS has only the first. */
 export function memoryOf(pid, field = "VmRSS") {
+  if (process.platform === "darwin" && field === "VmRSS") return outputOf("ps", "-o", "rss=", "-p", String(pid)) / 1024;
   return Number(new RegExp(`${field}:\\s*(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, "latin1"))[1]) / 1024;
 }
 
@@ -51,6 +55,10 @@ export function descriptorsOf(pid) {
 
 /** Live processes whose working folder is, or was, inside `folder`. */
 export function processesIn(folder) {
+  if (process.platform === "darwin") {
+    const rows = [...outputOf("/usr/sbin/lsof", "-d", "cwd", "-F", "pfn").matchAll(/^p(\d+)\nfcwd\nn(.*)/gm)];
+    return rows.filter(([, , cwd]) => cwd.startsWith(folder)).map(([, pid]) => pid);
+  }
   return readdirSync("/proc").filter((pid) => {
     try {
       return /^\d+$/.test(pid) && readlinkSync(`/proc/${pid}/cwd`).startsWith(folder);

@@ -97,6 +97,10 @@ t.test("exit codes are a shell's", async (t) => {
   for (const [command, code] of Object.entries(codes)) t.equal((await laptop.exec("win", command)).exitCode, code);
 });
 
+t.test("an administrator's daemon runs elevated commands", { skip: !isWine && "needs an administrator" }, async (t) => {
+  t.equal((await win.exec("local", "exit 7", { elevated: true })).exitCode, 7);
+});
+
 t.test("a command that runs out of time is ended", async (t) => {
   t.match(await laptop.exec("win", "Start-Sleep 600", { timeoutSec: 1 }), { status: "timed_out" });
 });
