@@ -1,11 +1,13 @@
 import type { JSX } from "preact";
+import { useErrorBoundary } from "preact/hooks";
+import { MeshError, messageOf } from "../daemon/base/errors.js";
 import { connection, type ConnectionState } from "./api/connection.js";
 import { useQuery } from "./api/hooks.js";
 import { Command } from "./components/copy.js";
 import { Logo } from "./components/logo.js";
-import { Notifications } from "./components/notifications.js";
+import { Banner, Toast } from "./components/notifications.js";
 import { Missing } from "./components/screen.js";
-import { Loaded, Loading } from "./components/states.js";
+import { Failure, Loaded, Loading } from "./components/states.js";
 import { FleetContext } from "./fleet.js";
 import { currentUrl } from "./router.js";
 import { ActivityScreen } from "./screens/activity/activity.js";
@@ -55,6 +57,7 @@ function Console(): JSX.Element {
         </div>
       </header>
       <main id="main" class="column">
+        <Banner />
         <Loaded answer={fleet}>
           {(data) => (
             <FleetContext.Provider value={data}>
@@ -64,7 +67,7 @@ function Console(): JSX.Element {
         </Loaded>
       </main>
       <div class="corner">
-        <Notifications />
+        <Toast />
         <Uploads />
       </div>
     </>
@@ -73,6 +76,11 @@ function Console(): JSX.Element {
 
 function Routed({ parts, query }: { parts: string[]; query: URLSearchParams }): JSX.Element {
   const [section, first, second] = parts;
+  const [fault] = useErrorBoundary() as [unknown, unknown];
+  if (fault) {
+    const message = `This screen could not be drawn: ${messageOf(fault)}`;
+    return <Failure error={new MeshError("internal", message, { suggestion: "Reload the page." })} />;
+  }
   switch (section) {
     case "machines":
       return first ? <MachineScreen reference={first} /> : <MachinesScreen query={query} />;

@@ -33,11 +33,10 @@ export function TerminalView({ label, options, layout, onReady, children }: Prop
     const module = await import("./emulator.js").catch(() => setError(disconnected()));
     if (!module || signal.aborted || !element.current) return;
     const made = module.createEmulator(element.current, options);
-    const resizes = new ResizeObserver(() => made.fit());
-    if (layout !== "fixed") {
-      made.fit();
-      resizes.observe(element.current);
-    }
+    const adapt = (): void => (layout === "fixed" ? made.shrink() : made.fit());
+    const resizes = new ResizeObserver(adapt);
+    resizes.observe(element.current, { box: "border-box" });
+    adapt();
     made.terminal.textarea?.setAttribute("aria-label", label);
     signal.addEventListener("abort", () => {
       resizes.disconnect();

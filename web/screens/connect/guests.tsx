@@ -1,5 +1,6 @@
 import type { JSX } from "preact";
 import type { Guest } from "../../../daemon/features/machines/api.js";
+import { call } from "../../api/connection.js";
 import { ActionButton } from "../../components/action-button.js";
 import { listCapabilities } from "../../components/capabilities.js";
 import { DialogButton } from "../../components/dialog.js";
@@ -9,7 +10,7 @@ import { Empty } from "../../components/states.js";
 import { shortId, useFleet } from "../../fleet.js";
 import { href } from "../../router.js";
 import { BlockDialog, NarrowDialog } from "../machines/access.js";
-import { removeMachine } from "../machines/remove.js";
+import { reportRemoval } from "../machines/remove.js";
 
 export function Guests(): JSX.Element {
   const { guests } = useFleet();
@@ -30,6 +31,7 @@ export function Guests(): JSX.Element {
 
 function Row({ guest }: { guest: Guest }): JSX.Element {
   const { id, name, status, blocked, allowedHere, lapsesAt } = guest;
+  const end = (): Promise<void> => call("DELETE /v1/machines/:machine", { machine: id }).then(reportRemoval);
   const Change = blocked ? BlockDialog : NarrowDialog;
   return (
     <tr>
@@ -51,7 +53,7 @@ function Row({ guest }: { guest: Guest }): JSX.Element {
         <DialogButton label={blocked ? "Unblock" : "Narrow"} subject={name} class="small">
           {(onClose) => <Change machine={guest} onClose={onClose} />}
         </DialogButton>
-        <ActionButton label="End access" subject={name} class="small destructive" action={() => removeMachine(id)} />
+        <ActionButton label="End access" subject={name} class="small destructive" action={end} />
       </td>
     </tr>
   );

@@ -13,13 +13,13 @@ export function JoinButton(): JSX.Element {
     const joined = await call("POST /v1/join", { code: textOf(form, "code") });
     if (joined.alreadyJoined) return notify("This machine is already in that fleet.");
     const { invitedBy, role, name, wantedName, controlledBy, guests, warnings } = joined;
+    navigate("/machines");
     notify(`Joined ${invitedBy}'s fleet as the ${role} ${name}.`, [
       `Now in full control of this machine: ${controlledBy.join(", ")}, and any member added later.`,
       ...(wantedName === null ? [] : [`The name ${wantedName} was taken.`]),
       ...(guests.length > 0 ? [`Guests here (${guests.join(", ")}) could reach the fleet through this machine.`] : []),
       ...warnings,
     ]);
-    navigate("/machines");
   }
   return (
     <DialogButton label="Join with an invite">
@@ -38,8 +38,8 @@ export function JoinButton(): JSX.Element {
 export function TrustButton(): JSX.Element {
   async function trust(form: FormData): Promise<void> {
     const { name, capabilities, warnings } = await call("POST /v1/trust", { code: textOf(form, "code") });
-    notify(`Added ${name} for a while, with: ${listCapabilities(capabilities)}.`, warnings);
     navigate("/machines");
+    notify(`Added ${name} for a while, with: ${listCapabilities(capabilities)}.`, warnings);
   }
   return (
     <DialogButton label="Use a friend's code">

@@ -22,12 +22,12 @@ export function UploadButton({ machine, folder }: { machine: Machine; folder: st
     if (items.length === 0) return;
     event.preventDefault();
     setDragging(false);
-    const plain = items.filter((item) => !item.webkitGetAsEntry()?.isDirectory);
-    if (plain.length < items.length) notify("A folder cannot be uploaded here.", ["Copy it with: mesh cp -r"], true);
+    if (items.some((item) => item.webkitGetAsEntry()?.isDirectory))
+      return notify("A folder cannot be uploaded here, so nothing was.", ["Drop only files, or use: mesh cp -r"], true);
     startUploads(
       machine,
       folder,
-      plain.flatMap((item) => item.getAsFile() ?? []),
+      items.flatMap((item) => item.getAsFile() ?? []),
     );
   }
 

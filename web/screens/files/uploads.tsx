@@ -66,7 +66,8 @@ async function work(): Promise<void> {
   }
   uploadsDone.set(uploadsDone.value + 1);
   if (failures.length > 0) notify(`Could not upload ${plural(failures.length, "file")}.`, failures, true);
-  if (uploaded.length > 0) notify(`Uploaded ${uploaded.length === 1 ? uploaded[0] : plural(uploaded.length, "file")}.`);
+  else if (uploaded.length > 0)
+    notify(`Uploaded ${uploaded.length === 1 ? uploaded[0] : plural(uploaded.length, "file")}.`);
 }
 
 /** The machine is asked, since the page has only a part of the folder's list, and names may ignore case there. */

@@ -3,6 +3,7 @@ import { useState } from "preact/hooks";
 import { printable } from "../../../daemon/base/text.js";
 import type { Machine } from "../../../daemon/features/machines/api.js";
 import { call } from "../../api/connection.js";
+import { useQuery } from "../../api/hooks.js";
 import { FormDialog, type Closable } from "../../components/dialog.js";
 import {
   Field,
@@ -22,7 +23,11 @@ export function StartDialog({ first, onClose }: Closable & { first: Machine | un
   const machine = useMachine(reference);
   // Pressing Start again after a lost reply gives the same job, unless the form has changed.
   const [keys] = useState(new Map<string, string>());
-  const cards = machine?.gpus.map(({ index, model }): Option => [index, `${index}: ${printable(model)}`]) ?? [];
+  const system = useQuery("GET /v1/system", {}, { machine: machine?.id, isPaused: !machine?.reachable }).data;
+  const cards = (system?.gpus ?? []).map(({ index, model, reservedBy }): Option => [
+    index,
+    `${index}: ${printable(model)}${reservedBy ? " (reserved)" : ""}`,
+  ]);
 
   async function start(form: FormData): Promise<void> {
     const optional = (name: string): string | undefined => textOf(form, name).trim() || undefined;

@@ -2,7 +2,7 @@ import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import { plural } from "../../../daemon/base/text.js";
 import type { Machine } from "../../../daemon/features/machines/api.js";
-import { call } from "../../api/connection.js";
+import { call, type OutputAt } from "../../api/connection.js";
 import { useQuery } from "../../api/hooks.js";
 import { FormDialog, type Closable } from "../../components/dialog.js";
 import { Choice } from "../../components/fields.js";
@@ -12,11 +12,8 @@ import { namesOf } from "../../fleet.js";
 import { navigate } from "../../router.js";
 import { describeLeftJobs } from "./access.js";
 
-export async function removeMachine(machine: string, withAdmitted = false): Promise<void> {
-  const { removed, temporary, notYetTold, jobsLeftRunning } = await call("DELETE /v1/machines/:machine", {
-    machine,
-    withAdmitted,
-  });
+export function reportRemoval(removal: OutputAt<"DELETE /v1/machines/:machine">): void {
+  const { removed, temporary, notYetTold, jobsLeftRunning } = removal;
   const untold = `Not yet told, and open to it until they meet a machine that knows: ${namesOf(notYetTold)}.`;
   notify(temporary ? `Ended the temporary trust with ${namesOf(removed)}.` : `Removed ${namesOf(removed)}.`, [
     ...(notYetTold.length > 0 ? [untold] : []),
@@ -28,8 +25,9 @@ export function RemoveDialog({ machine, onClose }: Closable & { machine: Machine
   const [withAdmitted, setWithAdmitted] = useState(false);
   const plan = useQuery("DELETE /v1/machines/:machine", { machine: machine.id, dryRun: true });
   async function remove(): Promise<void> {
-    await removeMachine(machine.id, withAdmitted);
+    const removal = await call("DELETE /v1/machines/:machine", { machine: machine.id, withAdmitted });
     navigate("/machines");
+    reportRemoval(removal);
   }
   const form = { title: `Remove ${machine.name}?`, submit: "Remove", isDisabled: !plan.data };
   return (

@@ -62,6 +62,7 @@ function Viewer({ machine, terminal, isWatching }: ViewerProps): JSX.Element {
   useEffect(() => {
     if (!emulator || !isWatching) return;
     emulator.terminal.resize(cols, rows);
+    emulator.shrink();
     attachment.current?.repaint();
   }, [emulator, cols, rows]);
 
