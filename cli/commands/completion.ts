@@ -36,6 +36,9 @@ complete -c mesh -a '(__mesh_complete)'
 `,
 };
 
+/** The commands whose argument `machine` may be several. */
+const TAKES_SEVERAL = ["mesh exec", "mesh status", "job ls"];
+
 export function register(program: Command): void {
   define(
     program,
@@ -77,9 +80,11 @@ async function candidates(program: Command, words: string[], current: string): P
     command.registeredArguments[position] ?? command.registeredArguments.find(({ variadic }) => variadic);
   const subcommands =
     position === 0 ? command.commands.map((other) => other.name()).filter((name) => !name.startsWith("_")) : [];
+  const parent = command.parent?.name();
+  if (argument?.name() === "machines" || (position === 0 && TAKES_SEVERAL.includes(`${parent} ${command.name()}`)))
+    return selectorCandidates(current);
   if (argument?.name() === "machine") return [...subcommands, ...(await machineNames())];
-  if (argument?.name() === "machines") return [...subcommands, ...(await selectorCandidates(current))];
-  if (argument?.name() === "terminal") return terminalCandidates(new DaemonClient(), current);
+  if (argument?.name() === "id" && parent === "terminal") return terminalCandidates(new DaemonClient(), current);
   if (argument?.name() === "tags")
     return (await groupNames()).flatMap((name) => (name === "@all" ? [] : name.slice(1)));
   if (argument?.name() === "paths")

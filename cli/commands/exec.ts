@@ -21,7 +21,7 @@ interface Options {
 export function register(program: Command): void {
   define(
     program,
-    "exec <machines> <command...>",
+    "exec <machine> <command...>",
     "run a command on a machine as ssh would, or on several: a,b or @TAG or @all",
     "tar c src | mesh exec atlas 'tar x -C /srv'",
   )

@@ -62,7 +62,7 @@ export function register(program: Command): void {
       say(...(failure ?? [`Started. To follow it: mesh job logs -f ${machine} ${jobId}`]));
     });
 
-  defineReport(jobs, "ls <machines>", "list a machine's jobs, newest first", "mesh job ls atlas")
+  defineReport(jobs, "ls <machine>", "list the jobs of a machine, of a,b or of @TAG, newest first", "mesh job ls atlas")
     .option("--commands", "show each job's command too")
     .action(async (machine: string, { commands }: { commands?: boolean }) => {
       const listOf = (machine: string) => client.call("GET /v1/jobs", { includeCommand: commands }, { machine });

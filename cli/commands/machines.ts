@@ -26,20 +26,23 @@ export function register(program: Command): void {
     },
   );
 
-  defineReport(program, "status [machines]", "show a machine's system, load and cards", "mesh status atlas").action(
-    async (typed: string = "local") => {
-      const statusOf = (machine: string) => client.call("GET /v1/machines/:machine/status", { machine });
-      if (!isSelector(typed)) return report(await statusOf(typed), printStatus);
-      const results = await onEach(await selectMachines(client, typed), ({ destination }) => statusOf(destination));
-      report({ results }, () =>
-        printTable(
-          ["NAME", "STATUS", "UP", "LOAD", "FREE MEMORY", "FREE DISK", "GPUS"],
-          answered(results).map(statusRow),
-        ),
-      );
-      summarize(results, (status) => (status.lastKnown ? `It is ${absenceOf(status)}.` : undefined));
-    },
-  );
+  defineReport(
+    program,
+    "status [machine]",
+    "show the system, load and cards of a machine, of a,b or of @TAG",
+    "mesh status atlas",
+  ).action(async (typed: string = "local") => {
+    const statusOf = (machine: string) => client.call("GET /v1/machines/:machine/status", { machine });
+    if (!isSelector(typed)) return report(await statusOf(typed), printStatus);
+    const results = await onEach(await selectMachines(client, typed), ({ destination }) => statusOf(destination));
+    report({ results }, () =>
+      printTable(
+        ["NAME", "STATUS", "UP", "LOAD", "FREE MEMORY", "FREE DISK", "GPUS"],
+        answered(results).map(statusRow),
+      ),
+    );
+    summarize(results, (status) => (status.lastKnown ? `It is ${absenceOf(status)}.` : undefined));
+  });
 }
 
 function printStatus(machine: MachineStatus): void {

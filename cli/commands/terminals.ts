@@ -51,14 +51,14 @@ export function register(program: Command): void {
   });
 
   define(terminal, "attach", "redraw a terminal here and type into it", "mesh terminal attach atlas:dev")
-    .argument("<terminal>", WHICH)
+    .argument("<id>", WHICH)
     .action(async (typed: string) => {
       process.exitCode = await attachTo(await findTerminal(client, typed));
     });
 
   define(
     terminal,
-    "log <terminal>",
+    "log <id>",
     "print what an agent's or a guest's terminal showed, even after it has closed",
     "mesh terminal log 3f9c2a7d41be-5e0c91d2ab",
   )
@@ -68,7 +68,7 @@ export function register(program: Command): void {
     );
 
   defineReport(terminal, "close", "end a terminal and its programs", "mesh terminal close atlas:dev")
-    .argument("<terminal>", WHICH)
+    .argument("<id>", WHICH)
     .action(async (typed: string) => {
       const id = await findTerminal(client, typed);
       const machine = machineOfTerminal(id);

@@ -37,6 +37,7 @@ const INPUTS = {
   "GET /v1/machines/:machine/status": (machine) => [{ machine }],
   "GET /v1/machines/:machine/connection": (machine) => [{ machine }],
   "GET /v1/machines/:machine/waiting": (machine) => [{ machine }],
+  "GET /v1/selection": (machine) => [{ machines: machine }, { machines: `@all,${machine}` }],
   "POST /v1/machines/:machine/exec": (machine) => [{ machine, command: "true" }],
   "POST /v1/transfers": (machine) => [transfer(machine, "atlas"), transfer("atlas", machine)],
   "POST /v1/transfers/run": (machine) => [transfer(machine, "atlas"), transfer("atlas", machine)],
