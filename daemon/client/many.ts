@@ -13,7 +13,14 @@ export type MachineResult<Reply> = ({ machine: string; error?: undefined } & Rep
 
 /** The machines that MACHINES stands for. It throws for a name or tag that fits none, so a slip runs nothing. */
 export async function selectMachines(client: DaemonClient, machines: string): Promise<Selected[]> {
-  return (await client.call("GET /v1/selection", { machines })).machines;
+  try {
+    return (await client.call("GET /v1/selection", { machines })).machines;
+  } catch (error) {
+    if (!MeshError.from(error).is("not_found")) throw error;
+    throw new MeshError("version_mismatch", "The daemon on this machine is older than this command.", {
+      suggestion: "Run: mesh restart",
+    });
+  }
 }
 
 /** One result for each machine, in their order. A failure on one does not stop the others. */

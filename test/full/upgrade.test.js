@@ -54,6 +54,11 @@ t.test("upgrading", { ...needsLinux, ...needsRelease }, async (t) => {
     return laptop.mesh("upgrade", ...args);
   }
 
+  t.match(await atlas.spawn([process.execPath, CLI, "upgrade", "@all"]).done, {
+    code: 1,
+    stderr: /older.*\n.*mesh restart/,
+  });
+
   await t.test("a build that crashes at start leaves the release running, and the next machine alone", async (t) => {
     const unit = atlas.read(UNIT);
     atlas.write("crash", "");
