@@ -15,7 +15,9 @@ const files = [
   "README.md",
   "mcp-bridge/skill/SKILL.md",
   "test/fixtures/README.md",
-  ...readdirSync(join(root, "docs")).map((name) => `docs/${name}`),
+  ...readdirSync(join(root, "docs"))
+    .filter((name) => name.endsWith(".md"))
+    .map((name) => `docs/${name}`),
 ];
 const read = (file) => readFileSync(join(root, file), "utf8");
 const { client } = await startBridge(t, new Machine(t, "box"));
