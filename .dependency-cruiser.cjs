@@ -94,6 +94,19 @@ module.exports = {
       { pathNot: ["^daemon/net/(quic|memory)/", "^daemon/daemon\\.ts$"] },
       { path: "^daemon/net/(quic|memory)/" },
     ),
+    forbid(
+      "confined-transfers",
+      "A transfer reaches the disk through disk.ts, which keeps a guest inside its folder.",
+      {
+        path: "^daemon/features/transfers/server/",
+        // The other two use the state folder.
+        pathNot: "/(disk|index|partials)\\.ts$",
+      },
+      {
+        path: "^(node:)?(fs|child_process)|platform/(busy-files|has-attributes|replace-content)",
+        dependencyTypesNot: ["type-only"],
+      },
+    ),
     forbid("fastify", "Handlers never see Fastify.", { pathNot: "^daemon/rpc/" }, { path: "node_modules/fastify/" }),
     forbid(
       "pure-certs",

@@ -6,6 +6,7 @@ import type { Guest, Machine } from "../../daemon/features/machines/api.js";
 import type { MachineStatus } from "../../daemon/features/system/api.js";
 import { defineReport } from "../arguments.js";
 import { listFolder } from "../folder-listing.js";
+import { boundsNote } from "../guest-bounds.js";
 import { answered, summarize } from "../many.js";
 import { print, printTable, report, warn } from "../output.js";
 
@@ -143,7 +144,7 @@ function guestRow(guest: Guest): string[] {
     guest.name,
     guest.status + (guest.blocked ? ", blocked" : ""),
     `in ${formatDuration(Date.parse(guest.lapsesAt) - Date.now())}`,
-    guest.allowedHere.join(",") || "nothing",
+    (guest.allowedHere.join(",") || "nothing") + boundsNote(guest),
     guest.id.slice(0, 12),
   ];
 }

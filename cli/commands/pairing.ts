@@ -1,8 +1,10 @@
+import { resolve } from "node:path";
 import { Option, type Command } from "commander";
 import { WHOLE_ACCOUNT, type Capability } from "../../daemon/base/capabilities.js";
 import { formatAgo, formatDuration, plural } from "../../daemon/base/text.js";
 import { DaemonClient, type OutputAt } from "../../daemon/client/client.js";
 import { defineReport, parseCapabilities, parseCount, parseDuration, parseList } from "../arguments.js";
+import { boundsNote, boundsWarnings, firstCommand, parseOnePort, type Bounds } from "../guest-bounds.js";
 import { print, printTable, report, say } from "../output.js";
 import { upIfNeeded } from "./daemon.js";
 
@@ -73,14 +75,21 @@ export function register(program: Command): void {
   ).action(async (words: string[]) => {
     const code = await readCode(words);
     await upIfNeeded(client);
-    report(await client.call("POST /v1/trust", { code }), ({ name, capabilities, warnings }) =>
+    report(await client.call("POST /v1/trust", { code }), ({ name, capabilities, warnings, ...bounds }) =>
       say(
-        `Added ${name} as a temporary machine, with: ${capabilities.join(", ") || "no capabilities"}.`,
-        `It cannot drive or see your machines. Try: mesh exec ${name} hostname`,
+        `Added ${name} as a temporary machine, with: ${capabilities.join(", ") || "no capabilities"}${boundsNote(bounds)}.`,
+        `It cannot drive or see your machines. Try: ${firstCommand(name, capabilities, bounds)}`,
         ...warnings,
       ),
     );
   });
+}
+
+interface CodeOptions extends Bounds {
+  allow?: Capability[];
+  ttl?: number;
+  idle?: number;
+  max?: number;
 }
 
 function registerCode(program: Command, client: DaemonClient): void {
@@ -91,12 +100,17 @@ function registerCode(program: Command, client: DaemonClient): void {
     "mesh code --allow files.read",
   )
     .option("--allow <capabilities>", "what the friend may use (default: all but elevated)", parseCapabilities)
+    .option("--folder <dir>", "give only the files under this folder, and no shell")
+    .option("--read-only", "with --folder: they may change nothing")
+    .option("--port <port>", "give only this loopback port, and no shell", parseOnePort)
     .option(...TTL_OPTION)
     .option("--idle <time>", "end the access after this long unused (default and most: 1h)", parseDuration)
     .option("--max <time>", "end the access after this long in all (default and most: 24h)", parseDuration)
-    .action(async ({ allow, ttl, idle, max }: { allow?: Capability[]; ttl?: number; idle?: number; max?: number }) => {
+    .action(async ({ allow, folder, readOnly, port, ttl, idle, max }: CodeOptions) => {
+      const body = { allow, readOnly, port, ttlSec: ttl, idleSec: idle, maxSec: max };
+      const path = folder && (folder.startsWith("~") ? folder : resolve(folder));
       await upIfNeeded(client);
-      report(await client.call("POST /v1/codes", { allow, ttlSec: ttl, idleSec: idle, maxSec: max }), describeCode);
+      report(await client.call("POST /v1/codes", { ...body, folder: path }), describeCode);
     });
 
   defineReport(code, "ls", "list the codes and invites issued here, and who used them", "mesh code ls").action(
@@ -145,11 +159,13 @@ function describeInvite({ code, id, expiresAt, role, uses, tags, ephemeral }: Ou
 
 function describeCode(reply: OutputAt<"POST /v1/codes">): void {
   const { code, id, expiresAt, capabilities, idleSec, maxSec, exposes } = reply;
-  const isWholeAccount = capabilities.some((capability) => WHOLE_ACCOUNT.includes(capability));
+  const isConfined = (reply.folder ?? reply.port) !== undefined;
+  const isWholeAccount = !isConfined && capabilities.some((capability) => WHOLE_ACCOUNT.includes(capability));
   print(code);
   say(
     `Send this to someone you trust. Within ${timeLeft(expiresAt)}, they run: mesh trust CODE`,
-    `It works once, and grants: ${capabilities.join(", ") || "nothing"}.`,
+    `It works once, and grants: ${capabilities.join(", ") || "nothing"}${boundsNote(reply)}.`,
+    ...boundsWarnings(reply),
     isWholeAccount &&
       "That is full control of your account on this machine: they can run any command, and read or change any file.",
     `Their access ends after ${formatDuration(idleSec * 1000)} unused, or ${formatDuration(maxSec * 1000)} in all.`,
@@ -157,6 +173,7 @@ function describeCode(reply: OutputAt<"POST /v1/codes">): void {
     process.env.npm_command === "exec" &&
       "mesh is not installed here, so run those through npx as you ran this. Its command down stops mesh, and all access.",
     exposes.length > 0 &&
+      !isConfined &&
       `Warning: ${isWholeAccount ? "with a shell here they could" : "anyone who gains a shell here could"} also drive ${exposes.join(", ")}.`,
   );
 }

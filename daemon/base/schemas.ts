@@ -37,6 +37,13 @@ export function clamped(number: z.ZodNumber, limit: number, description: string)
     .describe(`${description}; more than ${limit} counts as that`);
 }
 
+/** The fields that say what a confined guest was given. All are absent for any other. */
+export const GuestBounds = {
+  folder: z.string().max(32_768).optional().describe("The only folder whose files the guest may use"),
+  readOnly: z.boolean().optional().describe("The guest may not change that folder"),
+  port: z.int().min(1).max(65_535).optional().describe("The only port, on loopback, that the guest may reach"),
+};
+
 /** An error, as part of a reply. */
 export const Failure = z.object({
   code: z.string(),

@@ -6,6 +6,7 @@ import { MeshError, orUndefined } from "../base/errors.js";
 import { LOCAL_OWNER, type AccessRequest, type OwnerAccess } from "../rpc/caller.js";
 import type { Directory } from "./directory/directory.js";
 import { accessOf, unknownKey } from "./membership/access.js";
+import { conflictOf, describeBounds, isWithinBounds } from "./membership/confinement.js";
 import type { Trust } from "./membership/trust.js";
 
 interface Policy {
@@ -26,7 +27,8 @@ export function authorize({ trust, directory }: Policy, request: AccessRequest):
       return client.machines && checkScope(directory, client.machines, operation.machines?.(input ?? {}));
     default: {
       const extra = (input && operation.alsoNeeds?.(input)) ?? [];
-      const check = (...needed: Capability[]) => checkCapabilities(trust, caller, [...needed, ...extra]);
+      const check = (...needed: Capability[]) =>
+        checkCapabilities(trust, caller, [...needed, ...extra]) ?? checkBounds(trust, request);
       if (operation.needs === "driver") return check();
       if (operation.needs === "member") return check() ?? checkMember(trust, caller);
       if (operation.needs === "files") return check("files.write") && check("files.read");
@@ -62,10 +64,29 @@ function checkCapabilities(trust: Trust, id: MachineId, needed: Capability[]): M
   }
   const capability = needed.find((name) => !access.capabilities.includes(name));
   if (!capability) return undefined;
+  if (access.bounds && conflictOf(capability, access.bounds)) {
+    const only = `${describeBounds(access.bounds)}${access.bounds.readOnly ? " (read-only)" : ""}`;
+    return new MeshError(
+      "capability_denied",
+      `${here} gives ${caller} only ${only}, and not the ${capability} capability.`,
+      {
+        suggestion: "For more, ask its owner for another code.",
+        details: { capability },
+      },
+    );
+  }
   const widened = CAPABILITIES.filter((name) => name === capability || access.capabilities.includes(name));
   return new MeshError("capability_denied", `${here} does not grant ${caller} the ${capability} capability.`, {
     suggestion: `Its owner can grant it by running there: mesh allow ${caller} ${widened.join(",")}`,
     details: { capability },
+  });
+}
+
+function checkBounds(trust: Trust, { caller, operation, input }: AccessRequest): MeshError | undefined {
+  const bounds = accessOf(trust, caller)?.bounds;
+  if (!bounds || isWithinBounds(bounds, operation, input)) return undefined;
+  return new MeshError("not_permitted", `${trust.name} gives ${trust.nameOf(caller)} only ${describeBounds(bounds)}.`, {
+    suggestion: "For more, ask its owner for another code.",
   });
 }
 

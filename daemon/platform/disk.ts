@@ -6,6 +6,8 @@
 import { ignore } from "../base/async.js";
 import { MeshError } from "../base/errors.js";
 import { TIMEOUTS } from "../base/timeouts.js";
+import { toBytes } from "./byte-paths.js";
+import { confined, type SystemPath } from "./confinement.js";
 import { Mounts } from "./mounts.js";
 
 /** Calls at once. The rest of the pool (see tuning.ts) is left for the state folder, DNS and compression. */
@@ -21,6 +23,7 @@ export interface DiskUser {
   readonly owner: string;
   readonly isTemporary: boolean;
   readonly signal: AbortSignal;
+  readonly folder: string | undefined;
 }
 
 export interface DiskOptions<T> {
@@ -30,6 +33,8 @@ export interface DiskOptions<T> {
   /** Releases a result that came after the wait for it had ended, such as an open file. */
   discard?: (late: T) => unknown;
 }
+
+type CallerOptions<T> = DiskOptions<T> & { caller: DiskUser | undefined };
 
 interface Call {
   path: string;
@@ -82,6 +87,24 @@ export function onDisk<T>(path: string, work: () => Promise<T>, options: DiskOpt
     if (blockersOf(call)) waiting.add(call);
     else call.start();
   });
+}
+
+/** `onDisk` for a call that does not follow a link at the path's end. `work` must use the path that it is given. */
+export function onEntry<T>(
+  path: string,
+  work: (safe: SystemPath) => Promise<T>,
+  options: CallerOptions<T>,
+): Promise<T> {
+  return onDisk(path, () => confined(options.caller?.folder, "entry", toBytes(path), work), options);
+}
+
+/** The same for a call that follows it. */
+export function onTarget<T>(
+  path: string,
+  work: (safe: SystemPath) => Promise<T>,
+  options: CallerOptions<T>,
+): Promise<T> {
+  return onDisk(path, () => confined(options.caller?.folder, "target", toBytes(path), work), options);
 }
 
 export function hasCallsRunning(): boolean {

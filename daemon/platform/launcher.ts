@@ -37,8 +37,7 @@ export class Launcher {
   }
 
   /** `~` and relative paths start at the home folder. A `..` stays, since its meaning depends on the links before it. */
-  absolutePath(path: string): string {
-    const { home } = this.login;
+  absolutePath(path: string, home = this.login.home): string {
     // Windows itself cancels `..` by text.
     if (process.platform === "win32") return resolve(home, withoutNamespace(path).replace(/^~(?=$|[/\\])/, "."));
     return isAbsolute(path) ? path : `${home.replace(/\/$/, "")}/${path.replace(/^~(\/|$)/, "")}`;

@@ -9,7 +9,7 @@ import { windowsPathProblem } from "./windows-path.js";
 /** These look like regular files, and the daemon's own hold its key and the secrets of whoever started it. */
 const PROCESS_MEMORY = /^\/proc\/\d+\/(task\/\d+\/)?(mem|environ)$/;
 
-/** Resolves callers' paths, and refuses those in the state folder, which holds this machine's key. */
+/** Resolves callers' paths, and refuses those in the state folder, which holds this machine's key, or outside a guest's folder. */
 export class Paths {
   readonly #state: { dev: bigint; ino: bigint };
   readonly #way: BigIntStats[];
@@ -30,14 +30,14 @@ export class Paths {
    */
   async resolve(typed: string, options: FollowOptions = {}): Promise<string> {
     const { path } = await this.follow(typed, options).catch((error: unknown) => {
-      throw fileError(error, this.launcher.absolutePath(typed));
+      throw fileError(error, this.launcher.absolutePath(typed, options.caller?.folder));
     });
     return path;
   }
 
   /** `resolve`, with what was found on the way, and with the system's errors as they are. */
   async follow(typed: string, options: FollowOptions = {}): Promise<Followed> {
-    const absolute = this.launcher.absolutePath(typed);
+    const absolute = this.launcher.absolutePath(typed, options.caller?.folder);
     const problem = process.platform === "win32" && windowsPathProblem(absolute);
     if (problem) throw new MeshError("invalid_argument", `${typed} ${problem}.`);
     const followed = await followPath(absolute, options);

@@ -3,8 +3,9 @@ import type { BigIntStats } from "node:fs";
 import { lstat, readlink, realpath } from "node:fs/promises";
 import { dirname, isAbsolute, join, parse, resolve, sep } from "node:path";
 import { errnoOf, systemError } from "../base/errors.js";
-import { fromBytes, toBytes } from "./byte-paths.js";
-import { onDisk, type DiskUser } from "./disk.js";
+import { fromBytes } from "./byte-paths.js";
+import { isInside, outsideFolder } from "./confinement.js";
+import { onDisk, onEntry, type DiskUser } from "./disk.js";
 
 const MAX_LINKS = 40;
 
@@ -25,9 +26,16 @@ export interface FollowOptions {
 }
 
 /** `absolute` must not have been normalised, which would cancel a `..` against a link before the link is followed. */
-export async function followPath(
+export async function followPath(absolute: string, options: FollowOptions = {}): Promise<Followed> {
+  const followed = await walk(absolute, options);
+  const folder = options.caller?.folder;
+  if (folder !== undefined && !isInside(folder, followed.path)) throw outsideFolder(folder);
+  return followed;
+}
+
+async function walk(
   absolute: string,
-  { followLast = true, keepsBytes = false, caller }: FollowOptions = {},
+  { followLast = true, keepsBytes = false, caller }: FollowOptions,
 ): Promise<Followed> {
   let path = parse(absolute).root;
   let trail: BigIntStats[] = [];
@@ -42,8 +50,7 @@ export async function followPath(
       continue;
     }
     const next = join(path, name);
-    const native = keepsBytes ? toBytes(next) : next;
-    const stats = await onDisk(next, () => lstat(native, { bigint: true }), { caller }).catch((error: unknown) => {
+    const stats = await examine(next, caller).catch((error: unknown) => {
       // Nothing leads back out of a folder that is not there.
       if (errnoOf(error) !== "ENOENT" || remaining.includes("..")) throw error;
     });
@@ -57,7 +64,7 @@ export async function followPath(
     if (!followLast && remaining.length === 0)
       return { path: join(await canonicalCase(path, caller), name), trail: [...trail, stats], exists: true };
     if (++links > MAX_LINKS) throw systemError("ELOOP", absolute);
-    const bytes = await onDisk(next, () => readlink(native, "buffer"), { caller });
+    const bytes = await onEntry(next, (safe) => readlink(safe, "buffer"), { caller });
     const text = keepsBytes ? fromBytes(bytes) : bytes.toString();
     // Windows itself cancels `..` by text.
     const target = process.platform === "win32" ? resolve(path, text) : text;
@@ -68,6 +75,15 @@ export async function followPath(
     }
   }
   return { path: await canonicalCase(path, caller), trail, exists: true };
+}
+
+/** A guest may pass through the folders above its own. Any other name is refused unseen, so it learns nothing of it. */
+async function examine(path: string, caller: DiskUser | undefined): Promise<BigIntStats> {
+  const folder = caller?.folder;
+  if (folder === undefined || isInside(folder, path))
+    return onEntry(path, (safe) => lstat(safe, { bigint: true }), { caller });
+  if (!isInside(path, folder)) throw outsideFolder(folder);
+  return onDisk(path, () => lstat(path, { bigint: true }), { caller });
 }
 
 /** `onDisk` for an absolute path that may have links in it. */

@@ -60,6 +60,8 @@ export interface Caller {
   readonly client: ClientName | undefined;
   /** A temporary caller sees only what it owns. */
   readonly isTemporary: boolean;
+  /** The only folder that a confined guest may use. platform/confinement.ts keeps a call inside it. */
+  readonly folder: string | undefined;
   /** Aborts, with a `MeshError`, when the caller goes or loses its right. */
   readonly signal: AbortSignal;
   /** For input that comes in a stream's first frame. Throws unless it is allowed, and it must then stay allowed. */

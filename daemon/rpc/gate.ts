@@ -28,7 +28,13 @@ const MAX_UNPRIVILEGED = 32;
 const STOP_GRACE_MS = 100;
 
 /** Only a caller that may drive this machine learns whether a route exists. */
-const UNKNOWN_ROUTE = operation({ route: "ALL /*", summary: "Any other request", needs: "driver", audit: "unknown" });
+const UNKNOWN_ROUTE = operation({
+  route: "ALL /*",
+  summary: "Any other request",
+  needs: "driver",
+  confinedGuests: "harmless",
+  audit: "unknown",
+});
 
 interface Dependencies {
   home: string;

@@ -65,6 +65,13 @@ interface Options<Input extends z.ZodObject> {
   isPolled?: true;
   /** Capabilities that this input needs on top of `needs`. */
   alsoNeeds?(input: z.output<Input>): Capability[];
+  /**
+   * Opens it to a guest that is confined to a folder or a port, if that guest has the capability.
+   * - `folder`: the handler keeps every call on a path inside `caller.folder`.
+   * - `port`: only when the input's `host` and `port` are the guest's.
+   * - `harmless`: it touches no file and no port.
+   */
+  confinedGuests?: "folder" | "port" | "harmless";
   /** The machines that an `owner` operation acts on. Without this, a scoped token may not call it. */
   machines?(input: z.output<Input>): string[];
   /** The name under which a peer's hello lists this operation, if release 0.3.0 lacks it. */

@@ -19,6 +19,7 @@ const CALLER_GONE = new MeshError("link_lost", "The caller has gone.");
 export interface PeerNames {
   nameOf(id: MachineId): string;
   groupOf(id: MachineId): PeerGroup;
+  folderOf(id: MachineId): string | undefined;
 }
 
 interface Dependencies {
@@ -41,6 +42,7 @@ export class RequestContext implements PeerCaller {
   isAuthorized = false;
   /** Set once a handler has the request. */
   response: ServerResponse | undefined;
+  readonly folder: string | undefined;
   readonly startedAt = performance.now();
   readonly #controller = new AbortController();
   #input: Record<string, unknown> | undefined;
@@ -53,7 +55,9 @@ export class RequestContext implements PeerCaller {
     readonly link: Link | undefined,
     readonly stream: MeshStream,
     private readonly deps: Dependencies,
-  ) {}
+  ) {
+    this.folder = deps.peers.folderOf(id);
+  }
 
   get name(): string {
     return this.deps.peers.nameOf(this.id);
@@ -69,8 +73,7 @@ export class RequestContext implements PeerCaller {
 
   /** Whether it was authorized for an operation that needs a capability, or membership. */
   get isPrivileged(): boolean {
-    const needs = this.operation?.needs;
-    return this.isAuthorized && (isCapability(needs) || needs === "files" || needs === "member");
+    return this.isAuthorized && this.operation !== undefined && isPrivileged(this.operation);
   }
 
   get signal(): AbortSignal {
@@ -135,6 +138,14 @@ export class RequestContext implements PeerCaller {
 
   #refusal(input: Record<string, unknown> | undefined): MeshError | undefined {
     if (!this.operation) return new MeshError("internal", "A request was authorized before it was routed.");
-    return this.deps.authorize({ caller: this.id, operation: this.operation, input });
+    const refusal = this.deps.authorize({ caller: this.id, operation: this.operation, input });
+    if (refusal || !isPrivileged(this.operation) || this.deps.peers.folderOf(this.id) === this.folder) return refusal;
+    return new MeshError("not_permitted", "A new code has changed which folder is shared.", {
+      suggestion: "Try again.",
+    });
   }
+}
+
+function isPrivileged({ needs }: Operation): boolean {
+  return isCapability(needs) || needs === "files" || needs === "member";
 }

@@ -16,7 +16,21 @@ import { requireLock } from "./lock.js";
 import { damaged, readJson, readText } from "./read.js";
 import { replaceFile, replaceJson, syncFolder } from "./replace.js";
 
-const Terms = z.object({ capabilities: CapabilityList, idleMs: z.number(), maxMs: z.number() });
+const Confinement = z.object({
+  capabilities: CapabilityList,
+  /** A real path. */
+  folder: z.string().optional(),
+  readOnly: z.boolean().optional(),
+  port: z.int().optional(),
+});
+
+const Terms = z.object({
+  /** Empty when there is a `confinement`, since a release that does not know that field would grant these unbounded. */
+  capabilities: CapabilityList,
+  confinement: Confinement.optional(),
+  idleMs: z.number(),
+  maxMs: z.number(),
+});
 
 const Redeemer = z.object({ id: MachineIdText, name: z.string() });
 
@@ -68,6 +82,8 @@ const TrustState = z.object({
   ),
 });
 
+export type Confinement = z.infer<typeof Confinement>;
+export type Terms = z.infer<typeof Terms>;
 export type IssuedCode = z.infer<typeof IssuedCode>;
 export type Temporary = z.infer<typeof Temporary>;
 export type GuestGrant = z.infer<typeof GuestGrant>;

@@ -45,6 +45,7 @@ export const take = operation({
   route: "GET /v1/screenshot",
   summary: "A picture of one display",
   needs: "screen",
+  confinedGuests: "harmless",
   audit: "screenshot",
   input: TakeScreenshot,
   output: Screenshot,

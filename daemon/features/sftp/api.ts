@@ -8,6 +8,7 @@ export const session = operation({
   route: "GET /v1/sftp",
   summary: "An SFTP session, version 3. Each request needs files.read or files.write, by what it does",
   needs: "files",
+  confinedGuests: "folder",
   alsoNeeds: (session: { used?: Capability[] }) => session.used ?? [],
   audit: "sftp",
   reconnectSec: RECONNECT_SEC.connection,

@@ -33,6 +33,7 @@ export const measure = operation({
   route: "GET /v1/system",
   summary: "The machine's system, load and cards, now",
   needs: "driver",
+  confinedGuests: "harmless",
   audit: "status",
   isRoutine: true,
   output: System.extend({ detachedStreams: DetachedStreams.optional() }),

@@ -152,6 +152,7 @@ export const send = operation({
   route: "GET /v1/transfer/send",
   summary: "The sending end of a transfer, for daemons",
   needs: "files.read",
+  confinedGuests: "folder",
   ...SYNC_FIELD,
   alsoNeeds: (request: { sync?: boolean; move?: boolean }) => (request.move ? ["files.write"] : []),
   audit: "transfer.send",
@@ -163,6 +164,7 @@ export const watchSource = operation({
   route: "GET /v1/transfer/watch",
   summary: "The paths that change in the source of a sync, for daemons",
   needs: "files.read",
+  confinedGuests: "folder",
   audit: "transfer.watch",
   feature: "sync-watch",
   stream: [
@@ -176,6 +178,7 @@ export const receive = operation({
   route: "GET /v1/transfer/receive",
   summary: "The receiving end of a transfer, for daemons",
   needs: "files.write",
+  confinedGuests: "folder",
   ...SYNC_FIELD,
   alsoNeeds: (request: { sync?: boolean; reads?: boolean }) => (request.reads ? ["files.read"] : []),
   audit: "transfer.receive",

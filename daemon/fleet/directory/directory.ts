@@ -7,6 +7,7 @@ import type { Named } from "../../rpc/caller.js";
 import type { Release } from "../../rpc/compatibility.js";
 import type { AddressBook } from "../../state/address-book.js";
 import { accessOf, trustEnded } from "../membership/access.js";
+import { boundsOf, capabilitiesOf } from "../membership/confinement.js";
 import { lapsesAt } from "../membership/grants.js";
 import type { Trust } from "../membership/trust.js";
 import type { Handshake } from "../presence/handshake.js";
@@ -79,7 +80,8 @@ export class Directory {
         name: this.trust.fleetPeer(guest.id)?.name ?? this.naming.shownName(guest),
         status: this.peers.get(guest.id)?.session ? "online" : "offline",
         blocked: guest.blocked,
-        allowedHere: guest.capabilities,
+        allowedHere: capabilitiesOf(guest),
+        ...boundsOf(guest),
         grantedAt: new Date(guest.since).toISOString(),
         lapsesAt: new Date(lapsesAt(guest)).toISOString(),
       }));

@@ -1,6 +1,6 @@
 /** How the API describes machines and guests. */
 import { z } from "zod";
-import { CapabilityList, Gpu, MachineIdText, Time } from "../../base/schemas.js";
+import { CapabilityList, Gpu, GuestBounds, MachineIdText, Time } from "../../base/schemas.js";
 
 export const Machine = z.object({
   id: MachineIdText,
@@ -32,6 +32,7 @@ export const Guest = z.object({
   status: z.enum(["online", "offline"]),
   blocked: z.boolean(),
   allowedHere: CapabilityList,
+  ...GuestBounds,
   grantedAt: Time,
   lapsesAt: Time.describe("If it stays idle"),
 });

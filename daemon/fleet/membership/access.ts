@@ -2,17 +2,29 @@
 import type { MachineId } from "../../../certs/identity.js";
 import { DEFAULT_CAPABILITIES, type Capability } from "../../base/capabilities.js";
 import { MeshError } from "../../base/errors.js";
+import { boundsOf, capabilitiesOf, type Bounds } from "./confinement.js";
 import type { Trust } from "./trust.js";
 
 export interface Access {
   capabilities: readonly Capability[];
   blocked: boolean;
+  /** Only for a confined guest. */
+  bounds?: Bounds;
 }
 
 /** Undefined for a key that may not drive this machine at all. */
 export function accessOf(trust: Trust, id: MachineId): Access | undefined {
   const isSelf = id === trust.id;
-  if (!isSelf && trust.fleetPeer(id)?.role !== "member") return trust.guest(id);
+  if (!isSelf && trust.fleetPeer(id)?.role !== "member") {
+    const guest = trust.guest(id);
+    return (
+      guest && {
+        capabilities: capabilitiesOf(guest),
+        blocked: guest.blocked,
+        bounds: guest.confinement && boundsOf(guest),
+      }
+    );
+  }
   const { capabilities = DEFAULT_CAPABILITIES, blocked = false } = trust.state.access[id] ?? {};
   return { capabilities, blocked };
 }

@@ -100,6 +100,11 @@ export class Trust extends EventEmitter<TrustEvents> {
     return this.isKnown(id) ? "guests" : "strangers";
   }
 
+  /** The one folder that this key is confined to, if it is such a guest. */
+  folderOf(id: MachineId): string | undefined {
+    return this.fleetPeer(id)?.role === "member" ? undefined : this.guest(id)?.confinement?.folder;
+  }
+
   knownIds(): MachineId[] {
     const all = [...this.fleetPeers(), ...this.state.guests, ...this.state.hosts].map((peer) => peer.id);
     return [...new Set(all)].filter((id) => this.isKnown(id));

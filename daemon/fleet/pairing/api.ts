@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { FormerKey } from "../../../certs/succession.js";
 import { GRANT_MAX_SEC } from "../../base/limits.js";
-import { CapabilityList, MachineIdText, Ok, TagList, Time } from "../../base/schemas.js";
+import { CapabilityList, GuestBounds, MachineIdText, Ok, SystemText, TagList, Time } from "../../base/schemas.js";
 import { operation } from "../../rpc/operation.js";
 import { Located, Protocol, Records, Short, STRANGER_BODY_BYTES } from "../presence/api.js";
 
@@ -71,12 +71,15 @@ export const issueCode = operation({
   needs: "owner",
   input: {
     allow: CapabilityList.optional(),
+    ...GuestBounds,
+    folder: SystemText.min(1).max(4096).optional().describe("Give only the files under this folder, and no shell"),
     ttlSec,
     idleSec: z.number().positive().max(GRANT_IDLE_SEC).optional(),
     maxSec: z.number().positive().max(GRANT_MAX_SEC).optional(),
   },
   output: Issued.extend({
     capabilities: CapabilityList,
+    ...GuestBounds,
     idleSec: z.number(),
     maxSec: z.number(),
     exposes: z.array(z.string()).describe("Machines that a shell on this one could drive"),
@@ -108,6 +111,7 @@ export const trust = operation({
     machineId: MachineIdText,
     name: z.string(),
     capabilities: CapabilityList,
+    ...GuestBounds,
     warnings: z.array(z.string()),
   }),
   tool: {
@@ -149,13 +153,14 @@ export const redeemCode = operation({
   isRoutine: true,
   bodyLimit: STRANGER_BODY_BYTES,
   input: Redemption,
-  output: z.object({ name: Short, capabilities: z.array(Short).max(64) }),
+  output: z.object({ name: Short, capabilities: z.array(Short).max(64), ...GuestBounds }),
 });
 
 export const release = operation({
   route: "POST /peer/release",
   summary: "Give up the trust that a connection code granted",
   needs: "driver",
+  confinedGuests: "harmless",
   audit: "release",
   output: Ok,
 });

@@ -11,6 +11,7 @@ import { MeshError, orUndefined } from "../../base/errors.js";
 import { GRANT_MAX_SEC } from "../../base/limits.js";
 import { formatAgo } from "../../base/text.js";
 import type { Network } from "../../net/link.js";
+import type { Paths } from "../../platform/paths.js";
 import type { Named } from "../../rpc/caller.js";
 import type { Caller } from "../../rpc/caller.js";
 import type { Output, Parsed } from "../../rpc/operation.js";
@@ -20,6 +21,7 @@ import type { IssuedCode } from "../../state/trust-file.js";
 import type { Directory } from "../directory/directory.js";
 import { parseName } from "../directory/names.js";
 import type { Naming } from "../directory/naming.js";
+import { boundsOf, capabilitiesOf, withCapabilities } from "../membership/confinement.js";
 import type { Grants } from "../membership/grants.js";
 import { parseTags, signTags } from "../membership/tags.js";
 import type { Trust } from "../membership/trust.js";
@@ -30,6 +32,7 @@ import type { Reachability } from "../presence/reachability.js";
 import type { RosterSync } from "../presence/roster-sync.js";
 import { CODE_TTL_SEC, GRANT_IDLE_SEC, type CodeSummary, type Redemption } from "./api.js";
 import type * as api from "./api.js";
+import { confinementFor } from "./confined-code.js";
 import { afterUse, idOf, statusOf, summarise, wasUsedBy } from "./issued-code.js";
 
 const MAX_UNUSED_CODES = 100;
@@ -37,6 +40,7 @@ const MAX_REMEMBERED_CODES = 300;
 
 export interface IssuerDependencies {
   trust: Trust;
+  paths: Paths;
   audit: Pick<Audit, "record">;
   network: Pick<Network, "ownAddresses" | "relays" | "publicRelays">;
   reachability: Pick<Reachability, "settled">;
@@ -62,12 +66,16 @@ export class Issuer {
   async connectionCode(body: Parsed<typeof api.issueCode>): Promise<Output<typeof api.issueCode>> {
     await this.deps.reachability.settled();
     const { ttlSec, idleSec = GRANT_IDLE_SEC, maxSec = GRANT_MAX_SEC } = body;
-    const capabilities = [...new Set(body.allow ?? DEFAULT_CAPABILITIES)];
-    const terms = { capabilities, idleMs: idleSec * 1000, maxMs: maxSec * 1000 };
+    const confinement = await confinementFor(body, this.deps.paths);
+    const capabilities = confinement?.capabilities ?? [...new Set(body.allow ?? DEFAULT_CAPABILITIES)];
+    const terms = withCapabilities(
+      { capabilities, confinement, idleMs: idleSec * 1000, maxMs: maxSec * 1000 },
+      capabilities,
+    );
     const issued = this.#issue({ kind: "connection", ...terms }, ttlSec);
     const { directory } = this.deps;
     const drivable = directory.machines().filter(({ id, isLocal }) => !isLocal && directory.mayDrive(id));
-    return { ...issued, capabilities, idleSec, maxSec, exposes: drivable.map(({ name }) => name) };
+    return { ...issued, capabilities, ...boundsOf(terms), idleSec, maxSec, exposes: drivable.map(({ name }) => name) };
   }
 
   list(): CodeSummary[] {
@@ -119,18 +127,19 @@ export class Issuer {
     grants.sweep();
     const code = this.#check(caller, redemption, "connection");
     if (!code.usedBy && code.grants.kind === "connection") {
-      const { capabilities, idleMs, maxMs } = code.grants;
+      const { capabilities, confinement, idleMs, maxMs } = code.grants;
       const earlier = trust.state.guests.find(({ id }) => id === caller);
       const name = trust.fleetPeer(caller)?.name ?? earlier?.name ?? naming.forTemporary(caller, redemption.name);
       const now = Date.now();
-      const guest = { id: caller, name, capabilities, idleMs, maxMs, since: now, lastUsedAt: now, blocked: false };
+      const terms = { capabilities, confinement, idleMs, maxMs };
+      const guest = { id: caller, name, ...terms, since: now, lastUsedAt: now, blocked: false };
       const guests = [...trust.state.guests.filter((other) => other !== earlier), guest];
       trust.commit({ codes: this.#spend(code, { id: caller, name }), guests });
-      audit.record({ id: caller, name, client }, "trust", "ok", { code: idOf(code), capabilities });
+      audit.record({ id: caller, name, client }, "trust", "ok", { code: idOf(code), capabilities, ...confinement });
     }
     const guest = trust.guest(caller);
     if (!guest) throw alreadyUsed();
-    return { name: trust.name, capabilities: guest.capabilities };
+    return { name: trust.name, capabilities: capabilitiesOf(guest), ...boundsOf(guest) };
   }
 
   /** A guest gives up its access. */
@@ -157,7 +166,8 @@ export class Issuer {
     const kept = codes.filter((code, index) => unused.includes(code) || codes.length - index < MAX_REMEMBERED_CODES);
     trust.commit({ codes: [...kept, issued] });
     const { id, expiresAt } = summarise(issued);
-    audit.record(trust, "code.issue", "ok", { code: id, ...grants, expiresAt });
+    const confinement = grants.kind === "connection" ? grants.confinement : undefined;
+    audit.record(trust, "code.issue", "ok", { code: id, ...grants, confinement: undefined, ...confinement, expiresAt });
     const where = this.#ownAddresses();
     return { code: encodeCode({ kind: grants.kind, issuer: trust.id, secret, ...shorten(where) }), id, expiresAt };
   }

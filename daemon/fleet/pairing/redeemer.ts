@@ -121,7 +121,8 @@ export class Redeemer {
     const { name } = directory.resolve(id);
     audit.record(trust, "trust", "ok", { host: name, hostId: id });
     const capabilities = CAPABILITIES.filter((known) => reply.capabilities.includes(known));
-    return { ok: true, machineId: id, name, capabilities, warnings: this.#relayRefusal(code) };
+    const { folder, readOnly, port } = reply;
+    return { ok: true, machineId: id, name, capabilities, folder, readOnly, port, warnings: this.#relayRefusal(code) };
   }
 
   #read(pasted: string, kind: CodeKind): Code {

@@ -1,9 +1,10 @@
 /** Replaces pieces of a file, all or none. The bytes around the matches are copied as they are. */
 import { isAscii } from "node:buffer";
-import { stat } from "node:fs/promises";
+import { lstat } from "node:fs/promises";
 import { setImmediate } from "node:timers/promises";
 import { MeshError } from "../../../base/errors.js";
 import { exactCount, exactSize } from "../../../base/text.js";
+import { confined } from "../../../platform/confinement.js";
 import type { Edit, Edited, EditFile } from "../api.js";
 import { ChangedLines } from "./changed-lines.js";
 import { Encoding } from "./encoding.js";
@@ -146,10 +147,10 @@ function inEdit(error: unknown, index: number, count: number): unknown {
   return MeshError.fromDetail({ ...error.toJSON(), message, details: { edit: String(index + 1) } });
 }
 
-async function requireUnchanged({ path, handle, stats }: OpenFile): Promise<void> {
+async function requireUnchanged({ path, handle, stats, caller }: OpenFile): Promise<void> {
   // Windows will not rename onto a file that is open.
   await handle.close();
-  const now = await stat(path);
+  const now = await confined(caller.folder, "entry", path, (safe) => lstat(safe));
   if (now.ino !== stats.ino || now.size !== stats.size || now.mtimeMs !== stats.mtimeMs)
     throw new MeshError("file_changed", `${path} changed during the edit, which was not made.`);
 }

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { ignore } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
 import { matcher } from "../../../base/patterns.js";
-import { onDisk, type DiskUser } from "../../../platform/disk.js";
+import { onDisk, onEntry, onTarget, type DiskUser } from "../../../platform/disk.js";
 import { FILE_PAGE_BYTES, type FileEntry, type Listing } from "../api.js";
 
 /** More than fit in a page. */
@@ -33,7 +33,7 @@ export class Lister {
   #wideScans = 0;
 
   async list(path: string, { after = "", match }: Query, caller: DiskUser): Promise<Listing> {
-    if (!(await onDisk(path, () => stat(path), { caller })).isDirectory())
+    if (!(await onTarget(path, (safe) => stat(safe), { caller })).isDirectory())
       throw new MeshError("invalid_argument", `${path} is not a folder.`, {
         suggestion: "Read it, or list its folder.",
       });
@@ -75,7 +75,7 @@ async function scanFolder(path: string, { after = "", match }: Query, room: numb
   const fits = match === undefined ? () => true : matcher([`/${match}`]);
   const earliest = (entries: Dirent[]): Dirent[] => entries.sort((a, b) => (a.name < b.name ? -1 : 1)).slice(0, room);
   const scan: Scan = { ahead: [], remaining: 0, total: 0 };
-  const folder = await onDisk(path, () => opendir(path, { bufferSize: BATCH }), {
+  const folder = await onTarget(path, (safe) => opendir(safe, { bufferSize: BATCH }), {
     caller,
     discard: (late) => late.close(),
   });
@@ -133,8 +133,8 @@ async function describe(folder: string, entry: Dirent, caller: DiskUser): Promis
   // A folder may be where a dead share is mounted.
   const options = { caller, deadlineMs: type === "directory" ? MOUNT_POINT_MS : undefined };
   try {
-    const { size, mode, mtime } = await onDisk(path, () => lstat(path), options);
-    const link = type === "symlink" && { target: await onDisk(path, () => readlink(path), options) };
+    const { size, mode, mtime } = await onEntry(path, (safe) => lstat(safe), options);
+    const link = type === "symlink" && { target: await onEntry(path, (safe) => readlink(safe), options) };
     return { name, type, size, mode: (mode & 0o7777).toString(8), modifiedAt: mtime.toISOString(), ...link };
   } catch (error) {
     if (error instanceof MeshError && type !== "directory") throw error;

@@ -3,7 +3,8 @@ import { opendir } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { MeshError } from "../../../base/errors.js";
 import { codePointOf } from "../../../base/text.js";
-import { onDisk } from "../../../platform/disk.js";
+import type { SystemPath } from "../../../platform/confinement.js";
+import { onTarget } from "../../../platform/disk.js";
 import type { Paths } from "../../../platform/paths.js";
 import type { Caller } from "../../../rpc/caller.js";
 
@@ -33,11 +34,11 @@ async function findLookAlike(path: string, paths: Paths, caller: Caller): Promis
   const { path: real } = await follow(folder);
   const name = basename(path);
   if ((await follow(join(real, name))).exists) return join(folder, name);
-  const other = await onDisk(real, () => similarName(real, name), { caller });
+  const other = await onTarget(real, (safe) => similarName(safe, name), { caller });
   return other !== undefined && (await follow(join(real, other))).exists ? join(folder, other) : undefined;
 }
 
-async function similarName(folder: string, name: string): Promise<string | undefined> {
+async function similarName(folder: SystemPath, name: string): Promise<string | undefined> {
   const wanted = folded(name);
   let seen = 0;
   for await (const entry of await opendir(folder, { bufferSize: 1024 })) {

@@ -1,9 +1,10 @@
 /** Reads regular files, and only those, a piece at a time. */
 import { constants, type Stats } from "node:fs";
-import { open, stat, type FileHandle } from "node:fs/promises";
+import { lstat, open, type FileHandle } from "node:fs/promises";
 import { ignore } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
-import { onDisk, type DiskUser } from "../../../platform/disk.js";
+import type { SystemPath } from "../../../platform/confinement.js";
+import { onDisk, onEntry, type DiskUser } from "../../../platform/disk.js";
 import { requireRegular } from "../../../platform/file-errors.js";
 
 const CHUNK_BYTES = 256 * 1024;
@@ -24,12 +25,12 @@ export async function withRegularFile<T>(
   caller: DiskUser,
   use: (file: OpenFile) => Promise<T>,
 ): Promise<T> {
-  const openRegular = async (): Promise<FileHandle> => {
+  const openRegular = async (safe: SystemPath): Promise<FileHandle> => {
     // Merely opening a device can act on it. O_NONBLOCK covers a FIFO that takes the name in between.
-    requireRegular(await stat(path), path);
-    return open(path, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
+    requireRegular(await lstat(safe), path);
+    return open(safe, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
   };
-  const handle = await onDisk(path, openRegular, { caller, discard: (late) => late.close() });
+  const handle = await onEntry(path, openRegular, { caller, discard: (late) => late.close() });
   try {
     const stats = await onDisk(path, () => handle.stat(), { caller });
     requireRegular(stats, path);

@@ -1,11 +1,12 @@
 /** Writes a temporary file and renames it, so that a write which fails or is interrupted leaves the old file whole. */
 import { constants, type Stats } from "node:fs";
-import { access, mkdir, open, rm, stat, type FileHandle } from "node:fs/promises";
+import { access, mkdir, open, stat, unlink, type FileHandle } from "node:fs/promises";
 import { dirname } from "node:path";
 import { ignore } from "../../../base/async.js";
 import { errnoOf, MeshError } from "../../../base/errors.js";
 import { KeyedMutex } from "../../../base/keyed-mutex.js";
-import { onDisk, type DiskUser } from "../../../platform/disk.js";
+import { confined } from "../../../platform/confinement.js";
+import { onDisk, onEntry, type DiskUser } from "../../../platform/disk.js";
 import { requireRegular } from "../../../platform/file-errors.js";
 import { replaceContent, syncFolder } from "../../../platform/replace-content.js";
 import type { Written } from "../api.js";
@@ -32,26 +33,30 @@ export class Writer {
   /** `path` has its links resolved, so a symlink stays and its target changes. */
   async write(path: string, content: Content, { caller, createParents, confirm }: WriteOptions): Promise<Written> {
     const { signal } = caller;
-    const old = await onDisk(path, () => replaceable(path), { caller });
+    const old = await onDisk(path, () => replaceable(path, caller), { caller });
     const folder = dirname(path);
-    if (createParents) await onDisk(path, () => makeFolders(folder), { caller });
+    if (createParents) await onDisk(path, () => makeFolders(folder, caller), { caller });
     // A file may be writable in a folder that is not, as a bind mount in a container often is.
-    const isFolderReadOnly = old && !(await onDisk(path, () => isWritable(folder), { caller }));
+    const isFolderReadOnly =
+      old && caller.folder === undefined && !(await onDisk(path, () => isWritable(folder), { caller }));
     const draft = isFolderReadOnly ? this.drafts.nameInStateFolder() : this.drafts.nameIn(folder);
     const replace = async (): Promise<void> => {
-      await replaceContent(draft.path, path, async () => {
+      const check = async (): Promise<void> => {
         await confirm?.();
         signal.throwIfAborted();
-      });
+      };
+      await confined(caller.folder, "entry", draft.path, (from) =>
+        confined(caller.folder, "entry", path, (to) => replaceContent(from, to, check)),
+      );
       // The file is in place, and some systems cannot sync a folder.
-      await syncFolder(folder).catch(ignore);
+      await confined(caller.folder, "target", folder, syncFolder).catch(ignore);
     };
     try {
       const size = await fill(draft.path, content, old ? 0o600 : 0o666, caller);
       await this.#renames.run(path, () => onDisk(path, replace, { caller, deadlineMs: SLOW_CALL_MS }));
       return { path, size, created: !old };
     } catch (error) {
-      await onDisk(draft.path, () => rm(draft.path, { force: true })).catch(ignore);
+      await onDisk(draft.path, () => remove(draft.path, caller)).catch(ignore);
       signal.throwIfAborted();
       throw error;
     } finally {
@@ -62,8 +67,8 @@ export class Writer {
 
 /** Returns the size, once the bytes are on disk. */
 async function fill(draft: string, content: Content, mode: number, caller: DiskUser): Promise<number> {
-  const discard = (late: FileHandle): Promise<void> => late.close().then(() => rm(draft));
-  const handle = await onDisk(draft, () => open(draft, "wx", mode), { caller, discard }).catch((error: unknown) => {
+  const discard = (late: FileHandle): Promise<void> => late.close().then(() => remove(draft, caller));
+  const handle = await onEntry(draft, (safe) => open(safe, "wx", mode), { caller, discard }).catch((error: unknown) => {
     if (errnoOf(error) !== "ENOENT") throw error;
     const suggestion = "Check the path, or ask for missing folders with create_parents (createParents in REST).";
     throw new MeshError("file_not_found", `The folder ${dirname(draft)} does not exist.`, { suggestion });
@@ -82,16 +87,20 @@ async function fill(draft: string, content: Content, mode: number, caller: DiskU
   }
 }
 
+function remove(draft: string, caller: DiskUser): Promise<void> {
+  return confined(caller.folder, "entry", draft, unlink);
+}
+
 /** Node's recursive mkdir reports a read-only or full disk as a missing folder. */
-async function makeFolders(folder: string): Promise<void> {
+async function makeFolders(folder: string, caller: DiskUser): Promise<void> {
   const make = (): Promise<void> =>
-    mkdir(folder).catch((error: unknown) => {
+    confined(caller.folder, "entry", folder, (safe) => mkdir(safe)).catch((error: unknown) => {
       if (errnoOf(error) !== "EEXIST") throw error;
     });
   if (dirname(folder) === folder) return;
   await make().catch(async (error: unknown) => {
     if (errnoOf(error) !== "ENOENT") throw error;
-    await makeFolders(dirname(folder));
+    await makeFolders(dirname(folder), caller);
     await make();
   });
 }
@@ -103,13 +112,15 @@ function isWritable(folder: string): Promise<boolean> {
   );
 }
 
-async function replaceable(path: string): Promise<Stats | undefined> {
+async function replaceable(path: string, caller: DiskUser): Promise<Stats | undefined> {
   try {
-    const stats = await stat(path);
-    requireRegular(stats, path);
-    // A rename would get past a read-only mode.
-    await access(path, constants.W_OK);
-    return stats;
+    return await confined(caller.folder, "target", path, async (safe) => {
+      const stats = await stat(safe);
+      requireRegular(stats, path);
+      // A rename would get past a read-only mode.
+      await access(safe, constants.W_OK);
+      return stats;
+    });
   } catch (error) {
     if (errnoOf(error) === "ENOENT") return undefined;
     throw error;

@@ -7,6 +7,7 @@ import { MeshError } from "../../../base/errors.js";
 import { parseName } from "../../../fleet/directory/names.js";
 import type { Naming } from "../../../fleet/directory/naming.js";
 import { accessOf } from "../../../fleet/membership/access.js";
+import { capabilitiesOf, requireCompatible, withCapabilities } from "../../../fleet/membership/confinement.js";
 import type { JobsOf } from "../../../fleet/membership/grants.js";
 import type { Trust } from "../../../fleet/membership/trust.js";
 import { release } from "../../../fleet/pairing/api.js";
@@ -124,6 +125,7 @@ export class Admin {
     }
     if (id === trust.id && change.blocked) throw new MeshError("invalid_argument", "A machine cannot block itself.");
     const capabilities = [...new Set(change.capabilities ?? before.capabilities)];
+    if (before.bounds) requireCompatible(capabilities, before.bounds);
     const access = { capabilities, blocked: change.blocked ?? before.blocked };
     const kept = capabilities.filter((capability) => before.capabilities.includes(capability));
     // What is taken away goes at once. What is added counts only once it is stored.
@@ -147,7 +149,7 @@ export class Admin {
       );
     }
     const wide = capabilities.filter((capability) => WHOLE_ACCOUNT.includes(capability));
-    if (isNarrowed && !access.blocked && wide.length > 0) {
+    if (isNarrowed && !access.blocked && !before.bounds && wide.length > 0) {
       warnings.push(`With ${wide.join(" or ")} it still has this user's whole account.`);
     }
     return { id, name, ...access, warnings, jobsLeftRunning: access.blocked ? this.#jobsOf([id]) : [] };
@@ -175,8 +177,8 @@ export class Admin {
     const { trust } = this.deps;
     const guest = trust.fleetPeer(id)?.role === "member" ? undefined : trust.guest(id);
     if (!guest) return { access: { ...trust.state.access, [id]: { ...trust.state.access[id], ...change } } };
-    const { capabilities = guest.capabilities, blocked = guest.blocked } = change;
-    const changed = { ...guest, capabilities: [...new Set(capabilities)], blocked };
+    const { capabilities = capabilitiesOf(guest), blocked = guest.blocked } = change;
+    const changed = withCapabilities({ ...guest, blocked }, [...new Set(capabilities)]);
     return { guests: trust.state.guests.map((other) => (other === guest ? changed : other)) };
   }
 

@@ -3,6 +3,7 @@ import { constants } from "node:fs";
 import * as fs from "node:fs/promises";
 import { errnoOf, systemError } from "../../../base/errors.js";
 import { renameWithRetry } from "../../../platform/busy-files.js";
+import type { SystemPath } from "../../../platform/confinement.js";
 import type { Attributes } from "./attributes.js";
 import type { Context } from "./context.js";
 import { openRegular } from "./open-files.js";
@@ -14,11 +15,18 @@ import type { Arguments } from "./requests.js";
 type NameChange = "mkdir" | "rmdir" | "remove" | "rename" | "posixRename" | "symlink" | "hardlink";
 type AttributeChange = "setstat" | "lsetstat" | "fsetstat";
 
+/** A place, and its name for a system call. */
+type Named = Place & { native: SystemPath };
+
 /** The calls that set attributes, on a path or on an open file. */
 type Settable = Pick<fs.FileHandle, "truncate" | "chmod" | "utimes" | "chown">;
 
 export function changeHandlers(context: Context): Handlers<NameChange | AttributeChange> {
   const { policy, handles } = context;
+  const allowed = (attributes: Attributes): Attributes => ({
+    ...attributes,
+    mode: policy.allowedMode(attributes.mode),
+  });
   const toMake = (name: Buffer): Promise<Place> => policy.resolve(name, "entry");
   const toUnlink = (name: Buffer): Promise<Place> => policy.resolveToUnlink(name);
 
@@ -34,14 +42,14 @@ export function changeHandlers(context: Context): Handlers<NameChange | Attribut
     action: string,
     name: Buffer,
     resolve: (name: Buffer) => Promise<Place>,
-    work: (place: Place) => Promise<unknown>,
+    work: (path: SystemPath) => Promise<unknown>,
     more: Record<string, unknown> = {},
   ): Promise<Reply> {
     const detail = { path: name.toString(), ...more };
     return change(action, detail, async () => {
       const place = await resolve(name);
       detail.path = place.path;
-      await context.onDisk(place, () => work(place));
+      await context.onEntry(place, work);
     });
   }
 
@@ -49,7 +57,7 @@ export function changeHandlers(context: Context): Handlers<NameChange | Attribut
     action: string,
     { from, to }: Arguments<"rename">,
     resolveSource: (name: Buffer) => Promise<Place>,
-    work: (source: Place, target: Place) => Promise<unknown>,
+    work: (source: Named, target: Named) => Promise<unknown>,
   ): Promise<Reply> {
     const detail = { path: from.toString(), to: to.toString() };
     return change(action, detail, async () => {
@@ -58,7 +66,9 @@ export function changeHandlers(context: Context): Handlers<NameChange | Attribut
       detail.path = source.path;
       detail.to = target.path;
       if (target.mustBeFolder && !source.stats?.isDirectory()) throw systemError("ENOTDIR", target.path);
-      await context.onDisk(target, () => work(source, target));
+      await context.onEntry(target, (to) =>
+        context.confined("entry", source, (from) => work({ ...source, native: from }, { ...target, native: to })),
+      );
     });
   }
 
@@ -67,17 +77,17 @@ export function changeHandlers(context: Context): Handlers<NameChange | Attribut
     return change("file.attributes", detail, async () => {
       const place = await policy.resolve(path, purpose);
       detail.path = place.path;
-      await setAttributes(atPath(context, place), attributes);
+      await setAttributes(atPath(context, place), allowed(attributes));
     });
   }
 
   return {
     mkdir: ({ path, attributes }) =>
-      changeAt("file.mkdir", path, toMake, ({ native }) => fs.mkdir(native, attributes.mode)),
-    rmdir: ({ path }) => changeAt("file.remove", path, toUnlink, ({ native }) => fs.rmdir(native)),
-    remove: ({ path }) => changeAt("file.remove", path, toUnlink, ({ native }) => fs.unlink(native)),
+      changeAt("file.mkdir", path, toMake, (native) => fs.mkdir(native, attributes.mode)),
+    rmdir: ({ path }) => changeAt("file.remove", path, toUnlink, (native) => fs.rmdir(native)),
+    remove: ({ path }) => changeAt("file.remove", path, toUnlink, (native) => fs.unlink(native)),
     symlink: ({ target, path }) =>
-      changeAt("file.symlink", path, toMake, ({ native }) => fs.symlink(policy.linkText(target), native), {
+      changeAt("file.symlink", path, toMake, (native) => fs.symlink(policy.linkText(target), native), {
         target: target.toString(),
       }),
     rename: (names) => changeBetween("file.rename", names, toUnlink, renameWithoutReplacing),
@@ -96,7 +106,7 @@ export function changeHandlers(context: Context): Handlers<NameChange | Attribut
 
     async fsetstat({ handle, attributes }) {
       const { place, file, isWritable } = handles.file(handle);
-      const set = (): Promise<void> => setAttributes(throughFile(context, place, file), attributes);
+      const set = (): Promise<void> => setAttributes(throughFile(context, place, file), allowed(attributes));
       if (!isWritable) return change("file.attributes", { path: place.path, set: namesOf(attributes) }, set);
       // Its opening was authorized and audited as a change.
       await set();
@@ -106,7 +116,7 @@ export function changeHandlers(context: Context): Handlers<NameChange | Attribut
 }
 
 /** A new link fails if the name is taken, with no moment between the look and the change. Only files can have one. */
-async function renameWithoutReplacing(from: Place, to: Place): Promise<void> {
+async function renameWithoutReplacing(from: Named, to: Named): Promise<void> {
   if (to.exists && from.exists) throw systemError("EEXIST", to.path);
   if (!from.stats?.isFile()) return renameWithRetry(from.native, to.native);
   try {
@@ -151,7 +161,7 @@ function throughFile(context: Context, place: Place, file: fs.FileHandle): Setta
 
 /** None of these follows a link, since what it leads to has not been checked. */
 function atPath(context: Context, place: Place): Settable {
-  const { native, path, stats } = place;
+  const { path, stats } = place;
   return {
     async truncate(size) {
       const file = await openRegular(context, place, constants.O_WRONLY);
@@ -159,9 +169,9 @@ function atPath(context: Context, place: Place): Settable {
     },
     async chmod(mode) {
       if (stats?.isSymbolicLink()) throw systemError("ENOTSUP", path);
-      await context.onDisk(place, () => fs.chmod(native, mode));
+      await context.onTarget(place, (native) => fs.chmod(native, mode));
     },
-    utimes: (accessed, modified) => context.onDisk(place, () => fs.lutimes(native, accessed, modified)),
-    chown: (uid, gid) => context.onDisk(place, () => fs.lchown(native, uid, gid)),
+    utimes: (accessed, modified) => context.onEntry(place, (native) => fs.lutimes(native, accessed, modified)),
+    chown: (uid, gid) => context.onEntry(place, (native) => fs.lchown(native, uid, gid)),
   };
 }

@@ -1,6 +1,8 @@
 /** What the handlers of one session share: its rights, its paths, its handles and its audit entries. */
 import type { Capability } from "../../../base/capabilities.js";
 import { MeshError } from "../../../base/errors.js";
+import { toBytes } from "../../../platform/byte-paths.js";
+import { confined, type Reach, type SystemPath } from "../../../platform/confinement.js";
 import { onDisk, type DiskOptions } from "../../../platform/disk.js";
 import type { Caller } from "../../../rpc/caller.js";
 import type { Handles } from "./handles.js";
@@ -30,6 +32,20 @@ export class Context {
     // The right may have gone while the path was being resolved.
     this.caller.signal.throwIfAborted();
     return onDisk(path, work, { ...options, caller: this.caller });
+  }
+
+  /** For a call that does not follow a link at the path's end. */
+  onEntry<T>(place: Place, work: (path: SystemPath) => Promise<T>, options?: DiskOptions<T>): Promise<T> {
+    return this.onDisk(place, () => this.confined("entry", place, work), options);
+  }
+
+  /** For a call that follows it. */
+  onTarget<T>(place: Place, work: (path: SystemPath) => Promise<T>): Promise<T> {
+    return this.onDisk(place, () => this.confined("target", place, work));
+  }
+
+  confined<T>(reach: Reach, { path }: Place, work: (path: SystemPath) => Promise<T>): Promise<T> {
+    return confined(this.caller.folder, reach, toBytes(path), work);
   }
 
   /**

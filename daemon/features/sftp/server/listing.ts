@@ -3,8 +3,8 @@ import { constants, type Dir } from "node:fs";
 import { lstat, opendir } from "node:fs/promises";
 import { join } from "node:path";
 import { errnoOf } from "../../../base/errors.js";
-import { fromBytes, toBytes } from "../../../platform/byte-paths.js";
-import { onDisk, type DiskUser } from "../../../platform/disk.js";
+import { fromBytes } from "../../../platform/byte-paths.js";
+import { onDisk, onEntry, onTarget, type DiskUser } from "../../../platform/disk.js";
 import type { FileFacts } from "./attributes.js";
 import type { PathPolicy, Place } from "./path-policy.js";
 
@@ -26,7 +26,7 @@ export interface Listing {
 export async function listFolder(place: Place, policy: PathPolicy, caller: DiskUser): Promise<Listing> {
   // Node's types lack the encoding that gives names as bytes.
   const options = { encoding: "buffer" as BufferEncoding, bufferSize: BATCH };
-  const folder = await onDisk(place.path, () => opendir(Buffer.from(place.native), options), {
+  const folder = await onTarget(place.path, (native) => opendir(Buffer.from(native), options), {
     caller,
     discard: (late) => late.close(),
   });
@@ -53,7 +53,7 @@ async function readNames(folder: Dir): Promise<Buffer[]> {
 /** Undefined for an entry that has gone. */
 async function lookAt(name: Buffer, path: string, caller: DiskUser): Promise<Entry | undefined> {
   try {
-    return { name, facts: await onDisk(path, () => lstat(toBytes(path)), { caller }) };
+    return { name, facts: await onEntry(path, (native) => lstat(native), { caller }) };
   } catch (error) {
     return errnoOf(error) === "ENOENT" ? undefined : { name, facts: undefined };
   }

@@ -16,6 +16,8 @@ import { END, extended, oneName, ReplyType, type Handlers } from "./replies.js";
 
 type Lookup = "stat" | "lstat" | "fstat" | "realpath" | "expandPath" | "homeDirectory" | "statvfs" | "fstatvfs";
 
+/** A confined guest sees numbers, since the lists of accounts are outside its folder. */
+const NO_ACCOUNTS: Accounts = { users: new Map(), groups: new Map() };
 const HOME = Buffer.from(".");
 /** Node does not report it, and nearly every file system has this one. */
 const MAX_NAME_BYTES = 255n;
@@ -26,7 +28,7 @@ export function lookupHandlers(context: Context): Handlers<Lookup> {
   async function stat(name: Buffer, purpose: Purpose): Promise<Reply> {
     if (policy.isDriveList(name)) return attributes(DRIVE_LIST_FACTS);
     const place = await policy.resolve(name, purpose);
-    return attributes(await context.onDisk(place, () => lstat(place.native)));
+    return attributes(await context.onEntry(place, (native) => lstat(native)));
   }
 
   /** Only the last name may be missing. */
@@ -39,8 +41,8 @@ export function lookupHandlers(context: Context): Handlers<Lookup> {
   }
 
   async function space(place: Place): Promise<Reply> {
-    const { bsize, blocks, bfree, bavail, files, ffree } = await context.onDisk(place, () =>
-      statfs(place.native, { bigint: true }),
+    const { bsize, blocks, bfree, bavail, files, ffree } = await context.onTarget(place, (native) =>
+      statfs(native, { bigint: true }),
     );
     return extended(
       bsize,
@@ -78,7 +80,8 @@ export function listingHandlers(
 ): Handlers<"opendir" | "readdir" | "readlink" | "namesById"> {
   const { policy, handles, caller } = context;
   let accounts: Promise<Accounts> | undefined;
-  const knownAccounts = (): Promise<Accounts> => (accounts ??= readAccounts(user));
+  const knownAccounts = (): Promise<Accounts> =>
+    (accounts ??= caller.folder === undefined ? readAccounts(user) : Promise.resolve(NO_ACCOUNTS));
 
   return {
     opendir: ({ path }) =>
@@ -105,7 +108,7 @@ export function listingHandlers(
     async readlink({ path }) {
       context.require("files.read");
       const place = await policy.resolve(path, "link");
-      return oneName(policy.spell(fromBytes(await context.onDisk(place, () => readlink(place.native, "buffer")))));
+      return oneName(policy.spell(fromBytes(await context.onEntry(place, (native) => readlink(native, "buffer")))));
     },
 
     async namesById(ids) {

@@ -3,6 +3,7 @@ import { constants } from "node:fs";
 import { open, type FileHandle } from "node:fs/promises";
 import { MeshError, systemError } from "../../../base/errors.js";
 import { TIMEOUTS } from "../../../base/timeouts.js";
+import type { SystemPath } from "../../../platform/confinement.js";
 import { requireRegular } from "../../../platform/file-errors.js";
 import type { Context } from "./context.js";
 import type { OpenFile } from "./handles.js";
@@ -77,7 +78,7 @@ function openFile(context: Context, { path, flags, attributes }: Arguments<"open
     detail.path = place.path;
     if (place.exists && has(OpenFlag.create) && has(OpenFlag.exclusive)) throw systemError("EEXIST", place.path);
     if (place.mustBeFolder && has(OpenFlag.create)) throw systemError("EISDIR", place.path);
-    const file = await openRegular(context, place, systemFlags, attributes.mode);
+    const file = await openRegular(context, place, systemFlags, context.policy.allowedMode(attributes.mode));
     return { kind: "file", place, file, isWritable, appends: has(OpenFlag.append) };
   });
 }
@@ -85,10 +86,10 @@ function openFile(context: Context, { path, flags, attributes }: Arguments<"open
 /** Opens only a regular file or /dev/null. Merely opening a device can act on it, and a FIFO would never answer. */
 export function openRegular(context: Context, place: Place, flags: number, mode?: number): Promise<FileHandle> {
   const isNull = place.path === "/dev/null";
-  const work = async (): Promise<FileHandle> => {
+  const work = async (native: SystemPath): Promise<FileHandle> => {
     if (place.stats && !isNull) requireRegular(place.stats, place.path);
     // These flags and the second look cover whatever has taken the name meanwhile.
-    const file = await open(place.native, flags | constants.O_NONBLOCK | constants.O_NOFOLLOW, mode);
+    const file = await open(native, flags | constants.O_NONBLOCK | constants.O_NOFOLLOW, mode);
     try {
       if (!isNull) requireRegular(await file.stat(), place.path);
       return file;
@@ -97,7 +98,7 @@ export function openRegular(context: Context, place: Place, flags: number, mode?
       throw error;
     }
   };
-  return context.onDisk(place, work, { discard: (late) => late.close() });
+  return context.onEntry(place, work, { discard: (late) => late.close() });
 }
 
 async function readAt(context: Context, { place, file }: OpenFile, offset: number, length: number): Promise<Buffer> {

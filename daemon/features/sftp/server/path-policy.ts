@@ -11,6 +11,7 @@ const ENDS_IN_DOTS = /(^|\/)\.\.?\/*$/;
 const IS_WINDOWS = process.platform === "win32";
 /** Linux's own limit. */
 const MAX_NAME_BYTES = 4096;
+const SET_ID_BITS = 0o6000;
 
 /**
  * - `target`: what the name leads to.
@@ -20,10 +21,8 @@ const MAX_NAME_BYTES = 4096;
 export type Purpose = "target" | "link" | "entry";
 
 export interface Place {
-  /** With its links resolved. */
+  /** With its links resolved. A system call takes it through `Context`, which keeps a guest inside its folder. */
   path: string;
-  /** The same, for a system call. */
-  native: string | Buffer;
   exists: boolean;
   /** Undefined if it does not exist, and for a root. */
   stats: BigIntStats | undefined;
@@ -38,7 +37,7 @@ export class PathPolicy {
     private readonly user: string,
   ) {}
 
-  /** A relative name starts at the home folder, and `~` is an ordinary character. */
+  /** A relative name starts at the home folder, or at a guest's own, and `~` is an ordinary character. */
   async resolve(name: Buffer, purpose: Purpose): Promise<Place> {
     const text = this.#decode(name);
     if (text === "") throw systemError("ENOENT", text);
@@ -53,7 +52,7 @@ export class PathPolicy {
     });
     const stats = exists ? trail.at(-1) : undefined;
     if (mustBeFolder && stats?.isDirectory() === false) throw systemError("ENOTDIR", path);
-    return { path, native: toBytes(path), exists, stats, mustBeFolder };
+    return { path, exists, stats, mustBeFolder };
   }
 
   /** An entry that is about to lose its name. */
@@ -76,7 +75,7 @@ export class PathPolicy {
 
   /** Whether it names the folder above the drives, which exists only in SFTP. */
   isDriveList(name: Buffer): boolean {
-    return IS_WINDOWS && isDriveList(name.toString());
+    return IS_WINDOWS && this.caller.folder === undefined && isDriveList(name.toString());
   }
 
   /** A path, or a link's text, as the client spells it. */
@@ -88,6 +87,11 @@ export class PathPolicy {
   linkText(target: Buffer): string | Buffer {
     const text = this.#decode(target);
     return IS_WINDOWS ? toWindows(text) : target;
+  }
+
+  /** A guest's program must not run with this user's rights for whoever else starts it. */
+  allowedMode(mode: number | undefined): number | undefined {
+    return mode === undefined || this.caller.folder === undefined ? mode : mode & ~SET_ID_BITS;
   }
 
   #decode(name: Buffer): string {

@@ -1,6 +1,6 @@
-import { constants, readSync } from "node:fs";
 import { nextExtent } from "../../../platform/holes.js";
 import type { Checksum } from "./checksum.js";
+import { constants, readSync } from "./disk.js";
 import { throwIfStopped } from "./shared.js";
 
 /** Files are read in chunks of this size, and resumed at a multiple of it. A file no larger is handled in memory. */

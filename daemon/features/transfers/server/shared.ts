@@ -1,8 +1,8 @@
 /** The memory that a transfer's thread shares: with the main thread, and with the threads of other transfers. */
-import { fsync, fsyncSync } from "node:fs";
 import { promisify } from "node:util";
 import { workerData } from "node:worker_threads";
 import { MeshError } from "../../../base/errors.js";
+import { fsync, fsyncSync } from "./disk.js";
 
 const NAME_SLOTS = 16_384;
 /** Syncs that overlap share the disk's work, but each holds a thread of Node's pool, which others need too. */

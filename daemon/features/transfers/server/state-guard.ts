@@ -1,7 +1,7 @@
-import { lstatSync, realpathSync } from "node:fs";
 import { dirname } from "node:path";
 import { protectedPath } from "../../../platform/paths.js";
 import { raw, shown } from "../protocol.js";
+import { lstatSync, realpathSync } from "./disk.js";
 
 export interface FolderId {
   dev: bigint;
@@ -24,7 +24,7 @@ export class StateGuard {
   requireOutside(path: string): void {
     if (this.isStateFolder(path)) throw protectedPath(shown(path));
     if (dirname(path) === this.#lastCleared) return;
-    for (let folder = realpathSync.native(raw(dirname(path)), "latin1"); ; folder = dirname(folder)) {
+    for (let folder = realpathSync(raw(dirname(path)), "latin1"); ; folder = dirname(folder)) {
       if (this.isStateFolder(folder)) throw protectedPath(shown(path));
       if (dirname(folder) === folder) break;
     }

@@ -1,6 +1,7 @@
 /** The program of a transfer's thread. It serves one end at a time, and answers calls in the order that they came. */
 import { parentPort } from "node:worker_threads";
 import { MeshError, type ErrorDetail } from "../../../base/errors.js";
+import { confineTo } from "./disk.js";
 import { Source, type Replies, type SourceSetup } from "./sender/source.js";
 import { Store, type Step, type StoreSetup } from "./receiver/store.js";
 import { Watcher } from "./sync/watcher.js";
@@ -15,6 +16,7 @@ function opened<End>(end: End | undefined): End {
 }
 
 const calls = {
+  confineTo,
   openSource(setup: SourceSetup): void {
     source = new Source(setup);
   },

@@ -75,7 +75,7 @@ export class Threads {
 
   /** Lends `work` a thread, which it must not call afterwards. `onFree` runs once the thread has closed its files. */
   async use(
-    { id, signal }: { id: string; signal: AbortSignal },
+    { id, signal, folder }: { id: string; signal: AbortSignal; folder: string | undefined },
     work: (thread: Thread) => Promise<void>,
     onFree = ignore,
   ): Promise<void> {
@@ -89,6 +89,7 @@ export class Threads {
     }
     const withdraw = onAbort(signal, () => thread.interrupt());
     try {
+      await thread.call("confineTo", [folder]);
       await work(thread);
     } finally {
       withdraw();

@@ -1,8 +1,20 @@
 /** Runs ripgrep, and reads its output a record at a time. */
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import type { Readable } from "node:stream";
+import { Worker } from "node:worker_threads";
 import { ignore } from "../../../../base/async.js";
-import { MeshError, messageOf } from "../../../../base/errors.js";
+import { errnoOf, MeshError, messageOf } from "../../../../base/errors.js";
+import type { ConfinedRun } from "./confined-thread.js";
+
+type Exit = [code: number | null, signal: string | null];
+
+interface Child {
+  stdout: Readable;
+  stderr: Readable;
+  closed: Promise<Exit>;
+  kill(): void;
+}
 
 const MAX_ERROR_CHARS = 1000;
 /** It exits with 1 when nothing matches, and with this after any error, even one unreadable file. */
@@ -12,7 +24,11 @@ export class Ripgrep {
   /** What it last complained of, if it did. */
   complaint: string | undefined;
 
-  constructor(private readonly signal: AbortSignal) {}
+  /** `folder` is the only one that a confined guest may read. */
+  constructor(
+    private readonly signal: AbortSignal,
+    private readonly folder: string | undefined,
+  ) {}
 
   /**
    * Yields the output as Latin-1, which keeps every byte, in pieces that end with `terminator`. The program is ended
@@ -22,8 +38,13 @@ export class Ripgrep {
     const { signal } = this;
     const program = await programPath();
     signal.throwIfAborted();
-    const child = spawn(program, ["--no-config", "--no-messages", ...args], { cwd, windowsHide: true });
-    const closed = once(child, "close", { signal }) as Promise<[number | null, string | null]>;
+    const run = { program, args: ["--no-config", "--no-messages", ...args], cwd };
+    const { folder } = this;
+    const child =
+      folder === undefined || process.platform !== "linux"
+        ? start(run, signal)
+        : startConfined({ ...run, folder }, signal);
+    const { closed } = child;
     // A program that is stuck on a dead mount never closes its output.
     closed.catch(() => child.stdout.destroy());
     let errors = "";
@@ -40,12 +61,40 @@ export class Ripgrep {
       if (code === ERROR_EXIT) this.complaint = errors.trim();
     } catch (error) {
       signal.throwIfAborted();
-      if (child.pid === undefined) await closed;
+      // Why it could not start says more than that its output broke off.
+      if (child.stdout.destroyed) await closed;
       throw error;
     } finally {
-      child.on("error", ignore).kill("SIGKILL");
+      child.kill();
     }
   }
+}
+
+function start({ program, args, cwd }: Omit<ConfinedRun, "folder">, signal: AbortSignal): Child {
+  const child = spawn(program, args, { cwd, windowsHide: true }).on("error", ignore);
+  const closed = once(child, "close", { signal }) as Promise<Exit>;
+  return { stdout: child.stdout, stderr: child.stderr, closed, kill: () => child.kill("SIGKILL") };
+}
+
+/** ripgrep opens files by their paths, so only the kernel can keep it from a link that is swapped in. */
+function startConfined(run: ConfinedRun, signal: AbortSignal): Child {
+  const options = { workerData: run, stdout: true, stderr: true };
+  const worker = new Worker(new URL("confined-thread.js", import.meta.url), options).on("error", ignore);
+  const closed = once(worker, "message", { signal }).then(
+    ([exit]) => exit as Exit,
+    (error: unknown) => {
+      if (errnoOf(error) === "ENOENT") throw error;
+      throw new MeshError(
+        "search_unavailable",
+        `A search cannot be kept inside the shared folder: ${messageOf(error)}.`,
+        {
+          suggestion:
+            "That takes Linux 5.13 or later with Landlock, and mesh's optional packages. List and read instead.",
+        },
+      );
+    },
+  );
+  return { stdout: worker.stdout, stderr: worker.stderr, closed, kill: () => worker.postMessage("kill") };
 }
 
 async function programPath(): Promise<string> {

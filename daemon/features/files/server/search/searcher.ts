@@ -9,7 +9,7 @@ import { onAbort } from "../../../../base/async.js";
 import { MeshError } from "../../../../base/errors.js";
 import { exactTime } from "../../../../base/text.js";
 import { TIMEOUTS } from "../../../../base/timeouts.js";
-import { onDisk } from "../../../../platform/disk.js";
+import { onDisk, onTarget } from "../../../../platform/disk.js";
 import { requireRegular } from "../../../../platform/file-errors.js";
 import type { Paths } from "../../../../platform/paths.js";
 import type { Caller } from "../../../../rpc/caller.js";
@@ -76,7 +76,7 @@ class Search {
     if (pattern?.includes("\n"))
       throw new MeshError("invalid_argument", "A pattern matches within one line, so it cannot hold a line end.");
     this.#after = { path, line: Number(line) };
-    this.#ripgrep = new Ripgrep(signal);
+    this.#ripgrep = new Ripgrep(signal, caller.folder);
     // Joined to its flag, a pattern can never be read as one.
     this.#patternArgs = [
       `--regexp=${pattern}`,
@@ -124,7 +124,7 @@ class Search {
   async #firstNames(from: string): Promise<string[]> {
     const { root, caller } = this;
     const { pattern, hidden, noIgnore } = this.request;
-    const stats = await onDisk(root, () => stat(root), { caller });
+    const stats = await onTarget(root, (safe) => stat(safe), { caller });
     if (!stats.isDirectory()) requireRegular(stats, root);
     const [folder, start] = stats.isDirectory() ? [root, "."] : [dirname(root), `.${sep}${basename(root)}`];
     const glob = parseGlob(this.request.glob);
@@ -132,7 +132,8 @@ class Search {
       ...(pattern === undefined ? ["--files"] : ["--files-with-matches", ...this.#patternArgs]),
       ...flags({ "--hidden": hidden, "--glob=!.git": hidden, "--no-ignore": noIgnore }),
       // Inside a repository this flag would also apply the .gitignore files above it.
-      ...flags({ "--no-require-git": !(await this.#isInRepository(folder)) }),
+      ...flags({ "--no-require-git": caller.folder !== undefined || !(await this.#isInRepository(folder)) }),
+      ...flags({ "--no-ignore-global": caller.folder !== undefined }),
       ...glob.args,
     ];
     const prefix = join(folder, sep);

@@ -1,9 +1,9 @@
-import { closeSync, fsyncSync, openSync } from "node:fs";
 import { dirname } from "node:path";
 import { errnoOf } from "../../../../base/errors.js";
 import { fileError } from "../../../../platform/file-errors.js";
 import type { FileEntry, Message } from "../../messages.js";
 import { raw, shown } from "../../protocol.js";
+import { closeSync, fsyncSync, openSync } from "../disk.js";
 
 /** An entry that has been listed and not yet reported stored. */
 export interface Item {

@@ -1,15 +1,4 @@
 import { randomBytes } from "node:crypto";
-import {
-  chmodSync,
-  existsSync,
-  lstatSync,
-  mkdirSync,
-  realpathSync,
-  rmSync,
-  utimesSync,
-  writeFileSync,
-  type Stats,
-} from "node:fs";
 import { basename, dirname, sep } from "node:path";
 import { ignore } from "../../../../base/async.js";
 import { MeshError } from "../../../../base/errors.js";
@@ -19,6 +8,17 @@ import { attempt } from "../../../../state/notes.js";
 import type { Entry, Message } from "../../messages.js";
 import { foldedName, nameProblem } from "../../names.js";
 import { identitiesOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes } from "../../protocol.js";
+import {
+  chmodSync,
+  existsSync,
+  lstatSync,
+  mkdirSync,
+  realpathSync,
+  unlinkSync,
+  utimesSync,
+  writeFileSync,
+  type Stats,
+} from "../disk.js";
 import type { Partials } from "./partials.js";
 import { alreadyThere, folderMode, isUnchanged, placeLink, secondsOf, type Plan } from "./placing.js";
 import type { StateGuard } from "../state-guard.js";
@@ -220,7 +220,7 @@ function ontoItself(path: string, how: "onto" | "into"): MeshError {
 /** Whether Windows takes `name`, such as `BASHRC~1`, for a file in that folder that has another. */
 function isShortName(path: string, name: string): boolean {
   if (process.platform !== "win32" || !name.includes("~") || !existsSync(raw(path))) return false;
-  return foldedName(basename(realpathSync.native(raw(path), "latin1"))) !== foldedName(name);
+  return foldedName(basename(realpathSync(raw(path), "latin1"))) !== foldedName(name);
 }
 
 /** Whether the file system under `folder` ignores letter case. */
@@ -228,6 +228,6 @@ function probeCase(folder: string): boolean {
   const stem = folder + sep + PARTIAL_PREFIX + randomBytes(8).toString("hex");
   if (!attempt(() => writeFileSync(raw(`${stem}-a`), "", { flag: "wx" }))) return process.platform !== "linux";
   const ignoresCase = existsSync(raw(`${stem}-A`));
-  rmSync(raw(`${stem}-a`));
+  unlinkSync(raw(`${stem}-a`));
   return ignoresCase;
 }

@@ -1,4 +1,10 @@
 /** A file being received. It gets its name only when it is complete and verified. */
+import { errnoOf, MeshError } from "../../../../base/errors.js";
+import { attempt } from "../../../../state/notes.js";
+import type { FileEntry } from "../../messages.js";
+import { raw, shown } from "../../protocol.js";
+import { Checksum } from "../checksum.js";
+import { hashStart, READ_FLAGS, readRuns, scratchBuffer } from "../content.js";
 import {
   closeSync,
   constants,
@@ -11,13 +17,7 @@ import {
   openSync,
   unlinkSync,
   writeSync,
-} from "node:fs";
-import { errnoOf, MeshError } from "../../../../base/errors.js";
-import { attempt } from "../../../../state/notes.js";
-import type { FileEntry } from "../../messages.js";
-import { raw, shown } from "../../protocol.js";
-import { Checksum } from "../checksum.js";
-import { hashStart, READ_FLAGS, readRuns, scratchBuffer } from "../content.js";
+} from "../disk.js";
 import { borrowPartialPath, partialPath } from "./partials.js";
 import { createFresh, fileMode, renameLosesMetadata, place, placeContent, secondsOf } from "./placing.js";
 import { syncSoon } from "../shared.js";

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { existsSync, lstatSync, rmSync } from "node:fs";
+import { existsSync, rmSync } from "node:fs";
 import { lstat, readdir, rm, stat } from "node:fs/promises";
 import { dirname, join, sep } from "node:path";
 import { ignore } from "../../../../base/async.js";
@@ -9,6 +9,7 @@ import { replaceJson } from "../../../../state/replace.js";
 import type { FileEntry } from "../../messages.js";
 import { PARTIAL_PREFIX, raw } from "../../protocol.js";
 import { CHUNK_BYTES } from "../content.js";
+import { lstatSync } from "../disk.js";
 import { borrowName } from "../shared.js";
 
 const STALE_MS = 86_400_000;

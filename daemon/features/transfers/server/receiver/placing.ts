@@ -1,22 +1,22 @@
 /** Gives a finished partial file its final name. */
+import { errnoOf, MeshError } from "../../../../base/errors.js";
+import { attempt } from "../../../../state/notes.js";
+import type { Entry, FileEntry } from "../../messages.js";
+import { bytesOf, raw, shown } from "../../protocol.js";
 import {
   chmodSync,
   linkSync,
   lstatSync,
   lutimesSync,
+  mayHaveAttributes,
   readlinkSync,
+  renameWithRetrySync,
+  replaceContent,
   symlinkSync,
   unlinkSync,
   writeFileSync,
   type Stats,
-} from "node:fs";
-import { errnoOf, MeshError } from "../../../../base/errors.js";
-import { renameWithRetrySync } from "../../../../platform/busy-files.js";
-import { mayHaveAttributes } from "../../../../platform/has-attributes.js";
-import { replaceContent } from "../../../../platform/replace-content.js";
-import { attempt } from "../../../../state/notes.js";
-import type { Entry, FileEntry } from "../../messages.js";
-import { bytesOf, raw, shown } from "../../protocol.js";
+} from "../disk.js";
 import { borrowPartialPath } from "./partials.js";
 
 type LinkEntry = Extract<Entry, { kind: "link" }>;

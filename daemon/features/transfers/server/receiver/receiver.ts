@@ -66,7 +66,7 @@ export class Receiver {
           this.#receive(thread, rest, frames, signal).then(resolve, reject);
         }).finally(() => this.#stopper.abort());
       };
-      await threads.use({ id: caller.id, signal }, work, close);
+      await threads.use({ id: caller.id, signal, folder: caller.folder }, work, close);
     } finally {
       clearInterval(reporter);
     }

@@ -1,10 +1,10 @@
-import { existsSync, lstatSync } from "node:fs";
 import { dirname } from "node:path";
 import { MeshError } from "../../../../base/errors.js";
 import { attempt } from "../../../../state/notes.js";
 import type { Message } from "../../messages.js";
 import { meansFolder } from "../../names.js";
 import { raw, shown, toBytes } from "../../protocol.js";
+import { existsSync, lstatSync } from "../disk.js";
 import type { Partials, Place } from "./partials.js";
 import type { StateGuard } from "../state-guard.js";
 

@@ -80,7 +80,7 @@ export class Sender {
       signal.throwIfAborted();
       roots.push(await this.#resolve(path, request));
     }
-    await threads.use({ id: caller.id, signal }, async (thread) => {
+    await threads.use({ id: caller.id, signal, folder: caller.folder }, async (thread) => {
       await thread.call("openSource", [{ request, roots, state, isGuest: caller.isTemporary }]);
       const measuring = new AbortController();
       this.#measure(thread, measuring.signal).catch(ignore);

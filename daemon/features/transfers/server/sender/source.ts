@@ -1,4 +1,3 @@
-import { closeSync, fstatSync, lstatSync, openSync, readSync, rmdirSync, unlinkSync, type Stats } from "node:fs";
 import { errnoOf, MeshError } from "../../../../base/errors.js";
 import { frameHeader, messageFrame } from "../../../../base/frames.js";
 import { fileError } from "../../../../platform/file-errors.js";
@@ -6,6 +5,7 @@ import type { FileEntry, Message } from "../../messages.js";
 import { joined, LISTING_WINDOW, raw, shown, TransferFrame } from "../../protocol.js";
 import { Checksum } from "../checksum.js";
 import { CHUNK_BYTES, hashStart, READ_FLAGS, readRuns, scratchBuffer } from "../content.js";
+import { closeSync, fstatSync, lstatSync, openSync, readSync, rmdirSync, unlinkSync, type Stats } from "../disk.js";
 import { throwIfStopped } from "../shared.js";
 import { StateGuard, type FolderId } from "../state-guard.js";
 import { difference } from "../sync/delta.js";

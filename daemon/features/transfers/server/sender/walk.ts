@@ -1,4 +1,3 @@
-import { accessSync, constants, lstatSync, opendirSync, readlinkSync, statSync, type Stats } from "node:fs";
 import { sep } from "node:path";
 import { MeshError, type ErrorDetail } from "../../../../base/errors.js";
 import { matcher } from "../../../../base/patterns.js";
@@ -9,6 +8,7 @@ import type { Entry, Message } from "../../messages.js";
 import { meansContents, meansFolder } from "../../names.js";
 import { identitiesOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes } from "../../protocol.js";
 import { CHUNK_BYTES } from "../content.js";
+import { accessSync, constants, lstatSync, opendirSync, readlinkSync, statSync, type Stats } from "../disk.js";
 import type { StateGuard } from "../state-guard.js";
 import { childOf } from "../sync/scope.js";
 import { Selection } from "../sync/selection.js";

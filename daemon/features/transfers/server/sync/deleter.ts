@@ -1,5 +1,4 @@
 /** Removes from the destination what the source lacks. It never follows a link. */
-import { chmodSync, lstatSync, readdirSync, rmdirSync, statSync, unlinkSync, utimesSync, type Stats } from "node:fs";
 import { userInfo } from "node:os";
 import { dirname, join } from "node:path";
 import { MeshError, orUndefined } from "../../../../base/errors.js";
@@ -8,6 +7,7 @@ import { fileError } from "../../../../platform/file-errors.js";
 import { attempt } from "../../../../state/notes.js";
 import type { SyncPlan } from "../../messages.js";
 import { MAX_DEPTH, PARTIAL_PREFIX, raw, shown } from "../../protocol.js";
+import { chmodSync, lstatSync, readdirSync, rmdirSync, statSync, unlinkSync, utimesSync, type Stats } from "../disk.js";
 import { secondsOf } from "../receiver/placing.js";
 import { throwIfStopped } from "../shared.js";
 import type { StateGuard } from "../state-guard.js";

@@ -1,5 +1,4 @@
 /** What git ignores. Paths and patterns are strings of bytes, so `?` matches a byte as it does in git. */
-import { closeSync, fstatSync, lstatSync, openSync, readFileSync } from "node:fs";
 import { MeshError } from "../../../../base/errors.js";
 import { gitMatcher } from "../../../../base/patterns.js";
 import { exactSize } from "../../../../base/text.js";
@@ -7,6 +6,7 @@ import { fileError } from "../../../../platform/file-errors.js";
 import type { IgnoreFile } from "../../messages.js";
 import { raw, shown } from "../../protocol.js";
 import { READ_FLAGS } from "../content.js";
+import { closeSync, fstatSync, lstatSync, openSync, readFileSync } from "../disk.js";
 
 export const GITIGNORE = ".gitignore";
 /** Of all the patterns that apply in one folder. They must fit in a message even if JSON escapes every byte. */

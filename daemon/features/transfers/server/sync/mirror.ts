@@ -1,5 +1,4 @@
 /** The plan of a sync: what each entry needs for the destination to match the source, as with `rsync -a`. */
-import { chmodSync, lstatSync, mkdirSync, readdirSync, rmdirSync, unlinkSync, utimesSync, type Stats } from "node:fs";
 import { basename, join } from "node:path";
 import { ignore } from "../../../../base/async.js";
 import { MeshError } from "../../../../base/errors.js";
@@ -9,6 +8,16 @@ import type { Change } from "../../api.js";
 import type { Entry, FileEntry, Message } from "../../messages.js";
 import { foldedName } from "../../names.js";
 import { raw, shown } from "../../protocol.js";
+import {
+  chmodSync,
+  lstatSync,
+  mkdirSync,
+  readdirSync,
+  rmdirSync,
+  unlinkSync,
+  utimesSync,
+  type Stats,
+} from "../disk.js";
 import { fileMode, folderMode, isSameTime, isUnchanged, placeLink, secondsOf, type Plan } from "../receiver/placing.js";
 import type { StateGuard } from "../state-guard.js";
 import { Deleter, isHomeOrRoot, isSameFile, type Folder } from "./deleter.js";

@@ -2,10 +2,10 @@
  * What a git repository adds to its `.gitignore` files. It is read here, because git may be missing, and because
  * running git in a folder runs whatever that folder's settings name.
  */
-import { lstatSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import type { IgnoreFile } from "../../messages.js";
 import { raw } from "../../protocol.js";
+import { lstatSync } from "../disk.js";
 import { readGitFile, readIgnoreFile } from "./ignore-rules.js";
 
 export const GIT = ".git";

@@ -6,12 +6,12 @@
  * weak hash (4) and its strong hash (12). All are big-endian. A large file takes several frames.
  */
 import { createHash } from "node:crypto";
-import { closeSync, fstatSync, openSync } from "node:fs";
 import { MeshError } from "../../../../base/errors.js";
 import type { FileEntry } from "../../messages.js";
 import { raw } from "../../protocol.js";
 import { Checksum } from "../checksum.js";
 import { CHUNK_BYTES, READ_FLAGS, readRuns, scratchBuffer } from "../content.js";
+import { closeSync, fstatSync, openSync } from "../disk.js";
 
 const HEADER_BYTES = 10;
 const RECORD_BYTES = 22;

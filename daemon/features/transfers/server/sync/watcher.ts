@@ -3,13 +3,13 @@
  * `node_modules` costs nothing. Other systems watch a whole tree at once.
  */
 import { EventEmitter } from "node:events";
-import { existsSync, lstatSync, watch, type FSWatcher } from "node:fs";
 import { basename, dirname, join, sep } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { nextEvent } from "../../../../base/async.js";
 import { errnoOf, MeshError, orUndefined } from "../../../../base/errors.js";
 import { MAX_CHANGED_PATHS } from "../../messages.js";
 import { bytesOf, raw, shown, toBytes } from "../../protocol.js";
+import { existsSync, lstatSync, watch, type FSWatcher } from "../disk.js";
 import type { SourceSetup } from "../sender/source.js";
 import { walk } from "../sender/walk.js";
 import { throwIfStopped } from "../shared.js";
