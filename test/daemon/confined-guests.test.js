@@ -141,6 +141,8 @@ t.test("the guest works in its folder, by every route", async (t) => {
   for (const path of ["..", "../missing", "out/file", "absolute", "/etc/passwd", "up/shared-private"])
     t.equal(codeOf(await get("/files/read", { path })), "path_protected", path);
   t.match((await host.error("PATCH", "/v1/access/guest", { capabilities: ["jobs"] })).message, /amounts to a shell/);
+  await act.syncTo("~");
+  t.same(fs.readdirSync(host.path("top/shared")), ["dir", "file"], "a sync may mirror onto the folder itself");
   t.equal(codeOf(await post("/exec", { command: "true" })), "capability_denied");
 });
 

@@ -21,6 +21,11 @@ export function confineTo(callersFolder: string | undefined): void {
   folder = callersFolder;
 }
 
+/** Whether it is a guest's own folder, above which nothing can be seen. */
+export function isTopFolder(path: SystemPath): boolean {
+  return folder !== undefined && Buffer.from(path).equals(Buffer.from(folder));
+}
+
 /** For a call whose first argument is its only path. */
 function wrap<Call extends (path: never, ...rest: never[]) => unknown>(reach: Reach, call: Call): Call {
   const wrapped = (path: SystemPath, ...rest: never[]): unknown =>

@@ -1,7 +1,7 @@
 import { dirname } from "node:path";
 import { protectedPath } from "../../../platform/paths.js";
 import { raw, shown } from "../protocol.js";
-import { lstatSync, realpathSync } from "./disk.js";
+import { isTopFolder, lstatSync, realpathSync } from "./disk.js";
 
 export interface FolderId {
   dev: bigint;
@@ -23,7 +23,7 @@ export class StateGuard {
   /** Throws when `path` is the state folder or lies in it. A link at its end is not followed. */
   requireOutside(path: string): void {
     if (this.isStateFolder(path)) throw protectedPath(shown(path));
-    if (dirname(path) === this.#lastCleared) return;
+    if (dirname(path) === this.#lastCleared || isTopFolder(raw(path))) return;
     for (let folder = realpathSync(raw(dirname(path)), "latin1"); ; folder = dirname(folder)) {
       if (this.isStateFolder(folder)) throw protectedPath(shown(path));
       if (dirname(folder) === folder) break;

@@ -4,7 +4,7 @@ import { attempt } from "../../../../state/notes.js";
 import type { Message } from "../../messages.js";
 import { meansFolder } from "../../names.js";
 import { raw, shown, toBytes } from "../../protocol.js";
-import { existsSync, lstatSync } from "../disk.js";
+import { existsSync, isTopFolder, lstatSync } from "../disk.js";
 import type { Partials, Place } from "./partials.js";
 import type { StateGuard } from "../state-guard.js";
 
@@ -42,7 +42,7 @@ export class Target {
       !mustBeFolder && !request.sync && partials.isUnfinishedTree(resolved.own, this.#source, request.transferId);
     this.#place = partials.pinned(this.#transfer) ?? placeOf(resolved, this.isNewTree);
     const { path, isFolder, target } = this.#place;
-    if (!isFolder && (mustBeFolder || !existsSync(raw(dirname(path)))))
+    if (!isFolder && (mustBeFolder || !(isTopFolder(raw(path)) || existsSync(raw(dirname(path))))))
       throw noFolder(mustBeFolder ? path : dirname(path));
     guard.requireOutside(path);
     if (target) guard.requireOutside(target);
