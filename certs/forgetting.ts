@@ -5,10 +5,11 @@
  * ephemeral machine can sign only its own leaving.
  */
 import type { MachineId } from "./identity.js";
+import type { Of } from "./record-lists.js";
 import { MAX_RANGES, type RosterRecord } from "./records.js";
 
-type Admission = Extract<RosterRecord, { kind: "admit" }>;
-type Forget = Extract<RosterRecord, { kind: "forget" }>;
+type Admission = Of<"admit">;
+type Forget = Of<"forget">;
 
 /** Machines that have gone are forgotten this many at a time, since release 0.3.0 keeps every `forget` record. */
 const BATCH = 4;

@@ -9,6 +9,7 @@
 import { createHash } from "node:crypto";
 import { isEphemeral, withoutForgotten } from "./forgetting.js";
 import type { MachineId } from "./identity.js";
+import { chainTo, groupBy, isFounding, ofKind, type Of } from "./record-lists.js";
 import {
   isAuthentic,
   isWorkerLeaving,
@@ -20,7 +21,6 @@ import {
 } from "./records.js";
 
 export type Role = "member" | "worker";
-type Of<Kind> = Extract<RosterRecord, { kind: Kind }>;
 
 export interface RosterEntry {
   id: MachineId;
@@ -261,36 +261,4 @@ function applyTags(machine: RosterEntry, { kind, tags }: Of<"tag" | "untag">): v
 
 function sizeOf(record: RosterRecord): number {
   return Buffer.byteLength(record.signed.body);
-}
-
-function isFounding(record: RosterRecord): boolean {
-  return record.kind === "admit" && record.subject === record.fleet && record.role === "member";
-}
-
-function chainTo(id: MachineId, records: readonly RosterRecord[]): SignedRecord[] {
-  const bySigner = groupBy(ofKind(records, "admit"), (record) => record.signer);
-  const founding = records.find((record) => record.signer === record.fleet && isFounding(record));
-  const chains = new Map(founding ? [[founding.subject, [founding.signed]]] : []);
-  let asWorker: SignedRecord[] = [];
-  for (const [member, chain] of chains) {
-    for (const admit of bySigner.get(member) ?? []) {
-      if (admit.role === "member" && !chains.has(admit.subject)) chains.set(admit.subject, [...chain, admit.signed]);
-      if (admit.subject === id) asWorker = [...chain, admit.signed];
-    }
-  }
-  return chains.get(id) ?? asWorker;
-}
-
-function ofKind<Kind extends RosterRecord["kind"]>(records: readonly RosterRecord[], kind: Kind): Of<Kind>[] {
-  return records.filter((record): record is Of<Kind> => record.kind === kind);
-}
-
-function groupBy<Item>(items: readonly Item[], keyOf: (item: Item) => string): Map<string, Item[]> {
-  const groups = new Map<string, Item[]>();
-  for (const item of items) {
-    const group = groups.get(keyOf(item));
-    if (group) group.push(item);
-    else groups.set(keyOf(item), [item]);
-  }
-  return groups;
 }

@@ -3,6 +3,7 @@ import { PassThrough } from "node:stream";
 import t from "tap";
 import { PrefixedLines } from "../../dist/cli/exec/prefixed-lines.js";
 import { SharedInput } from "../../dist/cli/exec/shared-input.js";
+import { exactly } from "../support/exactly.js";
 import { IN_PROCESS, override } from "../support/in-process.js";
 import { startFleet } from "../support/machine.js";
 import { startBridge } from "../support/mcp.js";
@@ -33,7 +34,7 @@ t.test("a failure and an offline machine are named", async (t) => {
   t.equal(code, 255);
   t.match(JSON.parse(stdout).results, [
     { machine: "c", status: "exited", exitCode: 0, stdout: "hi\n" },
-    { machine: "gone", error: { code: "machine_offline" } },
+    { machine: "gone", error: { code: exactly("machine_offline") } },
   ]);
   t.match(await a.mesh("exec", "b,typo", "touch ran"), { code: 255, stderr: /"typo"/ });
   t.throws(() => b.read("ran"), "a slip in a name runs nothing");
@@ -53,7 +54,7 @@ t.test("cp to a group, which may hold the source itself", async (t) => {
     { machine: "a", status: "done", files: 0 },
     { machine: "b", status: "done", files: 2 },
     { machine: "c", status: "done", files: 2 },
-    { machine: "gone", error: { code: "machine_offline" } },
+    { machine: "gone", error: { code: exactly("machine_offline") } },
   ]);
   t.strictSame([code, b.read("one"), c.read("two/three")], [1, "1", "3"]);
   t.match(stderr, /Succeeded on 3 of 4 machines; failed on gone/);
@@ -66,7 +67,7 @@ t.test("fleet_run", async (t) => {
   t.match(results, [
     { machine: "b", exitCode: 0, stdout: /^1\n[^]*10000\n$/, truncated: true },
     { machine: "c", exitCode: 0 },
-    { machine: "gone", error: { code: "machine_offline", message: /gone is offline/ } },
+    { machine: "gone", error: { code: exactly("machine_offline"), message: /gone is offline/ } },
   ]);
   const { description, inputSchema } = (await client.listTools()).tools.find(({ name }) => name === "fleet_run");
   t.ok(description.length + JSON.stringify(inputSchema).length < 900);
@@ -91,5 +92,5 @@ t.test("a large input does not wait for a machine whose turn has not come", asyn
   source.end();
   await once(first, "end");
   t.equal(bytes, 20 * 2 ** 20);
-  t.throws(() => shared.take("later"), { code: "too_large" });
+  t.throws(() => shared.take("later"), { code: exactly("too_large") });
 });

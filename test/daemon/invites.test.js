@@ -3,6 +3,7 @@ import { mkdirSync } from "node:fs";
 import t from "tap";
 import { acquireLock } from "../../dist/daemon/state/lock.js";
 import { appFolder } from "../../dist/daemon/state/stable-path.js";
+import { exactly } from "../support/exactly.js";
 import { IN_PROCESS, override } from "../support/in-process.js";
 import { Machine, startFleet, startMachines } from "../support/machine.js";
 import { until } from "../support/wait.js";
@@ -38,14 +39,14 @@ t.test("joining again changes nothing, and spends nothing", async (t) => {
   t.match(await first.mesh("join", code), { code: 0, stderr: /already in hub's fleet/ });
   t.match(await join(desk, await invite(hub, { role: "worker" })), { alreadyJoined: true, role: "member" });
   t.match((await hub.call("GET", "/v1/codes")).codes.at(-1), { status: "unused", used: 0 });
-  t.match(await desk.error("POST", "/v1/join", { code: await invite(refused) }), { code: "already_in_fleet" });
+  t.match(await desk.error("POST", "/v1/join", { code: await invite(refused) }), { code: exactly("already_in_fleet") });
 });
 
 t.test("an ephemeral member drives, and cannot change the fleet", async (t) => {
   await first.sees("desk");
   t.match(await first.exec("desk", "echo hi"), { stdout: "hi\n" });
-  t.match(await first.error("POST", "/v1/invites", {}), { code: "not_permitted", message: /ephemeral/ });
-  t.match(await first.error("DELETE", "/v1/machines/desk"), { code: "not_permitted" });
+  t.match(await first.error("POST", "/v1/invites", {}), { code: exactly("not_permitted"), message: /ephemeral/ });
+  t.match(await first.error("DELETE", "/v1/machines/desk"), { code: exactly("not_permitted") });
 });
 
 t.test("it leaves when it stops, and the roster forgets it", async (t) => {

@@ -1,6 +1,7 @@
 import t from "tap";
 import { DaemonClient } from "../../dist/daemon/client/client.js";
 import { onEach, selectMachines } from "../../dist/daemon/client/many.js";
+import { exactly } from "../support/exactly.js";
 import { IN_PROCESS } from "../support/in-process.js";
 import { Machine, startFleet } from "../support/machine.js";
 import { until } from "../support/wait.js";
@@ -31,7 +32,7 @@ t.test("a member sets tags, and the fleet sees them", async (t) => {
 
 t.test("tags that cannot be set", async (t) => {
   const refusal = (on, machine, add) => on.error("PATCH", `/v1/machines/${machine}/tags`, { add });
-  t.match(await refusal(worker, "local", ["prod"]), { code: "not_permitted" });
+  t.match(await refusal(worker, "local", ["prod"]), { code: exactly("not_permitted") });
   t.match(await refusal(a, "friend", ["gpu"]), { message: /not in the fleet/ });
   t.match(await refusal(a, "b", ["All"]), { message: /every machine/ });
   for (const bad of ["", "a b", "a,b", "x".repeat(33)]) t.match(await refusal(a, "b", [bad]), { message: /be a tag/ });
@@ -45,13 +46,13 @@ t.test("what MACHINES stands for", async (t) => {
   t.strictSame(await select("@all"), ["a", "b", "worker"], "a machine reached by a code is in no group");
   t.strictSame(await select("@GPU"), ["b", "worker"]);
   t.strictSame(await select("worker, local,@gpu,friend,"), ["worker", "a", "b", "friend"]);
-  await t.rejects(select("b,nope"), { code: "machine_unknown", message: /"nope"/ });
-  await t.rejects(select("@gpus"), { code: "machine_unknown", suggestion: /@all, @gpu, @lab/ });
-  await t.rejects(select(","), { code: "invalid_argument" });
+  await t.rejects(select("b,nope"), { code: exactly("machine_unknown"), message: /"nope"/ });
+  await t.rejects(select("@gpus"), { code: exactly("machine_unknown"), suggestion: /@all, @gpu, @lab/ });
+  await t.rejects(select(","), { code: exactly("invalid_argument") });
 
   const scope = { machines: ["b"] };
   t.strictSame(await select("@all", scope), ["b"]);
-  await t.rejects(select("b,worker", scope), { code: "not_permitted" });
+  await t.rejects(select("b,worker", scope), { code: exactly("not_permitted") });
   await t.rejects(select("@lab", scope), { suggestion: /from @all, @gpu, or/ });
 });
 

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { text } from "node:stream/consumers";
 import t from "tap";
+import { exactly } from "../support/exactly.js";
 import { IN_PROCESS, override } from "../support/in-process.js";
 import { startFleet } from "../support/machine.js";
 import { until } from "../support/wait.js";
@@ -43,7 +44,7 @@ t.test("a block only pauses them", async (t) => {
 
 t.test("closing one, or removing its machine, ends it for good", async (t) => {
   t.match(await laptop.call("DELETE", `/v1/forwards/${local.id}`), { id: local.id, status: "closed" });
-  await t.rejects(greeting(local), { code: "ECONNREFUSED" });
+  await t.rejects(greeting(local), { code: exactly("ECONNREFUSED") });
   t.notMatch(laptop.read(".mesh/forwards.json"), local.id);
   await laptop.call("DELETE", "/v1/machines/atlas");
   await until("the other to go", async () => (await list()).length === 0);
@@ -56,7 +57,7 @@ t.test("a damaged file is named and left alone, and the daemon starts", async (t
   await laptop.up();
   t.match((await laptop.call("GET", "/v1/machines")).warnings, [/forwards.json is damaged/]);
   t.match(await laptop.error("POST", "/v1/forwards", { machine: "local", port, keep: true }), {
-    code: "state_damaged",
+    code: exactly("state_damaged"),
   });
   t.equal(laptop.read(".mesh/forwards.json"), "{");
 });

@@ -1,6 +1,7 @@
 import t from "tap";
 import { findTerminal, terminalCandidates } from "../../dist/cli/terminal/names.js";
 import { DaemonClient } from "../../dist/daemon/client/client.js";
+import { exactly } from "../support/exactly.js";
 import { IN_PROCESS } from "../support/in-process.js";
 import { startFleet } from "../support/machine.js";
 import { until } from "../support/wait.js";
@@ -22,10 +23,10 @@ t.test("a name opens a shell, and then attaches to it", async (t) => {
 t.test("a terminal is found by name, by machine and name, or by the start of its id", async (t) => {
   const race = await Promise.allSettled([open("atlas", "dev"), open("atlas", "dev")]);
   const { id } = race.find(({ value }) => value).value;
-  t.match(race.find(({ reason }) => reason).reason, { code: "name_taken", details: { terminal: id } });
+  t.match(race.find(({ reason }) => reason).reason, { code: exactly("name_taken"), details: { terminal: id } });
   for (const typed of ["dev", "ATLAS:dev", id.slice(0, 4), id.slice(13, 17)]) t.equal(await find(typed), id, typed);
-  await t.rejects(find(id.slice(0, 2)), { code: "not_found" });
-  await t.rejects(find("local:dev"), { code: "not_found" });
+  await t.rejects(find(id.slice(0, 2)), { code: exactly("not_found") });
+  await t.rejects(find("local:dev"), { code: exactly("not_found") });
   t.strictSame(await terminalCandidates(client, ""), ["dev"]);
 
   const here = await open("local", "dev");
