@@ -3,7 +3,7 @@ import { MeshError } from "../daemon/base/errors.js";
 import { formatBytes } from "../daemon/base/text.js";
 import type { DaemonClient } from "../daemon/client/client.js";
 import type { FileEntry, Listing } from "../daemon/features/files/api.js";
-import { parseLocation } from "./locations.js";
+import { parseLocations, type Location } from "./locations.js";
 import { printTable, report, say } from "./output.js";
 
 /** A table is held in memory until its columns are known. */
@@ -11,7 +11,7 @@ const MAX_ENTRIES = 1_000_000;
 const TYPE_LETTERS = { file: "-", directory: "d", symlink: "l", other: "?" };
 
 export async function listFolder(client: DaemonClient, typed: string): Promise<void> {
-  const { machine, path } = parseLocation(typed, process.cwd(), process.platform);
+  const [{ machine, path }] = (await parseLocations(client, [typed])) as [Location];
   if (machine === "local" && !/[:/\\]|^\.\.?$/.test(typed)) {
     throw new MeshError("invalid_argument", `"${typed}" has no colon, so it names no folder on a machine.`, {
       suggestion: `For that machine's home folder, run: mesh ls ${typed}:`,

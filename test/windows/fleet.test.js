@@ -98,6 +98,7 @@ t.test("exit codes are a shell's", async (t) => {
 });
 
 t.test("an administrator's daemon runs elevated commands", { skip: !isWine && "needs an administrator" }, async (t) => {
+  await win.call("PATCH", "/v1/access/local", { capabilities: ["exec", "terminal", "elevated"] });
   t.equal((await win.exec("local", "exit 7", { elevated: true })).exitCode, 7);
 });
 
