@@ -2,8 +2,8 @@ import { MeshError, type ErrorDetail } from "../daemon/base/errors.js";
 import { MAX_SOURCES } from "../daemon/base/limits.js";
 import { matcher } from "../daemon/base/patterns.js";
 import type { DaemonClient } from "../daemon/client/client.js";
+import { withoutNamespace } from "../daemon/control.js";
 import type { FileEntry, Listing } from "../daemon/features/files/api.js";
-import { withoutNamespace } from "../daemon/platform/windows-path.js";
 
 interface Source {
   client: DaemonClient;

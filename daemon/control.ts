@@ -19,6 +19,8 @@ import { POOL_ENV, startPool, tuneMemory } from "./tuning.js";
 
 export { refuseDebugger } from "./platform/debugger.js";
 export { findNodeScript, OLDEST_NODE } from "./platform/node.js";
+export { withoutNamespace } from "./platform/windows-path.js";
+export * from "./platform/windows/system-programs.js";
 export * from "./state/stable-path.js";
 
 export type StartReport = { isReady: true } | { isReady: false; error: ErrorDetail };

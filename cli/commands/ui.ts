@@ -3,13 +3,14 @@ import type { Command } from "commander";
 import { within } from "../../daemon/base/async.js";
 import { formatDuration } from "../../daemon/base/text.js";
 import { DaemonClient } from "../../daemon/client/client.js";
+import { systemProgram } from "../../daemon/control.js";
 import { defineReport } from "../arguments.js";
 import { print, report, say } from "../output.js";
 import { upIfNeeded } from "./daemon.js";
 
 const OPENERS: Partial<Record<NodeJS.Platform, [program: string, ...args: string[]]>> = {
   darwin: ["open"],
-  win32: ["rundll32", "url.dll,FileProtocolHandler"],
+  win32: [systemProgram("rundll32.exe"), "url.dll,FileProtocolHandler"],
 };
 /** An opener that has not failed by now is waiting for the browser that it started. */
 const OPENER_MS = 1500;

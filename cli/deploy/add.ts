@@ -5,7 +5,7 @@ import { ignore } from "../../daemon/base/async.js";
 import { errnoOf, MeshError } from "../../daemon/base/errors.js";
 import { TIMEOUTS } from "../../daemon/base/timeouts.js";
 import type { DaemonClient } from "../../daemon/client/client.js";
-import { onUserPath } from "../../daemon/platform/windows/system-programs.js";
+import { onUserPath } from "../../daemon/control.js";
 import type { AddTask, InstallReply } from "../installer/protocol.js";
 import { say } from "../output.js";
 import type { Build } from "./build.js";

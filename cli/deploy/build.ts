@@ -14,7 +14,7 @@ import {
 import { join } from "node:path";
 import { z } from "zod";
 import { errnoOf, MeshError, orUndefined } from "../../daemon/base/errors.js";
-import { cliScript, thisProgram } from "../../daemon/control.js";
+import { cliScript, thisProgram, systemProgram } from "../../daemon/control.js";
 import { checksumOf } from "../installer/protocol.js";
 
 const Ranges = z.record(z.string(), z.string()).default({});
@@ -86,9 +86,8 @@ function unpack(file: string, scratch: string, to: string): void {
   renameSync(root, to);
 }
 
-/** On Windows a bare name would be looked for in the current folder first. */
 export function tarProgram(): string {
-  return process.platform === "win32" ? join(process.env.SystemRoot ?? "C:\\Windows", "System32", "tar.exe") : "tar";
+  return process.platform === "win32" ? systemProgram("tar.exe") : "tar";
 }
 
 export function missingTar(error: unknown): MeshError {

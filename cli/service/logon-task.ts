@@ -1,9 +1,5 @@
 import { join } from "node:path";
-import {
-  powerShell,
-  quoteForPowerShell as quote,
-  systemProgram,
-} from "../../daemon/platform/windows/system-programs.js";
+import { powerShell, quoteForPowerShell as quote, systemProgram } from "../../daemon/control.js";
 import { escapeXml, must, type Launch, type Manager, type Run } from "./manager.js";
 
 /** `stopDaemon` stands in for ending the task, which could take the jobs and terminals with it. */

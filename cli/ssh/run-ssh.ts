@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { constants } from "node:os";
 import { errnoOf, MeshError, messageOf } from "../../daemon/base/errors.js";
-import { onUserPath } from "../../daemon/platform/windows/system-programs.js";
+import { onUserPath } from "../../daemon/control.js";
 
 const PASSED_SIGNALS = ["SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM"] as const;
 

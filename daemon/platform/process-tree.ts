@@ -53,7 +53,10 @@ export async function endTree(tree: Tree, firstSignal: NodeJS.Signals, graceMs: 
 
 /** The same for one process group, which needs no search. */
 export async function endGroup(pid: number, graceMs: number, isSudo = false): Promise<void> {
-  if (process.platform === "win32") return void (await JobObject.of(pid)?.end(FORCE_WAIT_MS));
+  if (process.platform === "win32") {
+    await JobObject.of(pid)?.end(FORCE_WAIT_MS);
+    return;
+  }
   const send = (signal: NodeJS.Signals): unknown => (isSudo ? signalAsRoot([-pid], signal) : signalGroup(pid, signal));
   send("SIGTERM");
   // A stopped process acts on the signal only once it runs.

@@ -98,8 +98,9 @@ t.test("exit codes are a shell's", async (t) => {
 });
 
 t.test("an administrator's daemon runs elevated commands", { skip: !isWine && "needs an administrator" }, async (t) => {
-  await win.call("PATCH", "/v1/access/local", { capabilities: ["exec", "terminal", "elevated"] });
-  t.equal((await win.exec("local", "exit 7", { elevated: true })).exitCode, 7);
+  const { allowedHere } = await win.call("GET", "/v1/machines/laptop");
+  await win.call("PATCH", "/v1/access/laptop", { capabilities: [...allowedHere, "elevated"] });
+  t.equal((await laptop.exec("win", "exit 7", { elevated: true })).exitCode, 7);
 });
 
 t.test("a command that runs out of time is ended", async (t) => {

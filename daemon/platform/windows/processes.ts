@@ -16,7 +16,8 @@ export function isAlive(process: api.Pointer): boolean {
 export function creationTime(pid: number): string | undefined {
   const process = api.OpenProcess(ProcessAccess.query | ProcessAccess.wait, 0, pid);
   if (!process) return undefined;
-  const [created, unused] = [Buffer.alloc(8), Buffer.alloc(8)];
+  const created = Buffer.alloc(8);
+  const unused = Buffer.alloc(8);
   const isKnown = isAlive(process) && api.GetProcessTimes(process, created, unused, unused, unused);
   api.CloseHandle(process);
   return isKnown ? String(created.readBigUInt64LE()) : undefined;

@@ -17,7 +17,10 @@ export function powerShell(env: NodeJS.ProcessEnv = process.env): string {
 export function onUserPath(name: string): string {
   if (process.platform !== "win32" || /[/\\]/.test(name)) return name;
   const file = /\.exe$/i.test(name) ? name : `${name}.exe`;
-  const folders = (process.env.PATH ?? "").replaceAll('"', "").split(";").filter(win32.isAbsolute);
+  const folders = (process.env.PATH ?? "")
+    .replaceAll('"', "")
+    .split(";")
+    .filter((folder) => win32.isAbsolute(folder));
   return folders.map((folder) => win32.join(folder, file)).find((path) => existsSync(path)) ?? systemProgram(file);
 }
 
