@@ -132,11 +132,16 @@ function machineRow(machine: Machine): string[] {
     machine.status + (machine.blocked ? ", blocked" : ""),
     machine.path ?? "-",
     machine.rttMs === null || machine.isLocal ? "-" : `${machine.rttMs} ms`,
-    machine.status === "online" ? "now" : machine.lastSeenAt ? formatAgo(machine.lastSeenAt) : "never",
+    lastSeen(machine),
     machine.role + (machine.ephemeral ? ", ephemeral" : ""),
     machine.platform ? `${machine.platform}/${machine.arch}` : "-",
     machine.id.slice(0, 12),
   ];
+}
+
+function lastSeen({ status, lastSeenAt }: Machine): string {
+  if (status === "online") return "now";
+  return lastSeenAt ? formatAgo(lastSeenAt) : status === "unknown" ? "-" : "never";
 }
 
 function guestRow(guest: Guest): string[] {

@@ -17,6 +17,10 @@ export const TIMEOUTS = {
   longestRedial: 30_000,
   /** A link younger than this may have crossed another that was being made at the same time. */
   crossedLinks: 5000,
+  /** A worker that has no link to a next one tries twice as many after this. */
+  ringStep: 2000,
+  /** For a member to say which machines are online. A listing waits for it. */
+  sightings: 1500,
   /** For a peer to store a roster change. */
   rosterPush: 2000,
   /** For a peer to send a whole roster. */

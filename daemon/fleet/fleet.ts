@@ -16,7 +16,9 @@ import { Locator } from "./presence/locator.js";
 import { Peers } from "./presence/peers.js";
 import { PublicAddress } from "./presence/public-address.js";
 import { Reachability } from "./presence/reachability.js";
+import { Ring } from "./presence/ring.js";
 import { RosterSync } from "./presence/roster-sync.js";
+import { Sightings } from "./presence/sightings.js";
 
 interface Dependencies {
   home: string;
@@ -35,6 +37,8 @@ export class Fleet {
   readonly network: Network;
   readonly handshake: Handshake;
   readonly peers: Peers;
+  readonly ring: Ring;
+  readonly sightings: Sightings;
   readonly sync: RosterSync;
   readonly ephemerals: Ephemerals;
   readonly locator: Locator;
@@ -55,12 +59,14 @@ export class Fleet {
     const { book, network } = this;
     this.handshake = new Handshake(trust, network, features);
     this.peers = new Peers(trust, network, this.handshake, book, log, settings.relay);
+    this.ring = new Ring(trust, this.peers, book);
+    this.sightings = new Sightings(trust, this.peers, book);
     this.sync = new RosterSync(trust, this.peers, jobsOf, log);
     this.ephemerals = new Ephemerals({ trust, peers: this.peers, sync: this.sync, network, book, log });
     this.locator = new Locator(trust, this.peers, book);
     this.grants = new Grants(trust, audit, jobsOf);
     this.naming = new Naming(trust, book, () => this.handshake.profile().hostname);
-    this.directory = new Directory(trust, this.peers, network, this.handshake, book, this.naming);
+    this.directory = new Directory(trust, this.peers, network, this.handshake, book, this.naming, this.sightings);
     this.publicAddress = new PublicAddress(trust, this.peers, network);
     this.reachability = new Reachability({ trust, network, peers: this.peers, book, settings, log });
     this.peers.on("refused", (id, error) => this.grants.onRefused(id, error));
@@ -71,10 +77,12 @@ export class Fleet {
     await this.reachability.start();
     void this.publicAddress.declare(this.handshake.relayOffer);
     this.peers.start();
+    this.ring.start();
   }
 
   async stop(reason: MeshError): Promise<void> {
     this.ephemerals.stop();
+    this.ring.stop();
     this.peers.stop();
     this.grants.stop();
     this.reachability.stop();

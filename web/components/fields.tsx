@@ -71,7 +71,7 @@ export function SelectField({ label, options, onChange, ...select }: SelectProps
 export function machineOptions(machines: Machine[]): Option[] {
   return machines.map((machine) => [
     shortId(machine),
-    machine.name + (machine.status === "online" ? "" : " (offline)"),
+    machine.name + (machine.status === "online" ? "" : ` (${machine.status})`),
   ]);
 }
 

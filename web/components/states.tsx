@@ -53,7 +53,7 @@ export function Loaded<Data>(props: {
 }
 
 export function Unreachable({ machine }: { machine: Machine }): JSX.Element {
-  if (machine.status === "online") return <Empty title={`This machine may not drive ${machine.name}`} />;
+  if (machine.status !== "offline") return <Empty title={`This machine may not drive ${machine.name}`} />;
   return (
     <Empty title={`${machine.name} is offline`}>
       This screen goes on when it is back. <a href={href(["machines", shortId(machine)])}>See why</a>.

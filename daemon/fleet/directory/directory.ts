@@ -12,6 +12,7 @@ import { lapsesAt } from "../membership/grants.js";
 import type { Trust } from "../membership/trust.js";
 import type { Handshake } from "../presence/handshake.js";
 import type { Peers } from "../presence/peers.js";
+import type { Sightings } from "../presence/sightings.js";
 import type { Naming } from "./naming.js";
 import type { Guest, Machine } from "./schemas.js";
 
@@ -24,6 +25,7 @@ export class Directory {
     private readonly handshake: Handshake,
     private readonly book: AddressBook,
     private readonly naming: Naming,
+    private readonly sightings: Pick<Sightings, "of">,
   ) {}
 
   resolve(typed: string): Named {
@@ -42,9 +44,11 @@ export class Directory {
     const entry = isLocal ? trust.self : trust.fleetPeer(id);
     const session = this.peers.get(id)?.session;
     const route = session?.link.route();
-    const profile = isLocal ? this.handshake.profile() : this.book.get(id).profile;
+    const isFirstHand = isLocal || session !== undefined || this.peers.needs(id);
+    const sighting = isFirstHand ? undefined : this.sightings.of(id);
+    const known = sighting ?? this.book.get(id);
+    const profile = isLocal ? this.handshake.profile() : known.profile;
     const access = accessOf(trust, id);
-    const known = this.book.get(id);
     const lastSeenAt = isLocal ? Date.now() : known.lastSeenAt;
     const rttMs = isLocal ? 0 : session?.heartbeat.rttMs;
     return {
@@ -58,7 +62,7 @@ export class Directory {
       role: entry?.role ?? (isLocal ? "member" : "temporary"),
       ephemeral: entry?.ephemeral !== undefined,
       tags: entry?.tags ?? [],
-      status: isLocal || session ? "online" : "offline",
+      status: isLocal || session || sighting?.isOnline ? "online" : isFirstHand || sighting ? "offline" : "unknown",
       reachable: isLocal || (session !== undefined && this.mayDrive(id)),
       isLocal,
       temporary: !isLocal && !entry,

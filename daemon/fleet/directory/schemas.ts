@@ -13,7 +13,9 @@ export const Machine = z.object({
   role: z.enum(["member", "worker", "temporary"]),
   ephemeral: z.boolean().describe("It leaves the fleet when it stops"),
   tags: z.array(z.string()).describe("@TAG selects the machines that have it"),
-  status: z.enum(["online", "offline"]),
+  status: z
+    .enum(["online", "offline", "unknown"])
+    .describe("unknown: this is a worker of a large fleet, with no link to that machine and no member to ask"),
   reachable: z.boolean().describe("Online, and this machine may drive it"),
   isLocal: z.boolean(),
   temporary: z.boolean(),

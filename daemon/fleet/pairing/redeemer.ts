@@ -73,7 +73,7 @@ export class Redeemer {
       this.deps.locator.learn(reply.located);
     });
     await this.deps.reachability.settled();
-    await Promise.all(peers.all().map((peer) => peer.reach(CONNECT_WAIT_MS)));
+    await Promise.all(peers.all().flatMap((peer) => (peer.isNeeded ? peer.reach(CONNECT_WAIT_MS) : [])));
 
     const joined = this.#describeJoin(code);
     const { name, invitedBy, role, controlledBy } = joined;

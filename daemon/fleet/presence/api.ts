@@ -35,6 +35,15 @@ export const Hello = z.object({
 
 export const Located = z.array(Addresses.extend({ id: MachineIdText })).max(MAX_RECORDS);
 
+const Sighting = z.object({
+  id: MachineIdText,
+  isOnline: z.boolean(),
+  addresses: Addresses.shape.addresses,
+  lastSeenAt: z.number().min(0).max(8e15).optional(),
+  profile: Profile.optional(),
+});
+
+export type Sighting = z.infer<typeof Sighting>;
 export type Hello = z.infer<typeof Hello>;
 export type Located = z.infer<typeof Located>;
 
@@ -74,6 +83,19 @@ export const locate = operation({
   isRoutine: true,
   input: z.object({ ids: z.array(MachineIdText).max(MAX_RECORDS) }),
   output: z.object({ located: Located }),
+});
+
+/** A machine without this feature expects a link to every other. */
+export const FEWER_LINKS = "fewer-links";
+
+export const sightings = operation({
+  route: "GET /peer/sightings",
+  summary: "Ask which machines of the fleet are online",
+  needs: "fleet",
+  audit: "sightings",
+  feature: FEWER_LINKS,
+  isRoutine: true,
+  output: z.object({ sightings: z.array(Sighting).max(MAX_RECORDS) }),
 });
 
 /** Throws when two daemons have no protocol version in common, naming the one to upgrade. */

@@ -33,6 +33,8 @@ export class Peer extends EventEmitter<{ settled: []; sought: [] }> {
   refusal: MeshError | undefined;
   /** Whether its last link ended with its daemon stopping. */
   hasStopped = false;
+  /** Whether it is dialled whenever it has no link. One that is not may still dial this machine. */
+  isNeeded = false;
   #sessions: Session[] = [];
   #dials = 0;
   #attempts = 0;
@@ -189,7 +191,15 @@ export class Peer extends EventEmitter<{ settled: []; sought: [] }> {
   wake(): void {
     this.#retryMs = FIRST_RETRY_MS;
     this.session?.heartbeat.ping();
-    if (!this.isAnswering) this.dial({ urgent: true });
+    if (!this.isAnswering && this.isNeeded) this.dial({ urgent: true });
+  }
+
+  /** Closes an idle link that this machine made. One that the peer made is left, since the peer may need it. */
+  hangUp(): void {
+    const link = this.session?.link;
+    if (link?.direction !== "out" || link.openStreams > 0) return;
+    if (performance.now() - this.#connectedAt < TIMEOUTS.crossedLinks) return;
+    link.close(new MeshError("link_lost", "The link is no longer needed."));
   }
 
   /** Stops dialling. */
@@ -211,7 +221,7 @@ export class Peer extends EventEmitter<{ settled: []; sought: [] }> {
 
   #retryLater(): void {
     clearTimeout(this.#timer);
-    if (this.#isDropped) return;
+    if (this.#isDropped || !this.isNeeded) return;
     // The jitter keeps two machines from dialling each other in step.
     this.#timer = setTimeout(() => this.dial(), this.#retryMs * (1 + Math.random() / 4));
     this.#retryMs = Math.min(2 * this.#retryMs, TIMEOUTS.longestRedial);

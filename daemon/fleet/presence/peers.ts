@@ -11,10 +11,11 @@ import type { AddressBook } from "../../state/address-book.js";
 import type { Addresses } from "../../state/peer-facts.js";
 import { unknownKey } from "../membership/access.js";
 import type { Trust } from "../membership/trust.js";
-import type { Hello, hello as helloOperation } from "./api.js";
+import { FEWER_LINKS, type Hello, type hello as helloOperation } from "./api.js";
 import type { Handshake } from "./handshake.js";
 import { Heartbeat, type Report } from "./heartbeat.js";
 import { Peer, superseded, type Session } from "./peer.js";
+import { alwaysLinked } from "./topology.js";
 
 const FORMING_STEP_MS = 1000;
 
@@ -32,11 +33,13 @@ interface PeersEvents {
   missing: [MachineId];
 }
 
-/** Keeps a session open with every machine that this one knows. */
+/** Keeps a session open with every machine that this one needs, and accepts one from any that it knows. */
 export class Peers extends EventEmitter<PeersEvents> {
   /** Adds to what heartbeats tell a peer. */
   readonly reporters: ((link: Link) => Report)[] = [];
   readonly #peers = new Map<MachineId, Peer>();
+  #neighbours: MachineId[] = [];
+  #knownCount = 0;
   #isRunning = false;
   #ownDuplicateSeenAt = -Infinity;
 
@@ -67,6 +70,7 @@ export class Peers extends EventEmitter<PeersEvents> {
     for (const peer of this.#peers.values()) peer.drop();
   }
 
+  /** Undefined for a machine that has been neither needed nor heard from. */
   get(id: MachineId): Peer | undefined {
     return this.#peers.get(id);
   }
@@ -75,9 +79,24 @@ export class Peers extends EventEmitter<PeersEvents> {
     return [...this.#peers.values()];
   }
 
+  /** Whether this machine keeps a link to a known one. */
+  needs(id: MachineId): boolean {
+    const { trust } = this;
+    const [self, other] = [trust.self, trust.fleetPeer(id)];
+    if (!self || !other || trust.guest(id) || trust.host(id)) return true;
+    const expectsLink = this.book.get(id).profile?.features.includes(FEWER_LINKS) === false;
+    return alwaysLinked(trust.roster, self, other) || expectsLink || this.#neighbours.includes(id);
+  }
+
+  /** Sets the workers that are needed for the ring, and hangs up on those that are needed for nothing. */
+  setNeighbours(ids: MachineId[]): void {
+    this.#neighbours = ids;
+    for (const id of new Set([...ids, ...this.#peers.keys()])) this.#review(id);
+  }
+
   /** A session that is answering. It waits longer than usual while a link is seen to be forming, as on a slow path. */
   async reach(id: MachineId): Promise<Session | undefined> {
-    const peer = this.get(id);
+    const peer = this.#ensure(id);
     const giveUpAt = performance.now() + TIMEOUTS.linkForming;
     const isForming = (): boolean => !peer?.refusal && (peer?.isForming === true || this.network.isJoiningRelay);
     let session = await peer?.reach(TIMEOUTS.reach);
@@ -123,7 +142,7 @@ export class Peers extends EventEmitter<PeersEvents> {
 
   /** Opens a session on a link that this machine made. */
   async open(link: Link): Promise<void> {
-    const peer = this.get(link.peer);
+    const peer = this.#ensure(link.peer);
     try {
       if (!peer) throw superseded();
       link.trust();
@@ -138,7 +157,7 @@ export class Peers extends EventEmitter<PeersEvents> {
   answerHello(link: Link, hello: Hello): Output<typeof helloOperation> {
     const reply = this.handshake.answer(link.peer, hello);
     if (!("hello" in reply)) return reply;
-    const peer = this.get(link.peer);
+    const peer = this.#ensure(link.peer);
     if (peer && !peer.sessionOn(link) && peer.isDuplicate(hello))
       return { refusal: superseded().toJSON(), records: [] };
     this.#addSession(link, hello);
@@ -168,7 +187,7 @@ export class Peers extends EventEmitter<PeersEvents> {
     const session = {
       link,
       instance: hello.instance,
-      heartbeat: new Heartbeat(link, ownReport, () => this.#peers.size),
+      heartbeat: new Heartbeat(link, ownReport, () => this.#knownCount),
     };
     session.heartbeat.on("report", (report) => {
       this.book.markSeen(peer.id, Date.now());
@@ -208,19 +227,31 @@ export class Peers extends EventEmitter<PeersEvents> {
       this.#peers.delete(peer.id);
       peer.disconnect(unknownKey(this.trust, peer.id));
     }
-    for (const id of this.trust.knownIds()) {
-      if (this.#peers.has(id)) continue;
-      const peer = new Peer(id, this.trust.id < id ? "out" : "in", (attempt) => this.#connect(id, attempt));
-      this.#peers.set(id, peer);
-      peer.on("sought", () => this.network.checkRelays());
-      const waitMs = this.book.get(id).lastSeenAt ? 0 : firstDialDelayMs(this.#peers.size);
-      setTimeout(() => {
-        if (!peer.session) peer.dial();
-      }, waitMs);
-    }
+    const known = this.trust.knownIds();
+    this.#knownCount = known.length;
+    for (const id of known) this.#review(id);
     this.book.keepOnly(
       (id) => this.trust.isKnown(id),
       (id) => this.trust.roster.formerName(id) !== undefined,
     );
+  }
+
+  #review(id: MachineId): void {
+    const isNeeded = this.needs(id);
+    const peer = isNeeded ? this.#ensure(id) : this.get(id);
+    if (!isNeeded) peer?.hangUp();
+    if (!peer || peer.isNeeded === isNeeded) return;
+    peer.isNeeded = isNeeded;
+    const waitMs = this.book.get(id).lastSeenAt ? 0 : firstDialDelayMs(this.#peers.size);
+    setTimeout(() => {
+      if (peer.isNeeded && !peer.session) peer.dial();
+    }, waitMs);
+  }
+
+  #ensure(id: MachineId): Peer | undefined {
+    if (this.#peers.has(id) || !this.#isRunning || !this.trust.isKnown(id)) return this.get(id);
+    const peer = new Peer(id, this.trust.id < id ? "out" : "in", (attempt) => this.#connect(id, attempt));
+    this.#peers.set(id, peer);
+    return peer.on("sought", () => this.network.checkRelays());
   }
 }

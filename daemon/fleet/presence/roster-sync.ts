@@ -17,8 +17,8 @@ import type { Peers } from "./peers.js";
 
 /** Gives the author's own push time to arrive, so that a change does not set every machine pulling from every other. */
 const GOSSIP_DELAY_MS = 150;
-/** A peer that missed the change pulls it and then pings others, so a few are enough. */
-const GOSSIP_PEERS = 4;
+/** A peer that missed the change pulls it and then pings others, so a few are enough. It covers a worker's ring. */
+const GOSSIP_PEERS = 8;
 
 export interface Delivery {
   told: MachineId[];

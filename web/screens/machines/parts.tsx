@@ -22,6 +22,7 @@ export function needsDiagnosis({ status, path }: Machine): boolean {
 
 export function MachineStatus({ machine: { status, path } }: { machine: Machine }): JSX.Element {
   if (status === "offline") return <Status tone="idle">Offline</Status>;
+  if (status === "unknown") return <Status tone="idle">Unknown</Status>;
   return <Status tone={path === "relay" ? "warn" : "good"}>Online</Status>;
 }
 

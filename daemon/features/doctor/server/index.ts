@@ -28,7 +28,7 @@ interface Dependencies {
   login: LoginEnvironment;
   trust: Pick<Trust, "id" | "name" | "self" | "fleetPeer">;
   network: Pick<Network, "relays" | "port" | "laneState" | "ownAddresses">;
-  peers: Pick<Peers, "all" | "get">;
+  peers: Pick<Peers, "all" | "get" | "needs" | "reach">;
   directory: Pick<Directory, "resolve" | "describe" | "machines">;
   publicAddress: Pick<PublicAddress, "reports">;
   reachability: Pick<Reachability, "lan">;
@@ -41,11 +41,18 @@ export function serveDoctor(router: Router, deps: Dependencies): void {
 
 async function examine(deps: Dependencies, only: Named | undefined): Promise<Output<typeof api.examine>> {
   const { home, login, trust, network, peers, directory, settings } = deps;
+  // A worker of a large fleet links to few others, and the lack of a link to the rest is no fault.
+  const isExamined = (id: string): boolean =>
+    id === only?.id || peers.needs(id) || peers.get(id)?.session !== undefined;
   const [relays] = await Promise.all([
     Promise.all(network.relays.urls.map(async (url) => ({ url, problem: await probeRelay(url, PROBE_MS) }))),
-    ...peers.all().map(async (peer) => (await peer.reach(PROBE_MS))?.heartbeat.probe(PROBE_MS / 2)),
+    ...peers
+      .all()
+      .filter(({ id }) => isExamined(id))
+      .map(async (peer) => (await peer.reach(PROBE_MS))?.heartbeat.probe(PROBE_MS / 2)),
+    only && !peers.needs(only.id) && peers.reach(only.id),
   ]);
-  const others = directory.machines().filter(({ isLocal }) => !isLocal);
+  const others = directory.machines().filter(({ id, isLocal }) => !isLocal && isExamined(id));
   const describe = (machine: PeerFacts["machine"]): PeerFacts => {
     const peer = peers.get(machine.id);
     return {
