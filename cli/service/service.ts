@@ -22,7 +22,7 @@ export interface ServiceStatus {
 
 /** The variables that the service keeps from the shell that installed it. Windows gives a task the user's own PATH. */
 const SETTINGS = [
-  ...["MESH_API_PORT", "MESH_PORT", "MESH_RELAY", "MESH_MDNS", "MESH_LANE"],
+  ...["MESH_API_PORT", "MESH_PORT", "MESH_RELAY", "MESH_RELAY_TOKEN", "MESH_RELAY_QUIC_PORT", "MESH_MDNS", "MESH_LANE"],
   ...["HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"],
   ...(process.platform === "win32" ? [] : ["PATH"]),
 ];

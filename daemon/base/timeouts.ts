@@ -37,6 +37,12 @@ export const TIMEOUTS = {
   detachedStream: 24 * 3_600_000,
   /** After a failure, how long a host or relay is left untried. */
   laneRetry: 30_000,
+  /** How long the fleet's relays must all be down before the public ones are used. It outlasts a restart. */
+  relayFallback: 10_000,
+  /** How long a public relay stays connected for one dial, which resends four times in that while. */
+  publicRelaySearch: 8000,
+  /** Between look-ups of the name of the relay that is served here. */
+  relayLookup: 60_000,
   /** For a relay's client to prove its key. */
   relayAuthentication: 10_000,
 

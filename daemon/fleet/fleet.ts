@@ -55,6 +55,7 @@ export class Fleet {
     this.network = createNetwork({
       isKnown: (id) => trust.isKnown(id),
       isKnownAddress: (address) => trust.knownIds().some((id) => this.book.get(id).addresses.includes(address)),
+      isKnownRelay: (url) => trust.knownIds().some((id) => this.book.get(id).relayUrl === url),
     });
     const { book, network } = this;
     this.handshake = new Handshake(trust, network, features);

@@ -79,6 +79,8 @@ export interface KnownPeers {
   isKnown(id: MachineId): boolean;
   /** Whether a known machine was last seen at this socket address. */
   isKnownAddress(address: string): boolean;
+  /** Whether a known machine was last seen at this relay. */
+  isKnownRelay(url: string): boolean;
 }
 
 /** This machine's endpoint. */
@@ -87,6 +89,10 @@ export interface Network extends EventEmitter<NetworkEvents> {
   readonly relays: RelayChoice;
   /** The relays of the public service, whether or not they are in use. */
   readonly publicRelays: readonly string[];
+  /** Whether the public relays have taken the place of the fleet's, which are all down. */
+  readonly isFallingBack: boolean;
+  /** Whether some relay has accepted this machine's key. */
+  readonly isRelayConnected: boolean;
   /** `busy` means that the TCP port is taken, so lanes can only be dialled from here. */
   readonly laneState: "on" | "off" | "busy";
   /** Requests in progress, with all peers. */

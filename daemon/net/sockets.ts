@@ -1,6 +1,5 @@
 /** Socket helpers that the endpoint, lanes and relays share. */
 import { createSocket } from "node:dgram";
-import { request as httpRequest, type IncomingMessage, type OutgoingHttpHeaders } from "node:http";
 import type { Socket } from "node:net";
 import { ignore, onAbort } from "../base/async.js";
 
@@ -28,31 +27,6 @@ export function readExactly(socket: Socket, count: number, signal: AbortSignal):
     socket.on("readable", take).on("end", settle).on("close", settle);
     stopWatching = onAbort(signal, settle);
   });
-}
-
-export interface Upgraded {
-  response: IncomingMessage;
-  socket: Socket;
-}
-
-/** Asks a relay to upgrade a new connection. Undefined when it does not within `ms`. */
-export async function upgradeAtRelay(
-  url: string,
-  headers: OutgoingHttpHeaders,
-  ms: number,
-): Promise<Upgraded | undefined> {
-  const request = url.startsWith("https:") ? (await import("node:https")).request : httpRequest;
-  const outgoing = request(new URL("/relay", url), { agent: false, headers });
-  const deadline = setTimeout(() => outgoing.destroy(), ms);
-  return new Promise<Upgraded | undefined>((resolve) => {
-    outgoing.on("upgrade", (response, socket, head) => {
-      if (head.length > 0) socket.unshift(head);
-      resolve({ response, socket: socket.setNoDelay().on("error", ignore) });
-    });
-    outgoing.on("response", () => outgoing.destroy());
-    outgoing.on("close", () => resolve(undefined));
-    outgoing.on("error", ignore).end();
-  }).finally(() => clearTimeout(deadline));
 }
 
 /** Binds a UDP port for a moment. Returns the port that it got, or undefined when it is busy or the family is absent. */

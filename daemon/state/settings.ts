@@ -12,6 +12,7 @@ const Port = z.preprocess(
   z.int().min(0).max(65535),
 );
 const Switch = z.preprocess(trimmed, z.union([z.boolean(), z.stringbool()]));
+const Token = z.preprocess(trimmed, z.string().regex(/^[!-~]+$/));
 const RelayMode = z.enum(["auto", "fleet", "off"]);
 const Relay = z.preprocess(
   (value) => (value === false ? "off" : trimmed(value)),
@@ -23,6 +24,12 @@ const SETTINGS = {
   apiPort: { variable: "MESH_API_PORT", schema: Port, expects: PORT },
   port: { variable: "MESH_PORT", schema: Port, expects: PORT },
   relay: { variable: "MESH_RELAY", schema: Relay, expects: "auto, fleet, off or a relay's http(s):// URL" },
+  relayToken: { variable: "MESH_RELAY_TOKEN", schema: Token, expects: "a word of printable ASCII" },
+  relayQuicPort: {
+    variable: "MESH_RELAY_QUIC_PORT",
+    schema: Port.pipe(z.int().min(1)),
+    expects: "a port from 1 to 65535",
+  },
   mdns: { variable: "MESH_MDNS", schema: Switch, expects: "on or off" },
   lane: { variable: "MESH_LANE", schema: Switch, expects: "on or off" },
 } as const;
@@ -38,7 +45,8 @@ export function loadSettings(home: string, env: NodeJS.ProcessEnv): Settings {
   const set = (name: Name, value: unknown, where: string): void => {
     if (typeof value === "string") refuseOddCharacter(value.trim(), where);
     const result = SETTINGS[name].schema.safeParse(value);
-    if (!result.success) throw invalid(`${where} is ${quote(value)}, but must be ${SETTINGS[name].expects}.`);
+    const found = name === "relayToken" ? "" : ` is ${quote(value)}, but`;
+    if (!result.success) throw invalid(`${where}${found} must be ${SETTINGS[name].expects}.`);
     given[name] = result.data;
   };
   const { agents, ...config } = readConfig(path) as Record<string, unknown>;

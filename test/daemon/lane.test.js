@@ -7,9 +7,10 @@ import { Identity } from "../../dist/certs/identity.js";
 import { secure } from "../../dist/daemon/net/bulk/secure.js";
 import { readInSlabs } from "../../dist/daemon/net/bulk/slab-reader.js";
 import { writeTicket } from "../../dist/daemon/net/relay/lane-protocol.js";
+import { upgradeAtRelay } from "../../dist/daemon/net/relay/request.js";
 import { RelayServer } from "../../dist/daemon/net/relay/server.js";
 import { TCP_RELAY_LIMITS } from "../../dist/daemon/net/relay/tcp-relay.js";
-import { readExactly, upgradeAtRelay } from "../../dist/daemon/net/sockets.js";
+import { readExactly } from "../../dist/daemon/net/sockets.js";
 import { freePort } from "../support/machine.js";
 import { until } from "../support/wait.js";
 

@@ -24,7 +24,7 @@ export function stateOf(machine) {
 export const startMemoryRogue = (t, identity) => startRogue(t, identity, MemoryNetwork);
 
 export async function startRogue(t, identity = Identity.generate(), Network = QuicNetwork) {
-  const network = new Network({ isKnown: () => true, isKnownAddress: () => true });
+  const network = new Network({ isKnown: () => true, isKnownAddress: () => true, isKnownRelay: () => false });
   await network.bind(identity, { usePublic: false, urls: [], isOff: true }, { setting: 0 });
   t.teardown(() => network.close(new MeshError("link_lost", "The test is over.")));
 

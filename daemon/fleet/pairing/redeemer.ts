@@ -172,7 +172,7 @@ export class Redeemer {
   async #dial(code: Code, isRetry: boolean): Promise<Link> {
     const { network, settings } = this.deps;
     const { publicRelays } = network;
-    const relays = relaysToTry({ setting: settings.relay, theirs: code.relayUrl, shared: [], publicRelays });
+    const relays = relaysToTry({ setting: settings.relay, theirs: code.relayUrl, publicRelays });
     const [refusal] = this.#relayRefusal(code);
     const link = await dialRepeatedly(refusal ? TIMEOUTS.redeemDial / 4 : TIMEOUTS.redeemDial, (attempt) =>
       network.dial(code.issuer, { addresses: code.addresses, relayUrl: relays[attempt % relays.length] ?? null }),

@@ -5,7 +5,7 @@ import { MeshError } from "../../base/errors.js";
 import type { Log } from "../../base/log.js";
 import { TIMEOUTS } from "../../base/timeouts.js";
 import type { Link, Network } from "../../net/link.js";
-import { relaysToTry } from "../../net/relay/choice.js";
+import { relayForDial } from "../../net/relay/choice.js";
 import type { Output } from "../../rpc/operation.js";
 import type { AddressBook } from "../../state/address-book.js";
 import type { Addresses } from "../../state/peer-facts.js";
@@ -203,11 +203,11 @@ export class Peers extends EventEmitter<PeersEvents> {
 
   async #connect(id: MachineId, attempt: number): Promise<void> {
     if (!this.get(id)?.isAnswering) this.emit("missing", id);
-    const { addresses, relayUrl } = this.book.get(id);
-    const { publicRelays } = this.network;
-    const shared = this.trust.fleetPeer(id) ? this.network.relays.urls : [];
-    const relays = relaysToTry({ setting: this.relaySetting, theirs: relayUrl, shared, publicRelays });
-    const link = await this.network.dial(id, { addresses, relayUrl: relays[attempt % relays.length] ?? null });
+    const { addresses, relayUrl: theirs } = this.book.get(id);
+    const { relays: own, publicRelays, isFallingBack } = this.network;
+    const isInFleet = this.trust.fleetPeer(id) !== undefined;
+    const search = { setting: this.relaySetting, theirs, own, publicRelays, isFallingBack, isInFleet, attempt };
+    const link = await this.network.dial(id, { addresses, relayUrl: relayForDial(search) });
     await this.open(link);
   }
 

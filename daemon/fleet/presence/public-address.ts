@@ -7,6 +7,7 @@ import { lookup } from "node:dns/promises";
 import { parseSocketAddress } from "../../../certs/addresses.js";
 import type { MachineId } from "../../../certs/identity.js";
 import { ignore } from "../../base/async.js";
+import { TIMEOUTS } from "../../base/timeouts.js";
 import type { Link, Network } from "../../net/link.js";
 import { hostOf, localAddresses } from "../../net/path.js";
 import type { Trust } from "../membership/trust.js";
@@ -23,6 +24,8 @@ export class PublicAddress {
   /** Most heartbeats repeat the last report, and checking one means listing every interface. */
   #lastHeard = new WeakMap<Link, string>();
   #declared: string[] = [];
+  #declaredUrl: string | undefined;
+  #nextLookup: NodeJS.Timeout | undefined;
   #timers: NodeJS.Timeout[] = [];
 
   constructor(
@@ -44,9 +47,14 @@ export class PublicAddress {
     });
   }
 
-  /** A relay's host is at its URL, even where its provider puts a NAT in front of it. */
+  /** A relay's host is at its URL, even where its provider puts a NAT in front of it. The name may move, or fail at boot. */
   async declare(url: string | undefined): Promise<void> {
+    const isRepeat = url === this.#declaredUrl;
+    this.#declaredUrl = url;
+    clearTimeout(this.#nextLookup);
+    if (url) this.#nextLookup = setTimeout(() => void this.declare(url), TIMEOUTS.relayLookup).unref();
     const found = url ? await lookup(new URL(url).hostname.replace(/[[\]]/g, ""), { all: true }).catch(() => []) : [];
+    if (url !== this.#declaredUrl || (isRepeat && found.length === 0)) return;
     this.#declared = found
       .slice(0, 2)
       .map(({ address, family }) => `${family === 6 ? `[${address}]` : address}:${this.network.port}`);

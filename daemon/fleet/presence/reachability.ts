@@ -69,7 +69,7 @@ export class Reachability {
   #choice(): RelayChoice {
     const { trust, settings } = this.deps;
     const urls = [...trust.roster.machines.values()].flatMap(({ relayUrl }) => relayUrl ?? []);
-    return chooseRelays(settings.relay, urls);
+    return chooseRelays(settings, urls);
   }
 
   #enqueue(change: () => Promise<void>): void {

@@ -11,7 +11,8 @@ import { connect, type Socket } from "node:net";
 import type { Identity, MachineId } from "../../../certs/identity.js";
 import { ignore, within } from "../../base/async.js";
 import { CHALLENGE_HEADER, LANE_PROTOCOL, writeTicket } from "../relay/lane-protocol.js";
-import { readExactly, upgradeAtRelay } from "../sockets.js";
+import { upgradeAtRelay } from "../relay/request.js";
+import { readExactly } from "../sockets.js";
 
 export const TOKEN_BYTES = 16;
 export const SETUP_MS = 3000;
@@ -60,7 +61,7 @@ export class LaneHandshake {
 
   async dialRelay(url: string): Promise<void> {
     const upgraded = await upgradeAtRelay(url, { connection: "upgrade", upgrade: LANE_PROTOCOL }, SETUP_MS);
-    if (!upgraded || !this.#track(upgraded.socket)) return;
+    if ("problem" in upgraded || !this.#track(upgraded.socket)) return;
     const { response, socket } = upgraded;
     socket.write(writeTicket(this.self, this.peer, this.token, String(response.headers[CHALLENGE_HEADER])));
     await readExactly(socket, 1, this.#controller.signal);

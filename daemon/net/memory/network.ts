@@ -15,6 +15,8 @@ export class MemoryNetwork extends EventEmitter<NetworkEvents> implements Networ
   port = 0;
   relays: RelayChoice = { usePublic: false, urls: [], isOff: true };
   readonly publicRelays = [];
+  readonly isFallingBack = false;
+  readonly isRelayConnected = false;
   readonly laneState = "off";
   readonly isJoiningRelay = false;
   #id: MachineId = "";

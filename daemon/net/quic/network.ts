@@ -2,7 +2,7 @@ import { EventEmitter } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
-import { Endpoint, EndpointAddr, EndpointId, RelayMap, RelayMode, type WatchHandle } from "@number0/iroh";
+import { Endpoint, EndpointAddr, EndpointId, type WatchHandle } from "@number0/iroh";
 import { MAX_ADDRESSES, parseSocketAddress } from "../../../certs/addresses.js";
 import type { Identity, MachineId } from "../../../certs/identity.js";
 import { ignore, within } from "../../base/async.js";
@@ -13,11 +13,12 @@ import { Lanes } from "../bulk/lanes.js";
 import type { KnownPeers, Network, NetworkEvents, PortChoice } from "../link.js";
 import { hostOf } from "../path.js";
 import type { RelayChoice } from "../relay/choice.js";
-import { RelayProxies } from "../relay/proxies.js";
+import { exemptLoopback } from "../relay/http-proxy.js";
+import { tryUdpPort } from "../sockets.js";
 import { ALPN, toEngine } from "./engine.js";
 import { QuicLink } from "./link.js";
 import { Listener } from "./listener.js";
-import { tryUdpPort } from "../sockets.js";
+import { EndpointRelays, PUBLIC_RELAYS } from "./relays.js";
 
 const DEFAULT_PORT = 8781;
 /** The engine's close waits up to 3 s for dials in progress. */
@@ -35,9 +36,8 @@ const STALE_CHECK_MS = 80;
 
 /** This machine's QUIC endpoint. */
 export class QuicNetwork extends EventEmitter<NetworkEvents> implements Network {
-  readonly publicRelays = RelayMode.defaultMode().relayMap().urls();
+  readonly publicRelays = PUBLIC_RELAYS;
   port = 0;
-  relays: RelayChoice = { usePublic: false, urls: [], isOff: true };
   readonly lanes: Lanes | undefined;
   #endpoint: Endpoint | undefined;
   #watch: WatchHandle | undefined;
@@ -46,13 +46,14 @@ export class QuicNetwork extends EventEmitter<NetworkEvents> implements Network 
   #boundAt = 0;
   #staleCheck: NodeJS.Timeout | undefined;
   readonly #listener: Listener;
-  readonly #proxies = new RelayProxies({
-    isOwn: (url) => this.relays.urls.includes(url),
-    onChange: (url) => void this.#onRelayChanged(url).catch(ignore),
-  });
+  #relays = this.#newRelays({ usePublic: false, urls: [], isOff: true });
 
-  constructor(known: KnownPeers, { hasLanes = false } = {}) {
+  constructor(
+    private readonly known: KnownPeers,
+    { hasLanes = false } = {},
+  ) {
     super();
+    exemptLoopback();
     this.lanes = hasLanes ? new Lanes() : undefined;
     this.#listener = new Listener(known, (link) => this.#add(link));
   }
@@ -60,13 +61,13 @@ export class QuicNetwork extends EventEmitter<NetworkEvents> implements Network 
   async bind(identity: Identity, relays: RelayChoice, { setting, kept }: PortChoice): Promise<void> {
     // The engine can lose a free port to another program between our check and its bind, hence more than one 0.
     const candidates = setting ? [setting] : [kept ?? setting ?? DEFAULT_PORT, setting ?? DEFAULT_PORT, 0, 0, 0];
-    const urls = await Promise.all(relays.urls.map((url) => this.#proxies.toEngine(url)));
+    this.#relays = this.#newRelays(relays);
     let failure = "it is in use";
     for (const candidate of candidates) {
       const port = await tryUdpPort(candidate);
       if (port === undefined) continue;
       try {
-        this.#use(await bindEndpoint(identity, { ...relays, urls }, port), relays, port);
+        this.#use(await bindEndpoint(identity, this.#relays, port), port);
         return await this.lanes?.listen(identity, port);
       } catch (error) {
         failure = messageOf(error).split("\n", 1).join();
@@ -97,9 +98,22 @@ export class QuicNetwork extends EventEmitter<NetworkEvents> implements Network 
     const closing = Promise.all([this.#watch?.stop(), this.#endpoint?.close()]);
     this.#endpoint = undefined;
     this.#watch = undefined;
+    this.#relays.detach();
     await within(CLOSE_FLUSH_MS, closing);
-    this.#proxies.close();
+    this.#relays.proxies.close();
     this.lanes?.close();
+  }
+
+  get relays(): RelayChoice {
+    return this.#relays.choice;
+  }
+
+  get isFallingBack(): boolean {
+    return this.#relays.isFallingBack;
+  }
+
+  get isRelayConnected(): boolean {
+    return this.#relays.isConnected;
   }
 
   get laneState(): Network["laneState"] {
@@ -114,15 +128,11 @@ export class QuicNetwork extends EventEmitter<NetworkEvents> implements Network 
   get isJoiningRelay(): boolean {
     // The engine reaches the public relays by itself, and does not say how far it has got.
     const isNew = this.#links.size === 0 && performance.now() - this.#boundAt < PUBLIC_RELAY_JOIN_MS;
-    return this.#proxies.isJoining || (this.relays.usePublic && isNew);
+    return this.#relays.isJoining || (this.relays.usePublic && isNew);
   }
 
-  async setRelays(relays: RelayChoice): Promise<void> {
-    const before = this.relays.urls;
-    this.relays = relays;
-    for (const url of relays.urls) if (!before.includes(url)) await this.#insertRelay(url);
-    for (const url of before)
-      if (!relays.urls.includes(url)) await this.#endpoint?.removeRelay(await this.#proxies.toEngine(url));
+  setRelays(relays: RelayChoice): Promise<void> {
+    return this.#relays.update(relays);
   }
 
   async setExternalAddresses(addresses: string[]): Promise<void> {
@@ -134,18 +144,17 @@ export class QuicNetwork extends EventEmitter<NetworkEvents> implements Network 
   }
 
   checkRelays(): void {
-    this.#proxies.dropStalled();
+    this.#relays.proxies.dropStalled();
   }
 
   ownAddresses(): Addresses {
     const address = this.#endpoint?.addr();
     const addresses = (address?.directAddresses() ?? []).filter((text) => parseSocketAddress(text));
-    const relay = address?.relayUrl();
-    return { addresses: addresses.slice(0, MAX_ADDRESSES), relayUrl: relay ? this.#proxies.fromEngine(relay) : null };
+    return { addresses: addresses.slice(0, MAX_ADDRESSES), relayUrl: this.#relays.home };
   }
 
   async dial(id: MachineId, { addresses, relayUrl }: Addresses): Promise<QuicLink> {
-    const relay = relayUrl && !this.relays.isOff ? await this.#proxies.toEngine(relayUrl) : null;
+    const relay = await this.#relays.forDial(relayUrl);
     if (!this.#endpoint) throw new MeshError("machine_offline", "This machine's network is starting.");
     const key = EndpointId.fromBytes(toEngine([Buffer.from(id, "hex")]));
     const target = new EndpointAddr(key, relay, addresses);
@@ -154,23 +163,31 @@ export class QuicNetwork extends EventEmitter<NetworkEvents> implements Network 
     return link;
   }
 
-  async #insertRelay(url: string): Promise<void> {
-    await this.#endpoint?.insertRelay({ url: await this.#proxies.toEngine(url) });
+  #newRelays(choice: RelayChoice): EndpointRelays {
+    const linksThrough = (url: string): QuicLink[] => [...this.#links].filter((link) => this.#relayOf(link) === url);
+    return new EndpointRelays(choice, {
+      isInUse: (url) => this.known.isKnownRelay(url) || linksThrough(url).some((link) => link.openStreams > 0),
+      onLeft: (url) => {
+        for (const link of linksThrough(url))
+          link.close(new MeshError("link_lost", "This machine has changed relays."));
+      },
+      onChange: () => this.emit("relayChanged"),
+    });
   }
 
-  /** Inserting a relay again makes the engine choose among them now, and not at its next survey. */
-  async #onRelayChanged(url: string): Promise<void> {
-    if (this.relays.urls.includes(url)) await this.#insertRelay(url);
-    this.emit("relayChanged");
+  #relayOf(link: QuicLink): string | undefined {
+    const route = link.route();
+    return route?.isRelay ? this.#relays.proxies.fromEngine(route.address) : undefined;
   }
 
-  #use(endpoint: Endpoint, relays: RelayChoice, port: number): void {
+  #use(endpoint: Endpoint, port: number): void {
     this.#endpoint = endpoint;
-    this.relays = relays;
+    this.#relays.attach(endpoint);
     this.port = port;
     this.#boundAt = performance.now();
     this.#watch = endpoint.watchAddr(() => {
-      this.#proxies.dropStale();
+      this.#relays.proxies.dropStale();
+      this.#relays.review();
       this.emit("moved");
     });
     this.#listener.serve(endpoint).catch(ignore);
@@ -182,14 +199,14 @@ export class QuicNetwork extends EventEmitter<NetworkEvents> implements Network 
     this.#staleCheck = setTimeout(() => {
       this.#staleCheck = undefined;
       if (this.openStreams === 0) return;
-      this.#proxies.dropStale();
+      this.#relays.proxies.dropStale();
       this.#watchForStale();
     }, STALE_CHECK_MS);
   }
 
   #laneRoutesTo(link: QuicLink): LaneRoutes {
     const route = link.route();
-    const inUse = route?.isRelay ? this.#proxies.fromEngine(route.address) : undefined;
+    const inUse = this.#relayOf(link);
     const relays = this.relays.urls.toSorted((x, y) => Number(y === inUse) - Number(x === inUse));
     return { host: route && !route.isRelay ? hostOf(route.address) : undefined, relays };
   }
@@ -203,16 +220,9 @@ export class QuicNetwork extends EventEmitter<NetworkEvents> implements Network 
   }
 }
 
-async function bindEndpoint(identity: Identity, relays: RelayChoice, port: number): Promise<Endpoint> {
+async function bindEndpoint(identity: Identity, relays: EndpointRelays, port: number): Promise<Endpoint> {
   const builder = Endpoint.builder();
-  if (relays.usePublic) {
-    builder.applyN0();
-  } else {
-    builder.applyMinimal();
-    const map = RelayMap.empty();
-    for (const url of relays.urls) map.insert({ url });
-    builder.relayMode(relays.isOff ? RelayMode.disabled() : RelayMode.custom(map));
-  }
+  await relays.configure(builder);
   builder.secretKey(toEngine([identity.seed()]));
   builder.alpns([ALPN]);
   builder.bindAddr(`0.0.0.0:${port}`);

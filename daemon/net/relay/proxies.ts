@@ -1,11 +1,10 @@
 import { RateLimit } from "../../base/async.js";
-import { isPublicRelay } from "./choice.js";
 import { RelayProxy, type ProxyOwner } from "./proxy.js";
 
 /** Peers name their own relays, so the number must have a bound. */
 const MAX_PROXIES = 32;
 
-/** Translates between relays' URLs and those that the engine is given. The public relays are left to the engine. */
+/** Translates between relays' URLs and those that the engine is given. */
 export class RelayProxies {
   readonly #opening = new Map<string, Promise<RelayProxy>>();
   readonly #open = new Set<RelayProxy>();
@@ -14,7 +13,6 @@ export class RelayProxies {
   constructor(private readonly owner: ProxyOwner) {}
 
   async toEngine(url: string): Promise<string> {
-    if (isPublicRelay(url)) return url;
     const opening = this.#opening.get(url) ?? this.#add(url);
     this.#opening.set(url, opening);
     return (await opening).localUrl;
@@ -22,6 +20,14 @@ export class RelayProxies {
 
   fromEngine(engineUrl: string): string {
     return [...this.#open].find(({ localUrl }) => localUrl === engineUrl)?.url ?? engineUrl;
+  }
+
+  all(): RelayProxy[] {
+    return [...this.#open];
+  }
+
+  isDown(url: string): boolean {
+    return this.all().some((proxy) => proxy.url === url && proxy.isDown);
   }
 
   get isJoining(): boolean {

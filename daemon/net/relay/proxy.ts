@@ -12,33 +12,39 @@ import { pipeline } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ignore } from "../../base/async.js";
 import { localAddresses } from "../path.js";
-import { upgradeAtRelay, type Upgraded } from "../sockets.js";
-import { probeRelay } from "./probe.js";
+import { PROBE_MS, RelayHealth } from "./health.js";
+import { pingRelay } from "./probe.js";
+import { upgradeAtRelay, type Upgraded } from "./request.js";
 
 /** Half of the engine's own deadline. */
 const CONNECT_MS = 5000;
-const PROBE_MS = 2500;
 /** How long a relay is tried before it counts as down. */
 const RETRY_MS = 2000;
-const POLL_MS = 700;
-const HANDSHAKE_HEADERS = /^(connection|upgrade|sec-websocket-.*)$/;
+const HANDSHAKE_HEADERS = /^(authorization|connection|upgrade|sec-websocket-.*)$/;
 
 export interface ProxyOwner {
   /** Whether it is one of this machine's own relays, which are polled even when the engine is not waiting on them. */
   isOwn(url: string): boolean;
+  /** When it is not, the engine gets an empty relay in its place. */
+  isWanted(url: string): boolean;
+  token(url: string): string | undefined;
   /** Called when a relay goes down or comes back. */
   onChange(url: string): void;
 }
 
 export class RelayProxy {
   readonly #server = createServer((_request, response) => {
-    void this.#probe().then((isUp) => response.writeHead(isUp ? 200 : 503, { connection: "close" }).end());
+    // The engine asks at every change of network.
+    this.dropStale();
+    void this.#health.check().then((isUp) => response.writeHead(isUp ? 200 : 503, { connection: "close" }).end());
   });
   readonly #upstreams = new Set<Socket>();
   /** The engine's connections that are still waiting for one to the relay. */
   readonly #connecting = new Set<Socket>();
   readonly #onStandby = new Set<Socket>();
-  #poll: NodeJS.Timeout | undefined;
+  /** The engine's connections that are kept from a relay which is not wanted. */
+  readonly #parked = new Set<Socket>();
+  readonly #health: RelayHealth;
   #port = 0;
   #joinedAt = -Infinity;
   readonly #checks = { started: 0, answered: 0 };
@@ -47,6 +53,15 @@ export class RelayProxy {
     readonly url: string,
     private readonly owner: ProxyOwner,
   ) {
+    this.#health = new RelayHealth(url, {
+      token: () => owner.token(url),
+      isConnected: () => this.#upstreams.size > 0,
+      isAwaited: () => owner.isOwn(url) || this.#onStandby.size > 0,
+      onChange: (isUp) => {
+        if (isUp) for (const socket of this.#onStandby) socket.destroy();
+        owner.onChange(url);
+      },
+    });
     this.#server.on("upgrade", (request: IncomingMessage, socket: Socket) => {
       socket.on("error", ignore);
       this.#connect(request, socket).catch(() => socket.destroy());
@@ -69,6 +84,15 @@ export class RelayProxy {
     return performance.now() < this.#joinedAt;
   }
 
+  get isDown(): boolean {
+    return this.#health.isDown;
+  }
+
+  /** Makes the engine connect again if it is now in the wrong place. */
+  setWanted(isWanted: boolean): void {
+    for (const socket of isWanted ? this.#parked : [...this.#upstreams, ...this.#onStandby]) socket.destroy();
+  }
+
   /** Drops connections made from an address that this machine no longer has, which TCP would take minutes to notice. */
   dropStale(): void {
     if (this.#upstreams.size === 0) return;
@@ -81,45 +105,32 @@ export class RelayProxy {
    * when the one before it was not. After an outage, TCP can take as long again to resend.
    */
   async dropStalled(): Promise<void> {
+    if (this.isDown) void this.#health.check();
     const before = new Map([...this.#upstreams, ...this.#connecting].map((socket) => [socket, socket.bytesRead]));
     if (before.size === 0) return;
     const check = ++this.#checks.started;
-    if ((await probeRelay(this.url, PROBE_MS)) !== undefined) return;
+    if (await pingRelay(this.url, PROBE_MS)) return;
     const wasCutOff = check > this.#checks.answered + 1;
     this.#checks.answered = Math.max(this.#checks.answered, check);
     for (const [socket, bytesRead] of before) if (wasCutOff && socket.bytesRead === bytesRead) socket.destroy();
   }
 
   close(): void {
-    this.#stopPolling();
+    this.#health.close();
     this.#server.close();
-    for (const socket of [...this.#upstreams, ...this.#onStandby]) socket.destroy();
+    for (const socket of [...this.#upstreams, ...this.#onStandby, ...this.#parked]) socket.destroy();
   }
 
   async #connect(request: IncomingMessage, engine: Socket): Promise<void> {
-    let answer: Upgraded | undefined;
-    // The engine holds its packets while it connects, so riding out a change of network here loses none of them.
-    const giveUpAt = this.#poll ? 0 : performance.now() + RETRY_MS;
-    let triedAt = 0;
-    this.#connecting.add(engine);
-    while (!answer && performance.now() < giveUpAt && !engine.destroyed) {
-      triedAt = performance.now();
-      answer = await upgradeAtRelay(this.url, Object.fromEntries(handshakeHeaders(request)), CONNECT_MS);
-      if (!answer) await sleep(RETRY_MS / 40);
-    }
-    this.#connecting.delete(engine);
-    if (engine.destroyed) {
-      answer?.socket.destroy();
-      return;
-    }
-    if (!answer) return this.#standBy(request, engine);
-    // That took two round trips. Proving the key and making a first link take about twice as many again.
-    this.#joinedAt = triedAt + 4 * (performance.now() - triedAt);
+    if (!this.owner.isWanted(this.url)) return serveEmpty(request, engine, this.#parked);
+    const answer = this.isDown ? undefined : await this.#upgrade(request, engine);
+    if (engine.destroyed) return void answer?.socket.destroy();
+    if (!answer) return this.isDown ? serveEmpty(request, engine, this.#onStandby) : void engine.destroy();
     const { response, socket: upstream } = answer;
     const headers = handshakeHeaders(response).map(([name, value]) => `${name}: ${String(value)}\r\n`);
     engine.write(`HTTP/1.1 101 Switching Protocols\r\n${headers.join("")}\r\n`);
     this.#upstreams.add(upstream);
-    this.#setUp(true);
+    this.#health.noteConnection("made");
     pipeline(engine, upstream, engine, ignore);
     engine.once("close", () => upstream.destroy());
     upstream.once("close", () => {
@@ -128,40 +139,36 @@ export class RelayProxy {
     });
   }
 
-  async #standBy(request: IncomingMessage, engine: Socket): Promise<void> {
-    this.#onStandby.add(engine);
-    engine.once("close", () => this.#onStandby.delete(engine));
-    this.#setUp(false);
-    (await import("./standby.js")).serveEmptyRelay(request, engine);
-  }
-
-  /** The engine asks at every change of network. */
-  async #probe(): Promise<boolean> {
-    this.dropStale();
-    const isUp = (await probeRelay(this.url, PROBE_MS)) === undefined;
-    // A slow failure says nothing of a relay that has been reached since.
-    if (isUp || this.#upstreams.size === 0) this.#setUp(isUp);
-    return isUp;
-  }
-
-  #setUp(isUp: boolean): void {
-    if (isUp === (this.#poll === undefined) || !this.#server.listening) return;
-    if (isUp) {
-      this.#stopPolling();
-      for (const socket of this.#onStandby) socket.destroy();
-    } else {
-      this.#poll = setInterval(() => {
-        if (this.owner.isOwn(this.url) || this.#onStandby.size > 0) void this.#probe();
-        else this.#stopPolling();
-      }, POLL_MS);
+  /** The engine holds its packets while it connects, so riding out a change of network here loses none of them. */
+  async #upgrade(request: IncomingMessage, engine: Socket): Promise<Upgraded | undefined> {
+    const giveUpAt = performance.now() + RETRY_MS;
+    this.#connecting.add(engine);
+    try {
+      while (!engine.destroyed) {
+        const triedAt = performance.now();
+        const answer = await upgradeAtRelay(this.url, Object.fromEntries(handshakeHeaders(request)), CONNECT_MS);
+        if ("socket" in answer) {
+          // That took two round trips. Proving the key and making a first link take about twice as many again.
+          this.#joinedAt = triedAt + 4 * (performance.now() - triedAt);
+          return answer;
+        }
+        if (answer.wasReached || performance.now() >= giveUpAt) {
+          if (!engine.destroyed) this.#health.noteConnection(answer.wasReached ? "refused" : "failed");
+          break;
+        }
+        await sleep(RETRY_MS / 40);
+      }
+      return undefined;
+    } finally {
+      this.#connecting.delete(engine);
     }
-    this.owner.onChange(this.url);
   }
+}
 
-  #stopPolling(): void {
-    clearInterval(this.#poll);
-    this.#poll = undefined;
-  }
+async function serveEmpty(request: IncomingMessage, engine: Socket, among: Set<Socket>): Promise<void> {
+  among.add(engine);
+  engine.once("close", () => among.delete(engine));
+  (await import("./standby.js")).serveEmptyRelay(request, engine);
 }
 
 function handshakeHeaders({ headers }: IncomingMessage): [string, string | string[] | undefined][] {

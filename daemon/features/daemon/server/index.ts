@@ -13,7 +13,7 @@ interface Dependencies {
   home: string;
   operations: readonly Operation[];
   trust: Pick<Trust, "id" | "name" | "self" | "fleetPeers">;
-  network: Pick<Network, "port" | "openStreams" | "relays">;
+  network: Pick<Network, "port" | "openStreams" | "relays" | "isFallingBack">;
   warnings: () => string[];
   requestStop: () => void;
 }
@@ -35,7 +35,7 @@ export function serveDaemon(router: Router, deps: Dependencies): void {
     port: network.port,
     fleetSize: trust.fleetPeers().length + 1,
     openStreams: network.openStreams,
-    usesPublicRelays: network.relays.usePublic,
+    usesPublicRelays: network.relays.usePublic || network.isFallingBack,
     warnings: warnings(),
   }));
   router.serve(api.instance, () => ({ instanceId, version: VERSION, home, node: thisProgram().node }));

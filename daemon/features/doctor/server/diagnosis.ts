@@ -5,6 +5,7 @@ import { formatAgo, formatDuration } from "../../../base/text.js";
 import { isPrivateAddress } from "../../../net/path.js";
 import type { Machine } from "../../machines/api.js";
 import type { Check } from "../api.js";
+import { diagnoseRelay, isRelayWorking, OWN_RELAY, type RelayFacts } from "./relay-check.js";
 
 export interface PeerFacts {
   machine: Machine;
@@ -15,12 +16,9 @@ export interface PeerFacts {
   isRelayHost: boolean;
 }
 
-export interface Facts {
-  setting: string;
-  usesPublicRelays: boolean;
-  relays: { url: string; problem: string | undefined }[];
-  /** The relay that the engine has chosen. */
-  relayUrl: string | null;
+export interface Facts extends RelayFacts {
+  /** Where the relay that MESH_RELAY names would report addresses. */
+  quicPort?: number;
   port: number;
   lane: "on" | "off" | "busy";
   addresses: string[];
@@ -36,7 +34,6 @@ export interface Facts {
 type Verdict = Omit<Check, "name">;
 
 const SKEW_WARNING_MS = 60_000;
-const OWN_RELAY = "On a machine with a public address, run: mesh relay enable --url http://HOST:8782";
 
 const LOCAL_NETWORK_DENIED: [reason: string, cure: string] = [
   "macOS keeps mesh off the local network, so machines there can be neither found nor dialled.",
@@ -50,7 +47,7 @@ export function diagnoseNetwork(facts: Facts): Check[] {
   const verdicts = {
     ports: ports(facts),
     mdns: lanDiscovery(facts),
-    relay: relay(facts),
+    relay: diagnoseRelay(facts),
     "public address": publicAddress(facts),
     udp: udp(facts),
     clock: clock(facts),
@@ -72,23 +69,6 @@ function lanDiscovery({ mdns, isLocalNetworkDenied }: Facts): Verdict {
   return warn(`LAN discovery is not working: ${mdns}.`, cure);
 }
 
-function relay({ setting, usesPublicRelays, relays, relayUrl }: Facts): Verdict {
-  if (setting === "off") return ok("Relays are off, so only machines that can be dialled directly are reached.");
-  if (usesPublicRelays && relayUrl) return ok(`Using the public relay ${relayUrl}.`);
-  if (usesPublicRelays)
-    return warn("None of the public relays has been reached.", `Check the internet connection. Or: ${OWN_RELAY}`);
-  if (relays.length === 0)
-    return warn("The fleet has no relay, so machines behind different NATs cannot meet.", OWN_RELAY);
-  const down = relays
-    .filter(({ problem }) => problem)
-    .map(({ url, problem }) => `${url} cannot be reached: ${problem}.`);
-  const cure = "Check that its daemon is up (mesh relay status, there) and that its TCP port is open.";
-  if (down.length > 0) return { status: down.length === relays.length ? "fail" : "warn", detail: down.join(" "), cure };
-  if (relayUrl) return ok(`Using ${relayUrl}.`);
-  const proxyCure = "Behind a reverse proxy, check that it passes WebSockets at /relay.";
-  return warn("The relay answers, but the engine has not taken it up.", proxyCure);
-}
-
 function publicAddress(facts: Facts): Verdict {
   const found = publicOnly(facts.addresses);
   if (changesPorts(facts.reports, facts.port)) {
@@ -99,8 +79,12 @@ function publicAddress(facts: Facts): Verdict {
     );
   }
   if (found.length > 0) return ok(`${found.join(", ")}.`);
+  const reporter = facts.usesPublicRelays
+    ? "port 7842 of the public relays"
+    : facts.quicPort && `port ${facts.quicPort} of the relay, if it is a stock one`;
+  const cure = reporter ? `Allow outgoing UDP, including to ${reporter}.` : "See the udp check.";
   return facts.relays.length > 0 || facts.usesPublicRelays
-    ? warn("Unknown: nothing outside has reported it, so holes cannot be punched.", "See the udp check.")
+    ? warn("Unknown: nothing outside has reported it, so holes cannot be punched.", cure)
     : ok("Unknown, as there is no relay to report it.");
 }
 
@@ -145,7 +129,7 @@ function whyUnreachable(facts: Facts, { machine, refusal, hasStopped }: PeerFact
   if (refusal) return [`It answers, but refuses this machine: ${refusal.message}`, "Pair the two again."];
   if (hasStopped) return ["Its daemon was stopped.", `Run mesh up on ${machine.name}.`];
   if (facts.isLocalNetworkDenied && machine.addresses.some(isPrivateAddress)) return LOCAL_NETWORK_DENIED;
-  if (facts.usesPublicRelays ? facts.relayUrl : facts.relays.some(({ problem }) => !problem)) {
+  if (isRelayWorking(facts)) {
     const reason = "The relay works from here, so it is most likely off, asleep or without a network.";
     return [reason, "Wake it, and run mesh doctor there."];
   }

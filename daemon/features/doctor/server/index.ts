@@ -27,7 +27,7 @@ interface Dependencies {
   settings: Settings;
   login: LoginEnvironment;
   trust: Pick<Trust, "id" | "name" | "self" | "fleetPeer">;
-  network: Pick<Network, "relays" | "port" | "laneState" | "ownAddresses">;
+  network: Pick<Network, "relays" | "isFallingBack" | "isRelayConnected" | "port" | "laneState" | "ownAddresses">;
   peers: Pick<Peers, "all" | "get" | "needs" | "reach">;
   directory: Pick<Directory, "resolve" | "describe" | "machines">;
   publicAddress: Pick<PublicAddress, "reports">;
@@ -44,8 +44,9 @@ async function examine(deps: Dependencies, only: Named | undefined): Promise<Out
   // A worker of a large fleet links to few others, and the lack of a link to the rest is no fault.
   const isExamined = (id: string): boolean =>
     id === only?.id || peers.needs(id) || peers.get(id)?.session !== undefined;
+  const { urls, custom } = network.relays;
   const [relays] = await Promise.all([
-    Promise.all(network.relays.urls.map(async (url) => ({ url, problem: await probeRelay(url, PROBE_MS) }))),
+    Promise.all(urls.map(async (url) => ({ url, ...(await probeRelay(url, PROBE_MS, custom?.token)) }))),
     ...peers
       .all()
       .filter(({ id }) => isExamined(id))
@@ -67,7 +68,10 @@ async function examine(deps: Dependencies, only: Named | undefined): Promise<Out
   const facts: Facts = {
     setting: settings.relay,
     usesPublicRelays: network.relays.usePublic,
+    isFallingBack: network.isFallingBack,
+    isRelayConnected: network.isRelayConnected,
     relays,
+    quicPort: custom?.quicPort,
     port: network.port,
     lane: network.laneState,
     ...network.ownAddresses(),

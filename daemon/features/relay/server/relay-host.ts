@@ -27,7 +27,7 @@ export interface RelayDependencies {
   trust: Trust;
   settings: Pick<Settings, "relay">;
   book: Pick<AddressBook, "get">;
-  network: Pick<Network, "port" | "relays">;
+  network: Pick<Network, "port" | "relays" | "isFallingBack">;
   handshake: Pick<Handshake, "relayOffer">;
   peers: Pick<Peers, "announce">;
   sync: Pick<RosterSync, "publish">;
@@ -136,6 +136,8 @@ export class RelayHost {
     if (relays.length > 0 && relays.every(({ url }) => !network.relays.urls.includes(url))) {
       warnings.push(`This machine does not use the fleet's relays, because MESH_RELAY is ${settings.relay}.`);
     }
+    if (network.isFallingBack)
+      warnings.push("None of the fleet's relays works from here, so this machine uses the public ones until one does.");
     const serving = config && {
       url: config.url,
       listen: `${config.host ?? "*"}:${config.port}`,
@@ -145,7 +147,7 @@ export class RelayHost {
     };
     return {
       setting: settings.relay,
-      usesPublicRelays: network.relays.usePublic,
+      usesPublicRelays: network.relays.usePublic || network.isFallingBack,
       serving: serving ?? null,
       relays,
       warnings,
