@@ -62,6 +62,10 @@ export async function runTransfer(
       bar.clear();
       onChanged?.(report.changed);
     } else {
+      if (report.warning && !latest?.warning) {
+        bar.clear();
+        warn([report.warning]);
+      }
       latest = report;
       bar.show(latest);
     }

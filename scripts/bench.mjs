@@ -15,6 +15,7 @@ const GROUPS = {
   sparse: "sync",
   punched: "bulk",
   relayed: "bulk",
+  guest: "bulk",
   ssh: "ssh",
   search: "search",
   echo: "terminal",

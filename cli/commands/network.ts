@@ -1,16 +1,25 @@
 import { resolve } from "node:path";
 import type { Command } from "commander";
 import { errnoOf, MeshError } from "../../daemon/base/errors.js";
+import { RELAY_GUEST_MB_PER_SEC } from "../../daemon/base/limits.js";
 import { plural } from "../../daemon/base/text.js";
 import { DaemonClient, type OutputAt } from "../../daemon/client/client.js";
 import { checkStateOffline } from "../../daemon/control.js";
 import type { RelayStatus } from "../../daemon/features/relay/api.js";
-import { define, defineReport } from "../arguments.js";
+import { define, defineReport, parseCount } from "../arguments.js";
 import { print, report, warn } from "../output.js";
 import { checkInstallation } from "../ssh/user-config.js";
 import { checkStablePath } from "../stable-path-check.js";
 
 const DOCTOR_DEADLINE_MS = 15_000;
+
+interface EnableOptions {
+  url: string;
+  listen?: string;
+  cert?: string;
+  key?: string;
+  guestRate?: number;
+}
 
 export function register(program: Command): void {
   const client = new DaemonClient();
@@ -31,8 +40,13 @@ export function register(program: Command): void {
     .option("--listen <host:port>", "where to listen (default: the URL's port)")
     .option("--cert <file>", "serve TLS with this PEM certificate chain")
     .option("--key <file>", "and this private key")
-    .action(async ({ url, listen, cert, key }: { url: string; listen?: string; cert?: string; key?: string }) => {
-      const body = { url, listen, certFile: cert && resolve(cert), keyFile: key && resolve(key) };
+    .option(
+      "--guest-rate <MB/s>",
+      `the most that guests may use, together (at first ${RELAY_GUEST_MB_PER_SEC})`,
+      parseCount,
+    )
+    .action(async ({ cert, key, url, listen, guestRate }: EnableOptions) => {
+      const body = { url, listen, guestRate, certFile: cert && resolve(cert), keyFile: key && resolve(key) };
       report(await client.call("POST /v1/relay/enable", body), describeRelays);
     });
 
@@ -91,6 +105,8 @@ function describeRelays({ serving, relays, usesPublicRelays, warnings }: RelaySt
   if (serving) {
     const state = serving.problem ?? `listening on ${serving.listen}, with ${plural(serving.clients, "client")}.`;
     print(`This machine's relay, ${serving.url}: ${state}`);
+    // A daemon on release 0.3.0 has no such cap.
+    if (serving.guestRate) print(`Guests may use ${serving.guestRate} MB/s of it, together.`);
   }
   print(...relays.map(({ machine, url }) => `Fleet relay: ${url} on ${machine}`));
   if (relays.length === 0)

@@ -20,3 +20,6 @@ export const GRANT_MAX_SEC = 86_400;
 
 /** Models see no longer an edge than about this, and some clients take no more than 1 MB of base64. */
 export const MODEL_PICTURE = { edge: 1568, bytes: 720_000 };
+
+/** What a relay carries for all guests together, unless its owner says otherwise: most of a gigabit line. */
+export const RELAY_GUEST_MB_PER_SEC = 100;

@@ -56,6 +56,7 @@ export class Fleet {
       isKnown: (id) => trust.isKnown(id),
       isKnownAddress: (address) => trust.knownIds().some((id) => this.book.get(id).addresses.includes(address)),
       isKnownRelay: (url) => trust.knownIds().some((id) => this.book.get(id).relayUrl === url),
+      codeIssuer: (id) => (trust.host(id) && !trust.fleetPeer(id) && !trust.guest(id) ? this.book.get(id) : undefined),
     });
     const { book, network } = this;
     this.handshake = new Handshake(trust, network, features);

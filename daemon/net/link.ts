@@ -81,6 +81,8 @@ export interface KnownPeers {
   isKnownAddress(address: string): boolean;
   /** Whether a known machine was last seen at this relay. */
   isKnownRelay(url: string): boolean;
+  /** Set for a machine that is known only because its code was redeemed here. */
+  codeIssuer(id: MachineId): Addresses | undefined;
 }
 
 /** This machine's endpoint. */

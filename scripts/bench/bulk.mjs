@@ -3,7 +3,7 @@ import { rmSync } from "node:fs";
 import { must } from "../../test/support/machine.js";
 import { memoryOf, until } from "../../test/support/wait.js";
 import { startPair } from "./hosts.mjs";
-import { print, race } from "./measure.mjs";
+import { median, print, race, timeLine } from "./measure.mjs";
 
 const MIB = 1024 * 1024;
 const GIB = 1024 * MIB;
@@ -35,6 +35,25 @@ export async function relayed(t) {
     256 * MIB,
     "-J hub",
   );
+}
+
+/** The last column compares a guest with a member, both behind NATs that leave them only the relay. */
+export async function guest(t) {
+  const bytes = GIB;
+  const { lab, a, b } = await startPair(t, "symmetric");
+  const visitor = await lab.machine("visitor", { on: lab.router("symmetric") }).up();
+  await visitor.ok("trust", await b.ok("code"));
+  await must(a, `head -c ${bytes} /dev/urandom >big && ln big ${visitor.path("big")}`);
+  const times = [[], []];
+  for (let run = 0; run < 3; run++) {
+    for (const [side, machine] of [visitor, a].entries()) {
+      rmSync(b.path("big"), { force: true });
+      times[side].push(...(await timeLine(machine, "mesh cp big b:")));
+    }
+  }
+  const [ours, theirs] = times.map((ms) => bytes / median(ms) / 1000);
+  const name = "1 GiB for a guest through the fleet's relay, at its default cap, against a member";
+  print(name, "MB/s", ours, theirs, `${(ours / theirs).toFixed(2)}× the rate`);
 }
 
 export async function streams(t) {

@@ -12,7 +12,7 @@ import { RelayServer } from "../../dist/daemon/net/relay/server.js";
 import { TCP_RELAY_LIMITS } from "../../dist/daemon/net/relay/tcp-relay.js";
 import { readExactly } from "../../dist/daemon/net/sockets.js";
 import { freePort } from "../support/machine.js";
-import { until } from "../support/wait.js";
+import { timed, until } from "../support/wait.js";
 
 const [one, two, three, stranger] = Array.from({ length: 4 }, () => Identity.generate());
 const patience = () => AbortSignal.timeout(20_000);
@@ -45,10 +45,14 @@ for (const [kind, makeEnds] of [
   });
 }
 
-async function startJunction(t) {
+async function startJunction(t, guestBytesPerSec = 100e6) {
   const members = new Set([one.id, two.id, three.id]);
+  const everAdmitted = new Set(members);
   const port = await freePort();
-  const relay = await RelayServer.start({ host: "127.0.0.1", port }, (key) => members.has(key));
+  const relay = await RelayServer.start(
+    { host: "127.0.0.1", port, guestBytesPerSec },
+    { isMember: (key) => members.has(key), isRemoved: (key) => everAdmitted.has(key) && !members.has(key) },
+  );
   t.teardown(() => relay.close());
   async function enter(self, other, token, alter = (ticket) => ticket) {
     const headers = { connection: "upgrade", upgrade: "mesh-lane" };
@@ -85,8 +89,7 @@ t.test("a relay turns away strangers, forged tickets and replayed ones", async (
   const waiting = await enter(two, one, token);
   const asOne = (ticket) => Buffer.concat([Buffer.from(one.id, "hex"), ticket.subarray(32)]);
   const attempts = {
-    "from a stranger": [stranger, two, token],
-    "to a stranger": [one, stranger, token],
+    "between strangers": [stranger, Identity.generate(), token],
     "under another's key": [stranger, two, token, asOne],
     "for another challenge": [one, two, token, () => writeTicket(one, two.id, token, newToken())],
   };
@@ -94,6 +97,28 @@ t.test("a relay turns away strangers, forged tickets and replayed ones", async (
     t.equal(await (await enter(...attempt)).isJoined, false, what);
   await enter(one, two, token);
   t.equal(await waiting.isJoined, true, "and the true end still gets through");
+});
+
+t.test("guests' lanes share the owner's cap, and a guest that nobody meets takes no room", async (t) => {
+  const [rate, bytes] = [4e6, 1e6];
+  const { enter } = await startJunction(t, rate);
+  for (let count = 0; count <= TCP_RELAY_LIMITS.endsPerKey; count++) await enter(stranger, one, newToken());
+  const join = async (guest, token = newToken()) => {
+    const ends = [await enter(guest, one, token), await enter(one, guest, token)];
+    for (const { isJoined } of ends) t.equal(await isJoined, true);
+    return ends.map(({ socket }) => socket);
+  };
+  const [up, down] = [await join(stranger), (await join(Identity.generate())).reverse()];
+  const sent = randomBytes(bytes);
+  const [ms] = await timed(() =>
+    Promise.all(
+      [up, down].map(async ([from, to]) => {
+        from.write(sent);
+        t.ok(sent.equals(await readExactly(to, bytes, patience())));
+      }),
+    ),
+  );
+  t.ok(ms >= (2000 * bytes) / rate - 100, `both took ${Math.round(ms)} ms`);
 });
 
 t.test("one machine cannot take all of a relay's lanes", async (t) => {

@@ -7,8 +7,9 @@ import { WebSocket } from "ws";
 import { decodeCode, encodeCode } from "../../dist/certs/codes.js";
 import { Identity } from "../../dist/certs/identity.js";
 import { planRelay } from "../../dist/daemon/features/relay/server/relay-host.js";
-import { QuicNetwork } from "../../dist/daemon/net/quic/network.js";
-import { chooseRelays, isPublicRelay, relaysToTry } from "../../dist/daemon/net/relay/choice.js";
+import { PUBLIC_RELAYS } from "../../dist/daemon/net/quic/relays.js";
+import { chooseRelays, isPublicRelay, relayForDial, relaysToTry } from "../../dist/daemon/net/relay/choice.js";
+import { httpProxyFor } from "../../dist/daemon/net/relay/http-proxy.js";
 import { RELAY_LIMITS } from "../../dist/daemon/net/relay/packet-router.js";
 import { challengeMessage, parseClientFrame, relayFrame } from "../../dist/daemon/net/relay/protocol.js";
 import { RelayServer } from "../../dist/daemon/net/relay/server.js";
@@ -16,29 +17,57 @@ import { exactly } from "../support/exactly.js";
 import { freePort, Machine, startFleet } from "../support/machine.js";
 import { timed, until } from "../support/wait.js";
 
-const PUBLIC_RELAYS = new QuicNetwork({ isKnown: () => false, isKnownAddress: () => false }).publicRelays;
-
 t.test("the choice of relays", async (t) => {
   const [own, theirs] = ["http://own:8782/", "http://theirs:8782/"];
   for (const [setting, fleet, expected] of [
-    ["auto", [], { usePublic: true, urls: [], isOff: false }],
-    ["auto", [own], { usePublic: false, urls: [own], isOff: false }],
-    ["fleet", [], { usePublic: false, urls: [], isOff: false }],
+    ["auto", [], { usePublic: true, urls: [], isOff: false, mayFallBack: false }],
+    ["auto", [own], { usePublic: false, urls: [own], isOff: false, mayFallBack: true }],
+    ["fleet", [own], { usePublic: false, urls: [own], isOff: false, mayFallBack: false }],
     ["off", [own], { usePublic: false, urls: [], isOff: true }],
-    [theirs, [own], { usePublic: false, urls: [theirs], isOff: false }],
+    [theirs, [own], { usePublic: false, urls: [theirs], isOff: false, custom: { quicPort: 7842, token: undefined } }],
   ]) {
-    t.strictSame(chooseRelays(setting, fleet), expected, `${setting} with ${fleet.length} of its own`);
+    t.strictSame(chooseRelays({ relay: setting }, fleet), expected, `${setting} with ${fleet.length} of its own`);
   }
 
   t.ok(PUBLIC_RELAYS.length > 0 && PUBLIC_RELAYS.every(isPublicRelay) && !isPublicRelay("https://notiroh.link/"));
-  const search = (setting, url, shared = []) =>
-    relaysToTry({ setting, theirs: url, shared, publicRelays: PUBLIC_RELAYS });
+  const search = (setting, url) => relaysToTry({ setting, theirs: url, publicRelays: PUBLIC_RELAYS });
   const open = PUBLIC_RELAYS.at(-1);
   t.strictSame(search("auto", open), [open, ...PUBLIC_RELAYS.slice(0, -1)], "a code's public relay is used");
   t.strictSame(search("fleet", open), []);
-  t.strictSame(search("auto", open, [own]), [own], "a fleet with its own relay asks no public one");
-  t.strictSame(search("fleet", theirs, [own]), [theirs, own]);
   t.strictSame(search("off", theirs), []);
+
+  const dialled = (setting, fleet, lastSeenAt, { dials = 20, isFallingBack = false } = {}) => {
+    const peer = { setting, theirs: lastSeenAt, publicRelays: PUBLIC_RELAYS, isInFleet: true, isFallingBack };
+    const choice = chooseRelays({ relay: setting }, fleet);
+    const urls = Array.from({ length: dials }, (_, attempt) => relayForDial({ ...peer, own: choice, attempt }));
+    return [...new Set(urls)].sort();
+  };
+  const everywhere = [own, ...PUBLIC_RELAYS].sort();
+  t.strictSame(dialled("auto", [], open), [open], "an offline peer keeps one public relay connected");
+  t.strictSame(dialled("auto", [own], own), [own], "a peer that knows of the fleet's relay is sought only there");
+  t.strictSame(dialled("auto", [own], open, { dials: 5 }), [own], "and so is any peer at first");
+  t.strictSame(dialled("auto", [own], open), everywhere, "one that missed it is then sought at the public ones");
+  t.strictSame(dialled("auto", [own], theirs), [...everywhere, theirs].sort(), "as is one left at an earlier relay");
+  t.strictSame(dialled("auto", [own], own, { dials: 5, isFallingBack: true }), everywhere);
+  t.strictSame(dialled("fleet", [own], open), [own]);
+  t.strictSame(dialled("fleet", [own], theirs), [own, theirs]);
+  t.strictSame(dialled("off", [own], own), [null]);
+});
+
+t.test("which relays are reached through HTTPS_PROXY", async (t) => {
+  const proxyFor = (url, NO_PROXY) => httpProxyFor(url, { HTTPS_PROXY: "proxy:3128", NO_PROXY });
+  for (const [url, exceptions] of [
+    ["http://127.0.0.1:8782/"],
+    ["http://[::1]/"],
+    ["https://r.example.com/", "*"],
+    ["https://r.example.com/", "other, .Example.com"],
+    ["https://r.example.com/", "example.com:443"],
+    ["http://10.1.2.3/", "10.0.0.0/8"],
+  ])
+    t.equal(proxyFor(url, exceptions), undefined, `${url} with ${exceptions}`);
+  for (const exceptions of [undefined, "ample.com", "example.com:80", "10.0.0.0/99,,"])
+    t.equal(proxyFor("https://r.example.com/", exceptions), "http://proxy:3128");
+  t.equal(proxyFor("http://10.1.2.3/", "10.0.0.0/99"), "http://proxy:3128");
 });
 
 t.test("MESH_RELAY=fleet refuses a code's public relay, and says why", async (t) => {
@@ -85,9 +114,12 @@ t.test("where a relay listens", async (t) => {
   }
 });
 
-async function startRelay(t, members) {
+async function startRelay(t, members, guestBytesPerSec = 100e6) {
   const port = await freePort();
-  const relay = await RelayServer.start({ host: "127.0.0.1", port }, (key) => members.some(({ id }) => id === key));
+  const relay = await RelayServer.start(
+    { host: "127.0.0.1", port, guestBytesPerSec },
+    { isMember: (key) => members.some(({ id }) => id === key), isRemoved: () => false },
+  );
   t.teardown(() => relay.close());
   return { port, relay };
 }
@@ -185,6 +217,19 @@ t.test("a slow reader's queue and a stranger's rate are bounded", async (t) => {
   t.ok(fast.packets().length * packet.length <= RELAY_LIMITS.strangerBytesPerSec * (1 + ms / 1000));
 });
 
+t.test("the cap on guests covers their packets too", async (t) => {
+  const { port } = await startRelay(t, [member], 1e6);
+  const [m, f] = [await join(port, member), await join(port, friend)];
+  const [ms] = await timed(async () => {
+    for (let i = 0; i < 100; i++) {
+      m.send(friend, "x".repeat(60_000));
+      if (i % 10 === 9) await m.settle();
+    }
+    await f.settle();
+  });
+  t.ok(f.packets().length > 0 && f.packets().length * 60_000 <= 1e6 * (1 + ms / 1000));
+});
+
 t.test("strangers and idle connections cannot crowd out a member", async (t) => {
   const { port, relay } = await startRelay(t, [member]);
   for (let i = 0; i < RELAY_LIMITS.strangers + 20; i++) await join(port, Identity.generate());
@@ -202,11 +247,12 @@ t.test("a relay lasts across restarts, and reaches the roster and invites", asyn
   const { hub, a } = await startFleet(t, ["hub", "a"], { env: { MESH_RELAY: "fleet" } });
   const url = `http://127.0.0.1:${await freePort()}/`;
   t.match(await hub.mesh("relay", "enable", "--url", hub.daemon.url), { code: 1, stderr: /cannot listen on port/ });
-  await hub.ok("relay", "enable", "--url", url);
+  t.match(await hub.ok("relay", "enable", "--url", url, "--guest-rate", "7"), /Guests may use 7 MB\/s/);
   t.strictSame((await a.json("relay", "status")).relays, [{ machine: "hub", url }]);
   t.equal(decodeCode(await a.ok("invite")).relayUrl, url);
   await hub.kill();
   await hub.up();
   await until("both to be clients", async () => (await hub.json("relay", "status")).serving.clients === 2);
+  t.equal((await hub.call("POST", "/v1/relay/enable", { url })).serving.guestRate, 7, "the cap is kept");
   t.match(await hub.json("relay", "disable"), { serving: null, relays: { length: 0 } });
 });

@@ -24,7 +24,12 @@ export function stateOf(machine) {
 export const startMemoryRogue = (t, identity) => startRogue(t, identity, MemoryNetwork);
 
 export async function startRogue(t, identity = Identity.generate(), Network = QuicNetwork) {
-  const network = new Network({ isKnown: () => true, isKnownAddress: () => true, isKnownRelay: () => false });
+  const network = new Network({
+    isKnown: () => true,
+    isKnownAddress: () => true,
+    isKnownRelay: () => false,
+    codeIssuer: () => undefined,
+  });
   await network.bind(identity, { usePublic: false, urls: [], isOff: true }, { setting: 0 });
   t.teardown(() => network.close(new MeshError("link_lost", "The test is over.")));
 

@@ -2,6 +2,12 @@ import { z } from "zod";
 import { SystemText } from "../../base/schemas.js";
 import { operation } from "../../rpc/operation.js";
 
+export const GuestRate = z
+  .number()
+  .min(1)
+  .max(100_000)
+  .describe("MB/s that machines outside the fleet may use, together");
+
 export const RelayStatus = z.object({
   setting: z.string().describe("MESH_RELAY"),
   usesPublicRelays: z.boolean(),
@@ -11,6 +17,7 @@ export const RelayStatus = z.object({
       listen: z.string(),
       tls: z.boolean(),
       clients: z.int(),
+      guestRate: GuestRate.optional(),
       problem: z.string().nullable(),
     })
     .nullable(),
@@ -36,6 +43,7 @@ export const enable = operation({
     listen: z.string().max(200).optional().describe("HOST:PORT or PORT; by default the URL's port on every address"),
     certFile: SystemText.optional(),
     keyFile: SystemText.optional(),
+    guestRate: GuestRate.optional(),
   },
   output: RelayStatus,
 });

@@ -50,6 +50,7 @@ export const Transfer = z.object({
   failures: z.array(Failure).describe("The first of the files that failed"),
   failureCount: z.int(),
   error: Failure.nullable(),
+  warning: z.string().optional().describe("Why it is slow, and what mends that"),
   deleted: z.int().optional().describe("Files, links and folders that a sync removed"),
   changes: z.array(Change).optional().describe("The first of a sync's changes, once it has ended"),
   changeCount: z.int().optional(),

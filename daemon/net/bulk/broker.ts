@@ -26,7 +26,7 @@ type Offer = z.infer<typeof Offer>;
 export interface LaneRoutes {
   /** The peer's IP, while the path to it is direct. */
   host: string | undefined;
-  /** This machine's own relays, best first. One that only the peer names is never dialled. */
+  /** Relays that this machine already uses for the peer, best first. One that only an offer names is never dialled. */
   relays: string[];
 }
 

@@ -12,7 +12,7 @@ import { PeerBroker, type LaneRoutes } from "../bulk/broker.js";
 import { Lanes } from "../bulk/lanes.js";
 import type { KnownPeers, Network, NetworkEvents, PortChoice } from "../link.js";
 import { hostOf } from "../path.js";
-import type { RelayChoice } from "../relay/choice.js";
+import { isPublicRelay, type RelayChoice } from "../relay/choice.js";
 import { exemptLoopback } from "../relay/http-proxy.js";
 import { tryUdpPort } from "../sockets.js";
 import { ALPN, toEngine } from "./engine.js";
@@ -207,7 +207,12 @@ export class QuicNetwork extends EventEmitter<NetworkEvents> implements Network 
   #laneRoutesTo(link: QuicLink): LaneRoutes {
     const route = link.route();
     const inUse = this.#relayOf(link);
-    const relays = this.relays.urls.toSorted((x, y) => Number(y === inUse) - Number(x === inUse));
+    const issuer = this.known.codeIssuer(link.peer);
+    // The issuer of a code must not learn this fleet's relays, so its own is used.
+    const theirs =
+      issuer &&
+      [inUse, issuer.relayUrl].flatMap((url) => (url && !isPublicRelay(url) && !this.relays.isOff ? url : []));
+    const relays = (theirs ?? this.relays.urls).toSorted((x, y) => Number(y === inUse) - Number(x === inUse));
     return { host: route && !route.isRelay ? hostOf(route.address) : undefined, relays };
   }
 

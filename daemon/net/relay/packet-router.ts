@@ -3,6 +3,7 @@ import { randomBytes } from "node:crypto";
 import type { WebSocket } from "ws";
 import type { MachineId } from "../../../certs/identity.js";
 import { ignore, RateLimit } from "../../base/async.js";
+import type { GuestRate } from "./guest-rate.js";
 import { parseClientFrame, provesKey, readdress, relayFrame, RelayFrame, Status } from "./protocol.js";
 
 export const RELAY_LIMITS = {
@@ -40,7 +41,10 @@ export class PacketRouter {
   readonly #strangersRate = new RateLimit(RELAY_LIMITS.allStrangersBytesPerSec, 1000);
   readonly #pinger = setInterval(() => this.#ping(), PING_MS);
 
-  constructor(private readonly isMember: (key: MachineId) => boolean) {}
+  constructor(
+    private readonly isMember: (key: MachineId) => boolean,
+    private readonly guestRate: GuestRate,
+  ) {}
 
   get clientCount(): number {
     return this.#clients.size;
@@ -137,6 +141,7 @@ export class PacketRouter {
       const hasRoom = receiver.socket.bufferedAmount < RELAY_LIMITS.strangerQueueBytes;
       if (!this.isMember(to) || !hasRoom || !this.#strangersRate.take(frame.length)) return;
     }
+    if (!(this.isMember(sender.key) && this.isMember(to)) && !this.guestRate.takePacket(frame.length)) return;
     if (sender.reached.size < 1024) sender.reached.add(to);
     send(receiver, readdress(frame, sender.keyBytes));
   }

@@ -5,21 +5,22 @@ import { createServer as createTlsServer, Server as TlsServer } from "node:https
 import type { Socket } from "node:net";
 import { createSecureContext } from "node:tls";
 import { WebSocketServer } from "ws";
-import type { MachineId } from "../../../certs/identity.js";
 import { ignore } from "../../base/async.js";
 import { MeshError, messageOf } from "../../base/errors.js";
 import { TIMEOUTS } from "../../base/timeouts.js";
 import { singleFlight } from "../../platform/disk.js";
 import { onPath } from "../../platform/real-path.js";
+import { GuestRate } from "./guest-rate.js";
 import { LANE_PROTOCOL } from "./lane-protocol.js";
 import { PacketRouter } from "./packet-router.js";
 import { MAX_FRAME_BYTES, RELAY_SUBPROTOCOL } from "./protocol.js";
-import { TcpRelay } from "./tcp-relay.js";
+import { TcpRelay, type RelayRoster } from "./tcp-relay.js";
 
 export interface RelayListener {
   /** Every address when absent. */
   host?: string;
   port: number;
+  guestBytesPerSec: number;
   tls?: { certFile: string; keyFile: string };
 }
 
@@ -44,12 +45,13 @@ export class RelayServer {
   private constructor(
     private readonly listener: RelayListener,
     certificate: Certificate | undefined,
-    isMember: (key: MachineId) => boolean,
+    roster: RelayRoster,
   ) {
     this.#certificateTime = certificate?.changedAt;
     this.#server = certificate ? createTlsServer(certificate.pair, answer) : createServer(answer);
-    this.packetRouter = new PacketRouter(isMember);
-    this.#tcpRelay = new TcpRelay(isMember);
+    const guestRate = new GuestRate(listener.guestBytesPerSec);
+    this.packetRouter = new PacketRouter((key) => roster.isMember(key), guestRate);
+    this.#tcpRelay = new TcpRelay(roster, guestRate);
     const sockets = new WebSocketServer({
       noServer: true,
       path: "/relay",
@@ -67,8 +69,8 @@ export class RelayServer {
     });
   }
 
-  static async start(listener: RelayListener, isMember: (key: MachineId) => boolean): Promise<RelayServer> {
-    const relay = new RelayServer(listener, listener.tls && (await readCertificate(listener.tls)), isMember);
+  static async start(listener: RelayListener, roster: RelayRoster): Promise<RelayServer> {
+    const relay = new RelayServer(listener, listener.tls && (await readCertificate(listener.tls)), roster);
     try {
       await once(relay.#server.listen(listener.port, listener.host), "listening");
     } catch (error) {

@@ -5,6 +5,7 @@ import type { MachineId } from "../../../../certs/identity.js";
 import { within } from "../../../base/async.js";
 import { MeshError, messageOf } from "../../../base/errors.js";
 import { TIMEOUTS } from "../../../base/timeouts.js";
+import { RELAY_GUEST_MB_PER_SEC } from "../../../base/limits.js";
 import type { Trust } from "../../../fleet/membership/trust.js";
 import type { Handshake } from "../../../fleet/presence/handshake.js";
 import type { Peers } from "../../../fleet/presence/peers.js";
@@ -19,7 +20,7 @@ import type { AddressBook } from "../../../state/address-book.js";
 import { readJson } from "../../../state/read.js";
 import { replaceJson } from "../../../state/replace.js";
 import type { Settings } from "../../../state/settings.js";
-import type { RelayStatus } from "../api.js";
+import { GuestRate, type RelayStatus } from "../api.js";
 import type * as api from "../api.js";
 
 export interface RelayDependencies {
@@ -40,6 +41,7 @@ const RelayConfig = z.object({
   host: z.string().optional(),
   port: z.int().min(1).max(65535),
   tls: z.object({ certFile: z.string(), keyFile: z.string() }).optional(),
+  guestRate: GuestRate.optional(),
 });
 type RelayConfig = z.infer<typeof RelayConfig>;
 
@@ -81,7 +83,7 @@ export class RelayHost {
 
   async enable(request: Parsed<typeof api.enable>): Promise<RelayStatus> {
     const { trust } = this.deps;
-    const config = planRelay(request);
+    const config = { ...planRelay(request), guestRate: request.guestRate ?? this.#config?.guestRate };
     try {
       await this.#serve(config);
       replaceJson(this.#path, config);
@@ -143,6 +145,7 @@ export class RelayHost {
       listen: `${config.host ?? "*"}:${config.port}`,
       tls: config.tls !== undefined,
       clients: this.#server?.packetRouter.clientCount ?? 0,
+      guestRate: config.guestRate ?? RELAY_GUEST_MB_PER_SEC,
       problem: this.#problem ?? null,
     };
     return {
@@ -159,7 +162,10 @@ export class RelayHost {
     this.stop();
     if (config) {
       const { RelayServer } = await import("../../../net/relay/server.js");
-      this.#server = await RelayServer.start(config, (key) => key === trust.id || trust.fleetPeer(key) !== undefined);
+      const isMember = (key: MachineId): boolean => key === trust.id || trust.fleetPeer(key) !== undefined;
+      const isRemoved = (key: MachineId): boolean => !isMember(key) && trust.roster.formerName(key) !== undefined;
+      const guestBytesPerSec = 1e6 * (config.guestRate ?? RELAY_GUEST_MB_PER_SEC);
+      this.#server = await RelayServer.start({ ...config, guestBytesPerSec }, { isMember, isRemoved });
     }
     handshake.relayOffer = config?.url;
     if (network.port) void publicAddress.declare(config?.url);

@@ -1,11 +1,13 @@
 import { within } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
 import type { Directory } from "../../../fleet/directory/directory.js";
+import type { Network } from "../../../net/link.js";
 import type { LocalCaller, Named } from "../../../rpc/caller.js";
 import type { MachineClient } from "../../../rpc/machine-client.js";
 import type { Router, Stoppable } from "../../../rpc/router.js";
 import type { StartTransfer } from "../api.js";
 import * as api from "../api.js";
+import { explainNoLane } from "./no-lane.js";
 import { lineOf, reportUntilEnded } from "./reporting.js";
 import { RunningTransfer } from "./transfer.js";
 import { Watch } from "./watch.js";
@@ -16,9 +18,10 @@ const MAX_REMEMBERED = 100;
 interface Dependencies {
   machines: MachineClient;
   directory: Pick<Directory, "describe">;
+  network: Pick<Network, "laneState" | "relays">;
 }
 
-export function serveTransfers(router: Router, { machines, directory }: Dependencies): Stoppable {
+export function serveTransfers(router: Router, { machines, directory, network }: Dependencies): Stoppable {
   const transfers = new Map<string, RunningTransfer>();
   const stopping = new AbortController();
 
@@ -41,7 +44,8 @@ export function serveTransfers(router: Router, { machines, directory }: Dependen
     if (transfers.size - finished.length >= MAX_RUNNING)
       throw new MeshError("cap_reached", `${MAX_RUNNING} transfers are already running.`);
     for (const { id } of finished.slice(0, -MAX_REMEMBERED)) transfers.delete(id);
-    const transfer = new RunningTransfer(request, ends, isWindows(ends.source), machines);
+    const whySlow = (machine: Named): string | undefined => explainNoLane(directory.describe(machine), network);
+    const transfer = new RunningTransfer(request, ends, isWindows(ends.source), machines, whySlow);
     transfers.set(transfer.id, transfer);
     return transfer;
   }

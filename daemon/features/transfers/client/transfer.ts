@@ -17,6 +17,7 @@ import { noProgress, read, type Entry, type Message, type SyncPlan } from "../me
 import { meansContents } from "../names.js";
 import { framesOf, TransferFrame } from "../protocol.js";
 import { ChangeLog } from "./change-log.js";
+import { lacksLane } from "./no-lane.js";
 
 const MAX_SENDER_BACKLOG_BYTES = 8 * 1024 * 1024;
 
@@ -35,6 +36,7 @@ export class RunningTransfer {
   readonly #startedAt = performance.now();
   #endedAt: number | undefined;
   #error: MeshError | undefined;
+  #warning: string | undefined;
   #progress: Progress | undefined;
   /** What earlier attempts achieved. */
   readonly #earlier = { files: 0, bytesSent: 0 };
@@ -50,6 +52,7 @@ export class RunningTransfer {
     readonly ends: { source: Named; dest: Named },
     private readonly isSourceWindows: boolean,
     private readonly machines: MachineClient,
+    private readonly explainNoLane?: (machine: Named) => string | undefined,
   ) {
     this.ended = this.#run()
       .catch((error: unknown) => {
@@ -85,6 +88,7 @@ export class RunningTransfer {
       failures: failures.map((failure) => this.#withMachine(failure).toJSON()),
       failureCount,
       error: isCancelled ? null : (this.#error?.toJSON() ?? null),
+      warning: this.#warning,
       ...(this.request.sync && this.changes.describe(isRunning)),
     };
   }
@@ -252,6 +256,8 @@ export class RunningTransfer {
         }
         isFirstReport = false;
         this.#progress = read("progress", payload);
+        this.#warning ??=
+          this.#whySlow(sender, "source", this.#progress) ?? this.#whySlow(receiver, "dest", this.#progress);
         // Only progress restarts the retry time-out. Reconnecting alone does not.
         if (this.#progress.bytesDone > this.#furthest || this.#progress.files > 0) this.#lostAt = undefined;
         this.#furthest = Math.max(this.#furthest, this.#progress.bytesDone);
@@ -259,6 +265,12 @@ export class RunningTransfer {
       }
     }
     return undefined;
+  }
+
+  #whySlow(stream: Duplex, side: "source" | "dest", progress: Progress): string | undefined {
+    return lacksLane(stream, progress, performance.now() - this.#startedAt)
+      ? this.explainNoLane?.(this.ends[side])
+      : undefined;
   }
 
   /** Names the machine on which a failure happened. */
