@@ -61,6 +61,11 @@ export function reconnectOption(defaultSec: number = RECONNECT_SEC.work): Option
   });
 }
 
+export function predictOption(): Option {
+  const summary = "in a terminal, show typing before its echo arrives; auto does so on slow links";
+  return new Option("--predict <when>", summary).choices(["auto", "on", "off"]).default("auto");
+}
+
 export function parseCount(text: string): number {
   if (/^\d{1,15}$/.test(text.trim())) return Number(text);
   throw new InvalidArgumentError("Give a whole number.");

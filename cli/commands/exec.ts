@@ -3,9 +3,10 @@ import { RECONNECT_SEC } from "../../daemon/base/limits.js";
 import { isSelector } from "../../daemon/base/selector.js";
 import { DaemonClient } from "../../daemon/client/client.js";
 import { announceWaits } from "../../daemon/client/watch-link.js";
-import { collectVariable, commandLine, define, parseTimeout, reconnectOption } from "../arguments.js";
+import { collectVariable, commandLine, define, parseTimeout, predictOption, reconnectOption } from "../arguments.js";
 import { printJson } from "../output.js";
 import { exitCodeOf, runStreamed, type RemoteCommand } from "../remote-command.js";
+import type { Predict } from "../terminal/prediction/local-echo.js";
 
 interface Options {
   cwd?: string;
@@ -15,6 +16,7 @@ interface Options {
   elevated?: boolean;
   stdin: boolean;
   tty?: boolean;
+  predict: Predict;
   json?: boolean;
 }
 
@@ -31,6 +33,7 @@ export function register(program: Command): void {
     .addOption(reconnectOption())
     .option("--elevated", "run it as root, where that machine allows it")
     .option("-t, --tty", "run it in a terminal")
+    .addOption(predictOption())
     .option("-n, --no-stdin", "give it no input")
     .option("--json", "wait, then print the API's reply; gives it no input")
     .passThroughOptions()
@@ -47,7 +50,11 @@ export function register(program: Command): void {
         const { openAndAttach } = await import("../terminal/session.js");
         const title = start.command.split(" ", 1).join().slice(0, 200);
         const request = { command: start.command, cwd, env, elevated, title };
-        process.exitCode = await openAndAttach(machine, request, { timeoutSec, reconnectSec: options.reconnect });
+        process.exitCode = await openAndAttach(machine, request, {
+          predict: options.predict,
+          timeoutSec,
+          reconnectSec: options.reconnect,
+        });
       } else if (options.json) process.exitCode = await runBuffered(machine, start);
       else process.exitCode = await runStreamed(machine, start, options.stdin);
     });

@@ -2,14 +2,23 @@ import type { Command } from "commander";
 import { formatAgo } from "../../daemon/base/text.js";
 import { DaemonClient } from "../../daemon/client/client.js";
 import { machineOfTerminal } from "../../daemon/features/terminals/frames.js";
-import { define, defineReport } from "../arguments.js";
+import { define, defineReport, predictOption } from "../arguments.js";
 import { printTable, report, say } from "../output.js";
 import { openByName } from "../terminal/by-name.js";
 import { findTerminal } from "../terminal/names.js";
+import type { Predict } from "../terminal/prediction/local-echo.js";
 import { attachTo, openAndAttach } from "../terminal/session.js";
 import { printTranscript } from "../terminal/transcript.js";
 
 const WHICH = "its name, MACHINE:NAME, or the start of its id";
+
+interface ShellOptions {
+  session?: string;
+  cwd?: string;
+  shell?: string;
+  title?: string;
+  predict: Predict;
+}
 
 export function register(program: Command): void {
   const client = new DaemonClient();
@@ -19,16 +28,12 @@ export function register(program: Command): void {
     .option("--cwd <folder>", "where to start (default: the home folder)")
     .option("--shell <program>", "in place of the user's own shell")
     .option("--title <title>", "what mesh terminal ls calls it")
-    .action(
-      async (
-        machine: string,
-        { session, ...options }: { session?: string; cwd?: string; shell?: string; title?: string },
-      ) => {
-        process.exitCode = await (session === undefined
-          ? openAndAttach(machine, options)
-          : openByName(machine, session, options));
-      },
-    );
+    .addOption(predictOption())
+    .action(async (machine: string, { session, predict, ...options }: ShellOptions) => {
+      process.exitCode = await (session === undefined
+        ? openAndAttach(machine, options, { predict })
+        : openByName(machine, session, options, predict));
+    });
 
   const terminal = define(program, "terminal", "list, rejoin or close terminals", "mesh terminal ls");
 
@@ -52,8 +57,9 @@ export function register(program: Command): void {
 
   define(terminal, "attach", "redraw a terminal here and type into it", "mesh terminal attach atlas:dev")
     .argument("<id>", WHICH)
-    .action(async (typed: string) => {
-      process.exitCode = await attachTo(await findTerminal(client, typed));
+    .addOption(predictOption())
+    .action(async (typed: string, { predict }: { predict: Predict }) => {
+      process.exitCode = await attachTo(await findTerminal(client, typed), predict);
     });
 
   define(

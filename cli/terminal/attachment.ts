@@ -70,7 +70,10 @@ export class Attachment {
     });
     process.stdin.on("end", () => this.#type(CTRL_D)).on("error", () => this.#end(undefined));
     process.stdout.on("resize", () => {
-      if (this.console.size.cols) this.#stream?.write(messageFrame(TerminalFrame.resize, this.console.size));
+      const { cols, rows } = this.console.size;
+      if (!cols || !rows) return;
+      this.console.echo?.resize({ cols, rows });
+      this.#stream?.write(messageFrame(TerminalFrame.resize, { cols, rows }));
     });
     try {
       return await Promise.race([ended, this.#stayConnected()]);
@@ -116,6 +119,7 @@ export class Attachment {
       after: this.sequence,
       ...this.console.size,
     });
+    this.console.echo?.connecting();
     const stream = await this.client.stream("GET /v1/terminals/:terminal/attach", { terminal }, { machine, opening });
     try {
       if (this.#hasEnded) return;
@@ -157,6 +161,7 @@ export class Attachment {
   #onReceived(count: number): void {
     this.#unconfirmed = this.#unconfirmed.subarray(Math.max(0, count - this.#confirmed));
     this.#confirmed = count;
+    this.console.echo?.received(count);
     clearTimeout(this.#silenceTimer);
     this.#silenceTimer = undefined;
     if (this.#unconfirmed.length < MAX_UNCONFIRMED) process.stdin.resume();
@@ -171,6 +176,7 @@ export class Attachment {
 
   #type(bytes: Buffer): void {
     if (bytes.length === 0) return;
+    this.console.echo?.type(bytes);
     this.#unconfirmed = Buffer.concat([this.#unconfirmed, bytes]);
     if (this.#unconfirmed.length >= MAX_UNCONFIRMED) process.stdin.pause();
     if (!this.#isAttached || !this.#stream) return;

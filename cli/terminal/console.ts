@@ -5,6 +5,7 @@ import { printable } from "../../daemon/base/text.js";
 import type { TerminalSize } from "../../daemon/features/terminals/api.js";
 import { TerminalModes } from "../../daemon/features/terminals/modes.js";
 import { write } from "../output.js";
+import { LocalEcho, type Predict } from "./prediction/local-echo.js";
 
 /** Ends any open sequence. */
 const CANCEL = "\x18";
@@ -18,8 +19,16 @@ const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR2", "SIGALRM"]
 /** The terminal that the person is sitting at. */
 export class Console {
   readonly isInteractive = process.stdin.isTTY && process.stdout.isTTY;
+  /** Absent when echo is not to be predicted. */
+  readonly echo: LocalEcho | undefined;
   #isTaken = false;
   readonly #modes = new TerminalModes();
+
+  constructor(predict: Predict = "auto") {
+    const { cols, rows } = this.size;
+    if (predict === "off" || !this.isInteractive || !cols || !rows) return;
+    this.echo = new LocalEcho(predict, { cols, rows }, (output) => write(process.stdout, output));
+  }
 
   get size(): Partial<TerminalSize> {
     const { columns, rows } = process.stdout;
@@ -45,6 +54,7 @@ export class Console {
     if (!this.#isTaken) return;
     this.#isTaken = false;
     try {
+      this.echo?.stop();
       if (process.stdout.isTTY) writeSync(1, CANCEL + this.#modes.off() + RESET + RESTORE_TITLE);
       if (process.stdin.isTTY) process.stdin.setRawMode(false);
     } catch {
@@ -55,7 +65,7 @@ export class Console {
   /** Calls `onShown` once the bytes have left this process. */
   show(bytes: Buffer, onShown: () => void): void {
     if (process.stdout.isTTY) this.#modes.feed(bytes);
-    if (write(process.stdout, bytes)) onShown();
+    if (write(process.stdout, this.echo?.output(bytes) ?? bytes)) onShown();
     else process.stdout.once("drain", onShown);
   }
 

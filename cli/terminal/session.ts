@@ -5,8 +5,10 @@ import { say } from "../output.js";
 import { localExitCode, TIMED_OUT } from "../remote-command.js";
 import { Attachment, type Target } from "./attachment.js";
 import { Console } from "./console.js";
+import type { Predict } from "./prediction/local-echo.js";
 
-interface Limits {
+interface Options {
+  predict?: Predict;
   timeoutSec?: number;
   /** Without it, a lost link is waited for until the person gives up. */
   reconnectSec?: number;
@@ -16,10 +18,10 @@ interface Limits {
 export async function openAndAttach(
   machine: string,
   request: OpenTerminal,
-  { timeoutSec, reconnectSec }: Limits = {},
+  { predict, timeoutSec, reconnectSec }: Options = {},
 ): Promise<number> {
   const client = new DaemonClient();
-  const console = new Console();
+  const console = new Console(predict);
   // What is typed while the terminal opens is meant for it, Ctrl-C included.
   console.take();
   // The target may not know an unusual terminal type, and a later viewer may have another.
@@ -43,9 +45,9 @@ export async function openAndAttach(
   return hasTimedOut ? TIMED_OUT : (exitCode ?? (request.command === undefined ? 0 : 255));
 }
 
-export async function attachTo(id: string, name?: string): Promise<number> {
+export async function attachTo(id: string, predict: Predict, name?: string): Promise<number> {
   const client = new DaemonClient();
-  const console = new Console();
+  const console = new Console(predict);
   const machine = await client.call("GET /v1/machines/:machine", { machine: machineOfTerminal(id) });
   console.take();
   return (

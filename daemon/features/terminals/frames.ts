@@ -21,6 +21,9 @@ export const TerminalFrame = {
   repaint: 23,
 } as const;
 
+/** `received` follows input after this long, by when a program has usually echoed it. */
+export const INPUT_CONFIRM_MS = 50;
+
 /** The machine that a terminal is on. */
 export function machineOfTerminal(id: string): string {
   const machine = /^([0-9a-f]{12})-[0-9a-f]{10}$/.exec(id)?.[1];

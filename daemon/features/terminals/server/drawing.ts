@@ -3,7 +3,7 @@ import { createRequire } from "node:module";
 import type { SerializeAddon as Serializer } from "@xterm/addon-serialize";
 import type { ITerminalAddon, Terminal } from "@xterm/headless";
 import type { TerminalModes } from "../modes.js";
-import { coreOf, type Grid } from "./emulator.js";
+import { coreOf, type Grid } from "../emulator.js";
 
 // The add-on is typed for the browser's terminal, and works with the headless one too.
 const { SerializeAddon } = createRequire(import.meta.url)("@xterm/addon-serialize") as {

@@ -2,7 +2,7 @@ import type { Terminal } from "@xterm/headless";
 import type { TerminalSize } from "../api.js";
 import { TerminalModes } from "../modes.js";
 import { draw } from "./drawing.js";
-import { createEmulator, SCROLLBACK_LINES } from "./emulator.js";
+import { createEmulator, SCROLLBACK_LINES } from "../emulator.js";
 
 /** The emulator yields only between pieces, and each escape sequence may cost a screenful of work. */
 const PIECE_BYTES = 256;

@@ -2,7 +2,7 @@ import type { Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageFrame, parseMessage, writeBytes } from "../../../base/frames.js";
 import type { Attach, TerminalSize } from "../api.js";
-import { countIn, TerminalFrame } from "../frames.js";
+import { countIn, INPUT_CONFIRM_MS, TerminalFrame } from "../frames.js";
 import type { Session } from "./session.js";
 
 /** Bytes sent and not yet confirmed. The window follows the link's speed, so that little output is queued ahead of a Ctrl-C. */
@@ -87,7 +87,7 @@ export class Viewer {
       if (!this.socket.writable) return;
       if (this.session.pty?.backlog.length) this.#confirmInput();
       else this.socket.write(messageFrame(TerminalFrame.received, { input: this.state.input }));
-    }, 50);
+    }, INPUT_CONFIRM_MS);
   }
 
   #confirm(sequence: number): void {

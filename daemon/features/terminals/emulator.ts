@@ -1,11 +1,8 @@
 /** xterm.js, with tmux's widths, and with no sequence that can cost more than a screenful of work. */
 import { createRequire } from "node:module";
-import type { IFunctionIdentifier, Terminal } from "@xterm/headless";
-import type { TerminalSize } from "../api.js";
-import { joins, MAX_CELL_LENGTH, widthOf } from "../../../base/terminal-text/widths.js";
-
-// It is a bundle whose exports Node cannot see from an import.
-const xterm = createRequire(import.meta.url)("@xterm/headless") as { Terminal: typeof Terminal };
+import type { IBufferCell, IFunctionIdentifier, Terminal } from "@xterm/headless";
+import type { TerminalSize } from "./api.js";
+import { joins, MAX_CELL_LENGTH, widthOf } from "../../base/terminal-text/widths.js";
 
 export const SCROLLBACK_LINES = 500;
 /** Palette entries and hyperlinks: no part of the screen's text, and kept by xterm.js without bound. */
@@ -33,12 +30,18 @@ interface Parameters {
   params: Int32Array | number[];
 }
 
+export type Attributes = Omit<IBufferCell, "getWidth" | "getChars" | "getCode">;
+
 /** What xterm.js has but does not declare. Its version is pinned for this. */
 interface Core {
   buffer: Grid;
   buffers: { normal: Grid; alt: Grid };
   registerCsiHandler(id: IFunctionIdentifier, handler: (parameters: Parameters) => boolean): unknown;
+  _charsetService: { charset: unknown };
   _inputHandler: {
+    _curAttrData: Attributes;
+    _parser: { currentState: number; precedingJoinState: number };
+    _utf8Decoder: { interim: Uint8Array };
     parse(data: Uint8Array | string): void;
     print(codes: Uint32Array, start: number, end: number): void;
     backspace(): boolean;
@@ -51,6 +54,8 @@ export function coreOf(emulator: Terminal): Core {
 }
 
 export function createEmulator(size: TerminalSize): Terminal {
+  // It is a bundle whose exports Node cannot see from an import.
+  const xterm = createRequire(import.meta.url)("@xterm/headless") as { Terminal: typeof Terminal };
   const options = { ...size, scrollback: SCROLLBACK_LINES, allowProposedApi: true, logLevel: "off" } as const;
   const emulator = new xterm.Terminal(options);
   for (const command of UNUSED_COMMANDS) emulator.parser.registerOscHandler(command, () => true);
