@@ -25,6 +25,10 @@ const BUNDLES = {
   "dist/cli/zod.cjs": { entry: "./node_modules/zod/index.js" },
   "dist/daemon/main.cjs": { entry: "./dist/daemon/main.js", apart: /\/(doctor\/state-folder|operations)\.js$/ },
   "dist/daemon/features/transfers/server/thread.cjs": { entry: "./dist/daemon/features/transfers/server/thread.js" },
+  "dist/daemon/features/jobs/server/supervisor.cjs": { entry: "./dist/daemon/features/jobs/server/supervisor.js" },
+  "dist/daemon/features/terminals/server/supervisor.cjs": {
+    entry: "./dist/daemon/features/terminals/server/supervisor.js",
+  },
   "dist/daemon/daemon.cjs": {
     entry: "./dist/daemon/daemon.js",
     alias: JSONC,

@@ -4,12 +4,12 @@ import { formatAgo, formatBytes, formatDuration } from "../../daemon/base/text.j
 import { DaemonClient } from "../../daemon/client/client.js";
 import { isSelector, onEach, selectMachines } from "../../daemon/client/many.js";
 import { jobIdOf, logReaderOf } from "../../daemon/client/jobs.js";
-import { startJob } from "../../daemon/client/start-job.js";
+import { startJob, startJobForId } from "../../daemon/client/start-job.js";
 import type { Job } from "../../daemon/features/jobs/api.js";
 import { collectVariable, commandLine, define, defineReport, parseCount, parseDuration } from "../arguments.js";
 import { answered, summarize } from "../many.js";
 import { describeEnd, printLog, waitForJob, type LogOptions } from "../follow-job.js";
-import { print, printTable, report, say } from "../output.js";
+import { print, printJson, printTable, report, say } from "../output.js";
 import { localExitCode, TIMED_OUT } from "../remote-command.js";
 
 const CANCELLED = 143;
@@ -53,10 +53,9 @@ export function register(program: Command): void {
       const { name, cwd, env, gpu, timeout, elevated } = options;
       const command = commandLine(words, self);
       const request = { command, name, cwd, env, gpuIndex: gpu, timeoutSec: timeout, elevated };
-      const started = await startJob(client, machine, request);
-      const { jobId } = started;
-      report(started, () => print(jobId));
-      if (options.json) return;
+      if (options.json) return printJson(await startJob(client, machine, request));
+      const jobId = await startJobForId(client, machine, request);
+      print(jobId);
       // The job has started, whatever becomes of this look at it.
       const failure = await earlyFailure(client, machine, jobId).catch(() => undefined);
       say(...(failure ?? [`Started. To follow it: mesh job logs -f ${machine} ${jobId}`]));
@@ -126,8 +125,9 @@ export function register(program: Command): void {
 
 /** What to say of a job that fails as soon as it starts. */
 async function earlyFailure(client: DaemonClient, machine: string, job: string): Promise<string[] | undefined> {
-  const found = await client.call("GET /v1/jobs/:job", { job, waitSec: EARLY_FAILURE_SEC }, { machine });
-  if (found.status === "running" || found.exitCode === 0) return undefined;
+  const early = await client.callUnchecked("GET /v1/jobs/:job", { job, waitSec: EARLY_FAILURE_SEC }, { machine });
+  if (early.status === "running" || early.exitCode === 0) return undefined;
+  const found = await client.call("GET /v1/jobs/:job", { job }, { machine });
   const { content } = await client.call("GET /v1/jobs/:job/logs", { job, maxBytes: 2048 }, { machine });
   const lines = renderText(content).split("\n").filter(Boolean).slice(-FAILURE_LINES);
   return [`mesh: The job has already failed: it ${describeEnd(found)}.`, ...lines.map((line) => `  ${line}`)];

@@ -2,10 +2,10 @@
 import { MeshError } from "../../daemon/base/errors.js";
 import type { DaemonClient } from "../../daemon/client/client.js";
 import type { Terminal } from "../../daemon/features/terminals/api.js";
+import { TERMINAL_ID } from "../../daemon/features/terminals/frames.js";
 
 /** As for a machine: any shorter, and a mistyped name such as "db" could close a terminal by its id. */
 const MIN_ID_PREFIX = 4;
-const WHOLE_ID = /^[0-9a-f]{12}-[0-9a-f]{10}$/;
 
 type Found = Terminal & { machine: string };
 
@@ -16,7 +16,7 @@ export function nameOf({ name, title }: Terminal): string | null {
 
 /** The id that an id, its start, a name, a title or `MACHINE:` and one of those stands for. */
 export async function findTerminal(client: DaemonClient, typed: string): Promise<string> {
-  if (WHOLE_ID.test(typed)) return typed;
+  if (TERMINAL_ID.test(typed)) return typed;
   const [, machine, word = ""] = /^(?:([^:]+):)?(.*)$/s.exec(typed) ?? [];
   const { sessions, unreachable } = await listTerminals(client, machine);
   const [found, ...others] = bestMatches(sessions, word);

@@ -1,6 +1,7 @@
+import { MeshError } from "../../daemon/base/errors.js";
 import { DaemonClient } from "../../daemon/client/client.js";
 import type { OpenTerminal } from "../../daemon/features/terminals/api.js";
-import { machineOfTerminal } from "../../daemon/features/terminals/frames.js";
+import { machineOfTerminal, TERMINAL_ID } from "../../daemon/features/terminals/frames.js";
 import { say } from "../output.js";
 import { localExitCode, TIMED_OUT } from "../remote-command.js";
 import { Attachment, type Target } from "./attachment.js";
@@ -27,7 +28,7 @@ export async function openAndAttach(
   // The target may not know an unusual terminal type, and a later viewer may have another.
   const colour = process.env.COLORTERM ? { COLORTERM: process.env.COLORTERM } : undefined;
   const body = { ...request, ...console.size, env: { ...colour, ...request.env }, kind: "person" as const };
-  const { id } = await client.call("POST /v1/terminals", body, { machine }).catch((error: unknown) => {
+  const id = await open(client, machine, body).catch((error: unknown) => {
     console.restore();
     throw error;
   });
@@ -73,8 +74,14 @@ async function attach(
   return localExitCode(ending.exitCode);
 }
 
+async function open(client: DaemonClient, machine: string, request: OpenTerminal): Promise<string> {
+  const { id } = await client.callUnchecked("POST /v1/terminals", request, { machine });
+  if (typeof id === "string" && TERMINAL_ID.test(id)) return id;
+  throw new MeshError("bad_reply", "The other machine's reply is malformed: it has no terminal id.");
+}
+
 async function close(client: DaemonClient, machine: string, terminal: string): Promise<void> {
   await client
-    .call("DELETE /v1/terminals/:terminal", { terminal }, { machine, signal: AbortSignal.timeout(5000) })
+    .callUnchecked("DELETE /v1/terminals/:terminal", { terminal }, { machine, signal: AbortSignal.timeout(5000) })
     .catch(() => {});
 }

@@ -18,6 +18,8 @@ type OperationAt<R extends Route> = Extract<AnyOperation, { route: R }>;
 export type InputAt<R extends Route> = Input<OperationAt<R>>;
 export type OutputAt<R extends Route> = Output<OperationAt<R>>;
 
+type Unchecked<Reply> = { [Field in keyof Reply]?: unknown };
+
 interface CallOptions {
   machine?: string;
   signal?: AbortSignal;
@@ -48,17 +50,16 @@ export class DaemonClient {
   ) {}
 
   async call<R extends Route>(route: R, ...[input, options]: Arguments<R>): Promise<OutputAt<R>> {
-    const reply = this.#send(route, input, options).then(readJson).catch(rethrow);
-    if (options?.machine === undefined) return reply as Promise<OutputAt<R>>;
-
+    const answer = await this.#ask(route, input, options);
+    if (options?.machine === undefined) return answer as OutputAt<R>;
     // The daemon passes another machine's answer on unread, so it is checked here.
-    const answer = await reply.catch(async (error: unknown) => {
-      // Release 0.3.0 reports limits in zod's wording, so the input is checked again here.
-      if (MeshError.from(error).is("invalid_argument")) parseInput((await declarationOf(route)).input, input);
-      throw error;
-    });
     const { output } = await declarationOf(route);
     return (output ? parseReply(output, answer) : answer) as OutputAt<R>;
+  }
+
+  /** For a quick command that checks the field or two that it uses, since the schemas take longer to load than it runs. */
+  async callUnchecked<R extends Route>(route: R, ...[input, options]: Arguments<R>): Promise<Unchecked<OutputAt<R>>> {
+    return (await this.#ask(route, input, options)) ?? {};
   }
 
   /** For a reply that is read as it comes. */
@@ -69,6 +70,17 @@ export class DaemonClient {
   async stream<R extends Route>(route: R, ...[input, options]: Arguments<R>): Promise<Duplex> {
     const { path } = toRequest(route, { reconnectSec: options?.reconnectSec, ...input }, options?.machine);
     return upgrade({ ...this.#connection(options), path }, options?.opening).catch(rethrow);
+  }
+
+  async #ask(route: Route, input: object, options: CallOptions = {}): Promise<unknown> {
+    try {
+      return await this.#send(route, input, options).then(readJson).catch(rethrow);
+    } catch (error) {
+      // Release 0.3.0 reports limits in zod's wording, so the input is checked again here.
+      if (options.machine !== undefined && MeshError.from(error).is("invalid_argument"))
+        parseInput((await declarationOf(route)).input, input);
+      throw error;
+    }
   }
 
   async #send(route: string, input: object, options: CallOptions = {}): Promise<IncomingMessage> {

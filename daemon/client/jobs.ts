@@ -3,7 +3,7 @@ import { MeshError } from "../base/errors.js";
 import type { Page, ReadLog } from "../features/jobs/api.js";
 import type { DaemonClient } from "./client.js";
 
-const JOB_ID = /^job-[0-9a-f]{12}$/;
+export const JOB_ID = /^job-[0-9a-f]{12}$/;
 const OUTPUT_ID = /^out-[0-9a-f]{12}$/;
 
 interface Target {

@@ -29,7 +29,7 @@ export function isCommandOf(daemon: number): boolean {
   if (process.platform === "win32") return isHeldBy(daemon);
   const isCommand = (): boolean => {
     const leader = placeOf(process.pid).session;
-    return placeOf(leader).parent === daemon && !argumentsOf(leader).some((word) => word.endsWith("/supervisor.js"));
+    return placeOf(leader).parent === daemon && !argumentsOf(leader).some((word) => /\/supervisor\.c?js$/.test(word));
   };
   return orUndefined(isCommand) ?? false;
 }

@@ -158,7 +158,7 @@ t.test("a start that is repeated after a crash does not take a job that never ha
   const folder = atlas.path(".mesh/jobs", jobId);
   mkdirSync(folder);
   // As a daemon that died here left it: on record, with a supervisor that has not yet read the end of its input.
-  const script = fileURLToPath(new URL("../../dist/daemon/features/jobs/server/supervisor.js", import.meta.url));
+  const script = fileURLToPath(new URL("../../dist/daemon/features/jobs/server/supervisor.cjs", import.meta.url));
   const supervisor = spawn(process.execPath, [script], { cwd: folder, env: {} });
   const record = { ...request, name: null, cwd: "/", owner: laptop.id, ownerName: "laptop", gpuIndex: null };
   writeFileSync(

@@ -24,9 +24,11 @@ export const TerminalFrame = {
 /** `received` follows input after this long, by when a program has usually echoed it. */
 export const INPUT_CONFIRM_MS = 50;
 
+export const TERMINAL_ID = /^([0-9a-f]{12})-[0-9a-f]{10}$/;
+
 /** The machine that a terminal is on. */
 export function machineOfTerminal(id: string): string {
-  const machine = /^([0-9a-f]{12})-[0-9a-f]{10}$/.exec(id)?.[1];
+  const machine = TERMINAL_ID.exec(id)?.[1];
   if (machine) return machine;
   throw new MeshError("invalid_argument", `"${id}" is not a terminal's id.`, {
     suggestion: "Give the whole id, as mesh terminal ls or terminal_list shows it.",

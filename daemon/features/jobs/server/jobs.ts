@@ -108,7 +108,7 @@ export class Jobs {
     const jobRequest: JobRequest = { jobId, launch, stdin, timeoutSec };
     const facts = { name, command, cwd: launch.cwd, gpuIndex, owner: caller.owner, ownerName: caller.name };
     await createRecordFolder(folder, "The job was not started", () =>
-      startSupervisor(new URL("supervisor.js", import.meta.url), folder, jobRequest, (supervisor) =>
+      startSupervisor(new URL("supervisor.cjs", import.meta.url), folder, jobRequest, (supervisor) =>
         replaceJson(join(folder, JobFile.record), { ...facts, startedAt: Date.now(), supervisor } satisfies JobRecord),
       ),
     );

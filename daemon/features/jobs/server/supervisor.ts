@@ -22,7 +22,7 @@ const ALIVE_MS = 10_000;
 const LINGER_MS = 200;
 const FULL_DISK_RETRY_MS = 2000;
 
-await runSupervisor<JobRequest>(async (request) => {
+void runSupervisor<JobRequest>(async (request) => {
   if (!request) {
     // Nothing ran, so a retried start may make this job anew, unless it already has.
     const holder = readNote<JobRecord>(JobFile.record)?.supervisor.pid ?? process.pid;

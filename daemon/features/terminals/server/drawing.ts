@@ -5,15 +5,15 @@ import type { ITerminalAddon, Terminal } from "@xterm/headless";
 import type { TerminalModes } from "../modes.js";
 import { coreOf, type Grid } from "../emulator.js";
 
-// The add-on is typed for the browser's terminal, and works with the headless one too.
-const { SerializeAddon } = createRequire(import.meta.url)("@xterm/addon-serialize") as {
-  SerializeAddon: new () => ITerminalAddon & Pick<Serializer, "serialize">;
-};
 const ENTER_ALTERNATE = "\x1b[?1049h";
 
 export function draw(emulator: Terminal, modes: TerminalModes, scrollback: number): string {
   const { buffer, buffers } = coreOf(emulator);
   for (const grid of [buffers.normal, buffers.alt]) endBrokenWraps(grid, emulator.cols);
+  // The add-on is typed for the browser's terminal, and works with the headless one too.
+  const { SerializeAddon } = createRequire(import.meta.url)("@xterm/addon-serialize") as {
+    SerializeAddon: new () => ITerminalAddon & Pick<Serializer, "serialize">;
+  };
   const serializer = new SerializeAddon();
   serializer.activate(emulator);
   const [normal = "", alternate] = serializer.serialize({ scrollback, excludeModes: true }).split(ENTER_ALTERNATE);

@@ -8,6 +8,8 @@ import { createEmulator, SCROLLBACK_LINES } from "../emulator.js";
 const PIECE_BYTES = 256;
 /** How long a snapshot waits for the emulator to catch up, before it takes the screen as it is. */
 const CATCH_UP_MS = 1000;
+/** The emulator takes longer to load than a quick command takes to run, so the first output waits this long for it. */
+const LOAD_DELAY_MS = 50;
 const ESC = 0x1b;
 
 /** `behind` counts the bytes that had been written, and that the result does not yet show. */
@@ -15,20 +17,19 @@ type Snapshot<Result> = Promise<Result & { behind: number }>;
 
 /** What a person would see now. */
 export class Screen {
-  readonly #emulator: Terminal;
+  #loaded: Terminal | undefined;
+  #loadTimer: NodeJS.Timeout | undefined;
+  /** What was written before the emulator was loaded. */
+  readonly #early: { bytes: Buffer; onDone: () => void }[] = [];
   readonly #modes = new TerminalModes();
   #written = 0;
   #interpreted = 0;
 
   /** `onAnswer` gets the terminal's answers to a program's queries, such as the cursor's position. */
-  constructor(size: TerminalSize, onAnswer: (answer: string) => void) {
-    this.#emulator = createEmulator(size);
-    this.#emulator.onData(onAnswer);
-  }
-
-  get size(): TerminalSize {
-    return { cols: this.#emulator.cols, rows: this.#emulator.rows };
-  }
+  constructor(
+    public size: TerminalSize,
+    private readonly onAnswer: (answer: string) => void,
+  ) {}
 
   /** Bytes written and not yet interpreted. */
   get backlog(): number {
@@ -37,6 +38,20 @@ export class Screen {
 
   write(bytes: Buffer, onDone: () => void): void {
     this.#written += bytes.length;
+    if (this.#loaded) return this.#interpret(bytes, onDone);
+    this.#early.push({ bytes, onDone });
+    this.#loadTimer ??= setTimeout(() => this.#emulator, LOAD_DELAY_MS);
+  }
+
+  get #emulator(): Terminal {
+    if (this.#loaded) return this.#loaded;
+    this.#loaded = createEmulator(this.size);
+    this.#loaded.onData(this.onAnswer);
+    for (const { bytes, onDone } of this.#early.splice(0)) this.#interpret(bytes, onDone);
+    return this.#loaded;
+  }
+
+  #interpret(bytes: Buffer, onDone: () => void): void {
     for (let at = 0; at < bytes.length;) {
       const next = bytes.indexOf(ESC, at + PIECE_BYTES);
       const piece = bytes.subarray(at, next < 0 ? bytes.length : next);
@@ -50,7 +65,8 @@ export class Screen {
   }
 
   resize({ cols, rows }: TerminalSize): void {
-    this.#emulator.resize(cols, rows);
+    this.size = { cols, rows };
+    this.#loaded?.resize(cols, rows);
   }
 
   text(): Snapshot<{ output: string; cursor: { row: number; column: number } }> {
@@ -70,6 +86,14 @@ export class Screen {
 
   caughtUp(): Promise<void> {
     return new Promise((resolve) => this.#emulator.write("", resolve));
+  }
+
+  /** Output that brings a new screen to this one's state, once the program has ended. */
+  async save(): Promise<string> {
+    clearTimeout(this.#loadTimer);
+    if (!this.#loaded) return Buffer.concat(this.#early.map(({ bytes }) => bytes)).toString();
+    await this.caughtUp();
+    return (await this.redraw()).drawing;
   }
 
   /** Never includes output that is written after this call. */

@@ -38,7 +38,7 @@ let usedAt = Date.now();
 let isStored = false;
 let program: ProcessId | undefined;
 
-await runSupervisor<TerminalRequest>(async (request) => {
+void runSupervisor<TerminalRequest>(async (request) => {
   if (!request) process.exit(0);
   if (process.platform !== "win32") rmSync(request.socket, { force: true });
   const session = request.launch ? await start(request, request.launch) : restore(request);
@@ -95,11 +95,10 @@ function restore({ size }: TerminalRequest): Session {
 
 /** On a full disk the supervisor stays, with the output in memory, and tries again. */
 async function store({ history, screen }: Session, exitCode: number): Promise<void> {
-  await screen.caughtUp();
   const output: FinalOutput = {
     start: history.start,
     output: history.slice(history.start, history.end).toString("base64"),
-    screen: (await screen.redraw()).drawing,
+    screen: await screen.save(),
   };
   isStored = attempt(() => {
     replaceJson(TerminalFile.finalOutput, output, { durable: false });

@@ -27,7 +27,7 @@ const MAX_VIEWER_MESSAGE_BYTES = 4096;
 const restarts = new Map<string, Promise<void>>();
 
 export function superviseTerminal(folder: string, request: TerminalRequest, record: TerminalRecord): Promise<void> {
-  return startSupervisor(new URL("supervisor.js", import.meta.url), folder, request, (host) =>
+  return startSupervisor(new URL("supervisor.cjs", import.meta.url), folder, request, (host) =>
     replaceJson(join(folder, TerminalFile.record), { ...record, host }, { durable: false }),
   );
 }
