@@ -61,7 +61,7 @@ interface Options<Input extends z.ZodObject> {
   auditedFields?: string[];
   /** Housekeeping between daemons, which is audited only when it is refused. */
   isRoutine?: true;
-  /** Callers repeat it to follow one job, terminal or helper, so a run of calls is one audit entry. */
+  /** Callers repeat it to follow one job, terminal, helper, folder or list, so a run of calls is one audit entry. */
   isPolled?: true;
   /** Capabilities that this input needs on top of `needs`. */
   alsoNeeds?(input: z.output<Input>): Capability[];

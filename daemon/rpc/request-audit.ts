@@ -50,8 +50,9 @@ export class RequestAudit {
     return group === "strangers" && isPrivileged ? "guests" : group;
   }
 
-  #isRepeat({ id, client, operation, startedAt }: RequestContext, { jobId, terminal, sessionId }: Detail): boolean {
-    const key = JSON.stringify([id, client, operation?.route, jobId, terminal, sessionId]);
+  #isRepeat({ id, client, operation, startedAt }: RequestContext, detail: Detail): boolean {
+    const { jobId, terminal, sessionId, path } = detail;
+    const key = JSON.stringify([id, client, operation?.route, jobId, terminal, sessionId, path]);
     const now = performance.now();
     const last = this.#polled.get(key);
     const isRepeat =

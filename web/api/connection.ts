@@ -70,7 +70,7 @@ export async function call<R extends Route>(
   signal?.addEventListener("abort", cancel);
   send({ id, call: { route, input, machine } });
   try {
-    return (await new Promise((resolve, reject) => waiting.set(id, { resolve, reject }))) as OutputAt<R>;
+    return await new Promise<OutputAt<R>>((resolve, reject) => waiting.set(id, { resolve, reject }));
   } finally {
     waiting.delete(id);
     signal?.removeEventListener("abort", cancel);

@@ -52,8 +52,8 @@ export async function poll<Data>(
     if (text !== reported && !signal.aborted) report(answer);
     reported = text;
     if (everyMs === undefined) return;
-    // Each refusal is an entry in that machine's audit trail.
-    const isRefused = answer.error?.status === 403;
+    // Each refusal is an entry in that machine's audit trail, and is unlikely to change.
+    const isRefused = answer.error !== undefined && answer.error.status < 429;
     do await pause(isRefused ? 60_000 : everyMs, signal);
     while (document.hidden && !signal.aborted);
   }

@@ -29,5 +29,7 @@ export async function activity(t, { tab, page, laptop, atlas }) {
   await tab.sees("job.cancel", trail);
   t.strictSame(await column(2), new Set(["laptop web"]));
   const { entries } = await atlas.call("GET", "/v1/audit?client=web");
-  t.ok(entries.filter(({ action }) => action === "job.list").length <= 3, "polling does not flood the trail");
+  const listings = entries.filter(({ action }) => action === "file.list").map(({ detail }) => detail.path);
+  t.ok(listings.filter((path) => path === atlas.path("work")).length <= 3, "polling does not flood the trail");
+  t.ok(listings.includes(atlas.path("work/many")), "and hides no folder");
 }

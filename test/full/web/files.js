@@ -35,6 +35,8 @@ export async function files(t, { tab, page, atlas }) {
   await page.waitForFunction(() => globalThis.document.querySelector("main img")?.naturalWidth === 7);
   await tab.click("work");
   await tab.sees("5 items");
+  atlas.write("work/late.txt", "");
+  await tab.row("late.txt").waitFor();
 
   await drop(page, { "notes.txt": "mine", "new.txt": "new" });
   await tab.sees("Replace notes.txt?");

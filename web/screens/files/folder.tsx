@@ -5,6 +5,7 @@ import type { FileEntry, Listing } from "../../../daemon/features/files/api.js";
 import type { Machine } from "../../../daemon/features/machines/api.js";
 import { download } from "../../api/files.js";
 import { useQuery } from "../../api/hooks.js";
+import { POLL_MS } from "../../api/polling.js";
 import { ActionButton } from "../../components/action-button.js";
 import { Table } from "../../components/display.js";
 import { VERBATIM } from "../../components/fields.js";
@@ -19,9 +20,11 @@ import { uploadsDone } from "./uploads.js";
 
 /** A search reads the whole folder, so it waits for a pause in the typing. */
 const TYPING_MS = 300;
+/** Each listing reads all of the names, so a larger folder is read only on request. */
+const MAX_POLLED_ENTRIES = 2000;
 const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
-/** One page of a folder at a time. It is not polled, since each listing is an entry in the audit trail. */
+/** One page of a folder at a time. */
 export function Folder({ machine, path }: { machine: Machine; path: string }): JSX.Element {
   const [typed, setTyped] = useState("");
   const [search, setSearch] = useState("");
@@ -38,10 +41,13 @@ export function Folder({ machine, path }: { machine: Machine; path: string }): J
 
   const revision = refreshes + useStore(uploadsDone);
   const input = { path, after: pages.current, match: wildcardFor(search) };
-  const { data: listing, error } = useQuery("GET /v1/files", input, { machine: machine.id, revision });
-  // The toolbar stays while another page loads.
-  const [folder, setFolder] = useState<string>();
-  useEffect(() => listing && setFolder(listing.path), [listing]);
+  // It outlasts a page, so that the toolbar stays while another loads.
+  const [known, setKnown] = useState<Listing>();
+  const isLarge = (known?.total ?? 0) > MAX_POLLED_ENTRIES;
+  const everyMs = known && !isLarge ? POLL_MS : undefined;
+  const { data: listing, error } = useQuery("GET /v1/files", input, { machine: machine.id, everyMs, revision });
+  useEffect(() => listing && setKnown(listing), [listing]);
+  const folder = known?.path;
 
   // A link, or a path that was typed, may turn out to be a file.
   if (error?.is("invalid_argument") && folder === undefined) return <Preview machine={machine} path={path} />;
@@ -59,7 +65,7 @@ export function Folder({ machine, path }: { machine: Machine; path: string }): J
               onInput={(event) => setTyped(event.currentTarget.value)}
               {...VERBATIM}
             />
-            <button onClick={() => setRefreshes(refreshes + 1)}>Refresh</button>
+            {isLarge && <button onClick={() => setRefreshes(refreshes + 1)}>Refresh</button>}
             <UploadButton machine={machine} folder={folder} />
           </div>
         </div>
