@@ -1,5 +1,7 @@
 import type { JSX } from "preact";
 import { CAPABILITIES, WHOLE_ACCOUNT, type Capability } from "../../daemon/base/capabilities.js";
+import { printable } from "../../daemon/base/text.js";
+import type { Guest } from "../../daemon/features/machines/api.js";
 import { Choice } from "./fields.js";
 
 const LABELS: Record<Capability, string> = {
@@ -14,12 +16,16 @@ const LABELS: Record<Capability, string> = {
   elevated: "Act as administrator",
 };
 
-export function isWholeAccount(capabilities: readonly Capability[]): boolean {
-  return capabilities.some((capability) => WHOLE_ACCOUNT.includes(capability));
+/** What a guest is confined to, if anything. */
+export type Bounds = Pick<Guest, "folder" | "port">;
+
+export function isWholeAccount(capabilities: readonly Capability[], { folder, port }: Bounds = {}): boolean {
+  return (folder ?? port) === undefined && capabilities.some((capability) => WHOLE_ACCOUNT.includes(capability));
 }
 
-export function listCapabilities(capabilities: readonly string[]): string {
-  return capabilities.join(", ") || "nothing";
+export function listCapabilities(capabilities: readonly string[], { folder, port }: Bounds = {}): string {
+  const only = [folder, port && `port ${port}`].filter(Boolean).join(" and ");
+  return printable((capabilities.join(", ") || "nothing") + (only && ` (only ${only})`));
 }
 
 interface Props {

@@ -41,6 +41,15 @@ export function TextField({ label, hint, ...input }: TextProps): JSX.Element {
   );
 }
 
+/** For a whole number, from 1. */
+export function NumberField({ label, hint, ...input }: TextProps): JSX.Element {
+  return (
+    <Field label={label} hint={hint}>
+      {(attributes) => <input {...attributes} {...input} type="number" min={1} required />}
+    </Field>
+  );
+}
+
 export type Option = [value: string | number, label: string];
 
 interface SelectProps {

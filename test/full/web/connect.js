@@ -57,6 +57,17 @@ export async function letFriendIn(t, { tab, page, laptop, friend }) {
   await tab.sees("No guest can drive this machine");
   t.strictSame((await laptop.call("GET", "/v1/machines")).guests, []);
 
+  laptop.write("shared/a.txt", "a");
+  await tab.click("Make a code");
+  await tab.field("One folder").check();
+  await tab.field("Folder").fill("~/shared");
+  await tab.click("Make the code");
+  const confined = await friend.call("POST", "/v1/trust", { code: await copyCode(tab) });
+  t.strictSame([confined.folder, confined.capabilities], [laptop.path("shared"), ["files.read"]]);
+  await tab.click("Done");
+  await tab.sees(`files.read (only ${laptop.path("shared")})`, guests);
+  await tab.click("End access: friend");
+
   await laptop.call("POST", "/v1/codes", { ttlSec: 0.1 });
   await tab.sees("Expired");
   const { id, code } = await laptop.call("POST", "/v1/codes", {});

@@ -41,7 +41,7 @@ function Row({ guest }: { guest: Guest }): JSX.Element {
           <Status tone={status === "online" ? "good" : "idle"}>{status === "online" ? "Online" : "Offline"}</Status>
         </small>
       </th>
-      <td>{listCapabilities(allowedHere)}</td>
+      <td>{listCapabilities(allowedHere, guest)}</td>
       <td>
         <TimeLeft until={lapsesAt} />
         <small>if it stays idle</small>

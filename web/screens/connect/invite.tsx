@@ -2,7 +2,7 @@ import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import { call } from "../../api/connection.js";
 import { DialogButton, type Closable } from "../../components/dialog.js";
-import { Choice, Field, TextField, wordsOf } from "../../components/fields.js";
+import { Choice, NumberField, TextField, wordsOf } from "../../components/fields.js";
 import { ExpiryField, IssueDialog, type Issued } from "./issue.js";
 
 export function InviteButton({ label }: { label: string }): JSX.Element {
@@ -46,9 +46,7 @@ function InviteDialog({ onClose }: Closable): JSX.Element {
       </fieldset>
       <div class="columns">
         <ExpiryField />
-        <Field label="Number of machines">
-          {(attributes) => <input {...attributes} type="number" name="uses" defaultValue="1" min={1} required />}
-        </Field>
+        <NumberField label="Number of machines" name="uses" defaultValue="1" />
       </div>
       <TextField label="Tags" name="tags" placeholder="Optional, such as gpu, ci" />
       <Choice

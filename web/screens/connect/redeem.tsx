@@ -37,9 +37,9 @@ export function JoinButton(): JSX.Element {
 
 export function TrustButton(): JSX.Element {
   async function trust(form: FormData): Promise<void> {
-    const { name, capabilities, warnings } = await call("POST /v1/trust", { code: textOf(form, "code") });
+    const { name, capabilities, warnings, ...bounds } = await call("POST /v1/trust", { code: textOf(form, "code") });
     navigate("/machines");
-    notify(`Added ${name} for a while, with: ${listCapabilities(capabilities)}.`, warnings);
+    notify(`Added ${name} for a while, with: ${listCapabilities(capabilities, bounds)}.`, warnings);
   }
   return (
     <DialogButton label="Use a friend's code">

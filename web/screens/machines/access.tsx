@@ -8,7 +8,7 @@ import { FormDialog, type Closable } from "../../components/dialog.js";
 import { notify } from "../../components/notifications.js";
 import { Warning } from "../../components/states.js";
 
-type Props = Closable & { machine: Pick<Guest, "id" | "name" | "blocked" | "allowedHere"> };
+type Props = Closable & { machine: Pick<Guest, "id" | "name" | "blocked" | "allowedHere" | "folder" | "port"> };
 
 export function describeLeftJobs(jobs: LeftJob[]): string[] {
   return jobs.map(
@@ -20,13 +20,16 @@ export function NarrowDialog({ machine, onClose }: Props): JSX.Element {
   const [capabilities, setCapabilities] = useState(machine.allowedHere);
   async function save(): Promise<void> {
     const access = await call("PATCH /v1/access/:machine", { machine: machine.id, capabilities });
-    notify(`On this machine, ${access.name} may use: ${listCapabilities(access.capabilities)}.`, access.warnings);
+    notify(
+      `On this machine, ${access.name} may use: ${listCapabilities(access.capabilities, machine)}.`,
+      access.warnings,
+    );
   }
   return (
     <FormDialog title={`What ${machine.name} may do here`} submit="Save" onSubmit={save} onClose={onClose}>
       <p>This applies on this machine only. Whatever you take away ends at once, except jobs that are running.</p>
       <CapabilityPicker legend="It may" value={capabilities} onChange={setCapabilities} />
-      {isWholeAccount(capabilities) && <Warning>That amounts to your whole account on this machine.</Warning>}
+      {isWholeAccount(capabilities, machine) && <Warning>That amounts to your whole account on this machine.</Warning>}
     </FormDialog>
   );
 }
@@ -53,7 +56,7 @@ export function BlockDialog({ machine, onClose }: Props): JSX.Element {
         {willBlock
           ? "This machine will refuse its requests, and end its commands, terminals and forwards here. Its jobs go on. " +
             "It stays in the fleet, and can still drive the other machines. You can unblock it at any time."
-          : `On this machine, it will again be able to use: ${listCapabilities(machine.allowedHere)}.`}
+          : `On this machine, it will again be able to use: ${listCapabilities(machine.allowedHere, machine)}.`}
       </p>
     </FormDialog>
   );
