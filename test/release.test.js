@@ -5,7 +5,7 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { userInfo } from "node:os";
 import t from "tap";
-import { allConnected, Machine, must } from "./support/machine.js";
+import { allConnected, CLI, Machine, must } from "./support/machine.js";
 import { startBridge } from "./support/mcp.js";
 import { needs } from "./support/needs.js";
 import { needsRelease, ReleasedMachine } from "./support/release.js";
@@ -175,6 +175,12 @@ t.test("the release and this build in one fleet", needsRelease, async (t) => {
       t.has(await fresh.error(...request), { code: "version_mismatch", suggestion: "Upgrade mesh on old." });
     }
     t.equal(old.read("note"), "new é\n");
+  });
+
+  await t.test("this build's CLI works while the release's daemon still runs", async (t) => {
+    const mesh = (...args) => old.spawn([process.execPath, CLI, ...args]).done;
+    t.has(JSON.parse((await mesh("exec", "--json", fresh.name, "echo hi")).stdout), { exitCode: 0, stdout: "hi\n" });
+    t.match(await mesh("invite", "--uses", "2"), { code: 1, stderr: /does not run mesh .* yet.*: mesh restart$/m });
   });
 
   await t.test("a shell on the release is found by name", async (t) => {

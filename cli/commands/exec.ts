@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { RECONNECT_SEC } from "../../daemon/base/limits.js";
 import { isSelector } from "../../daemon/base/selector.js";
-import { DaemonClient } from "../../daemon/client/client.js";
+import { DaemonClient, locateDaemon, meshHome } from "../../daemon/client/client.js";
 import { announceWaits } from "../../daemon/client/watch-link.js";
 import { collectVariable, commandLine, define, parseTimeout, predictOption, reconnectOption } from "../arguments.js";
 import { printJson } from "../output.js";
@@ -39,8 +39,7 @@ export function register(program: Command): void {
     .passThroughOptions()
     .action(async (machine: string, words: string[], options: Options, self: Command) => {
       const { cwd, env, timeout: timeoutSec, elevated } = options;
-      // The buffered route waits only when it is asked to.
-      const reconnectSec = options.reconnect ?? (options.json ? RECONNECT_SEC.work : undefined);
+      const reconnectSec = options.reconnect ?? (options.json ? bufferedReconnectSec() : undefined);
       const start = { command: commandLine(words, self), cwd, env, timeoutSec, elevated, reconnectSec };
       if (isSelector(machine)) {
         if (options.tty) self.error("error: a terminal is on one machine, so -t cannot go with several");
@@ -58,6 +57,11 @@ export function register(program: Command): void {
       } else if (options.json) process.exitCode = await runBuffered(machine, start);
       else process.exitCode = await runStreamed(machine, start, options.stdin);
     });
+}
+
+/** The buffered route waits only when it is asked to, and a daemon that still runs 0.3.0 would refuse the request. */
+function bufferedReconnectSec(): number | undefined {
+  return locateDaemon(meshHome()).version === undefined ? undefined : RECONNECT_SEC.work;
 }
 
 async function runBuffered(machine: string, body: RemoteCommand): Promise<number> {

@@ -3,6 +3,7 @@ import { Agent, type IncomingMessage, type RequestOptions } from "node:http";
 import type { Duplex } from "node:stream";
 import { errnoOf, MeshError } from "../base/errors.js";
 import { parseInput, parseReply } from "../base/validate.js";
+import { VERSION } from "../base/version.js";
 import type { AnyOperation } from "../operations.js";
 import type { Client } from "../rpc/caller.js";
 import { clientHeaders, type ClientName } from "../base/client-name.js";
@@ -85,7 +86,16 @@ export class DaemonClient {
 
   async #send(route: string, input: object, options: CallOptions = {}): Promise<IncomingMessage> {
     const { body, ...line } = toRequest(route, input, options.machine);
-    return expectSuccess(await send({ ...this.#connection(options), ...line }, body));
+    return expectSuccess(await send({ ...this.#connection(options), ...line }, body)).catch((error: unknown) => {
+      throw error instanceof MeshError ? this.#withRestartAdvice(error) : error;
+    });
+  }
+
+  /** An install leaves the old daemon running, which refuses a new field or route as if it were a mistake. */
+  #withRestartAdvice(error: MeshError): MeshError {
+    if (!error.is("invalid_argument", "not_found") || locateDaemon(this.home).version === VERSION) return error;
+    const advice = `The daemon here does not run mesh ${VERSION} yet, which this may need. Run: mesh restart`;
+    return MeshError.fromDetail({ ...error.toJSON(), suggestion: `${error.suggestion} ${advice}` }, error.status);
   }
 
   #connection({ signal }: CallOptions = {}): RequestOptions {

@@ -15,6 +15,8 @@ export interface DaemonAddress {
   stamp?: string;
   /** Tells the daemon's state folder from a copy of it. */
   folder?: string;
+  /** Release 0.3.0 does not say. */
+  version?: string;
 }
 
 export function meshHome(): string {
@@ -40,10 +42,10 @@ export function locateDaemon(home: string): DaemonAddress {
       });
     }
   }
-  const { url, token, pid, stamp, folder } = found ?? {};
+  const { url, token, pid, stamp, folder, version } = found ?? {};
   const isComplete = typeof url === "string" && typeof token === "string" && typeof pid === "number" && pid > 0;
   if (!isComplete || !isOwnProcess(pid, stamp) || (folder !== undefined && folder !== folderIdentity(home))) {
     throw new MeshError("daemon_not_running", "The mesh daemon is not running on this machine.");
   }
-  return { url, token, pid, stamp, folder };
+  return { url, token, pid, stamp, folder, version };
 }

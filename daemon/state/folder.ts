@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { z } from "zod";
 import { MeshError, messageOf } from "../base/errors.js";
 import { TIMEOUTS } from "../base/timeouts.js";
+import { VERSION } from "../base/version.js";
 import { foreignOwner, makePrivate } from "../platform/windows/access-list.js";
 import { DAEMON_FILE, type DaemonAddress } from "./daemon-address.js";
 import { hasLostLock, requireLock } from "./lock.js";
@@ -94,7 +95,7 @@ function keepReserve(home: string): void {
 /** Tells clients where the daemon is, until it is stopped. Calls `onLost` if the state folder is deleted or moved. */
 export function publishAddress(home: string, address: DaemonAddress, onLost: () => void): { stop(): void } {
   const path = join(home, DAEMON_FILE);
-  replaceJson(path, address, { durable: false });
+  replaceJson(path, { ...address, version: VERSION }, { durable: false });
   const check = setInterval(() => {
     if (hasLostLock(home)) onLost();
   }, TIMEOUTS.lockCheck);
