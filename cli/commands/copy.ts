@@ -6,7 +6,9 @@ import type { StartTransfer, Transfer } from "../../daemon/features/transfers/ap
 import { collect, defineReport, reconnectOption } from "../arguments.js";
 import { parseLocations } from "../locations.js";
 import { report, say } from "../output.js";
-import { describeFailures, runTransfer, transferToEach, warnOfMissingColon } from "../transfers.js";
+import type { Style } from "../sync/describe.js";
+import { runAndList } from "../sync/list-changes.js";
+import { describeFailures, transferToEach, warnOfMissingColon } from "../transfers.js";
 import { expandWildcards } from "../wildcards.js";
 
 interface Options {
@@ -15,6 +17,8 @@ interface Options {
   exclude?: string[];
   clobber: boolean;
   reconnect?: number;
+  verbose?: boolean;
+  json?: boolean;
 }
 
 export function register(program: Command): void {
@@ -27,14 +31,14 @@ export function register(program: Command): void {
       .option("-r, --recursive", name === "cp" ? "copy folders too" : "accepted; folders are always moved")
       .option("-a, --archive", "the same as -r")
       .option("-p, --preserve", "accepted; modes and times are always kept")
-      .option("-v, --verbose", "accepted; progress and a summary are always shown")
+      .option("-v, --verbose", "list each file as it arrives")
       .option("--exclude <glob>", "leave out what matches; may be repeated", collect)
       .option("-n, --no-clobber", "replace nothing")
       .addOption(reconnectOption())
       .action(
         async (
           words: string[],
-          { archive, recursive = archive, exclude, clobber, reconnect }: Options,
+          { archive, recursive = archive, exclude, clobber, reconnect, verbose, json }: Options,
           self: Command,
         ) => {
           const client = new DaemonClient();
@@ -56,14 +60,16 @@ export function register(program: Command): void {
             move,
             overwrite: clobber,
             exclude,
+            listChanges: verbose,
             reconnectSec: reconnect,
           };
+          const style = { isVerbose: verbose ?? false, isJson: json ?? false };
           const remotePaths = first.machine === "local" ? [] : sourcePaths;
           if (isSelector(dest.machine)) {
             if (move) return self.error("error: a move has one destination; for several, use mesh cp");
-            return copyToMany(client, request, remotePaths);
+            return copyToMany(client, request, remotePaths, style);
           }
-          const result = await runTransfer(client, request);
+          const result = await runAndList(client, request, style);
           report(result, () =>
             say(describeTotals(result, move ? "Moved" : "Copied"), ...describeFailures(result, remotePaths)),
           );
@@ -74,9 +80,9 @@ export function register(program: Command): void {
   }
 }
 
-function copyToMany(client: DaemonClient, request: StartTransfer, remotePaths: string[]): Promise<void> {
+function copyToMany(client: DaemonClient, request: StartTransfer, remotePaths: string[], style: Style): Promise<void> {
   return transferToEach(client, request, {
-    run: (own) => runTransfer(client, own),
+    run: (own, machine) => runAndList(client, own, { ...style, machine }),
     totalsOf: (result) => describeTotals(result, "Copied"),
     failuresOf: (result) => describeFailures(result, remotePaths),
   });

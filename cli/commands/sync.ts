@@ -1,13 +1,14 @@
 import { Option, type Command } from "commander";
 import { DaemonClient } from "../../daemon/client/client.js";
 import { isSelector } from "../../daemon/client/many.js";
-import type { Change, StartTransfer, Transfer } from "../../daemon/features/transfers/api.js";
+import type { StartTransfer } from "../../daemon/features/transfers/api.js";
 import { collect, defineReport, reconnectOption } from "../arguments.js";
 import { parseLocations, type Location } from "../locations.js";
-import { print, report, say } from "../output.js";
-import { describeChange, describeProblems, describeTotals, prefixOf, type Style } from "../sync/describe.js";
+import { report, say } from "../output.js";
+import { describeProblems, describeTotals, type Style } from "../sync/describe.js";
+import { runAndList } from "../sync/list-changes.js";
 import { watch, watchMany } from "../sync/watch.js";
-import { runTransfer, transferToEach, warnOfMissingColon } from "../transfers.js";
+import { transferToEach, warnOfMissingColon } from "../transfers.js";
 
 interface Options {
   delete?: boolean;
@@ -33,9 +34,11 @@ export function register(program: Command): void {
     .option("--exclude <glob>", "leave out what matches; may be repeated", collect)
     .option("-v, --verbose", "list every change")
     .addOption(reconnectOption())
-    // Hands type these from habit. A sync always does what they ask of rsync.
+    // Hands type these from habit, and a sync gives the result that they ask of rsync.
     .addOption(new Option("-a, --archive").hideHelp())
     .addOption(new Option("-r, --recursive").hideHelp())
+    .addOption(new Option("-z, --compress").hideHelp())
+    .addOption(new Option("-P, --progress").hideHelp())
     .allowExcessArguments(false)
     .action(async (from: string, to: string, options: Options, self: Command) => {
       if (from === "" || to === "") return self.error("error: give a source and a destination");
@@ -55,26 +58,16 @@ export function register(program: Command): void {
       const style = { isVerbose: Boolean(options.verbose ?? dryRun), isJson: options.json ?? false };
       if (isSelector(dest.machine)) return (options.watch ? watchMany : syncMany)(client, request, style);
       if (options.watch) return watch(client, request, style);
-      const result = await syncOnce(client, request, style);
+      const result = await runAndList(client, request, style);
       report(result, () => say(describeTotals(result, request), ...describeProblems(result, request)));
       if (result.status !== "done") process.exitCode = 1;
       else if (source.machine === "local" && !dryRun) await warnOfMissingColon(client, to);
     });
 }
 
-/** Under --json the result has every change, where the daemon's has only the first. */
-async function syncOnce(client: DaemonClient, request: StartTransfer, style: Style): Promise<Transfer> {
-  const changes: Change[] = [];
-  const result = await runTransfer(client, request, (changed) => {
-    if (style.isJson) changes.push(...changed);
-    else if (style.isVerbose) print(...changed.map((change) => prefixOf(style) + describeChange(change)));
-  });
-  return { ...result, changes };
-}
-
 function syncMany(client: DaemonClient, request: StartTransfer, style: Style): Promise<void> {
   return transferToEach(client, request, {
-    run: (own, machine) => syncOnce(client, own, { ...style, machine }),
+    run: (own, machine) => runAndList(client, own, { ...style, machine }),
     totalsOf: (result) => describeTotals(result, request),
     failuresOf: (result) => describeProblems(result, request),
   });

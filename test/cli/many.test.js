@@ -61,6 +61,20 @@ t.test("cp to a group, which may hold the source itself", async (t) => {
   t.match(await a.sh("mesh mv one b,c:"), { code: 2, stderr: /one destination/ });
 });
 
+t.test("cp -v lists what it writes", async (t) => {
+  a.write("tree/new é", "1");
+  a.write("tree/old", "2");
+  b.write("tree/old", "other");
+  const { stdout } = await a.sh("ln -s old tree/link && mesh cp -av tree b,:");
+  t.strictSame(sorted(stdout), [
+    `b: create     ${b.path("tree/link")}`,
+    `b: create     ${b.path("tree/new é")}`,
+    `b: update     ${b.path("tree/old")}`,
+  ]);
+  t.match(await a.sh("mesh cp -av tree b:"), { code: 0, stdout: /^$/ }, "and not what is unchanged");
+  t.equal((await a.sh("mesh mv -v tree/old c:")).stdout, `create     ${c.path("old")}\n`);
+});
+
 t.test("fleet_run", async (t) => {
   const { tool, client } = await startBridge(t, a);
   const { results } = await tool("fleet_run", { machines: "@gpu,gone", command: "seq 10000" });

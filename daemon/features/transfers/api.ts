@@ -16,7 +16,7 @@ export const SyncOptions = z.strictObject({
 
 export const Change = z.object({
   action: z.enum(["create", "update", "attributes", "delete"]),
-  path: z.string().describe("From the destination; a folder's ends in a slash"),
+  path: z.string().describe("In a sync, from the destination, and a folder's ends in a slash. Otherwise in full"),
 });
 
 export const StartTransfer = z.strictObject({
@@ -30,6 +30,7 @@ export const StartTransfer = z.strictObject({
   overwrite: z.boolean().optional(),
   exclude: z.array(z.string().min(1).max(256)).max(256).optional(),
   sync: SyncOptions.optional().describe("Make destPath itself match the one source, replacing what differs"),
+  listChanges: z.boolean().optional().describe("Report each file that a copy or move writes, as a sync always does"),
   reconnectSec: ReconnectSec.optional(),
 });
 
@@ -59,7 +60,7 @@ export const Transfer = z.object({
 export type StartTransfer = z.infer<typeof StartTransfer>;
 export type Change = z.infer<typeof Change>;
 export type Transfer = z.infer<typeof Transfer>;
-/** Only a sync has lines of changes. */
+/** Lines of changes come in a sync, or with `listChanges`. */
 export type TransferLine = Transfer | { changed: Change[] };
 /** A watch also says when it waits for a lost link, and last why it has ended. */
 export type WatchLine = TransferLine | { waiting: ErrorDetail } | { ended: ErrorDetail };
@@ -140,7 +141,7 @@ function framesAt(end: "sender" | "receiver"): Frame[] {
     { type: TransferFrame.finish, from: fromSender, summary: "The file's hash, or why it failed" },
     { type: TransferFrame.stored, from: fromReceiver, summary: "The entries that are settled" },
     { type: TransferFrame.progress, from: fromReceiver, summary: "Progress, for the caller" },
-    { type: TransferFrame.changes, from: fromReceiver, summary: "What a sync changed, for the caller" },
+    { type: TransferFrame.changes, from: fromReceiver, summary: "What has changed, for the caller" },
     { type: TransferFrame.done, from: fromSender, summary: "Everything is stored, and what was moved is deleted" },
     { type: TransferFrame.error, from: "server", summary: "Last: it failed", message: Failure },
   ];

@@ -91,6 +91,7 @@ const Messages = {
     durable: z.boolean(),
     /** A caller of version 0.3 does not say. */
     recursive: z.boolean().optional(),
+    listChanges: z.boolean().optional(),
     sync: SyncPlan.extend({ exclude: Globs }).optional(),
   }),
   entries: z.array(Entry).max(LISTING_WINDOW),

@@ -3,7 +3,7 @@ import type { Change, Transfer } from "../api.js";
 /** A result may go into an agent's context. Whoever wants them all listens. */
 const MAX_KEPT = 200;
 
-/** What a sync has changed, over all its attempts. */
+/** What a transfer has changed, over all its attempts. */
 export class ChangeLog {
   /** The transfer waits for it, so a slow reader costs no memory. */
   listener: ((changes: Change[]) => Promise<void>) | undefined;

@@ -89,7 +89,7 @@ export class RunningTransfer {
       failureCount,
       error: isCancelled ? null : (this.#error?.toJSON() ?? null),
       warning: this.#warning,
-      ...(this.request.sync && this.changes.describe(isRunning)),
+      ...((this.request.sync ?? this.request.listChanges) && this.changes.describe(isRunning)),
     };
   }
 
@@ -179,6 +179,7 @@ export class RunningTransfer {
       names,
       isFolder: destIsFolder,
       recursive,
+      listChanges: this.request.listChanges,
       sync: sync && { ...sync, exclude },
       ...storing,
     };

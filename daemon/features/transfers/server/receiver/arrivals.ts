@@ -156,7 +156,8 @@ export class Arrivals {
       if (mirror) mirror.refresh(path, entry);
       else if (overwrite) refreshMode(path, entry);
       item.state = "stored";
-      this.tally.progress[durable ? "files" : "unchanged"]++;
+      if (durable) this.tally.written(path);
+      else this.tally.progress.unchanged++;
       return;
     }
     if (!overwrite) throw alreadyThere(path);
@@ -171,7 +172,7 @@ export class Arrivals {
     const { item, path, entry, file } = arriving;
     item.state = state;
     if (state === "stored") {
-      this.tally.progress.files++;
+      this.tally.written(path, item.isNew);
       this.mirror?.note(item.isNew ? "create" : "update", path);
     }
     arriving.file = undefined;

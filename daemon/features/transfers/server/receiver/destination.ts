@@ -207,7 +207,7 @@ export class Destination {
     if (existing && !mayReplace) throw alreadyThere(path);
     if (entry.kind === "file") return { action: "receive", path, isNew: !existing };
     placeLink(entry, path, mayReplace);
-    return { action: "made", path };
+    return { action: "made", path, isNew: !existing };
   }
 }
 

@@ -27,8 +27,8 @@ type LinkEntry = Extract<Entry, { kind: "link" }>;
  * `deferred` is left for the next pass of a sync.
  */
 export type Plan =
-  | { action: "receive" | "compare"; path: string; isNew: boolean }
-  | { action: "made" | "entered"; path: string }
+  | { action: "receive" | "compare" | "made"; path: string; isNew: boolean }
+  | { action: "entered"; path: string }
   | { action: "unchanged" | "inFailedFolder" | "deferred" }
   | { action: "close"; path: string; finish: () => void };
 

@@ -67,7 +67,7 @@ export class Store {
       throw fileError(error, resolved.own);
     }
     this.#destination = new Destination(request, this.#target, guard, partials, userHome);
-    this.#tally = new Tally(this.#target.path);
+    this.#tally = new Tally(this.#target.path, !request.sync && request.listChanges === true);
     const { mirror } = this.#destination;
     this.#arrivals = new Arrivals(
       request,
@@ -98,7 +98,7 @@ export class Store {
     await this.#arrivals.placed();
     this.#tally.progress.destPath = shown(this.#target.written);
     const stored = this.#ackWindow.settle(this.#request.durable);
-    const changes = this.#destination.mirror?.changes.splice(0) ?? [];
+    const changes = (this.#destination.mirror ?? this.#tally).changes.splice(0);
     return { ...this.#requests.take(), stored, progress: this.#tally.progress, changes };
   }
 
@@ -152,7 +152,7 @@ export class Store {
     item.root = this.#destination.finishedRoot;
     if ("path" in plan) item.path = plan.path;
     if (plan.action === "close") item.finish = plan.finish;
-    if (plan.action === "made") this.#tally.progress.files++;
+    if (plan.action === "made") this.#tally.written(plan.path, plan.isNew);
     if (plan.action === "unchanged") this.#tally.progress.unchanged++;
     if ((plan.action === "made" || plan.action === "unchanged") && entry.kind === "file")
       this.#tally.progress.bytesDone += entry.size;

@@ -1,5 +1,6 @@
 import type { ErrorDetail } from "../../../../base/errors.js";
 import { fileError } from "../../../../platform/file-errors.js";
+import type { Change } from "../../api.js";
 import { noProgress } from "../../messages.js";
 import { shown } from "../../protocol.js";
 import type { Item } from "./ack-window.js";
@@ -9,10 +10,20 @@ const MAX_FAILURES_NAMED = 20;
 /** The receiver's count of what has arrived and what has failed. */
 export class Tally {
   readonly progress = noProgress();
+  /** What a copy has written since they were last taken. A sync's mirror has its own. */
+  readonly changes: Change[] = [];
   hasSourceFailed = false;
 
   /** `destPath` is named in a failure that has no path of its own. */
-  constructor(private readonly destPath: string) {}
+  constructor(
+    private readonly destPath: string,
+    private readonly listsChanges: boolean,
+  ) {}
+
+  written(path: string, isNew = false): void {
+    this.progress.files++;
+    if (this.listsChanges) this.changes.push({ action: isNew ? "create" : "update", path: shown(path) });
+  }
 
   fail(item: Item, cause: unknown, { mayStop = true } = {}): void {
     const error = fileError(cause, shown(item.path ?? this.destPath));

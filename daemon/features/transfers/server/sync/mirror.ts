@@ -130,7 +130,7 @@ export class Mirror {
     if (entry.kind === "file" && !this.isDry) return { action: "receive", path, isNew: !existing };
     if (entry.kind === "link" && !this.isDry) placeLink(entry, path, true);
     this.note(existing && !isInTheWay ? "update" : "create", path);
-    return { action: "made", path };
+    return { action: "made", path, isNew: !existing };
   }
 
   /** For a file whose content is the source's already. */
