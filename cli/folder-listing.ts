@@ -1,5 +1,6 @@
 /** `mesh ls MACHINE:PATH`. */
 import { MeshError } from "../daemon/base/errors.js";
+import { isSelector } from "../daemon/base/selector.js";
 import { formatBytes } from "../daemon/base/text.js";
 import type { DaemonClient } from "../daemon/client/client.js";
 import type { FileEntry, Listing } from "../daemon/features/files/api.js";
@@ -14,7 +15,9 @@ export async function listFolder(client: DaemonClient, typed: string): Promise<v
   const [{ machine, path }] = (await parseLocations(client, [typed])) as [Location];
   if (machine === "local" && !/[:/\\]|^\.\.?$/.test(typed)) {
     throw new MeshError("invalid_argument", `"${typed}" has no colon, so it names no folder on a machine.`, {
-      suggestion: `For that machine's home folder, run: mesh ls ${typed}:`,
+      suggestion: isSelector(typed)
+        ? `For those machines, run: mesh status ${typed}`
+        : `For that machine's home folder, run: mesh ls ${typed}:`,
     });
   }
   const listing = await allPages(client, machine, path).catch(async (error: unknown) => {

@@ -112,7 +112,9 @@ export class Toolbox {
         const { code, message, suggestion } = controller.signal.aborted
           ? late
           : renameFields(MeshError.from(error), argumentFor);
-        const text = `ERROR ${code}: ${printable(message)}\nSuggestion: ${printable(suggestion)}`;
+        const hasUnknown = Object.keys(input ?? {}).some((argument) => !Object.hasOwn(tool.input, argument));
+        const advice = hasUnknown ? `${name} takes: ${Object.keys(tool.input).join(", ") || "nothing"}.` : suggestion;
+        const text = `ERROR ${code}: ${printable(message)}\nSuggestion: ${printable(advice)}`;
         return { isError: true, content: [{ type: "text", text }] };
       } finally {
         clearTimeout(deadline);

@@ -1,6 +1,7 @@
 /** Turns the words of `mesh ssh` into those of ssh. */
 import { splitDestination } from "../../daemon/base/destination.js";
 import { MeshError } from "../../daemon/base/errors.js";
+import { isSelector } from "../../daemon/base/selector.js";
 import { clientOptions, commandWord, HOST_SUFFIX, UNSAFE_IN_HOST, type Paths } from "./client-options.js";
 
 /** The letters of ssh's options that take a value. */
@@ -96,6 +97,11 @@ function withSuffix(destination: string): string {
 }
 
 function requireText(destination: string): void {
+  if (isSelector(destination)) {
+    throw new MeshError("invalid_argument", `"${destination}" stands for several machines, and ssh takes only one.`, {
+      suggestion: `To run a command on each: mesh exec ${destination} COMMAND`,
+    });
+  }
   const host = splitDestination(destination).machine;
   if (host !== "" && !UNSAFE_IN_HOST.test(host) && !destination.startsWith("-")) return;
   throw new MeshError("invalid_argument", `${JSON.stringify(destination)} does not name a machine.`, {

@@ -48,6 +48,9 @@ t.test("what MACHINES stands for", async (t) => {
   t.strictSame(await select("worker, local,@gpu,friend,"), ["worker", "a", "b", "friend"]);
   await t.rejects(select("b,nope"), { code: exactly("machine_unknown"), message: /"nope"/ });
   await t.rejects(select("@gpus"), { code: exactly("machine_unknown"), suggestion: /@all, @gpu, @lab/ });
+  await t.rejects(select("GPU"), { suggestion: /write @gpu\.$/ });
+  await t.rejects(select("@b"), { suggestion: /machine b, leave out the @/ });
+  await t.rejects(select("b.mesh"), { suggestion: /^Write b:/ });
   await t.rejects(select(","), { code: exactly("invalid_argument") });
 
   const scope = { machines: ["b"] };

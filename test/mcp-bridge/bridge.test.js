@@ -43,7 +43,7 @@ for (const generation of Object.keys(GENERATIONS)) {
     );
     t.match(
       await failure("run_command", { machine_id: "atlas", command: "true", timeout: 1 }),
-      /^ERROR invalid_argument: .*"timeout".*\nSuggestion: /,
+      /^ERROR invalid_argument: .*"timeout".*\nSuggestion: run_command takes: machine_id, .*timeout_sec/,
     );
     t.match(await failure("run_command", { machine: "atlas" }), /^ERROR invalid_argument: machine_id: .*; command: /);
   });

@@ -36,7 +36,7 @@ t.test("the words are read as ssh reads them", async (t) => {
     convert("-F f -oProxyJump=atlas,b:2 db ls"),
     `-o ProxyCommand '/node' '/mesh' 'ssh' '-F' 'f' '-J' 'atlas' 'ssh://b:2' -W "[%h]:%p" -F f db -- ls`,
   );
-  for (const typed of ["a'b", "bob@", "-- -x", "-J hub atlas.mesh"]) {
+  for (const typed of ["a'b", "bob@", "@gpu", "a,b", "-- -x", "-J hub atlas.mesh"]) {
     t.throws(() => convert(typed), { code: exactly("invalid_argument") }, typed);
   }
 });

@@ -49,10 +49,16 @@ export class Naming {
     const isPast = this.#fleetNames(self.id).has(word) || this.isOtherMachineId(word, self.id);
     const past = isPast ? " One was, and has been removed or renamed." : "";
     const message = `No machine is known as "${typed}".${past} Known here: ${names.join(", ")}.`;
-    const suggestion = typed.includes("@")
-      ? "Leave out the user: this concerns the whole machine."
-      : "Check the name with mesh ls, or add the machine with mesh invite.";
-    throw new MeshError("machine_unknown", message, { suggestion });
+    throw new MeshError("machine_unknown", message, { suggestion: this.#adviceFor(word, names) });
+  }
+
+  #adviceFor(word: string, names: string[]): string {
+    if (word.includes("@")) return "Leave out the user: this concerns the whole machine.";
+    const meant = names.find((name) => `${foldName(name)}.mesh` === word);
+    if (meant) return `Write ${meant}: only ssh needs the .mesh.`;
+    if (word === "all" || [...this.trust.roster.machines.values()].some(({ tags }) => tags.includes(word)))
+      return `For that group of machines, write @${word}.`;
+    return "Check the name with mesh ls, or add the machine with mesh invite.";
   }
 
   /**

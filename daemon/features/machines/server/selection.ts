@@ -21,8 +21,11 @@ export function select(typed: string, caller: LocalCaller, deps: Dependencies): 
     const found = fleet.filter(({ tags }) => tag === "all" || tags.includes(tag));
     if (found.length > 0) return found;
     const inUse = [...new Set(fleet.flatMap(({ tags }) => tags))].sort().map((other) => `@${other}`);
+    const named = fleet.find(({ name }) => foldName(name) === tag);
     throw new MeshError("machine_unknown", `No machine has the tag ${part}.`, {
-      suggestion: `Choose from ${["@all", ...inUse].join(", ")}, or tag one with: mesh tag MACHINE ${tag || "TAG"}`,
+      suggestion: named
+        ? `For the machine ${named.name}, leave out the @.`
+        : `Choose from ${["@all", ...inUse].join(", ")}, or tag one with: mesh tag MACHINE ${tag || "TAG"}`,
     });
   }
 
