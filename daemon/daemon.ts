@@ -7,6 +7,7 @@ import { serveAgents } from "./features/agents/server/index.js";
 import { serveAudit } from "./features/audit/server/index.js";
 import { serveDaemon } from "./features/daemon/server/index.js";
 import { serveDoctor } from "./features/doctor/server/index.js";
+import { stream as execStream } from "./features/exec/api.js";
 import { serveBufferedExec } from "./features/exec/client/index.js";
 import { serveExec } from "./features/exec/server/index.js";
 import { serveFiles } from "./features/files/server/index.js";
@@ -145,7 +146,7 @@ export async function startDaemon({ home, name, env = process.env, createNetwork
   serveTerminalList(router, parts);
   serveFiles(router, parts);
   serveSftp(router, parts);
-  serveTransferEnds(router, parts);
+  serveTransferEnds(router, { ...parts, hasShell: ({ owner }) => access.mayCall(owner, execStream) });
   servePorts(router, parts);
   const terminals = serveTerminals(router, parts);
   const features = [

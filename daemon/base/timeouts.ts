@@ -81,6 +81,8 @@ export const TIMEOUTS = {
   keptForwardRefused: 60_000,
   /** For the first frame of a transfer's stream. */
   transferStart: 30_000,
+  /** For one end of a transfer to connect to the other, before the bytes go through the caller instead. */
+  transferConnect: 5000,
   /** The receiver reports five times a second. */
   transferSilence: 60_000,
   /** For one page of a search. It is under the time after which MCP clients give up. */

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { ErrorDetail } from "../../base/errors.js";
 import { MAX_SOURCES, RECONNECT_SEC } from "../../base/limits.js";
-import { Failure, Ok, ReconnectSec, SystemText, WaitSec } from "../../base/schemas.js";
+import { Failure, MachineIdText, Ok, ReconnectSec, SystemText, WaitSec } from "../../base/schemas.js";
 import { operation, type Frame } from "../../rpc/operation.js";
 import { TransferFrame } from "./protocol.js";
 
@@ -38,6 +38,7 @@ export const Transfer = z.object({
   transferId: z.string(),
   status: z.enum(["running", "done", "failed", "cancelled"]),
   isReconnecting: z.boolean(),
+  isDirect: z.boolean().optional().describe("The bytes go from one end to the other, and not through this machine"),
   destPath: z
     .string()
     .nullable()
@@ -147,15 +148,51 @@ function framesAt(end: "sender" | "receiver"): Frame[] {
   ];
 }
 
-/** Makes the calling daemon refuse a machine that would take a sync for a copy. */
-const SYNC_FIELD = { input: { sync: z.boolean().optional() }, fieldFeatures: { sync: "sync" } };
+export const DIRECT_FEATURE = "direct-transfer";
+const Ticket = z.string().regex(/^[0-9a-f]{32}$/);
+const Side = z.enum(["source", "dest"]);
+export type Side = z.infer<typeof Side>;
+
+const END_FIELDS = {
+  input: {
+    // Makes the calling daemon refuse a machine that would take a sync for a copy.
+    sync: z.boolean().optional(),
+    ticket: Ticket.optional().describe("Names a stream between the two ends, which then carries the sender's frames"),
+  },
+  fieldFeatures: { sync: "sync", ticket: DIRECT_FEATURE },
+};
+
+export const connectEnds = operation({
+  route: "POST /peer/transfer/connect",
+  summary:
+    "Ask the end at `side` of a transfer to open a stream to the other, if it may and the caller has a shell there",
+  needs: "driver",
+  confinedGuests: "harmless",
+  audit: "transfer.connect",
+  isRoutine: true,
+  feature: DIRECT_FEATURE,
+  input: { ticket: Ticket, side: Side, peer: MachineIdText },
+  output: z.object({ isConnected: z.boolean() }),
+});
+
+export const direct = operation({
+  route: "GET /peer/transfer/direct",
+  summary: "Open a stream to the end at `side` of the transfer that `caller` is about to ask for",
+  needs: "files",
+  alsoNeeds: ({ side }) => [side === "source" ? "files.read" : "files.write"],
+  audit: "transfer.direct",
+  isRoutine: true,
+  feature: DIRECT_FEATURE,
+  input: { ticket: Ticket, side: Side, caller: MachineIdText },
+  stream: "bytes",
+});
 
 export const send = operation({
   route: "GET /v1/transfer/send",
   summary: "The sending end of a transfer, for daemons",
   needs: "files.read",
   confinedGuests: "folder",
-  ...SYNC_FIELD,
+  ...END_FIELDS,
   alsoNeeds: (request: { sync?: boolean; move?: boolean }) => (request.move ? ["files.write"] : []),
   audit: "transfer.send",
   reconnectSec: RECONNECT_SEC.work,
@@ -181,7 +218,7 @@ export const receive = operation({
   summary: "The receiving end of a transfer, for daemons",
   needs: "files.write",
   confinedGuests: "folder",
-  ...SYNC_FIELD,
+  ...END_FIELDS,
   alsoNeeds: (request: { sync?: boolean; reads?: boolean }) => (request.reads ? ["files.read"] : []),
   audit: "transfer.receive",
   reconnectSec: RECONNECT_SEC.work,

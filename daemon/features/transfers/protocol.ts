@@ -1,6 +1,7 @@
 /**
  * The transfer protocol. The calling daemon (client/) sends a request to the sender (server/sender/) and to the
- * receiver (server/receiver/), and then joins their streams.
+ * receiver (server/receiver/), and then joins their streams. Where the two have a stream of their own (server/direct.ts),
+ * the sender's frames take that, and only the receiver's replies pass through the caller.
  *
  * The sender lists entries ahead of their content. The receiver answers with the files that it wants, and later with
  * how far it has stored. So no file costs a round trip, and neither end keeps more than a window of the listing.

@@ -1,13 +1,10 @@
 import { within } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
-import type { Directory } from "../../../fleet/directory/directory.js";
-import type { Network } from "../../../net/link.js";
-import type { LocalCaller, Named } from "../../../rpc/caller.js";
-import type { MachineClient } from "../../../rpc/machine-client.js";
+import type { LocalCaller } from "../../../rpc/caller.js";
 import type { Router, Stoppable } from "../../../rpc/router.js";
 import type { StartTransfer } from "../api.js";
 import * as api from "../api.js";
-import { explainNoLane } from "./no-lane.js";
+import type { Ends, EndsDependencies } from "./direct.js";
 import { lineOf, reportUntilEnded } from "./reporting.js";
 import { RunningTransfer } from "./transfer.js";
 import { Watch } from "./watch.js";
@@ -15,17 +12,12 @@ import { Watch } from "./watch.js";
 const MAX_RUNNING = 32;
 const MAX_REMEMBERED = 100;
 
-interface Dependencies {
-  machines: MachineClient;
-  directory: Pick<Directory, "describe">;
-  network: Pick<Network, "laneState" | "relays">;
-}
-
-export function serveTransfers(router: Router, { machines, directory, network }: Dependencies): Stoppable {
+export function serveTransfers(router: Router, deps: EndsDependencies): Stoppable {
+  const { machines } = deps;
   const transfers = new Map<string, RunningTransfer>();
   const stopping = new AbortController();
 
-  function endsOf(request: StartTransfer, caller: LocalCaller): RunningTransfer["ends"] {
+  function endsOf(request: StartTransfer, caller: LocalCaller): Ends {
     if (request.sync && (request.move || request.overwrite === false || request.sourcePaths.length > 1))
       throw new MeshError("invalid_argument", "A sync has one source, does not move it, and replaces what differs.");
     return {
@@ -34,18 +26,13 @@ export function serveTransfers(router: Router, { machines, directory, network }:
     };
   }
 
-  function isWindows(machine: Named): boolean {
-    return directory.describe(machine).platform === "win32";
-  }
-
   function start(request: StartTransfer, caller: LocalCaller): RunningTransfer {
     const ends = endsOf(request, caller);
     const finished = [...transfers.values()].filter((transfer) => transfer.describe().status !== "running");
     if (transfers.size - finished.length >= MAX_RUNNING)
       throw new MeshError("cap_reached", `${MAX_RUNNING} transfers are already running.`);
     for (const { id } of finished.slice(0, -MAX_REMEMBERED)) transfers.delete(id);
-    const whySlow = (machine: Named): string | undefined => explainNoLane(directory.describe(machine), network);
-    const transfer = new RunningTransfer(request, ends, isWindows(ends.source), machines, whySlow);
+    const transfer = new RunningTransfer(request, ends, deps);
     transfers.set(transfer.id, transfer);
     return transfer;
   }
@@ -74,7 +61,7 @@ export function serveTransfers(router: Router, { machines, directory, network }:
     const request = { ...input, sync: input.sync ?? {} };
     const ends = endsOf(request, caller);
     const startPass = (only: string[]): RunningTransfer =>
-      new RunningTransfer({ ...request, sync: { ...request.sync, only } }, ends, isWindows(ends.source), machines);
+      new RunningTransfer({ ...request, sync: { ...request.sync, only } }, ends, deps);
     const client = exchange.respond("application/x-ndjson");
     const signal = AbortSignal.any([caller.signal, stopping.signal]);
     await new Watch(request, ends.source, machines, startPass, client).run(signal).catch((error: unknown) => {

@@ -10,14 +10,13 @@ import { isTransient, RECONNECT_DELAY_MS } from "../../../base/retry.js";
 import { plural } from "../../../base/text.js";
 import { TIMEOUTS } from "../../../base/timeouts.js";
 import { hasGivenUp, isDetached, streamTimeout } from "../../../net/resume/stream.js";
-import type { Named } from "../../../rpc/caller.js";
-import type { MachineClient } from "../../../rpc/machine-client.js";
 import { receive, send, type StartTransfer, type Transfer } from "../api.js";
 import { noProgress, read, type Entry, type Message, type SyncPlan } from "../messages.js";
 import { meansContents } from "../names.js";
 import { framesOf, TransferFrame } from "../protocol.js";
 import { ChangeLog } from "./change-log.js";
-import { lacksLane } from "./no-lane.js";
+import { connectDirectly, type Ends, type EndsDependencies } from "./direct.js";
+import { explainNoLane, lacksLane } from "./no-lane.js";
 
 const MAX_SENDER_BACKLOG_BYTES = 8 * 1024 * 1024;
 
@@ -44,15 +43,15 @@ export class RunningTransfer {
   #streams: Duplex[] = [];
   #lostAt: number | undefined;
   #furthest = 0;
+  #isDirect = false;
+  #mayGoDirect = true;
   /** The only source is a symlink, which may already have been created under the destination's name. */
   #mayHaveMadeLink = false;
 
   constructor(
     private readonly request: StartTransfer & { sync?: SyncPlan },
-    readonly ends: { source: Named; dest: Named },
-    private readonly isSourceWindows: boolean,
-    private readonly machines: MachineClient,
-    private readonly explainNoLane?: (machine: Named) => string | undefined,
+    readonly ends: Ends,
+    private readonly deps: EndsDependencies,
   ) {
     this.ended = this.#run()
       .catch((error: unknown) => {
@@ -78,6 +77,7 @@ export class RunningTransfer {
       transferId: this.id,
       status: isRunning ? "running" : isCancelled ? "cancelled" : this.#error ? "failed" : "done",
       isReconnecting: isRunning && (this.#lostAt !== undefined || this.#streams.some(isDetached)),
+      isDirect: this.#isDirect,
       destPath: this.#progress?.destPath ?? null,
       files: this.#earlier.files + files,
       unchanged: Math.max(0, unchanged - this.#earlier.files),
@@ -133,9 +133,12 @@ export class RunningTransfer {
    */
   async #pass(storing: Storing): Promise<Progress> {
     for (;;) {
+      const before = this.#furthest;
       try {
         return await this.#attempt(storing);
       } catch (error) {
+        // The way between the two ends may be what fails.
+        if (this.#isDirect && this.#furthest === before) this.#mayGoDirect = false;
         // A machine that was never reached is reported as offline at once.
         const wasNeverReached = !this.#progress && MeshError.from(error).is("machine_offline");
         if (!isTransient(error) || this.#controller.signal.aborted || wasNeverReached) throw error;
@@ -159,8 +162,10 @@ export class RunningTransfer {
     }
     const { sourcePaths: paths, destPath, destIsFolder = false, move = false, exclude = [], sync } = this.request;
     const recursive = isRecursive(this.request);
+    const { machines, directory } = this.deps;
+    const isWindows = directory.describe(this.ends.source).platform === "win32";
     const names = paths.map((path) =>
-      meansContents(path, this.isSourceWindows) ? null : (this.isSourceWindows ? win32 : posix).basename(path),
+      meansContents(path, isWindows) ? null : (isWindows ? win32 : posix).basename(path),
     );
     const hashKey = randomBytes(16).toString("hex");
     const sendRequest: Message<"sendRequest"> = {
@@ -183,11 +188,13 @@ export class RunningTransfer {
       sync: sync && { ...sync, exclude },
       ...storing,
     };
-    const input = sync ? { sync: true } : {};
+    const ticket = this.#mayGoDirect ? await connectDirectly(this.ends, this.deps) : undefined;
+    this.#isDirect = ticket !== undefined;
+    const input = { sync: sync && true, ticket };
     const { signal } = this.#controller;
     const [sending, receiving] = await Promise.allSettled([
-      this.machines.stream(this.ends.source, send, input, signal, messageFrame(TransferFrame.request, sendRequest)),
-      this.machines.stream(this.ends.dest, receive, input, signal, messageFrame(TransferFrame.request, receiveRequest)),
+      machines.stream(this.ends.source, send, input, signal, messageFrame(TransferFrame.request, sendRequest)),
+      machines.stream(this.ends.dest, receive, input, signal, messageFrame(TransferFrame.request, receiveRequest)),
     ]);
     this.#streams = [sending, receiving].flatMap((end) => (end.status === "fulfilled" ? [end.value] : []));
     const close = (): void => this.#streams.forEach((stream) => stream.destroy());
@@ -269,9 +276,8 @@ export class RunningTransfer {
   }
 
   #whySlow(stream: Duplex, side: "source" | "dest", progress: Progress): string | undefined {
-    return lacksLane(stream, progress, performance.now() - this.#startedAt)
-      ? this.explainNoLane?.(this.ends[side])
-      : undefined;
+    if (this.#isDirect || !lacksLane(stream, progress, performance.now() - this.#startedAt)) return undefined;
+    return explainNoLane(this.deps.directory.describe(this.ends[side]), this.deps.network);
   }
 
   /** Names the machine on which a failure happened. */

@@ -6,6 +6,7 @@ import type { Router } from "../../../rpc/router.js";
 import { subfolder } from "../../../state/folder.js";
 import type { Housekeeping } from "../../../state/housekeeping.js";
 import * as api from "../api.js";
+import { closeWith, DirectStreams, type DirectDependencies } from "./direct.js";
 import { Partials } from "./receiver/partials.js";
 import { Receiver } from "./receiver/receiver.js";
 import { Sender } from "./sender/sender.js";
@@ -14,14 +15,15 @@ import { serveWatch } from "./sync/watching.js";
 import { Threads } from "./threads.js";
 import { Writers } from "./receiver/writers.js";
 
-interface Dependencies {
+interface Dependencies extends DirectDependencies {
   home: string;
   paths: Paths;
   launcher: Pick<Launcher, "login">;
   housekeeping: Housekeeping;
 }
 
-export function serveTransferEnds(router: Router, { home, paths, launcher, housekeeping }: Dependencies): void {
+export function serveTransferEnds(router: Router, deps: Dependencies): void {
+  const { home, paths, launcher, housekeeping } = deps;
   const { dev, ino } = statSync(home, { bigint: true });
   const partialsFolder = subfolder(home, "partials");
   const transfers = {
@@ -44,16 +46,24 @@ export function serveTransferEnds(router: Router, { home, paths, launcher, house
       });
   });
 
-  router.serve(api.send, (_input, caller, exchange) => {
+  const directStreams = new DirectStreams(deps);
+  directStreams.serve(router);
+
+  router.serve(api.send, ({ ticket }, caller, exchange) => {
+    const direct = ticket === undefined ? undefined : directStreams.take(caller, ticket, "source");
     const stream = exchange.upgrade();
-    serveEnd(stream, caller, "source", (onRequest) => new Sender(stream, caller, transfers).run(onRequest));
+    if (direct) closeWith(stream, direct, "source");
+    const sender = new Sender(stream, direct ?? stream, caller, transfers);
+    serveEnd(stream, caller, "source", (onRequest) => sender.run(onRequest), direct);
   });
   router.serve(api.watchSource, (_input, caller, exchange) => {
     const stream = exchange.upgrade();
     serveEnd(stream, caller, "source", (onRequest) => serveWatch(stream, caller, transfers, onRequest));
   });
-  router.serve(api.receive, (_input, caller, exchange) => {
+  router.serve(api.receive, ({ ticket }, caller, exchange) => {
+    const direct = ticket === undefined ? undefined : directStreams.take(caller, ticket, "dest");
     const stream = exchange.upgrade();
-    serveEnd(stream, caller, "dest", (onRequest) => new Receiver(stream, caller, transfers).run(onRequest));
+    if (direct) closeWith(stream, direct, "dest");
+    serveEnd(stream, caller, "dest", (onRequest) => new Receiver(stream, caller, transfers).run(onRequest, direct));
   });
 }

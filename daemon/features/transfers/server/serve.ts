@@ -21,15 +21,21 @@ export interface Transfers {
   writers: Writers;
 }
 
-/** Runs one end of a transfer, and closes its stream with the failure if there is one. */
+/**
+ * Runs one end of a transfer, and closes its stream with the failure if there is one. A sender with a `direct` stream
+ * puts its failure there, so that the receiver first stores what came before it.
+ */
 export function serveEnd(
   stream: Duplex,
   caller: Caller,
   side: "source" | "dest",
   work: (onRequest: () => void) => Promise<void>,
+  direct?: Duplex,
 ): void {
   const close = (last?: Buffer): void => {
-    if (!stream.writableEnded) stream.end(last, () => stream.destroy());
+    if (stream.writableEnded) return;
+    if (direct?.writable) direct.end(last);
+    stream.end(direct ? undefined : last, () => stream.destroy());
   };
   const fail = (cause: unknown): void => {
     const error = MeshError.from(cause);

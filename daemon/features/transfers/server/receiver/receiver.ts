@@ -36,7 +36,8 @@ export class Receiver {
     private readonly transfers: Transfers,
   ) {}
 
-  async run(onRequest: () => void): Promise<void> {
+  /** The sender's frames come on `direct` if there is one, and otherwise after the caller's request. */
+  async run(onRequest: () => void, direct?: Duplex): Promise<void> {
     const { caller } = this;
     const { threads, writers, state, partialsFolder, userHome } = this.transfers;
     const signal = AbortSignal.any([caller.signal, this.#stopper.signal]);
@@ -63,7 +64,7 @@ export class Receiver {
         await thread.call("openStore", [setup], [claims]);
         await new Promise<void>((resolve, reject) => {
           onAbort(signal, () => reject(MeshError.from(signal.reason)));
-          this.#receive(thread, rest, frames, signal).then(resolve, reject);
+          this.#receive(thread, rest, direct ? framesOf(direct) : frames, signal).then(resolve, reject);
         }).finally(() => this.#stopper.abort());
       };
       await threads.use({ id: caller.id, signal, folder: caller.folder }, work, close);

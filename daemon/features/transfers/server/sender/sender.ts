@@ -27,6 +27,9 @@ export class Sender {
   #isAnyWanted = false;
 
   constructor(
+    /** From the caller: the request, and the receiver's replies. */
+    private readonly input: Duplex,
+    /** To the receiver. Through the caller, it is the same stream. */
     private readonly stream: Duplex,
     private readonly caller: Caller,
     private readonly transfers: Transfers,
@@ -36,7 +39,7 @@ export class Sender {
     let hasRequest = false;
     return new Promise<void>((resolve, reject) => {
       const listen = async (): Promise<void> => {
-        for await (const frames of framesOf(this.stream)) {
+        for await (const frames of framesOf(this.input)) {
           for (const [type, payload] of frames) {
             if (hasRequest) this.#onReply(type, payload);
             else this.#send(read("sendRequest", payload)).then(resolve, reject);
