@@ -16,12 +16,14 @@ const GROUPS = {
   punched: "bulk",
   relayed: "bulk",
   guest: "bulk",
+  between: "between",
   ssh: "ssh",
   search: "search",
   echo: "terminal",
   idle: "footprint",
   tree: "footprint",
   fleet: "fleet",
+  simulation: "simulation",
   many: "many",
 };
 

@@ -27,7 +27,7 @@ export async function startPair(t, routers) {
   return { lab, a, b };
 }
 
-async function startSshd(host, client) {
+export async function startSshd(host, client) {
   mkdirSync("/run/sshd", { recursive: true });
   const options = [
     `AuthorizedKeysFile=${client.path("key.pub")}`,
