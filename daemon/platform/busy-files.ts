@@ -1,5 +1,5 @@
 /**
- * Windows refuses to rename or write a file while another program has it open. Virus scanners, indexers and editors
+ * Windows refuses to rename, write or delete a file while another program has it open. Virus scanners, indexers and editors
  * open files for a moment, so there the call is tried again.
  */
 import { renameSync, type PathLike } from "node:fs";
@@ -14,7 +14,7 @@ function isBusy(error: unknown): boolean {
   return process.platform === "win32" && ["EPERM", "EACCES", "EBUSY"].includes(errnoOf(error) ?? "");
 }
 
-export async function retryWhileBusy<T>(call: () => Promise<T>): Promise<T> {
+export async function retryWhileBusy<T>(call: () => T | Promise<T>): Promise<T> {
   for (const pause of PAUSES_MS) {
     try {
       return await call();

@@ -6,6 +6,7 @@ import { ignore, onAbort, pollUntil } from "../../../base/async.js";
 import { MeshError } from "../../../base/errors.js";
 import { frameHeader, messageFrame, parseMessage, readFrames } from "../../../base/frames.js";
 import { parseInput } from "../../../base/validate.js";
+import { retryWhileBusy } from "../../../platform/busy-files.js";
 import { isRunning } from "../../../platform/processes.js";
 import { endTree } from "../../../platform/process-tree.js";
 import { startSupervisor } from "../../../platform/supervisor.js";
@@ -113,7 +114,8 @@ export class StoredTerminal {
     const supervisor = (StoredTerminal.open(this.folder) ?? this).record.host;
     if (supervisor && isRunning(supervisor)) process.kill(supervisor.pid, "SIGKILL");
     await pollUntil(() => !isRunning(supervisor), CLOSE_GRACE_MS);
-    rmSync(this.folder, { recursive: true, force: true, maxRetries: 3 });
+    // On Windows the console's host works in this folder, and ends a moment after the supervisor.
+    await retryWhileBusy(() => rmSync(this.folder, { recursive: true, force: true }));
   }
 
   #size(): TerminalSize {

@@ -112,7 +112,7 @@ export class Terminals {
     for (const [age, terminal] of finished.entries()) {
       const endedAt = terminal.end?.endedAt ?? statSync(terminal.folder).mtimeMs;
       if (age >= FINISHED.most || Date.now() - endedAt > FINISHED.keepMs)
-        rmSync(terminal.folder, { recursive: true, force: true });
+        attempt(() => rmSync(terminal.folder, { recursive: true, force: true }));
     }
   }
 
