@@ -294,3 +294,21 @@ t.test("an upgrade from the release", needsRelease, async (t) => {
     await untilGone(await atlas.pidFrom("shell"));
   });
 });
+
+t.test("a code for one folder, and the release", needsRelease, async (t) => {
+  const [host, guest] = await Promise.all([new Machine(t, "host").up(), new ReleasedMachine(t, "guest").up()]);
+  host.write("shared/note", "open");
+  host.write("private", "closed");
+  const { code } = await host.call("POST", "/v1/codes", { folder: "shared" });
+  await guest.call("POST", "/v1/trust", { code });
+  const read = async (path) => (await guest.api("GET", `${on(host)}/files/read?path=${path}`)).body;
+  t.has(await read("note"), { content: "open" });
+  t.has(await read("../private"), { error: { code: "path_protected" } }, "a guest on the release is confined");
+
+  await host.down();
+  const downgraded = new ReleasedMachine(t, "host", { env: { MESH_HOME: host.meshHome } });
+  await downgraded.ok("up");
+  t.has((await downgraded.json("ls")).guests, [{ name: "guest" }]);
+  t.strictSame((await downgraded.json("ls")).guests[0].allowedHere, [], "a host on the release grants it nothing");
+  await downgraded.ok("down");
+});

@@ -9,6 +9,7 @@ import { confinedSync } from "../../dist/daemon/platform/confinement.js";
 import { IN_PROCESS } from "../support/in-process.js";
 import { startMachines } from "../support/machine.js";
 import { Open, SftpClient } from "../support/sftp.js";
+import { until } from "../support/wait.js";
 
 const { host, guest } = await startMachines(t, ["host", "guest"], IN_PROCESS);
 const THERE = "/v1/machines/host";
@@ -140,10 +141,23 @@ t.test("the guest works in its folder, by every route", async (t) => {
 
   for (const path of ["..", "../missing", "out/file", "absolute", "/etc/passwd", "up/shared-private"])
     t.equal(codeOf(await get("/files/read", { path })), "path_protected", path);
-  t.match((await host.error("PATCH", "/v1/access/guest", { capabilities: ["jobs"] })).message, /amounts to a shell/);
+  t.match((await host.mesh("allow", "guest", "jobs")).stderr, /cannot have jobs: it amounts to a shell/);
   await act.syncTo("~");
   t.same(fs.readdirSync(host.path("top/shared")), ["dir", "file"], "a sync may mirror onto the folder itself");
   t.equal(codeOf(await post("/exec", { command: "true" })), "capability_denied");
+});
+
+t.test("a search that stops early leaves no thread, and reads no ignore file through a link", async (t) => {
+  plant();
+  host.write("top/shared/long", "line\n".repeat(200_000));
+  host.write("top/ignore", "long\n");
+  fs.symlinkSync("../ignore", host.path("top/shared/.gitignore"));
+  t.match((await get("/files/search", { path: "~", pattern: "line", limit: 1 })).body, { truncated: true });
+  const isRestricted = (id) => /NoNewPrivs:\s*1/.test(fs.readFileSync(`/proc/self/task/${id}/status`, "latin1"));
+  await until(
+    "its thread to end",
+    () => isRestricted(process.pid) || !fs.readdirSync("/proc/self/task").some(isRestricted),
+  );
 });
 
 t.test("no sequence of requests gets out", async (t) => {

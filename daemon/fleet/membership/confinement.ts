@@ -55,7 +55,6 @@ export function requireCompatible(capabilities: readonly Capability[], bounds: B
     const message = `A guest that is confined to ${describeBounds(bounds)} cannot have ${capability}: it ${conflict}.`;
     throw new MeshError("invalid_argument", message, {
       suggestion: "Leave it out. To give more, make another code, with other bounds or with none.",
-      details: { capability },
     });
   }
 }

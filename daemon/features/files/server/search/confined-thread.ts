@@ -1,6 +1,7 @@
 /** A worker thread that gives up the right to read outside a guest's folder, and then runs ripgrep, which inherits that. */
 import { spawn } from "node:child_process";
 import { parentPort, workerData } from "node:worker_threads";
+import { nextEvent } from "../../../../base/async.js";
 import { confinedSync } from "../../../../platform/confinement.js";
 import { restrictReading } from "../../../../platform/landlock.js";
 
@@ -11,15 +12,17 @@ export interface ConfinedRun {
   cwd: string | undefined;
 }
 
+/** A program that is stuck on a dead mount never exits. */
+const EXIT_WAIT_MS = 5000;
+
 const { folder, program, args, cwd } = workerData as ConfinedRun;
 confinedSync(folder, "target", folder, (path) => restrictReading(path, program));
 const child = spawn(program, args, { cwd });
 child.stdout.pipe(process.stdout);
 child.stderr.pipe(process.stderr);
 child.on("close", (code, signal) => parentPort?.postMessage([code, signal]));
-parentPort
-  ?.on("message", () => {
-    child.kill("SIGKILL");
-    child.stdout.destroy();
-  })
-  .unref();
+// The one message says that no more output is wanted. The child is collected first, or it would stay as a zombie.
+parentPort?.once("message", () => {
+  const isRunning = child.kill("SIGKILL");
+  void (isRunning ? nextEvent(child, "exit", EXIT_WAIT_MS) : Promise.resolve()).finally(() => process.exit());
+});

@@ -173,9 +173,13 @@ class Search {
   async #permitted(files: string[]): Promise<string[]> {
     this.signal.throwIfAborted();
     const check = async (path: string): Promise<string[]> => {
-      const followed = await this.paths.follow(path, { caller: this.caller }).catch(() => undefined);
-      if (followed?.exists === false) this.#hasSkipped = true;
-      return followed?.exists ? [path] : [];
+      try {
+        if ((await this.paths.follow(path, { caller: this.caller })).exists) return [path];
+      } catch (error) {
+        if (MeshError.from(error).is("path_protected")) return [];
+      }
+      this.#hasSkipped = true;
+      return [];
     };
     return (await Promise.all(files.map(check))).flat();
   }
