@@ -26,3 +26,5 @@ parentPort?.once("message", () => {
   const isRunning = child.kill("SIGKILL");
   void (isRunning ? nextEvent(child, "exit", EXIT_WAIT_MS) : Promise.resolve()).finally(() => process.exit());
 });
+// The output ends only when this thread does.
+parentPort?.unref();

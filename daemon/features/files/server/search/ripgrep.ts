@@ -1,7 +1,7 @@
 /** Runs ripgrep, and reads its output a record at a time. */
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import type { Readable } from "node:stream";
+import { addAbortSignal, type Readable } from "node:stream";
 import { Worker } from "node:worker_threads";
 import { ignore } from "../../../../base/async.js";
 import { errnoOf, MeshError, messageOf } from "../../../../base/errors.js";
@@ -45,8 +45,9 @@ export class Ripgrep {
         ? start(run, signal)
         : startConfined({ ...run, folder }, signal);
     const { closed } = child;
-    // A program that is stuck on a dead mount never closes its output.
     closed.catch(() => child.stdout.destroy());
+    // A program that is stuck on a dead mount never closes its output.
+    addAbortSignal(signal, child.stdout).on("error", ignore);
     let errors = "";
     child.stderr.setEncoding("utf8").on("data", (text: string) => (errors = (errors + text).slice(0, MAX_ERROR_CHARS)));
     try {
