@@ -39,11 +39,10 @@ export async function relayed(t) {
 
 /** The last column compares a guest with a member, both behind NATs that leave them only the relay. */
 export async function guest(t) {
-  const bytes = GIB;
   const { lab, a, b } = await startPair(t, "symmetric");
   const visitor = await lab.machine("visitor", { on: lab.router("symmetric") }).up();
   await visitor.ok("trust", await b.ok("code"));
-  await must(a, `head -c ${bytes} /dev/urandom >big && ln big ${visitor.path("big")}`);
+  await must(a, `head -c ${GIB} /dev/urandom >big && ln big ${visitor.path("big")}`);
   const times = [[], []];
   for (let run = 0; run < 3; run++) {
     for (const [side, machine] of [visitor, a].entries()) {
@@ -51,7 +50,7 @@ export async function guest(t) {
       times[side].push(...(await timeLine(machine, "mesh cp big b:")));
     }
   }
-  const [ours, theirs] = times.map((ms) => bytes / median(ms) / 1000);
+  const [ours, theirs] = times.map((ms) => GIB / median(ms) / 1000);
   const name = "1 GiB for a guest through the fleet's relay, at its default cap, against a member";
   print(name, "MB/s", ours, theirs, `${(ours / theirs).toFixed(2)}× the rate`);
 }

@@ -256,3 +256,23 @@ t.test("a relay lasts across restarts, and reaches the roster and invites", asyn
   t.equal((await hub.call("POST", "/v1/relay/enable", { url })).serving.guestRate, 7, "the cap is kept");
   t.match(await hub.json("relay", "disable"), { serving: null, relays: { length: 0 } });
 });
+
+t.test("the name of the relay that is served here is looked up again", async (t) => {
+  const answers = [new Error("no DNS at boot"), "203.0.113.1", new Error("a passing failure"), "203.0.113.2"];
+  async function lookup() {
+    const address = answers.length > 1 ? answers.shift() : answers[0];
+    if (address instanceof Error) throw address;
+    return [{ address, family: 4 }];
+  }
+  const { PublicAddress } = await t.mockImport("../../dist/daemon/fleet/presence/public-address.js", {
+    "node:dns/promises": { lookup },
+    "../../dist/daemon/base/timeouts.js": { TIMEOUTS: { relayLookup: 5 } },
+  });
+  const given = [];
+  const network = { port: 8781, on() {}, setExternalAddresses: async (addresses) => given.push(addresses) };
+  const publicAddress = new PublicAddress({}, { reporters: [], on() {} }, network);
+  await publicAddress.declare("http://relay.example.com/");
+  await until("the second address", () => given.length >= 3);
+  await publicAddress.declare(undefined);
+  t.strictSame(given.slice(0, 3), [[], ["203.0.113.1:8781"], ["203.0.113.2:8781"]]);
+});

@@ -43,6 +43,9 @@ t.test("what cannot be read is named", async (t) => {
   ]) {
     t.throws(() => load(content), { code: exactly("invalid_setting"), message });
   }
+  t.throws(() => load("", { MESH_RELAY_TOKEN: "open sesame" }), {
+    message: /^MESH_RELAY_TOKEN must be a word of printable ASCII\.$/,
+  });
   t.throws(() => load("", { MESH_RELAY: "“off”" }), { message: /MESH_RELAY holds a curly quote/ });
   t.throws(() => load("", { MESH_PORT: "9\u00a0000" }), { message: /MESH_PORT holds a no-break space/ });
 });

@@ -13,7 +13,6 @@ import { Lanes } from "../bulk/lanes.js";
 import type { KnownPeers, Network, NetworkEvents, PortChoice } from "../link.js";
 import { hostOf } from "../path.js";
 import { isPublicRelay, type RelayChoice } from "../relay/choice.js";
-import { exemptLoopback } from "../relay/http-proxy.js";
 import { tryUdpPort } from "../sockets.js";
 import { ALPN, toEngine } from "./engine.js";
 import { QuicLink } from "./link.js";
@@ -53,7 +52,6 @@ export class QuicNetwork extends EventEmitter<NetworkEvents> implements Network 
     { hasLanes = false } = {},
   ) {
     super();
-    exemptLoopback();
     this.lanes = hasLanes ? new Lanes() : undefined;
     this.#listener = new Listener(known, (link) => this.#add(link));
   }

@@ -15,12 +15,6 @@ export function httpProxyFor(relayUrl: string, env = process.env): string | unde
   return proxy.includes("://") ? proxy : `http://${proxy}`;
 }
 
-/** The engine sends its own checks of a relay to `HTTP_PROXY`, even those for mesh's proxy on the loopback. */
-export function exemptLoopback(env = process.env): void {
-  if (!(env.HTTP_PROXY || env.http_proxy || env.ALL_PROXY || env.all_proxy)) return;
-  env.NO_PROXY = [env.NO_PROXY || env.no_proxy, "127.0.0.1"].filter(Boolean).join();
-}
-
 function covers(entry: string, host: string, port: string): boolean {
   const name = (isIP(entry) ? entry : entry.replace(new RegExp(`:${port}$`), "")).replace(/^\*?\.|[[\]]|\.$/g, "");
   if (name === "*" || name === host) return true;
