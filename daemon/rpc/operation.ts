@@ -61,8 +61,10 @@ interface Options<Input extends z.ZodObject> {
   auditedFields?: string[];
   /** Housekeeping between daemons, which is audited only when it is refused. */
   isRoutine?: true;
-  /** Callers repeat it to follow one job, terminal, helper, folder or list, so a run of calls is one audit entry. */
+  /** Callers repeat it to follow one job, terminal or helper, so a run of calls is one audit entry. */
   isPolled?: true;
+  /** The same, but only when the web page calls it, to keep a list up to date. */
+  isPolledByPage?: true;
   /** Capabilities that this input needs on top of `needs`. */
   alsoNeeds?(input: z.output<Input>): Capability[];
   /**

@@ -9,6 +9,7 @@ import { Failure } from "../base/schemas.js";
 import type { Audit, Detail } from "../state/audit.js";
 import type { Destination, Named } from "./caller.js";
 import type { Frame, Operation } from "./operation.js";
+import { isPagePoll, PollRuns } from "./poll-runs.js";
 
 /** Fields that say what a request acts on. No other is recorded, since it could be a secret or a file's contents. */
 const SUBJECTS = ["command", "cwd", "elevated", "path", "paths", "names", "job", "terminal", "host", "port"];
@@ -19,6 +20,8 @@ const MAX_BODY_BYTES = 2 * 1024 * 1024;
 const Exit = z.object({ status: z.enum(["exited", "timed_out"]).default("exited"), exitCode: z.int().nullable() });
 
 export class OutgoingAudit {
+  readonly #polls = new PollRuns();
+
   constructor(
     private readonly self: Named,
     private readonly audit: Pick<Audit, "recordOutgoing">,
@@ -30,6 +33,7 @@ export class OutgoingAudit {
     const { id, name } = this.self;
     const action = operation?.audit;
     if (!client || !action || operation.isPolled || machine.id === id) return undefined;
+    if (isPagePoll(operation, client) && this.#polls.isRepeat([machine.id, action, input])) return undefined;
     return new OutgoingRequest(operation, input, (outcome, detail) =>
       this.audit.recordOutgoing({ id, name, client }, machine, action, outcome, detail),
     );

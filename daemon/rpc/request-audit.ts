@@ -2,16 +2,14 @@
 import { RateLimit } from "../base/async.js";
 import type { PeerGroup } from "../state/audit-quota.js";
 import type { Audit, Detail } from "../state/audit.js";
+import { isPagePoll, PollRuns } from "./poll-runs.js";
 import type { PeerNames, RequestContext } from "./request-context.js";
 
 const REFUSALS_AUDITED = { burst: 60, periodMs: 60_000 };
-/** The reads of a polled operation are one entry until they pause for `gapMs`, or have gone on for `renewMs`. */
-const POLLING = { gapMs: 60_000, renewMs: 86_400_000, maxTracked: 4096 };
 
 export class RequestAudit {
   readonly #refusalLimits = new Map<string, { limit: RateLimit; unrecorded: number }>();
-  /** By caller, client, action and subject; the least recently read comes first. */
-  readonly #polled = new Map<string, { recordedAt: number; readAt: number }>();
+  readonly #polls = new PollRuns();
 
   constructor(
     private readonly peers: PeerNames,
@@ -23,7 +21,8 @@ export class RequestAudit {
     const { audit, isRoutine, isPolled } = context.operation ?? {};
     const action = step ?? audit;
     if (!action || (isRoutine && outcome !== "refused")) return;
-    if (isPolled && detail.error === undefined && this.#isRepeat(context, detail)) return;
+    const isPoll = isPolled ?? isPagePoll(context.operation, context.client);
+    if (isPoll && detail.error === undefined && this.#isRepeat(context, detail)) return;
     const group = this.#groupOf(context);
     if (outcome === "refused" || !context.isPrivileged) {
       // Keys cost nothing to make, so strangers share one allowance.
@@ -52,15 +51,6 @@ export class RequestAudit {
 
   #isRepeat({ id, client, operation, startedAt }: RequestContext, detail: Detail): boolean {
     const { jobId, terminal, sessionId, path } = detail;
-    const key = JSON.stringify([id, client, operation?.route, jobId, terminal, sessionId, path]);
-    const now = performance.now();
-    const last = this.#polled.get(key);
-    const isRepeat =
-      last !== undefined && startedAt - last.readAt < POLLING.gapMs && now - last.recordedAt < POLLING.renewMs;
-    this.#polled.delete(key);
-    this.#polled.set(key, { recordedAt: isRepeat ? last.recordedAt : now, readAt: now });
-    const [oldest] = this.#polled.keys();
-    if (oldest !== undefined && this.#polled.size > POLLING.maxTracked) this.#polled.delete(oldest);
-    return isRepeat;
+    return this.#polls.isRepeat([id, client, operation?.route, jobId, terminal, sessionId, path], startedAt);
   }
 }

@@ -167,6 +167,15 @@ t.test("calls are answered as the client web, and cannot read the token", async 
   t.equal((await call("GET /v1/jobs/:job", { job: ".." }, "box")).error.code, "invalid_argument");
   const { entries } = (await call("GET /v1/audit", { client: "web" })).output;
   t.ok(entries.some(({ action }) => action === "file.write"));
+  for (let count = 0; count < 3; count++) {
+    await call("GET /v1/files", { path: "cut" }, "box");
+    await box.call("GET", "/v1/machines/box/files?path=cut");
+  }
+  const listings = await until("the entries", async () => {
+    const found = (await box.call("GET", "/v1/audit")).entries.filter(({ action }) => action === "file.list");
+    return found.length >= 4 && found.map(({ client }) => client);
+  });
+  t.strictSame(listings.sort(), ["rest", "rest", "rest", "web"], "only the page's polls share an entry");
   socket.send("{");
   t.equal((await once(socket, "close"))[0], 1008);
 });

@@ -219,7 +219,7 @@ export const list = operation({
   needs: "files.read",
   confinedGuests: "folder",
   audit: "file.list",
-  isPolled: true,
+  isPolledByPage: true,
   input: {
     path,
     after: z.string().optional(),

@@ -92,7 +92,7 @@ export const list = operation({
   summary: "The machine's jobs, newest first",
   needs: "jobs",
   audit: "job.list",
-  isPolled: true,
+  isPolledByPage: true,
   input: { includeCommand: z.boolean().optional(), limit: Count.optional() },
   output: z.object({ jobs: z.array(Job), omitted: z.int().describe("Older jobs past the limit") }),
   tool: {

@@ -215,7 +215,7 @@ export const list = operation({
   summary: "The machine's terminals",
   needs: "terminal",
   audit: "terminal.list",
-  isPolled: true,
+  isPolledByPage: true,
   output: z.object({ sessions: z.array(Terminal) }),
 });
 

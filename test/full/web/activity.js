@@ -32,4 +32,8 @@ export async function activity(t, { tab, page, laptop, atlas }) {
   const listings = entries.filter(({ action }) => action === "file.list").map(({ detail }) => detail.path);
   t.ok(listings.filter((path) => path === atlas.path("work")).length <= 3, "polling does not flood the trail");
   t.ok(listings.includes(atlas.path("work/many")), "and hides no folder");
+
+  await tab.field("Done on").selectOption("Others, from here");
+  await tab.field("Done to").selectOption("atlas");
+  await tab.sees(atlas.path("work/many"), trail);
 }
