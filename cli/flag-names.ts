@@ -3,6 +3,7 @@ import type { Command } from "commander";
 
 /** The rest are their flag with a unit, an "Id" or a plural added. */
 const OPTIONS = new Map([
+  ["name", "session"],
   ["nativeTools", "tools"],
   ["resumeProviderSession", "providerSession"],
 ]);

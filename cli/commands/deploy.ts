@@ -108,6 +108,8 @@ async function withBuild<T>(file: string | undefined, work: (build: Build) => Pr
 }
 
 function parseHost(text: string): string {
+  const [, port] = /^[^:]+:(\d+)$/.exec(text) ?? [];
+  if (port) throw new InvalidArgumentError(`Give the port to ssh, with: --ssh 'ssh -p ${port}'`);
   if (/^[^\s-]\S*$/.test(text)) return text;
   throw new InvalidArgumentError("Give [USER@]HOST. Options for ssh go in --ssh.");
 }

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { formatAgo } from "../../daemon/base/text.js";
-import { DaemonClient } from "../../daemon/client/client.js";
+import { DaemonClient, type OutputAt } from "../../daemon/client/client.js";
+import { selectMachines } from "../../daemon/client/many.js";
 import { machineOfTerminal } from "../../daemon/features/terminals/frames.js";
 import { define, defineReport, predictOption } from "../arguments.js";
 import { printTable, report, say } from "../output.js";
@@ -37,8 +38,9 @@ export function register(program: Command): void {
 
   const terminal = define(program, "terminal", "list, rejoin or close terminals", "mesh terminal ls");
 
-  defineReport(terminal, "ls", "list the terminals on every machine", "mesh terminal ls").action(async () => {
-    report(await client.call("GET /v1/sessions", { all: true }), ({ sessions, unreachable }) => {
+  const summary = "list the terminals on every machine, or on those given";
+  defineReport(terminal, "ls [machines]", summary, "mesh terminal ls").action(async (machines?: string) => {
+    report(await terminalsOn(client, machines), ({ sessions, unreachable }) => {
       printTable(
         ["ID", "MACHINE", "NAME", "STATUS", "OPENED", "BY", "TITLE"],
         sessions.map(({ id, machine, name, status, exitCode, createdAt, openedBy, kind, title }) => [
@@ -80,4 +82,14 @@ export function register(program: Command): void {
       const machine = machineOfTerminal(id);
       report(await client.call("DELETE /v1/terminals/:terminal", { terminal: id }, { machine }), () => say("Closed."));
     });
+}
+
+async function terminalsOn(client: DaemonClient, machines?: string): Promise<OutputAt<"GET /v1/sessions">> {
+  const chosen = machines === undefined ? undefined : await selectMachines(client, machines);
+  const all = await client.call("GET /v1/sessions", { all: true });
+  if (!chosen) return all;
+  return {
+    sessions: all.sessions.filter(({ machineId }) => chosen.some(({ id }) => id === machineId)),
+    unreachable: all.unreachable.filter((machine) => chosen.some(({ name }) => name === machine)),
+  };
 }

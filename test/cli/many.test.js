@@ -46,6 +46,19 @@ t.test("status and job ls", async (t) => {
   t.match(await a.ok("job", "ls", "@gpu"), new RegExp(`^MACHINE.*\nc +${jobId}`));
 });
 
+t.test("terminal ls", async (t) => {
+  const { id } = await a.call("POST", "/v1/machines/c/terminals", { command: "cat" });
+  t.match(await a.json("terminal", "ls", "@gpu"), { sessions: [{ id }] });
+  t.strictSame(await a.json("terminal", "ls", "b,gone"), { sessions: [], unreachable: ["gone"] });
+  await a.call("DELETE", `/v1/machines/c/terminals/${id}`);
+});
+
+t.test("a slip is answered in the words that were typed", async (t) => {
+  t.match(await a.mesh("shell", "-s", "my dev", "b"), { code: 255, stderr: /^mesh: -s: must be/ });
+  t.match(await a.mesh("add", "me@host:2222"), { code: 2, stderr: /--ssh 'ssh -p 2222'/ });
+  t.match(await a.mesh("ls", "@gpu"), { code: 1, stderr: /mesh status @gpu/ });
+});
+
 t.test("cp to a group, which may hold the source itself", async (t) => {
   a.write("one", "1");
   a.write("two/three", "3");
