@@ -49,7 +49,11 @@ export async function streamCommand(machine: string, command: RemoteCommand, str
   announceWaits(client, machine, reconnectSec, signal);
   if (start.timeoutSec) {
     // Past its time-out the command is over, so a link that is lost is no longer waited for.
-    const stopWaiting = (): unknown => watchLink(client, machine, () => ended.abort(), signal);
+    const giveUp = (): void => {
+      say(`mesh: The time-out of ${start.timeoutSec} s has passed, so ${name} is no longer waited for.`);
+      ended.abort();
+    };
+    const stopWaiting = (): unknown => watchLink(client, machine, giveUp, signal);
     setTimeout(stopWaiting, start.timeoutSec * 1000).unref();
   }
   const stream = await client

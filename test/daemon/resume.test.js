@@ -64,7 +64,11 @@ t.test("a command's time-out ends the wait, and a person is told of it once", ne
   await seat.enter("mesh exec --reconnect 1h --timeout 4 atlas 'echo $$ >timed; sleep 300'; echo code=$?");
   const pid = await atlas.pidFrom("timed");
   const plugIn = await unplug(laptop);
-  t.ok(await seat.shows(/\nmesh: Lost contact with atlas; waiting up to 1 hour for it\.\s+mesh: [^]*code=255/));
+  t.ok(
+    await seat.shows(
+      /\nmesh: Lost contact with atlas; waiting up to 1 hour for it\.\s+mesh: The time-out of 4 s[^]*code=255/,
+    ),
+  );
   await untilGone(pid);
   await seat.enter("clear; mesh exec atlas true; echo again=$?");
   t.notMatch(
