@@ -20,6 +20,8 @@ const GROUPS = {
   ssh: "ssh",
   search: "search",
   echo: "terminal",
+  predict: "prediction",
+  starts: "terminal",
   idle: "footprint",
   tree: "footprint",
   fleet: "fleet",

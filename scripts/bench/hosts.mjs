@@ -24,7 +24,7 @@ export async function startPair(t, routers) {
   const common = `IdentityFile ${a.path("key")}\nStrictHostKeyChecking no\nUserKnownHostsFile ${a.path("known")}`;
   a.write("ssh", `${common}\nLogLevel ERROR\n${hosts.join("\n")}\n`);
   for (const host of hub ? [b, hub] : [b]) await startSshd(host, a);
-  return { lab, a, b };
+  return { lab, a, b, hub };
 }
 
 export async function startSshd(host, client) {

@@ -1,13 +1,21 @@
-// The time from a keystroke to its echo.
+// The time that a terminal or a job takes to start, and from a keystroke to its echo.
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { CLI, must } from "../../test/support/machine.js";
 import { timed } from "../../test/support/wait.js";
 import { startPair } from "./hosts.mjs";
-import { median, percentile, print } from "./measure.mjs";
+import { median, percentile, print, race } from "./measure.mjs";
 
 const MESH = [process.execPath, CLI, "exec", "-t", "b"];
 const SSH = ["ssh", "-F", "ssh", "-tt", "b"];
+
+export async function starts(t) {
+  const { a } = await startPair(t);
+  for (const command of ["exec -t", "job start"]) {
+    const lines = [`'${CLI}' ${command} b true 2>/dev/null`, "ssh -F ssh -tt b true"];
+    await race(`\`${command} B true\`, whole process, against a cold \`ssh -tt\``, a, lines, { runs: 21 });
+  }
+}
 
 export async function echo(t) {
   const { a } = await startPair(t);

@@ -6,6 +6,7 @@ import t from "tap";
 import { Keyboard } from "../support/keyboard.js";
 import { CLI, startMachines } from "../support/machine.js";
 import { needs } from "../support/needs.js";
+import { sitDown } from "../support/tmux.js";
 import { until } from "../support/wait.js";
 
 const EACH_WAY_MS = 60;
@@ -81,6 +82,21 @@ t.test("with --predict off it waits", async (t) => {
     t.notOk(await isPredicted(keyboard, "x", line, 100));
     await keyboard.reaches(line);
   }
+});
+
+t.test("in tmux, the screen ends the same with and without it", needs("tmux", "fish"), async (t) => {
+  const fish = `"fish -NP -C 'function fish_prompt; printf \\"\\\\e[32mfish> \\"; end; set fish_greeting'"`;
+  const keys = [..."echo 'onw", "BSpace", ..."e' three", ...Array(5).fill("Left"), ..."two ", "End"];
+  const screens = [];
+  for (const when of ["on", "off"]) {
+    const seat = await sitDown(t, atlas, { cols: 30, rows: 10 });
+    await seat.enter(`clear; MESH_HOME=far mesh exec -t --predict ${when} atlas ${fish}`);
+    await seat.shows(/^fish>/m);
+    for (const key of [...keys, ..." and past the edge", "Enter"]) await seat.keys(key).then(() => sleep(KEY_MS));
+    await seat.shows(/^one two three and past the edge *\nfish>/m);
+    screens.push(await seat.tmux("capture-pane", "-p", "-e"));
+  }
+  t.equal(screens[0], screens[1]);
 });
 
 t.test("no character of a password shows unless the far side echoed it", needs("python3"), async (t) => {
