@@ -6,6 +6,7 @@ import { Worker } from "node:worker_threads";
 import fc from "fast-check";
 import t from "tap";
 import { confinedSync } from "../../dist/daemon/platform/confinement.js";
+import { exactly } from "../support/exactly.js";
 import { IN_PROCESS } from "../support/in-process.js";
 import { startMachines } from "../support/machine.js";
 import { Open, SftpClient } from "../support/sftp.js";
@@ -188,7 +189,7 @@ t.test("a link that is swapped in leads nowhere", async (t) => {
     return fs.readFileSync(safe, "utf8");
   };
   t.equal(confinedSync(shared, "entry", `${dir}/file`, afterSwap), "open text\n", "after the folder was opened");
-  t.throws(() => confinedSync(shared, "entry", `${dir}/file`, fs.readFileSync), { code: "ENOENT" }, "before");
+  t.throws(() => confinedSync(shared, "entry", `${dir}/file`, fs.readFileSync), { code: exactly("ENOENT") }, "before");
 
   plant();
   const before = outside();
