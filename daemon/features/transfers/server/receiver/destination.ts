@@ -8,7 +8,17 @@ import { attempt } from "../../../../state/notes.js";
 import type { Entry, Message } from "../../messages.js";
 import { foldedName, nameProblem } from "../../names.js";
 import { identitiesOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes } from "../../protocol.js";
-import { chmodSync, existsSync, lstatSync, mkdirSync, realpathSync, unlinkSync, utimesSync, writeFileSync, type Stats } from "../disk.js";
+import {
+  chmodSync,
+  existsSync,
+  lstatSync,
+  mkdirSync,
+  realpathSync,
+  unlinkSync,
+  utimesSync,
+  writeFileSync,
+  type Stats,
+} from "../disk.js";
 import type { Partials } from "./partials.js";
 import { alreadyThere, folderMode, isUnchanged, placeLink, secondsOf, type Plan } from "./placing.js";
 import type { StateGuard } from "../state-guard.js";

@@ -5,7 +5,19 @@ import type { FileEntry } from "../../messages.js";
 import { raw, shown } from "../../protocol.js";
 import { Checksum } from "../checksum.js";
 import { hashStart, READ_FLAGS, readRuns, scratchBuffer } from "../content.js";
-import { closeSync, constants, fchmodSync, fstatSync, fsyncSync, ftruncateSync, futimesSync, lstatSync, openSync, unlinkSync, writeSync } from "../disk.js";
+import {
+  closeSync,
+  constants,
+  fchmodSync,
+  fstatSync,
+  fsyncSync,
+  ftruncateSync,
+  futimesSync,
+  lstatSync,
+  openSync,
+  unlinkSync,
+  writeSync,
+} from "../disk.js";
 import { borrowPartialPath, partialPath } from "./partials.js";
 import { createFresh, fileMode, renameLosesMetadata, place, placeContent, secondsOf } from "./placing.js";
 import { syncSoon } from "../shared.js";

@@ -3,7 +3,20 @@ import { errnoOf, MeshError } from "../../../../base/errors.js";
 import { attempt } from "../../../../state/notes.js";
 import type { Entry, FileEntry } from "../../messages.js";
 import { bytesOf, raw, shown } from "../../protocol.js";
-import { chmodSync, linkSync, lstatSync, lutimesSync, mayHaveAttributes, readlinkSync, renameWithRetrySync, replaceContent, symlinkSync, unlinkSync, writeFileSync, type Stats } from "../disk.js";
+import {
+  chmodSync,
+  linkSync,
+  lstatSync,
+  lutimesSync,
+  mayHaveAttributes,
+  readlinkSync,
+  renameWithRetrySync,
+  replaceContent,
+  symlinkSync,
+  unlinkSync,
+  writeFileSync,
+  type Stats,
+} from "../disk.js";
 import { borrowPartialPath } from "./partials.js";
 
 type LinkEntry = Extract<Entry, { kind: "link" }>;

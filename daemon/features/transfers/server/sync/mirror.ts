@@ -8,7 +8,16 @@ import type { Change } from "../../api.js";
 import type { Entry, FileEntry, Message } from "../../messages.js";
 import { foldedName } from "../../names.js";
 import { raw, shown } from "../../protocol.js";
-import { chmodSync, lstatSync, mkdirSync, readdirSync, rmdirSync, unlinkSync, utimesSync, type Stats } from "../disk.js";
+import {
+  chmodSync,
+  lstatSync,
+  mkdirSync,
+  readdirSync,
+  rmdirSync,
+  unlinkSync,
+  utimesSync,
+  type Stats,
+} from "../disk.js";
 import { fileMode, folderMode, isSameTime, isUnchanged, placeLink, secondsOf, type Plan } from "../receiver/placing.js";
 import type { StateGuard } from "../state-guard.js";
 import { Deleter, isHomeOrRoot, isSameFile, type Folder } from "./deleter.js";
