@@ -2,6 +2,7 @@
 import { randomBytes } from "node:crypto";
 import { linkSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import iconv from "iconv-lite";
+import jpeg from "jpeg-js";
 import { PNG } from "pngjs";
 import t from "tap";
 import { IN_PROCESS, override } from "../support/in-process.js";
@@ -144,6 +145,8 @@ t.test("a picture comes as an image", async (t) => {
 
   atlas.write("tall.png", png(10, 9000));
   t.equal(PNG.sync.read(Buffer.from(imageOf(await read("tall.png")).data, "base64")).height, 1568);
+  atlas.write("wide.jpg", jpeg.encode(pixels(3136, 16)).data);
+  t.match(jpeg.decode(Buffer.from(imageOf(await read("wide.jpg")).data, "base64")), { width: 1568, height: 8 });
   atlas.write("huge.gif", Buffer.concat([Buffer.from("GIF89a"), Buffer.alloc(800_000)]));
   const huge = await read("huge.gif");
   t.notOk(imageOf(huge));
