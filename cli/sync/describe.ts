@@ -29,7 +29,12 @@ export function describeTotals(transfer: Transfer, { sync }: StartTransfer): str
     : `Synced ${tally}; sent ${formatBytes(bytesSent)} in ${(durationMs / 1000).toFixed(1)} s.`;
 }
 
-export function describeProblems(transfer: Transfer, { sync }: StartTransfer): string[] {
+export function describeProblems(transfer: Transfer, { sync, sourcePaths }: StartTransfer): string[] {
+  const isWildcard = transfer.error?.code === "file_not_found" && /[*?]/.test(sourcePaths.join());
   const isHeldBack = sync?.delete && transfer.failureCount > 0 && transfer.deleted === 0;
-  return [...describeFailures(transfer, []), ...(isHeldBack ? ["Nothing was deleted."] : [])];
+  return [
+    ...describeFailures(transfer, []),
+    ...(isWildcard ? ["A sync expands no wildcard: name the folder itself."] : []),
+    ...(isHeldBack ? ["Nothing was deleted."] : []),
+  ];
 }

@@ -56,6 +56,7 @@ t.test("terminal ls", async (t) => {
 t.test("a slip is answered in the words that were typed", async (t) => {
   t.match(await a.mesh("shell", "-s", "my dev", "b"), { code: 255, stderr: /^mesh: -s: must be/ });
   t.match(await a.mesh("add", "me@host:2222"), { code: 2, stderr: /--ssh 'ssh -p 2222'/ });
+  t.match(await a.mesh("sync", "b:logs/*", "logs"), { code: 1, stderr: /expands no wildcard/ });
   t.match(await a.mesh("ls", "@gpu"), { code: 1, stderr: /mesh status @gpu/ });
 });
 
