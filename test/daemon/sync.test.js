@@ -1,5 +1,6 @@
 import * as fs from "node:fs";
 import t from "tap";
+import { override } from "../support/in-process.js";
 import { Machine } from "../support/machine.js";
 import { startBridge } from "../support/mcp.js";
 import { needs, needsLinux, needsRoot } from "../support/needs.js";
@@ -42,6 +43,17 @@ t.test("--delete keeps what the destination's own rules ignore, on every run", n
     t.strictSame([filesIn(d), failures.map(({ code }) => code)], [kept, ["not_a_file"]], run);
   }
 });
+
+t.test(
+  "--delete keeps an excluded link to a folder, and obeys a .gitignore that is excluded",
+  needsLinux,
+  async (t) => {
+    const { s, d } = pair(
+      "echo a >s/.gitignore; echo out >d/.gitignore; mkdir disk; ln -s ../disk d/data; touch d/{out,old}",
+    );
+    t.strictSame((await sync(s, d, { delete: true, exclude: ["data/", ".*"] })).changes, ["delete old"]);
+  },
+);
 
 t.test("--delete removes nothing when the source was not read whole", needsLinux, async (t) => {
   const { top, s, d } = pair(
@@ -110,6 +122,16 @@ t.test("a source cannot turn a folder into a link while files are due in it", ne
     [fs.readFileSync(`${top}/outside/victim`, "utf8"), fs.lstatSync(`${top}/dl/new/x`).isDirectory()],
     ["kept", true],
   );
+});
+
+t.test("a source cannot write in what is left out", needsLinux, async (t) => {
+  const { d } = pair("mkdir d/{.git,private}");
+  const sync = { exclude: ["private/"] };
+  for (const name of [".git", "private"]) {
+    const entries = [{ kind: "folder", root: ROOT }, { kind: "folder", name }, { kind: "file" }];
+    await attempt(a, { transferId: name, path: d, names: ["s"], isFolder: false, sync }, entries);
+  }
+  t.strictSame(filesIn(d), []);
 });
 
 t.test("a large file that changed a little sends only the difference", async (t) => {
@@ -193,6 +215,34 @@ t.test("--watch follows saves, renames and rules, and sits out a lost link", nee
   await follows("true");
   t.match(watch.output(), /^update +src\/a$/m);
   watch.kill();
+});
+
+t.test(
+  "--watch takes a disk that is unmounted for a failure, and not for an empty folder",
+  needsRoot("unshare", "nsenter"),
+  async (t) => {
+    const box = await new Machine(t, "disks", { prefix: ["unshare", "--mount"] }).up();
+    const { top, s, d } = pair("true");
+    const there = (line) => sh(top, `nsenter -m -t ${box.daemon.pid} sh -ec 'cd ${top}; ${line}'`);
+    there("mount -t tmpfs none s; mkdir s/inner; mount -t tmpfs none s/inner; touch s/a s/inner/b");
+    const watch = box.start(["sync", "--watch", "--delete", s, d]);
+    await until("the first pass", () => /Watching/.test(watch.errors()));
+    for (const folder of ["s/inner", "s"]) {
+      there(`umount -l ${folder}`);
+      await until("the failure", () => watch.errors().includes(`${folder} is no longer mounted`));
+      t.strictSame(filesIn(d), ["a", "inner/b"], folder);
+    }
+    there("mount -t tmpfs none s; touch s/c");
+    await until("the disk's return", () => filesIn(d).join() === "c");
+    watch.kill();
+  },
+);
+
+t.test("a reader that pauses, as a pager does, gets each change once", needsLinux, async (t) => {
+  const { s, d } = pair(`cd s; for i in {1..15}; do mkdir ${"n".repeat(250)}; cd n*; done; touch {1..3000}`);
+  override(t, { transferSilence: 3000 });
+  const run = b.sh(`mesh sync -n ${s} ${d} | { read -r; sleep 4; wc -l; }`);
+  t.match(await run, { code: 0, stdout: /^3014$/m });
 });
 
 t.test("the command and the tool", async (t) => {

@@ -208,7 +208,11 @@ export const watchSource = operation({
   feature: "sync-watch",
   stream: [
     { type: TransferFrame.request, from: "client", summary: "First: what is synced" },
-    { type: TransferFrame.changed, from: "server", summary: "Paths that have changed; the empty one is the top" },
+    {
+      type: TransferFrame.changed,
+      from: "server",
+      summary: "Changed paths and mount points; the empty path is the top",
+    },
     { type: TransferFrame.error, from: "server", summary: "Last: it failed", message: Failure },
   ],
 });

@@ -36,8 +36,13 @@ const FolderRules = z.object({
   isIgnored: z.boolean().optional(),
 });
 const ChangedPaths = z.array(Bytes).max(MAX_CHANGED_PATHS);
-/** `only` narrows a pass to these paths from the top. */
-const SyncPlan = z.object({ ...SyncOptions.shape, only: ChangedPaths.optional() });
+const SyncPlan = z.object({
+  ...SyncOptions.shape,
+  /** Narrows a pass to these paths from the top. */
+  only: ChangedPaths.optional(),
+  /** The folders on which a watch has seen a disk mounted. Without it they only look empty. */
+  mounts: ChangedPaths.optional(),
+});
 const common = {
   name: Bytes,
   mtimeMs: z.number().min(-8e15).max(8e15),
@@ -97,7 +102,7 @@ const Messages = {
   entries: z.array(Entry).max(LISTING_WINDOW),
   count: Count,
   changes: z.array(Change),
-  changed: ChangedPaths,
+  changed: z.object({ paths: ChangedPaths, mounts: ChangedPaths }),
   /** An offset in the receiver's older copy, and a length. */
   reuse: z.tuple([Count, Count]),
   finish: z.union([z.object({ hash: z.string().max(64) }), z.object({ problem: Problem })]),

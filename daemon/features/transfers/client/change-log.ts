@@ -7,6 +7,8 @@ const MAX_KEPT = 200;
 export class ChangeLog {
   /** The transfer waits for it, so a slow reader costs no memory. */
   listener: ((changes: Change[]) => Promise<void>) | undefined;
+  /** For the listener, which may be a pager that a person is reading. */
+  isWaiting = false;
   readonly #kept: Change[] = [];
   #count = 0;
   #deleted = 0;
@@ -15,7 +17,9 @@ export class ChangeLog {
     this.#kept.push(...changes.slice(0, MAX_KEPT - this.#kept.length));
     this.#count += changes.length;
     this.#deleted += changes.filter(({ action }) => action === "delete").length;
+    this.isWaiting = true;
     await this.listener?.(changes);
+    this.isWaiting = false;
   }
 
   describe(isRunning: boolean): Pick<Transfer, "deleted" | "changes" | "changeCount"> {

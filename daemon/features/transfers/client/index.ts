@@ -5,6 +5,7 @@ import type { Router, Stoppable } from "../../../rpc/router.js";
 import type { StartTransfer } from "../api.js";
 import * as api from "../api.js";
 import type { Ends, EndsDependencies } from "./direct.js";
+import type { SyncPlan } from "../messages.js";
 import { lineOf, reportUntilEnded } from "./reporting.js";
 import { RunningTransfer } from "./transfer.js";
 import { Watch } from "./watch.js";
@@ -60,8 +61,8 @@ export function serveTransfers(router: Router, deps: EndsDependencies): Stoppabl
   router.serve(api.watch, async (input, caller, exchange) => {
     const request = { ...input, sync: input.sync ?? {} };
     const ends = endsOf(request, caller);
-    const startPass = (only: string[]): RunningTransfer =>
-      new RunningTransfer({ ...request, sync: { ...request.sync, only } }, ends, deps);
+    const startPass = (plan: SyncPlan): RunningTransfer =>
+      new RunningTransfer({ ...request, sync: { ...request.sync, ...plan } }, ends, deps);
     const client = exchange.respond("application/x-ndjson");
     const signal = AbortSignal.any([caller.signal, stopping.signal]);
     await new Watch(request, ends.source, machines, startPass, client).run(signal).catch((error: unknown) => {

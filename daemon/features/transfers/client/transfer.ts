@@ -198,7 +198,8 @@ export class RunningTransfer {
     ]);
     this.#streams = [sending, receiving].flatMap((end) => (end.status === "fulfilled" ? [end.value] : []));
     const close = (): void => this.#streams.forEach((stream) => stream.destroy());
-    const silence = streamTimeout(this.#streams, TIMEOUTS.transferSilence, close);
+    const onSilence = (): unknown => (this.changes.isWaiting ? silence.refresh() : close());
+    const silence: NodeJS.Timeout = streamTimeout(this.#streams, TIMEOUTS.transferSilence, onSilence);
     try {
       if (sending.status === "rejected") throw sending.reason;
       if (receiving.status === "rejected") throw receiving.reason;
@@ -256,7 +257,10 @@ export class RunningTransfer {
             throw new MeshError("bad_reply", "The destination is flooding the source.");
           if (sender.writable) sender.write(Buffer.concat([frameHeader(type, payload.length), payload]));
         }
-        if (type === TransferFrame.changes) await this.changes.add(read("changes", payload));
+        if (type === TransferFrame.changes) {
+          await this.changes.add(read("changes", payload));
+          silence.refresh();
+        }
         if (type !== TransferFrame.progress) continue;
         if (isFirstReport) {
           this.#earlier.files += this.#progress?.files ?? 0;

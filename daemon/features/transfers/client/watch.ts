@@ -8,7 +8,7 @@ import { isTransient, RECONNECT_DELAY_MS } from "../../../base/retry.js";
 import type { Named } from "../../../rpc/caller.js";
 import type { MachineClient } from "../../../rpc/machine-client.js";
 import { watchSource, type StartTransfer, type Transfer } from "../api.js";
-import { MAX_CHANGED_PATHS, read, type Message } from "../messages.js";
+import { MAX_CHANGED_PATHS, read, type Message, type SyncPlan } from "../messages.js";
 import { framesOf, TransferFrame } from "../protocol.js";
 import { lineOf, reportUntilEnded } from "./reporting.js";
 import type { RunningTransfer } from "./transfer.js";
@@ -26,6 +26,8 @@ function isRace({ failures }: Transfer): boolean {
 
 export class Watch {
   readonly #pending = new Set<string>();
+  /** Kept here, since the source's machine may come back from a reboot without them. */
+  readonly #mounts = new Set<string>();
   readonly #events = new EventEmitter();
   readonly #lostAt = new Map<End, number>();
   #hasSynced = false;
@@ -37,7 +39,7 @@ export class Watch {
     private readonly request: StartTransfer,
     private readonly source: Named,
     private readonly machines: MachineClient,
-    private readonly startPass: (only: string[]) => RunningTransfer,
+    private readonly startPass: (plan: SyncPlan) => RunningTransfer,
     private readonly client: Writable,
   ) {}
 
@@ -90,7 +92,7 @@ export class Watch {
       for await (const frames of framesOf(stream)) {
         for (const [type, payload] of frames) {
           if (type === TransferFrame.error) throw this.#sourceError(read("error", payload));
-          if (type === TransferFrame.changed) this.#add(read("changed", payload));
+          if (type === TransferFrame.changed) this.#onChanged(read("changed", payload));
           this.#lostAt.delete("source");
           this.#isDue = true;
           this.#events.emit("change");
@@ -110,7 +112,7 @@ export class Watch {
       this.#isDue = false;
       const only = [...this.#pending];
       this.#pending.clear();
-      const pass = this.startPass(only);
+      const pass = this.startPass({ only, mounts: [...this.#mounts] });
       await reportUntilEnded(pass, this.client, signal);
       signal.throwIfAborted();
       const result = pass.describe();
@@ -131,6 +133,11 @@ export class Watch {
   #mayGoOn({ error, failureCount, files, unchanged }: Transfer): boolean {
     if (failureCount === 0 || (error && isTransient(MeshError.fromDetail(error)))) return false;
     return this.#hasSynced || files + unchanged > 0 || error?.code === "file_changed";
+  }
+
+  #onChanged({ paths, mounts }: Message<"changed">): void {
+    for (const mount of mounts) if (this.#mounts.size < MAX_CHANGED_PATHS) this.#mounts.add(mount);
+    this.#add(paths);
   }
 
   #add(paths: string[]): void {

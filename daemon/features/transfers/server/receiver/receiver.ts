@@ -134,7 +134,10 @@ export class Receiver {
   #store(thread: Thread, signal: AbortSignal): Promise<void> | undefined {
     const storeAll = async (): Promise<void> => {
       try {
-        while (this.#batchBytes > 0 && !signal.aborted) await this.#storeBatch(thread);
+        while (this.#batchBytes > 0 && !signal.aborted) {
+          await this.#storeBatch(thread);
+          if (this.stream.writableNeedDrain) await once(this.stream, "drain", { signal });
+        }
       } catch (error) {
         this.#stopper.abort(error);
       }

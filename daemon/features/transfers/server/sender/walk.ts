@@ -1,4 +1,4 @@
-import { sep } from "node:path";
+import { dirname, sep } from "node:path";
 import { MeshError, type ErrorDetail } from "../../../../base/errors.js";
 import { matcher } from "../../../../base/patterns.js";
 import { fileError } from "../../../../platform/file-errors.js";
@@ -89,6 +89,11 @@ export function* walk(
       if (depth >= MAX_DEPTH)
         throw new MeshError("too_large", `${shown(path)} is more than ${MAX_DEPTH} folders deep.`);
 
+      if (sync?.mounts?.includes(relative) && !isMounted(path))
+        throw new MeshError("file_not_found", `${shown(path)} is no longer mounted.`, {
+          suggestion: "Mount it again, or start the watch again to sync it as it is.",
+        });
+
       const selection = sync && (parent?.enter(name) ?? Selection.ofTop(path, sync, !isGuest));
       const folder = opendirSync(raw(path), { encoding: "latin1", bufferSize: 128 });
       try {
@@ -127,6 +132,11 @@ export function* walk(
       yield problem(error, toBytes(typeof root === "string" ? root : source));
     }
   }
+}
+
+/** Whether `folder` is on another file system than the folder above it. */
+export function isMounted(folder: string): boolean {
+  return lstatSync(raw(folder)).dev !== lstatSync(raw(dirname(folder))).dev;
 }
 
 function targetOf(path: string, isMove: boolean): string[] | undefined {

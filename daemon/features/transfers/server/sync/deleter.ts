@@ -2,7 +2,6 @@
 import { userInfo } from "node:os";
 import { dirname, join } from "node:path";
 import { MeshError, orUndefined } from "../../../../base/errors.js";
-import { matcher } from "../../../../base/patterns.js";
 import { fileError } from "../../../../platform/file-errors.js";
 import { attempt } from "../../../../state/notes.js";
 import type { SyncPlan } from "../../messages.js";
@@ -30,17 +29,15 @@ export type Removal = { relative: string } | { error: MeshError };
 
 export class Deleter {
   readonly #queue: { folder: Folder; stat: Stats; names: string[] }[] = [];
-  readonly #isExcluded: ReturnType<typeof matcher>;
   /** The folders that hold something which only the destination's rules ignore. */
   readonly #keptByOwnRules = new Set<string>();
 
   constructor(
-    private readonly plan: SyncPlan & { exclude: string[] },
+    private readonly plan: SyncPlan,
+    private readonly isExcluded: (relative: string, isFolder: boolean) => boolean,
     private readonly guard: StateGuard,
     private readonly isSource: (stat: Stats) => boolean,
-  ) {
-    this.#isExcluded = matcher(plan.exclude);
-  }
+  ) {}
 
   /** Notes names in `folder` for `run`, and changes nothing yet. */
   add(folder: Folder, names: string[]): void {
@@ -111,12 +108,12 @@ export class Deleter {
     const path = join(folder.path, name);
     const relative = childOf(folder.relative, name);
     if (name.startsWith(PARTIAL_PREFIX) || this.isSource(stat) || this.guard.isStateFolder(path)) return true;
-    if (this.#isExcluded(shown(relative), stat.isDirectory())) return true;
-    if (this.plan.noIgnore) return false;
     // An ignored folder, such as `data/`, is often a link to a larger disk here.
     const leadsToFolder = stat.isSymbolicLink() && orUndefined(() => statSync(raw(path)).isDirectory());
-    const isIgnoredBy = (rules: IgnoreRules): boolean =>
-      rules.ignores(relative, stat.isDirectory()) || (leadsToFolder === true && rules.ignores(relative, true));
+    const kinds = leadsToFolder ? [false, true] : [stat.isDirectory()];
+    if (kinds.some((isFolder) => this.isExcluded(relative, isFolder))) return true;
+    if (this.plan.noIgnore) return false;
+    const isIgnoredBy = (rules: IgnoreRules): boolean => kinds.some((isFolder) => rules.ignores(relative, isFolder));
     if (name === GIT || isIgnoredBy(folder.rules)) return true;
     // Without its .gitignore, what is kept now would go in the next run.
     if (!isIgnoredBy(folder.ownRules)) return name === GITIGNORE && this.#keptByOwnRules.has(folder.path);

@@ -2,6 +2,7 @@
 import { basename, join } from "node:path";
 import { ignore } from "../../../../base/async.js";
 import { MeshError } from "../../../../base/errors.js";
+import { matcher } from "../../../../base/patterns.js";
 import { protectedPath } from "../../../../platform/paths.js";
 import { attempt } from "../../../../state/notes.js";
 import type { Change } from "../../api.js";
@@ -22,9 +23,12 @@ import { fileMode, folderMode, isSameTime, isUnchanged, placeLink, secondsOf, ty
 import type { StateGuard } from "../state-guard.js";
 import { Deleter, isHomeOrRoot, isSameFile, type Folder } from "./deleter.js";
 import { GITIGNORE, IgnoreRules, readIgnoreFile } from "./ignore-rules.js";
+import { GIT } from "./repository.js";
 import { childOf, scopeOf, type Scope } from "./scope.js";
 
 const HAS_MODES = process.platform !== "win32";
+/** From the top. In a dry run no system call refuses a longer one. */
+const MAX_PATH_BYTES = 4096;
 
 type FolderEntry = Extract<Entry, { kind: "folder" }>;
 type Request = NonNullable<Message<"receiveRequest">["sync"]>;
@@ -44,6 +48,7 @@ export class Mirror {
   readonly isDry: boolean;
   /** A file waits for the folder in its place to be deleted. */
   hasDeferred = false;
+  readonly #isExcluded: (relative: string, isFolder: boolean) => boolean;
   #top: string | undefined;
 
   constructor(
@@ -53,7 +58,9 @@ export class Mirror {
     isSource: (stat: Stats) => boolean,
   ) {
     this.isDry = request.dryRun ?? false;
-    this.deleter = new Deleter(request, guard, isSource);
+    const matches = matcher(request.exclude);
+    this.#isExcluded = (relative, isFolder) => request.exclude.length > 0 && matches(shown(relative), isFolder);
+    this.deleter = new Deleter(request, this.#isExcluded, guard, isSource);
   }
 
   /** Call with the destination, if it is a folder, before anything is written. */
@@ -65,7 +72,7 @@ export class Mirror {
   }
 
   enter(entry: FolderEntry, path: string, existing: Stats | undefined, parent?: MirroredFolder): MirroredFolder {
-    this.#list(entry.name, parent);
+    if (parent) this.#list(entry, parent);
     this.#top ??= path;
     const old = existing?.isDirectory() ? existing : undefined;
     if (existing && !old && !parent)
@@ -116,7 +123,7 @@ export class Mirror {
     existing?: Stats,
     parent?: MirroredFolder,
   ): Plan {
-    this.#list(entry.name, parent);
+    if (parent) this.#list(entry, parent);
     if (existing && entry.kind === "file" && this.request.checksum) {
       if (existing.isFile() && existing.size === entry.size) return { action: "compare", path, isNew: false };
     } else if (existing && isUnchanged(entry, path, existing)) {
@@ -149,10 +156,17 @@ export class Mirror {
     });
   }
 
-  /** A name that came twice could turn a folder into a link while files are on their way into it. */
-  #list(name: string, parent: MirroredFolder | undefined): void {
-    if (parent?.listed.has(name)) throw new MeshError("bad_reply", "The sender listed a name twice.");
-    parent?.listed.add(name);
+  #list({ name, kind }: Extract<Entry, { name: string }>, parent: MirroredFolder): void {
+    // A name that came twice could turn a folder into a link while files are on their way into it.
+    if (parent.listed.has(name)) throw new MeshError("bad_reply", "The sender listed a name twice.");
+    parent.listed.add(name);
+    const relative = childOf(parent.relative, name);
+    // The source is not trusted to leave these out: it could empty them, or add a hook for git to run.
+    const isGit = !this.request.noIgnore && (process.platform === "linux" ? name : foldedName(name)) === GIT;
+    if (isGit || this.#isExcluded(relative, kind === "folder"))
+      throw new MeshError("bad_reply", "The sender listed something that was not asked for.");
+    if (relative.length > MAX_PATH_BYTES)
+      throw new MeshError("too_large", `A path in ${shown(parent.path)} is longer than ${MAX_PATH_BYTES} bytes.`);
   }
 
   #rulesOf(
@@ -165,7 +179,8 @@ export class Mirror {
     const { rules = IgnoreRules.NONE, ownRules = IgnoreRules.NONE } = added?.isRepository ? {} : (parent ?? {});
     if (!this.request.delete || this.request.noIgnore || !old) return { rules, ownRules };
     if (added?.isIgnored) return { rules: IgnoreRules.ALL, ownRules };
-    const own = added?.hasGitignore ? [] : readIgnoreFile(join(path, GITIGNORE));
+    const isReplaced = added?.hasGitignore && !this.#isExcluded(childOf(relative, GITIGNORE), false);
+    const own = isReplaced ? [] : readIgnoreFile(join(path, GITIGNORE));
     return {
       rules: rules.with(relative, added?.files ?? []),
       ownRules: parent && ownRules.ignores(relative, true) ? IgnoreRules.ALL : ownRules.with(relative, own),

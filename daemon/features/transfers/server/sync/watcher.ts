@@ -7,11 +7,11 @@ import { basename, dirname, join, sep } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { nextEvent } from "../../../../base/async.js";
 import { errnoOf, MeshError, orUndefined } from "../../../../base/errors.js";
-import { MAX_CHANGED_PATHS } from "../../messages.js";
+import { MAX_CHANGED_PATHS, type Message } from "../../messages.js";
 import { bytesOf, raw, shown, toBytes } from "../../protocol.js";
 import { existsSync, lstatSync, watch, type FSWatcher } from "../disk.js";
 import type { SourceSetup } from "../sender/source.js";
-import { walk } from "../sender/walk.js";
+import { isMounted, walk } from "../sender/walk.js";
 import { throwIfStopped } from "../shared.js";
 import { StateGuard } from "../state-guard.js";
 import { GITIGNORE } from "./ignore-rules.js";
@@ -20,7 +20,7 @@ import { childOf } from "./scope.js";
 const IS_RECURSIVE = process.platform !== "linux";
 /** An editor saves in several steps, which this outlasts. */
 const SETTLE_MS = 25;
-/** No event tells that the source itself has come back, so it is looked at this often. */
+/** No event tells that the source itself or a disk in it has come back, so they are looked at this often. */
 const POLL_MS = 1000;
 /** A quarter of the queue that Linux keeps by default. Past that queue, events are dropped without a word. */
 const MAX_EVENTS = 4096;
@@ -34,8 +34,10 @@ export class Watcher {
   readonly #changed = new Set([TOP]);
   readonly #events = new EventEmitter();
   readonly #top: string;
+  readonly #mounts = new Set<string>();
+  /** What was last found at the top and at each mount point. */
+  readonly #identities = new Map<string, string | undefined>([[TOP, undefined]]);
   #eventCount = 0;
-  #topInode: number | undefined;
 
   constructor(private readonly setup: SourceSetup) {
     const [root = ""] = setup.roots;
@@ -44,12 +46,10 @@ export class Watcher {
   }
 
   /** The paths that have changed, or none after a while. The first answer is the top, once all is being watched. */
-  async next(): Promise<string[]> {
+  async next(): Promise<Message<"changed">> {
     if (this.#changed.size === 0) await nextEvent(this.#events, "change", POLL_MS);
-    const inode = orUndefined(() => lstatSync(raw(this.#top)).ino);
-    if (inode !== this.#topInode) this.#changed.add(TOP);
-    this.#topInode = inode;
-    if (this.#changed.size === 0) return [];
+    for (const [relative, last] of this.#identities) if (this.#identify(relative) !== last) this.#changed.add(TOP);
+    if (this.#changed.size === 0) return { paths: [], mounts: [] };
     await sleep(SETTLE_MS);
     const isEverything =
       this.#changed.has(TOP) || this.#changed.size > MAX_CHANGED_PATHS || this.#eventCount > MAX_EVENTS;
@@ -58,7 +58,10 @@ export class Watcher {
     this.#eventCount = 0;
     const listed = this.#watchAfresh(paths);
     const isDeleted = (path: string): boolean => this.#deletes && !existsSync(raw(join(this.#top, path)));
-    return paths.filter((path) => path === TOP || listed.has(path) || isDeleted(path));
+    return {
+      paths: paths.filter((path) => path === TOP || listed.has(path) || isDeleted(path)),
+      mounts: [...this.#mounts],
+    };
   }
 
   close(): void {
@@ -67,6 +70,14 @@ export class Watcher {
 
   get #deletes(): boolean {
     return this.setup.request.sync?.delete ?? false;
+  }
+
+  /** Notes what is at `relative` now, and returns that. */
+  #identify(relative: string): string | undefined {
+    const stat = orUndefined(() => lstatSync(raw(join(this.#top, relative))));
+    const identity = stat && `${stat.dev} ${stat.ino}`;
+    this.#identities.set(relative, identity);
+    return identity;
   }
 
   /** Watches the folders at and under `paths`. Returns those of `paths` that a sync would list. */
@@ -97,6 +108,10 @@ export class Watcher {
   }
 
   #watchFolder(path: string, relative: string): void {
+    if (this.#mounts.size < MAX_CHANGED_PATHS && orUndefined(() => isMounted(path))) {
+      this.#mounts.add(relative);
+      this.#identify(relative);
+    }
     const onName = (name: string): void => this.#onEvent(childOf(relative, name.replaceAll(sep, "/")));
     this.#folders.set(relative, IS_RECURSIVE && relative !== TOP ? undefined : this.#open(path, IS_RECURSIVE, onName));
   }

@@ -25,8 +25,8 @@ export async function serveWatch(
     await thread.call("openWatcher", [{ request, roots, state, isGuest: caller.isTemporary }]);
     while (!signal.aborted && stream.writable) {
       const changed = await thread.call("nextChanged", []);
-      if (changed.length > 0 && stream.writable && !stream.write(messageFrame(TransferFrame.changed, changed)))
-        await once(stream, "drain", { signal });
+      if (changed.paths.length === 0 || !stream.writable) continue;
+      if (!stream.write(messageFrame(TransferFrame.changed, changed))) await once(stream, "drain", { signal });
     }
   });
 }
