@@ -1,6 +1,7 @@
 /**
  * The shell script that receives a build, over ssh or `exec`. It describes its machine, takes the installer, unpacks the
  * rest of its input and runs the installer on that. One session does it all, so that ssh asks for a password once.
+ * It removes the state folder only if that is empty: it may learn of a lost link hours later, after another run.
  * The sender waits for a line before each part, since `head` may read more than it passes on.
  */
 import { shellQuote } from "../../daemon/base/text.js";
@@ -54,7 +55,7 @@ incoming=$home/app/incoming-$$
 finish() {
   status=$?
   rm -rf "$incoming"
-  [ $status = 0 ] || { rmdir "$home/app" 2>/dev/null; [ -z "$made" ] || rm -rf "$made"; }
+  [ $status = 0 ] || rmdir "$home/app" \${made:+"$made"} 2>/dev/null
   exit $status
 }
 trap finish EXIT

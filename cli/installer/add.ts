@@ -1,5 +1,5 @@
 /** The target's part of `mesh add`. It runs under ssh. */
-import { existsSync, rmSync } from "node:fs";
+import { existsSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { MeshError, messageOf } from "../../daemon/base/errors.js";
 import { DaemonClient } from "../../daemon/client/client.js";
@@ -7,7 +7,7 @@ import { ensureDaemon, stopDaemon } from "../../daemon/control.js";
 import { configPath } from "../../daemon/state/config.js";
 import { lockHolder } from "../../daemon/state/lock.js";
 import { replaceJson } from "../../daemon/state/replace.js";
-import { currentRoot, setCurrent, type Program } from "../../daemon/state/stable-path.js";
+import { appFolder, currentRoot, setCurrent } from "../../daemon/state/stable-path.js";
 import { Service } from "../service/service.js";
 import { placeBuild, removeUnused } from "./builds.js";
 import { requireRunnable } from "./checks.js";
@@ -15,7 +15,6 @@ import { linkCommand } from "./follow.js";
 import type { AddTask, InstallReply, InstallRequest } from "./protocol.js";
 import { runningDaemon } from "./running-daemon.js";
 
-/** After a failure, the script that started this removes the state folder if it made it. */
 export async function joinFleet(
   home: string,
   incoming: string,
@@ -23,16 +22,17 @@ export async function joinFleet(
   task: AddTask,
 ): Promise<InstallReply> {
   const client = new DaemonClient(home);
+  const hasSentNode = existsSync(join(incoming, "node"));
+  // This may take minutes, so what the state folder holds is judged afterwards.
+  const program = await placeBuild(home, incoming, request);
+  const isBlank = stateIn(home).length === 0;
   const wasRunning = lockHolder(home) !== undefined;
   const isNew = !existsSync(join(home, "trust.json"));
   // A fleet that keeps off the public relays does not expect its new machine to use them.
   const setsRelay = isNew && task.relay !== "auto" && !existsSync(configPath(home));
-  const hasSentNode = existsSync(join(incoming, "node"));
   const inUse = wasRunning ? [(await runningDaemon(home)).program.root] : [];
-  let program: Program | undefined;
   let wasInFleet: boolean;
   try {
-    program = await placeBuild(home, incoming, request);
     await requireRunnable(program);
     if (setsRelay) replaceJson(configPath(home), { relay: task.relay });
     await ensureDaemon(home, { name: task.name, program });
@@ -41,7 +41,8 @@ export async function joinFleet(
   } catch (error) {
     if (!wasRunning) await stopDaemon(home);
     if (setsRelay) rmSync(configPath(home), { force: true });
-    if (hasSentNode && program) rmSync(program.node);
+    for (const path of isBlank ? stateIn(home) : []) rmSync(path, { recursive: true, force: true });
+    if (hasSentNode) rmSync(program.node);
     removeUnused(home, inUse);
     throw error;
   }
@@ -62,6 +63,12 @@ export async function joinFleet(
   linkCommand(home);
   const service = task.hasService && (await installService(home, warnings));
   return { status: "added", machineId: id, wasInFleet, service, warnings };
+}
+
+/** All that is in the state folder, except the builds. */
+function stateIn(home: string): string[] {
+  const paths = readdirSync(home).map((name) => join(home, name));
+  return paths.filter((path) => path !== appFolder(home));
 }
 
 /** The machine has joined by now, and works without a service until its next reboot. */

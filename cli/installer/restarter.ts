@@ -93,8 +93,8 @@ export class Restarter {
     await this.#lock();
     this.#isService = isService;
     if (!upgrade) return this.#start(program);
-    const { step } = readProgress(home) ?? {};
-    if (step === "upgraded" || step === "failed") return;
+    const { id, step } = readProgress(home) ?? {};
+    if (id === upgrade.id && (step === "upgraded" || step === "failed")) return;
     if (currentRoot(home) !== upgrade.program.root) return this.#goBack(upgrade, "The upgrade was interrupted.");
     await ensureDaemon(home, { program: upgrade.program, env })
       .then(() => this.#complete(upgrade))

@@ -6,6 +6,7 @@ import { Machine } from "../support/machine.js";
 import { needsRoot } from "../support/needs.js";
 import { startSshd } from "../support/sshd.js";
 import { withSystemctl } from "../support/systemctl.js";
+import { until } from "../support/wait.js";
 
 t.test("adding a machine", needsRoot("ssh", "sshd", "unshare"), async (t) => {
   const laptop = await new Machine(t, "laptop").up();
@@ -35,12 +36,19 @@ t.test("adding a machine", needsRoot("ssh", "sshd", "unshare"), async (t) => {
     rmSync(uname);
     const cutShort = `cut() { dd bs=4k count=50 status=none | ${ssh} "$@"; }; cut`;
     t.match(await add("--ssh", cutShort), { code: 1, stderr: /The install on 127.0.0.1 ended/ });
+    const killed = laptop.start(["add", "--ssh", "kill -HUP $PPID; cat >/dev/null; :", host], { input: "" });
+    await killed.done;
     t.strictSame(readdirSync(vps.home), [".bashrc"]);
     t.strictSame(
       new Set((await laptop.call("GET", "/v1/codes")).codes.map(({ status }) => status)),
       new Set(["cancelled"]),
     );
   });
+
+  // A run that was given up, whose half there hears of that only when the next has succeeded.
+  const stall = `stall() { { dd bs=4k count=50 status=none; until [ -e ~/lost ]; do sleep 0.2; done; } | ${ssh} "$@"; }; stall`;
+  const stalled = laptop.start(["add", "--ssh", stall, host], { input: "" });
+  await until("the stalled run", () => existsSync(vps.path(".mesh/app")));
 
   await t.test("with no Node and no registry there, it ends as a service in the fleet", async (t) => {
     t.match(await add(), { code: 0, stdout: /^Added: the worker vps. Over mesh, it says that it runs Linux/ });
@@ -51,6 +59,12 @@ t.test("adding a machine", needsRoot("ssh", "sshd", "unshare"), async (t) => {
       (await laptop.exec("vps", "readlink /proc/$PPID/exe; ~/.local/bin/mesh ls")).stdout,
       /app\/node-v[^]*laptop/,
     );
+  });
+
+  await t.test("an earlier run that fails late removes only its own files", async (t) => {
+    laptop.write("lost", "");
+    t.equal((await stalled.done).code, 1);
+    t.ok(existsSync(vps.path(".mesh/trust.json")));
   });
 
   await t.test("a second run changes nothing", async (t) => {
