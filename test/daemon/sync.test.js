@@ -1,5 +1,8 @@
 import * as fs from "node:fs";
+import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 import t from "tap";
+import { DaemonClient } from "../../dist/daemon/client/client.js";
 import { override } from "../support/in-process.js";
 import { Machine } from "../support/machine.js";
 import { startBridge } from "../support/mcp.js";
@@ -54,6 +57,14 @@ t.test(
     t.strictSame((await sync(s, d, { delete: true, exclude: ["data/", ".*"] })).changes, ["delete old"]);
   },
 );
+
+t.test("an ignored link is not replaced by the folder of a tracked file", needs("git"), async (t) => {
+  const { s, d } = pair("mkdir s/data disk; echo data/ >s/.gitignore; touch s/data/.gitkeep; ln -s ../disk d/data");
+  git(s, "init");
+  git(s, "add", "-f", "data");
+  for (const options of [{}, { delete: true }]) t.equal((await sync(s, d, options)).error?.code, "file_exists");
+  t.equal(fs.readlinkSync(`${d}/data`), "../disk");
+});
 
 t.test("--delete removes nothing when the source was not read whole", needsLinux, async (t) => {
   const { top, s, d } = pair(
@@ -238,11 +249,14 @@ t.test(
   },
 );
 
-t.test("a reader that pauses, as a pager does, gets each change once", needsLinux, async (t) => {
-  const { s, d } = pair(`cd s; for i in {1..15}; do mkdir ${"n".repeat(250)}; cd n*; done; touch {1..3000}`);
+t.test("a reader that pauses for longer than a peer may be silent gets each change once", needsLinux, async (t) => {
+  const { s, d } = pair(`cd s; for i in {1..15}; do mkdir ${"n".repeat(250)}; cd n*; done; touch {1..2000}`);
   override(t, { transferSilence: 3000 });
-  const run = b.sh(`mesh sync -n ${s} ${d} | { read -r; sleep 4; wc -l; }`);
-  t.match(await run, { code: 0, stdout: /^3014$/m });
+  const request = { sourceMachine: "b", sourcePaths: [s], destMachine: "a", destPath: d, sync: { dryRun: true } };
+  const reply = await new DaemonClient(a.meshHome).fetch("POST /v1/transfers/run", request);
+  await until("a backlog", async () => (await a.call("GET", "/v1/transfers")).transfers.at(-1).changeCount > 100);
+  await sleep(4500);
+  t.match(JSON.parse((await text(reply)).trim().split("\n").at(-1)), { status: "done", changeCount: 2015 });
 });
 
 t.test("the command and the tool", async (t) => {

@@ -86,7 +86,7 @@ export class Deleter {
     try {
       const stat = lstatSync(raw(path), { throwIfNoEntry: false });
       if (!stat) return true;
-      if (this.#isKept(folder, name, stat)) return false;
+      if (this.isKept(folder, name, stat)) return false;
       if (stat.isDirectory()) {
         if (relative.split("/").length > MAX_DEPTH)
           throw new MeshError("too_large", `${shown(path)} is more than ${MAX_DEPTH} folders deep.`);
@@ -104,7 +104,8 @@ export class Deleter {
     }
   }
 
-  #isKept(folder: Folder, name: string, stat: Stats): boolean {
+  /** Whether `name` is ignored, excluded or protected in some other way. */
+  isKept(folder: Folder, name: string, stat: Stats): boolean {
     const path = join(folder.path, name);
     const relative = childOf(folder.relative, name);
     if (name.startsWith(PARTIAL_PREFIX) || this.isSource(stat) || this.guard.isStateFolder(path)) return true;

@@ -77,6 +77,11 @@ export class Mirror {
     const old = existing?.isDirectory() ? existing : undefined;
     if (existing && !old && !parent)
       throw new MeshError("file_exists", `${shown(path)} already exists, and is not a folder.`);
+    // The source's `data/` may hold only a tracked `.gitkeep`, where the destination has a link to a larger disk.
+    if (existing && !old && parent && this.deleter.isKept(parent, entry.name, existing))
+      throw new MeshError("file_exists", `${shown(path)} is ignored, so it was not replaced by a folder.`, {
+        suggestion: "Remove it yourself, or leave it out with --exclude.",
+      });
     if (old && this.guard.isStateFolder(path)) throw protectedPath(shown(path));
     const relative = parent ? childOf(parent.relative, entry.name) : "";
     const rules = this.#rulesOf(entry, path, relative, old, parent);
@@ -177,10 +182,10 @@ export class Mirror {
     parent: Folder | undefined,
   ): Pick<Folder, "rules" | "ownRules"> {
     const { rules = IgnoreRules.NONE, ownRules = IgnoreRules.NONE } = added?.isRepository ? {} : (parent ?? {});
-    if (!this.request.delete || this.request.noIgnore || !old) return { rules, ownRules };
+    if (this.request.noIgnore || !old) return { rules, ownRules };
     if (added?.isIgnored) return { rules: IgnoreRules.ALL, ownRules };
     const isReplaced = added?.hasGitignore && !this.#isExcluded(childOf(relative, GITIGNORE), false);
-    const own = isReplaced ? [] : readIgnoreFile(join(path, GITIGNORE));
+    const own = isReplaced || !this.request.delete ? [] : readIgnoreFile(join(path, GITIGNORE));
     return {
       rules: rules.with(relative, added?.files ?? []),
       ownRules: parent && ownRules.ignores(relative, true) ? IgnoreRules.ALL : ownRules.with(relative, own),
