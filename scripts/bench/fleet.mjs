@@ -7,7 +7,7 @@ import { fileURLToPath } from "node:url";
 import { DaemonClient } from "../../dist/daemon/client/client.js";
 import { Machine } from "../../test/support/machine.js";
 import { memoryOf, until } from "../../test/support/wait.js";
-import { print, processorMs } from "./measure.mjs";
+import { median, print, processorMs } from "./measure.mjs";
 
 const MEMBERS = 5;
 /** A smaller second size only shows that the rows run. */
@@ -73,6 +73,7 @@ export async function fleet(t) {
     row("a worker's idle traffic, sent", "kB/s", rate, undefined, ratio);
     row("a member's", "kB/s", byMembers() / WATCH_MS / MEMBERS);
     row("a machine's idle processor time", "% of a core", (100 * (sum(processorMs) - before)) / WATCH_MS / size);
+    row("a worker keeps", "links", median(await Promise.all(workers.slice(0, 10).map(linkCount))));
     row("the memory that joining it adds", "MB", (sum(memoryOf) - unlinked) / size);
 
     row("a join reaches all", "ms", await timeToReach(machines, size + 1, () => admit(visitor)));
@@ -92,6 +93,11 @@ function linked(machine, size) {
     return machines.filter(({ status }) => status === "online").length === size;
   };
   return until("every link", isLinked, PATIENCE_MS);
+}
+
+async function linkCount(machine) {
+  const { machines } = await machine.call("GET /v1/machines", {});
+  return machines.filter(({ isLocal, path }) => !isLocal && path).length;
 }
 
 /** Until the last machine has stored the change, by the time of its file. */
