@@ -16,8 +16,8 @@ const SIZES = [10, Number(process.env.MESH_BENCH_MACHINES ?? 100)];
 const PROCESSES = 10;
 /** A new link carries the engine's probes for a while, which are not idle traffic. */
 const SETTLE_MS = 30_000;
-/** Several heartbeats of the slowest kind. */
-const WATCH_MS = 30_000;
+/** The traffic comes in bursts, and a shorter watch varies by a factor of two. */
+const WATCH_MS = 60_000;
 const PATIENCE_MS = 120_000;
 /** Of the host's cores. Past it the daemons starve each other, and the figures would be the host's. */
 const MOST_LOAD = 0.7;

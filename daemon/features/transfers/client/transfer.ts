@@ -1,6 +1,5 @@
 /** The caller's part in a transfer: it opens the sender and the receiver, and joins them. */
 import { randomBytes } from "node:crypto";
-import { posix, win32 } from "node:path";
 import type { Duplex } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { MeshError, type ErrorDetail } from "../../../base/errors.js";
@@ -10,22 +9,17 @@ import { isTransient, RECONNECT_DELAY_MS } from "../../../base/retry.js";
 import { plural } from "../../../base/text.js";
 import { TIMEOUTS } from "../../../base/timeouts.js";
 import { hasGivenUp, isDetached, streamTimeout } from "../../../net/resume/stream.js";
-import { receive, send, type StartTransfer, type Transfer } from "../api.js";
-import { noProgress, read, type Entry, type Message, type SyncPlan } from "../messages.js";
-import { meansContents } from "../names.js";
+import { receive, send, type Transfer } from "../api.js";
+import { noProgress, read, type Entry, type Message } from "../messages.js";
 import { framesOf, TransferFrame } from "../protocol.js";
 import { ChangeLog } from "./change-log.js";
 import { connectDirectly, type Ends, type EndsDependencies } from "./direct.js";
 import { explainNoLane, lacksLane } from "./no-lane.js";
+import { isRecursive, requestsFor, type Orders, type Storing } from "./requests.js";
 
 const MAX_SENDER_BACKLOG_BYTES = 8 * 1024 * 1024;
 
 type Progress = Message<"progress">;
-type Storing = Pick<Message<"receiveRequest">, "overwrite" | "durable">;
-
-function isRecursive({ recursive, move = false, sync }: StartTransfer): boolean {
-  return sync !== undefined || (recursive ?? move);
-}
 
 export class RunningTransfer {
   readonly id = `transfer-${randomBytes(6).toString("hex")}`;
@@ -49,7 +43,7 @@ export class RunningTransfer {
   #mayHaveMadeLink = false;
 
   constructor(
-    private readonly request: StartTransfer & { sync?: SyncPlan },
+    private readonly request: Orders,
     readonly ends: Ends,
     private readonly deps: EndsDependencies,
   ) {
@@ -160,37 +154,16 @@ export class RunningTransfer {
         suggestion: `Look at ${this.request.destPath} on ${this.ends.dest.name} before you run it again.`,
       });
     }
-    const { sourcePaths: paths, destPath, destIsFolder = false, move = false, exclude = [], sync } = this.request;
-    const recursive = isRecursive(this.request);
     const { machines, directory } = this.deps;
-    const isWindows = directory.describe(this.ends.source).platform === "win32";
-    const names = paths.map((path) =>
-      meansContents(path, isWindows) ? null : (isWindows ? win32 : posix).basename(path),
-    );
-    const hashKey = randomBytes(16).toString("hex");
-    const sendRequest: Message<"sendRequest"> = {
-      hashKey,
-      paths,
-      recursive,
-      move,
-      exclude,
-      moved: [...this.#moved],
-      sync,
-    };
-    const receiveRequest: Message<"receiveRequest"> = {
+    const [sendRequest, receiveRequest] = requestsFor(this.request, {
       transferId: this.id,
-      hashKey,
-      path: destPath,
-      names,
-      isFolder: destIsFolder,
-      recursive,
-      listChanges: this.request.listChanges,
-      sync: sync && { ...sync, exclude },
-      ...storing,
-    };
+      isSourceWindows: directory.describe(this.ends.source).platform === "win32",
+      moved: [...this.#moved],
+      storing,
+    });
     const ticket = this.#mayGoDirect ? await connectDirectly(this.ends, this.deps) : undefined;
     this.#isDirect = ticket !== undefined;
-    const input = { sync: sync && true, ticket };
+    const input = { sync: this.request.sync && true, ticket };
     const { signal } = this.#controller;
     const [sending, receiving] = await Promise.allSettled([
       machines.stream(this.ends.source, send, input, signal, messageFrame(TransferFrame.request, sendRequest)),
