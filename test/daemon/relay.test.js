@@ -1,5 +1,7 @@
 import { randomBytes } from "node:crypto";
+import dns from "node:dns/promises";
 import { once } from "node:events";
+import { syncBuiltinESMExports } from "node:module";
 import { connect, createServer } from "node:net";
 import fc from "fast-check";
 import t from "tap";
@@ -7,6 +9,7 @@ import { WebSocket } from "ws";
 import { decodeCode, encodeCode } from "../../dist/certs/codes.js";
 import { Identity } from "../../dist/certs/identity.js";
 import { planRelay } from "../../dist/daemon/features/relay/server/relay-host.js";
+import { PublicAddress } from "../../dist/daemon/fleet/presence/public-address.js";
 import { PUBLIC_RELAYS } from "../../dist/daemon/net/quic/relays.js";
 import { chooseRelays, isPublicRelay, relayForDial, relaysToTry } from "../../dist/daemon/net/relay/choice.js";
 import { httpProxyFor } from "../../dist/daemon/net/relay/http-proxy.js";
@@ -14,6 +17,7 @@ import { RELAY_LIMITS } from "../../dist/daemon/net/relay/packet-router.js";
 import { challengeMessage, parseClientFrame, relayFrame } from "../../dist/daemon/net/relay/protocol.js";
 import { RelayServer } from "../../dist/daemon/net/relay/server.js";
 import { exactly } from "../support/exactly.js";
+import { override } from "../support/in-process.js";
 import { freePort, Machine, startFleet } from "../support/machine.js";
 import { timed, until } from "../support/wait.js";
 
@@ -264,10 +268,10 @@ t.test("the name of the relay that is served here is looked up again", async (t)
     if (address instanceof Error) throw address;
     return [{ address, family: 4 }];
   }
-  const { PublicAddress } = await t.mockImport("../../dist/daemon/fleet/presence/public-address.js", {
-    "node:dns/promises": { lookup },
-    "../../dist/daemon/base/timeouts.js": { TIMEOUTS: { relayLookup: 5 } },
-  });
+  t.teardown(syncBuiltinESMExports);
+  override(t, { lookup }, dns);
+  override(t, { relayLookup: 5 });
+  syncBuiltinESMExports();
   const given = [];
   const network = { port: 8781, on() {}, setExternalAddresses: async (addresses) => given.push(addresses) };
   const publicAddress = new PublicAddress({}, { reporters: [], on() {} }, network);

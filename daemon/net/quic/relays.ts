@@ -182,7 +182,10 @@ export class EndpointRelays {
       this.update(this.choice, isStranded).then(() => this.owner.onChange(), ignore);
     };
     if (!this.#endpoint) return;
-    if (isStranded && !this.isFallingBack) return void (this.#fallback ??= setTimeout(change, TIMEOUTS.relayFallback));
+    if (isStranded && !this.isFallingBack) {
+      this.#fallback ??= setTimeout(change, TIMEOUTS.relayFallback);
+      return;
+    }
     clearTimeout(this.#fallback);
     this.#fallback = undefined;
     if (!isStranded && this.isFallingBack) change();

@@ -124,8 +124,12 @@ export class RelayProxy {
   async #connect(request: IncomingMessage, engine: Socket): Promise<void> {
     if (!this.owner.isWanted(this.url)) return serveEmpty(request, engine, this.#parked);
     const answer = this.isDown ? undefined : await this.#upgrade(request, engine);
-    if (engine.destroyed) return void answer?.socket.destroy();
-    if (!answer) return this.isDown ? serveEmpty(request, engine, this.#onStandby) : void engine.destroy();
+    if (!answer && this.isDown && !engine.destroyed) return serveEmpty(request, engine, this.#onStandby);
+    if (!answer || engine.destroyed) {
+      answer?.socket.destroy();
+      engine.destroy();
+      return;
+    }
     const { response, socket: upstream } = answer;
     const headers = handshakeHeaders(response).map(([name, value]) => `${name}: ${String(value)}\r\n`);
     engine.write(`HTTP/1.1 101 Switching Protocols\r\n${headers.join("")}\r\n`);
