@@ -14,6 +14,7 @@ const BUNDLES = {
     apart: /\/(doctor\/state-folder|mcp-bridge\/server|ssh-bridge\/proxy|registration\/registrar)\.js$/,
     alias: { zod: "./zod.cjs" },
   },
+  "dist/cli/quick.cjs": { entry: "./dist/cli/quick.js", apart: /\/operations\.js$/ },
   "dist/cli/ssh-proxy.cjs": { entry: "./dist/ssh-bridge/proxy.js", apart: /\/operations\.js$/ },
   // It travels alone to the machine that is being added or upgraded.
   "dist/cli/installer.cjs": {
@@ -44,7 +45,15 @@ export async function bundleAll() {
       platform: "node",
       target: "node20",
       format: "cjs",
-      external: ["@number0/iroh", "@lydell/node-pty", "@vscode/ripgrep", "./main.cjs", "./ssh-proxy.cjs", "./zod.cjs"],
+      external: [
+        "@number0/iroh",
+        "@lydell/node-pty",
+        "@vscode/ripgrep",
+        "./main.cjs",
+        "./quick.cjs",
+        "./ssh-proxy.cjs",
+        "./zod.cjs",
+      ],
       alias,
       // The source stays in memory. Names are kept, for the sake of stack traces.
       minifyWhitespace: true,

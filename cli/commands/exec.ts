@@ -46,10 +46,9 @@ export function register(program: Command): void {
         const { runOnMany } = await import("../exec/on-many.js");
         process.exitCode = await runOnMany(machine, start, options);
       } else if (options.tty) {
-        const { openAndAttach } = await import("../terminal/session.js");
-        const title = start.command.split(" ", 1).join().slice(0, 200);
-        const request = { command: start.command, cwd, env, elevated, title };
-        process.exitCode = await openAndAttach(machine, request, {
+        const { runInTerminal } = await import("../terminal/session.js");
+        const request = { command: start.command, cwd, env, elevated };
+        process.exitCode = await runInTerminal(machine, request, {
           predict: options.predict,
           timeoutSec,
           reconnectSec: options.reconnect,

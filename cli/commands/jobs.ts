@@ -1,21 +1,18 @@
 import type { Command } from "commander";
-import { renderText } from "../../daemon/base/terminal-text/text-stream.js";
 import { formatAgo, formatBytes, formatDuration } from "../../daemon/base/text.js";
 import { DaemonClient } from "../../daemon/client/client.js";
 import { isSelector, onEach, selectMachines } from "../../daemon/client/many.js";
 import { jobIdOf, logReaderOf } from "../../daemon/client/jobs.js";
-import { startJob, startJobForId } from "../../daemon/client/start-job.js";
+import { startJob } from "../../daemon/client/start-job.js";
 import type { Job } from "../../daemon/features/jobs/api.js";
 import { collectVariable, commandLine, define, defineReport, parseCount, parseDuration } from "../arguments.js";
 import { answered, summarize } from "../many.js";
 import { describeEnd, printLog, waitForJob, type LogOptions } from "../follow-job.js";
 import { print, printJson, printTable, report, say } from "../output.js";
 import { localExitCode, TIMED_OUT } from "../remote-command.js";
+import { startAndWatch } from "../start-job.js";
 
 const CANCELLED = 143;
-/** Long enough for a shell to find that a command is missing. */
-const EARLY_FAILURE_SEC = 0.5;
-const FAILURE_LINES = 5;
 
 interface StartOptions {
   name?: string;
@@ -53,12 +50,8 @@ export function register(program: Command): void {
       const { name, cwd, env, gpu, timeout, elevated } = options;
       const command = commandLine(words, self);
       const request = { command, name, cwd, env, gpuIndex: gpu, timeoutSec: timeout, elevated };
-      if (options.json) return printJson(await startJob(client, machine, request));
-      const jobId = await startJobForId(client, machine, request);
-      print(jobId);
-      // The job has started, whatever becomes of this look at it.
-      const failure = await earlyFailure(client, machine, jobId).catch(() => undefined);
-      say(...(failure ?? [`Started. To follow it: mesh job logs -f ${machine} ${jobId}`]));
+      if (options.json) printJson(await startJob(client, machine, request));
+      else await startAndWatch(client, machine, request);
     });
 
   defineReport(jobs, "ls <machine>", "list the jobs of a machine, of a,b or of @TAG, newest first", "mesh job ls atlas")
@@ -121,16 +114,6 @@ export function register(program: Command): void {
     );
     if (!result.confirmed) process.exitCode = 1;
   });
-}
-
-/** What to say of a job that fails as soon as it starts. */
-async function earlyFailure(client: DaemonClient, machine: string, job: string): Promise<string[] | undefined> {
-  const early = await client.callUnchecked("GET /v1/jobs/:job", { job, waitSec: EARLY_FAILURE_SEC }, { machine });
-  if (early.status === "running" || early.exitCode === 0) return undefined;
-  const found = await client.call("GET /v1/jobs/:job", { job }, { machine });
-  const { content } = await client.call("GET /v1/jobs/:job/logs", { job, maxBytes: 2048 }, { machine });
-  const lines = renderText(content).split("\n").filter(Boolean).slice(-FAILURE_LINES);
-  return [`mesh: The job has already failed: it ${describeEnd(found)}.`, ...lines.map((line) => `  ${line}`)];
 }
 
 function printJobs(jobs: (Job & { machine?: string })[]): void {

@@ -46,6 +46,15 @@ export async function openAndAttach(
   return hasTimedOut ? TIMED_OUT : (exitCode ?? (request.command === undefined ? 0 : 255));
 }
 
+/** The same for one command, whose first word becomes the title. */
+export function runInTerminal(
+  machine: string,
+  request: OpenTerminal & { command: string },
+  options?: Options,
+): Promise<number> {
+  return openAndAttach(machine, { ...request, title: request.command.split(" ", 1).join().slice(0, 200) }, options);
+}
+
 export async function attachTo(id: string, predict: Predict, name?: string): Promise<number> {
   const client = new DaemonClient();
   const console = new Console(predict);
