@@ -8,7 +8,7 @@ import type { Job } from "../../daemon/features/jobs/api.js";
 import { collectVariable, commandLine, define, defineReport, parseCount, parseDuration } from "../arguments.js";
 import { answered, summarize } from "../many.js";
 import { describeEnd, printLog, waitForJob, type LogOptions } from "../follow-job.js";
-import { print, printJson, printTable, report, say } from "../output.js";
+import { printJson, printTable, report, say } from "../output.js";
 import { localExitCode, TIMED_OUT } from "../remote-command.js";
 import { startAndWatch } from "../start-job.js";
 

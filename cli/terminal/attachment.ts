@@ -58,6 +58,7 @@ export class Attachment {
     private sequence: number | undefined,
   ) {
     this.#outage = new Outage(target.label, (cause) => this.#notice(`${cause}; reconnecting.`));
+    if (console.echo) console.echo.onRepaint = () => this.#stream?.write(messageFrame(TerminalFrame.repaint));
   }
 
   async run(): Promise<Ending> {

@@ -1,7 +1,9 @@
 import { deepStrictEqual } from "node:assert";
 import fc from "fast-check";
 import t from "tap";
+import { LocalEcho } from "../../dist/cli/terminal/prediction/local-echo.js";
 import { coreOf } from "../../dist/daemon/features/terminals/emulator.js";
+import { INPUT_CONFIRM_MS } from "../../dist/daemon/features/terminals/frames.js";
 import { Typist } from "../support/typist.js";
 
 const [LEFT, RIGHT, BACKSPACE] = ["\x1b[D", "\x1b[C", "\x7f"];
@@ -44,12 +46,42 @@ t.test("what the program would not echo is never shown", async (t) => {
     "after a backspace over stars": () => new Typist().output("> **").type(BACKSPACE).output("\b \b"),
     "when it starts like a command that a slow shell has yet to echo": () =>
       new Typist().output("$ ").type("r", "\r").received().type("r").output("r"),
+    "or is half-way through echoing": () =>
+      new Typist().output("$ ").type("s", "u", "\r").output("s").received().type("u").output("u"),
     "when a key only moved the cursor over its own letter": () => echoed(`${FULL_SCREEN}ll\r`),
   };
   for (const [name, start] of Object.entries(cases)) {
     const typist = start().type(..."ZQZ");
     t.notMatch([...typist.received().overdue().seen].join("\n"), /[ZQ]/, name);
   }
+});
+
+t.test("auto predicts only while the link is slow", async (t) => {
+  let now = 0;
+  t.capture(performance, "now", () => now);
+  let drawn = "";
+  let repaints = 0;
+  const echo = new LocalEcho("auto", { cols: 80, rows: 24 }, (output) => (drawn += output));
+  echo.onRepaint = () => repaints++;
+  let count = 0;
+  const isPredictedAt = (tripMs) => {
+    for (let key = 0; key < 16; key++) {
+      if (key % 8 === 0) echo.output(Buffer.from("\r\n$ "));
+      drawn = "";
+      echo.type(Buffer.from("a"));
+      now += tripMs + INPUT_CONFIRM_MS;
+      echo.output(Buffer.from("a"));
+      echo.received(++count);
+    }
+    return drawn.includes("a");
+  };
+  echo.connecting();
+  echo.received(0);
+  t.strictSame([1, 25, 200, 25, 1].map(isPredictedAt), [false, false, true, true, false]);
+  t.equal(repaints, 0);
+  echo.output(Buffer.alloc(100_000, "x"));
+  t.ok(isPredictedAt(200));
+  t.equal(repaints, 1, "after much output, it has to be told what is on the screen");
 });
 
 const key = fc.oneof(
@@ -98,17 +130,20 @@ const step = fc.oneof(
 );
 const ECHOES = { [BACKSPACE]: "\b\x1b[P", [LEFT]: "\b", "\r": "\r\n$ ", "\x1b": "" };
 
+/** When a palette colour follows an RGB one, xterm.js keeps the bits that it no longer uses. */
+const shownBits = (attribute) => ((attribute >>> 24) % 4 === 3 ? attribute : attribute & ~0xffff00);
+
 function stateOf(terminal) {
   const { buffers, _inputHandler: input } = coreOf(terminal);
   const grids = [buffers.normal, buffers.alt].map(({ x, y, savedX, savedY, lines }) => {
     const rows = Array.from({ length: lines.length }, (_, row) => {
       const line = lines.get(row);
-      const cell = (_, at) => `${line.getString(at)}:${line.getFg(at)}:${line.getBg(at)}`;
+      const cell = (_, at) => `${line.getString(at)}:${shownBits(line.getFg(at))}:${shownBits(line.getBg(at))}`;
       return `${line.isWrapped} ${Array.from({ length: terminal.cols }, cell).join(" ")}`;
     });
     return { x, y, savedX, savedY, rows };
   });
-  return { grids, pen: [input._curAttrData.fg, input._curAttrData.bg], modes: terminal.modes };
+  return { grids, pen: [input._curAttrData.fg, input._curAttrData.bg].map(shownBits), modes: terminal.modes };
 }
 
 t.test("whatever is typed and printed, and however it is split, the final screen is the same", async (t) => {

@@ -1,24 +1,27 @@
+import { ignore } from "../../../daemon/base/async.js";
 import type { TerminalSize } from "../../../daemon/features/terminals/api.js";
 import { INPUT_CONFIRM_MS } from "../../../daemon/features/terminals/frames.js";
 import { Predictor } from "./predictor.js";
 
 export type Predict = "auto" | "on" | "off";
 
-/** Below this round trip an echo already feels immediate. */
-const SLOW_LINK_MS = 30;
+/** Below such a round trip an echo already feels immediate. The gap keeps a link on the edge from switching often. */
+const SLOW_LINK_MS = { from: 30, until: 20 };
 /** The link is as fast as the best of this many round trips, since a busy machine delays single ones. */
 const SAMPLES = 5;
 /** How long a program has to echo a key, once it is known to have arrived. */
 const ECHO_MS = 250;
-/** Enough for a predictor that starts late to learn the cursor's row. */
-const RECENT_BYTES = 64 * 1024;
+/** A predictor that starts after more output than this needs the screen drawn again. */
+const EARLY_BYTES = 32 * 1024;
 
 /** Runs a predictor while one is wanted. On a fast link its emulator is never loaded. */
 export class LocalEcho {
+  /** Asks the terminal for its whole screen. */
+  onRepaint: () => void = ignore;
   #predictor: Predictor | undefined;
   #starting: NodeJS.Timeout | undefined;
-  #recent: Buffer[] = [];
-  #recentBytes = 0;
+  /** All of the output so far, while there is little. */
+  #early: Buffer | undefined = Buffer.alloc(0);
   #trips: number[] = [];
   #typed = 0;
   #received = 0;
@@ -45,9 +48,11 @@ export class LocalEcho {
 
   /** Returns what to write in place of the output. */
   output(bytes: Buffer): Buffer {
-    this.#recent.push(Buffer.from(bytes.subarray(-RECENT_BYTES)));
-    this.#recentBytes += Math.min(bytes.length, RECENT_BYTES);
-    while (this.#recentBytes > 2 * RECENT_BYTES) this.#recentBytes -= this.#recent.shift()?.length ?? 0;
+    if (this.#early && this.#early.length + bytes.length > EARLY_BYTES) {
+      if (this.#starting) this.#start();
+      this.#early = undefined;
+    }
+    this.#early &&= Buffer.concat([this.#early, bytes]);
     return this.#predictor?.output(bytes) ?? bytes;
   }
 
@@ -56,7 +61,8 @@ export class LocalEcho {
     if (this.#sentAt !== undefined)
       this.#trips = [...this.#trips, performance.now() - this.#sentAt - INPUT_CONFIRM_MS].slice(-SAMPLES);
     this.#sentAt = undefined;
-    if (this.mode === "auto" && Math.min(...this.#trips) < SLOW_LINK_MS) return this.stop();
+    const slowMs = this.#predictor ? SLOW_LINK_MS.until : SLOW_LINK_MS.from;
+    if (this.mode === "auto" && Math.min(...this.#trips) < slowMs) return this.stop();
     // Later, so that a command that ends at once does not wait for the emulator to load.
     if (!this.#predictor) this.#starting ??= setTimeout(() => this.#start(), INPUT_CONFIRM_MS).unref();
     this.#show(this.#predictor?.received(count));
@@ -79,9 +85,10 @@ export class LocalEcho {
     clearTimeout(this.#starting);
     this.#starting = undefined;
     this.#predictor = new Predictor(this.size);
-    this.#predictor.output(Buffer.concat(this.#recent));
-    // It has not seen the keys that are on their way, and any of them may be Enter.
-    if (this.#typed > this.#received) this.#predictor.type(Buffer.from("\r"), this.#typed);
+    if (this.#early) this.#predictor.output(this.#early);
+    else this.onRepaint();
+    // It has not seen the keys that are on their way, so it cannot guess their effect.
+    if (this.#typed > this.#received) this.#predictor.type(Buffer.from("\x1b"), this.#typed);
   }
 
   #show(output: string | undefined): void {

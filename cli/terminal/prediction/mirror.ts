@@ -20,6 +20,10 @@ export class Mirror {
     this.#emulator.resize(cols, rows);
   }
 
+  get row(): number {
+    return this.#emulator.buffer.active.cursorY;
+  }
+
   get isFullScreen(): boolean {
     return this.#emulator.buffer.active.type === "alternate";
   }

@@ -28,8 +28,8 @@ export class Predictor {
   #base: Line | undefined;
   /** What the program has been seen to echo in this run. */
   #echoes: "nothing" | "moves" | "text" = "nothing";
-  /** No output has followed the last key that could not be guessed, so the screen is out of date. */
-  #isAnswerDue = false;
+  /** What must follow a key that could not be guessed. Until then a slow program may still be echoing earlier keys. */
+  readonly #due = { output: false, newLine: false };
   /** The latest shell prompt on the screen that is showing. */
   #prompt: string | undefined;
   #undo = "";
@@ -44,16 +44,18 @@ export class Predictor {
     const keys = bytes.length > MAX_PENDING ? [{ kind: "other" as const }] : parseKeys(bytes);
     this.#pending.push(...keys.map((key) => ({ ...key, count })));
     if (this.#pending.length > MAX_PENDING) this.#pending = [{ kind: "other", count }];
-    this.#isAnswerDue ||= keys.some(({ kind }) => kind === "other");
+    this.#due.output ||= keys.some(({ kind }) => kind === "other");
+    this.#due.newLine ||= bytes.includes("\r") || bytes.includes("\n");
     return this.#redraw();
   }
 
   /** Returns the output itself, with what goes before and after it. */
   output(bytes: Buffer): Buffer {
     const undo = this.hide();
-    const wasFullScreen = this.#mirror.isFullScreen;
+    const { isFullScreen: wasFullScreen, row } = this.#mirror;
     this.#mirror.write(bytes);
-    this.#isAnswerDue = false;
+    this.#due.output = false;
+    this.#due.newLine &&= !bytes.includes("\n") && this.#mirror.row === row;
     if (wasFullScreen !== this.#mirror.isFullScreen) this.#prompt = this.#base = undefined;
     this.#confirm();
     const drawing = this.#redraw();
@@ -95,7 +97,7 @@ export class Predictor {
   /** Takes the screen as the answer to the first `count` bytes. */
   #startRun(count: number): void {
     this.#pending = this.#pending.filter((key) => key.count > count);
-    this.#base = this.#isAnswerDue ? undefined : this.#mirror.line;
+    this.#base = this.#due.output || this.#due.newLine ? undefined : this.#mirror.line;
     this.#echoes = "nothing";
   }
 
