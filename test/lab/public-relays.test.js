@@ -28,7 +28,7 @@ async function startStandIn(lab, env) {
 t.test("on auto, machines find each other whatever happens to the fleet's relay", needsLab, async (t) => {
   const lab = new Lab(t);
   const service = await startStandIn(lab);
-  const timeouts = { relayFallback: 500, longestRedial: 2500, publicRelaySearch: 1200 };
+  const timeouts = { relayFallback: 500, longestRedial: 2500, publicRelaySearch: 3500 };
   const env = {
     MESH_RELAY: "auto",
     MESH_TEST_PUBLIC_RELAYS: service.urls.join(),

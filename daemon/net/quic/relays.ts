@@ -79,6 +79,8 @@ export class EndpointRelays {
     this.#endpoint = endpoint;
     const { custom, urls } = this.choice;
     if (custom) for (const url of urls) this.#identify(url).catch(ignore);
+    // The engine may have found every relay down before its bind returned.
+    this.#considerFallback();
   }
 
   /** The endpoint must be let go, or its port is never freed. */
