@@ -1,11 +1,11 @@
 /**
  * Ephemeral machines come and go without end, so the roster drops the records of those that have gone. Their issuer signs a
- * `forget` record, which voids its ephemeral admissions in some ranges of `seq` and replaces its earlier `forget`. A void
- * admission is never accepted again, so the removal that it needed can go too. Nothing else rests on it, because an
- * ephemeral machine can sign only its own leaving.
+ * `forget` record, which voids its ephemeral admissions in some ranges of `seq`. A void admission is never accepted again,
+ * so the removal that it needed can go too. Nothing else rests on it, because an ephemeral machine can sign only its own
+ * leaving. A `forget` replaces an earlier one only if it covers it, or a stolen key could bring back a removed machine.
  */
 import type { MachineId } from "./identity.js";
-import type { Of } from "./record-lists.js";
+import { groupBy, ofKind, type Of } from "./record-lists.js";
 import { MAX_RANGES, type RosterRecord } from "./records.js";
 
 type Admission = Of<"admit">;
@@ -22,14 +22,14 @@ export function isEphemeral(record: RosterRecord): record is Admission & { ephem
 export function withoutForgotten(records: RosterRecord[], accepted: readonly RosterRecord[]): RosterRecord[] {
   const latest = latestForgets(accepted);
   if (latest.size === 0) return records;
-  const isVoid = (record: RosterRecord): boolean =>
-    isEphemeral(record) && isWithin(latest.get(record.signer)?.ranges ?? [], record.seq);
-  const admissions = [...accepted, ...records].filter(({ kind }) => kind === "admit");
+  const admissions = ofKind([...accepted, ...records], "admit");
+  const voided = voidAmong(admissions, ofKind(accepted, "forget"));
+  const isVoid = ({ id }: RosterRecord): boolean => voided.has(id);
   const forgotten = new Set(admissions.filter(isVoid).map(({ subject }) => subject));
   // Otherwise a member could undo a removal, by admitting that key as ephemeral and forgetting it.
   for (const admission of admissions) if (!isVoid(admission)) forgotten.delete(admission.subject);
   return records.filter((record) => {
-    if (record.kind === "forget") return !isLater(latest.get(record.signer) ?? record, record);
+    if (record.kind === "forget") return !replaces(latest.get(record.signer) ?? record, record);
     return !isVoid(record) && !forgotten.has(record.subject);
   });
 }
@@ -65,6 +65,22 @@ function joinRanges(ranges: Forget["ranges"], staying: number[]): Forget["ranges
   return joined;
 }
 
+/** The ids of the void ones. It walks both lists in order, since a hostile signer can make them long. */
+function voidAmong(admissions: Admission[], forgets: Forget[]): Set<string> {
+  const voided = new Set<string>();
+  const bySigner = groupBy(admissions.filter(isEphemeral), ({ signer }) => signer);
+  for (const [signer, signed] of groupBy(forgets, (record) => record.signer)) {
+    const unmet = (bySigner.get(signer) ?? []).sort((a, b) => b.seq - a.seq);
+    for (const [from, to] of signed.flatMap(({ ranges }) => ranges).sort(([a], [b]) => a - b)) {
+      for (let next = unmet.at(-1); next && next.seq <= to; next = unmet.at(-1)) {
+        if (next.seq >= from) voided.add(next.id);
+        unmet.pop();
+      }
+    }
+  }
+  return voided;
+}
+
 function latestForgets(records: readonly RosterRecord[]): Map<MachineId, Forget> {
   const latest = new Map<MachineId, Forget>();
   for (const record of records) {
@@ -79,6 +95,6 @@ function isLater(a: RosterRecord, b: RosterRecord): boolean {
   return a.seq > b.seq || (a.seq === b.seq && a.id > b.id);
 }
 
-function isWithin(ranges: Forget["ranges"], seq: number): boolean {
-  return ranges.some(([from, to]) => from <= seq && seq <= to);
+function replaces(a: Forget, b: Forget): boolean {
+  return isLater(a, b) && b.ranges.every(([from, to]) => a.ranges.some(([start, end]) => start <= from && to <= end));
 }

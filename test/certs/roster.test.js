@@ -243,6 +243,8 @@ t.test("forgetting ephemeral machines", async (t) => {
 
   t.equal(names(rosterOf(...lasting, admit(d, c), remove(d, b))), "m0 m1 m3", "an ephemeral member signs nothing");
   t.equal(names(rosterOf(...lasting, forget(b, 9, [0, 9]))), "m0 m1 m3", "only its issuer forgets it");
+  const revived = expected.merge(signedOf([forget(a, 9)])).merge(signedOf([gone[0]]));
+  t.equal(names(revived), "m0 m1 m3", "a later record cannot take forgetting back");
   const undo = [admit(a, c), remove(a, c), visit(b, c, 7), forget(b, 8, [7, 7])];
   t.equal(names(rosterOf(admit(a, b), ...undo)), "m0 m1", "a lasting machine's removal is never forgotten");
 });
