@@ -5,6 +5,7 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { userInfo } from "node:os";
 import t from "tap";
+import { IN_PROCESS_QUIC } from "./support/in-process.js";
 import { allConnected, CLI, Machine, must } from "./support/machine.js";
 import { startBridge } from "./support/mcp.js";
 import { needs } from "./support/needs.js";
@@ -200,6 +201,23 @@ t.test("the release and this build in one fleet", needsRelease, async (t) => {
     await visitor.down();
     await until("the release to see it leave", async () => !(await old.names()).includes("visitor"));
     t.strictSame((await old.call("GET", "/v1/daemon")).warnings, []);
+  });
+
+  await t.test("a release that was away still learns that an ephemeral machine has gone", async (t) => {
+    const runner = await new Machine(t, "runner", IN_PROCESS_QUIC).up();
+    const { code } = await fresh.call("POST", "/v1/invites", { ephemeral: true, uses: 4 });
+    await runner.call("POST", "/v1/join", { code });
+    await old.sees("runner");
+    await Promise.all([old.down(), elder.down()]);
+    for (let again = 0; again < 3; again++) {
+      await runner.call("POST", "/v1/leave", {});
+      await runner.call("POST", "/v1/join", { code });
+    }
+    await runner.down();
+    await Promise.all([old.up(), elder.up()]);
+    await until("the records to be dropped", () => fresh.read(".mesh/trust.json").includes("forget"));
+    t.strictSame((await old.names()).sort(), ["elder", "fresh", "old"]);
+    await allConnected([fresh, old, elder]);
   });
 
   await t.test("each removes the other", async (t) => {

@@ -78,6 +78,17 @@ t.test("it stays through a restart, and starts afresh if it was forgotten meanwh
   t.match(await join(third, await invite(hub)), { alreadyJoined: false, ephemeral: false });
 });
 
+t.test("a code's uses are counted across a restart", async (t) => {
+  const twice = await invite(desk, { uses: 2, ephemeral: true });
+  await join(first, twice);
+  await first.call("POST", "/v1/leave", {});
+  await desk.down();
+  await desk.up();
+  await join(first, twice);
+  await first.call("POST", "/v1/leave", {});
+  t.equal((await first.error("POST", "/v1/join", { code: twice })).code, "code_used");
+});
+
 t.test("one that vanishes is removed after a while, and a lasting one is not", async (t) => {
   override(t, { ephemeralAway: 300 });
   const judge = await new Machine(t, "judge", IN_PROCESS).up();

@@ -2,6 +2,7 @@
 import { rangesToForget } from "../../../certs/forgetting.js";
 import type { MachineId } from "../../../certs/identity.js";
 import { signRecord, workerLeaving } from "../../../certs/records.js";
+import { MAX_RECORDS, type Roster } from "../../../certs/roster.js";
 import { messageOf } from "../../base/errors.js";
 import type { Log } from "../../base/log.js";
 import { TIMEOUTS } from "../../base/timeouts.js";
@@ -13,6 +14,8 @@ import type { RosterSync } from "./roster-sync.js";
 
 /** An absence is counted in checks and not by the clock, so the time that this machine sleeps is not held against others. */
 const CHECKS = 60;
+/** Past this many records, a machine on release 0.3.0 that is away is no longer waited for. */
+const MAX_RECORDS_TO_WAIT = MAX_RECORDS / 2;
 
 interface Dependencies {
   trust: Trust;
@@ -38,9 +41,11 @@ export class Ephemerals {
 
   /** Call before the network starts. A machine that has left starts afresh, ready to join again. */
   start(): void {
-    const { trust } = this.deps;
+    const { trust, peers } = this.deps;
     if (!trust.self && trust.roster.wasEphemeral(trust.id)) this.#attempt(() => trust.renew());
-    trust.on("changed", () => this.#timer && setImmediate(() => this.#attempt(() => this.#forgetGone())));
+    const forgetSoon = (): unknown => this.#timer && setImmediate(() => this.#attempt(() => this.#forgetGone()));
+    trust.on("changed", forgetSoon);
+    peers.on("session", forgetSoon);
     this.#timer = setInterval(() => this.#attempt(() => this.#check()), TIMEOUTS.ephemeralAway / CHECKS).unref();
   }
 
@@ -88,7 +93,29 @@ export class Ephemerals {
       trust.id,
       ({ subject, seq }) => !roster.machines.has(subject) && seq < roster.nextSeq(),
     );
-    if (ranges) await sync.publish([trust.sign(trust.id, { kind: "forget", ranges })]);
+    if (!ranges) return;
+    const mayForget = roster.records.length > MAX_RECORDS_TO_WAIT || (await this.#tellReleased(roster));
+    // A change meanwhile has started this again.
+    if (mayForget && this.#timer && trust.roster === roster)
+      await sync.publish([trust.sign(trust.id, { kind: "forget", ranges })]);
+  }
+
+  /**
+   * Whether every machine that may run release 0.3.0 now holds the removals. It does not understand `forget`, so one that
+   * missed a removal would trust that key for good.
+   */
+  async #tellReleased({ records }: Roster): Promise<boolean> {
+    const { trust, peers, sync, book } = this.deps;
+    const released = trust
+      .fleetPeers()
+      .filter(({ id, ephemeral }) => !ephemeral && !book.get(id).profile?.features.length);
+    const sessions = released.flatMap(({ id }) => peers.get(id)?.session ?? []);
+    if (sessions.length < released.length) return false;
+    const { told } = await sync.push(
+      records.map(({ signed }) => signed),
+      sessions,
+    );
+    return told.length === released.length;
   }
 
   #attempt(work: () => unknown): void {
