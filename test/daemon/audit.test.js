@@ -109,6 +109,8 @@ t.test("members read each other's trails and a guest's transcripts, and a guest 
   });
   override(t, { keepMs: -1 }, TRANSCRIPTS);
   t.equal((await laptop.error("GET", transcriptOf(guests))).code, "not_found");
+  await host.call("PATCH", "/v1/access/laptop", { capabilities: ["files.read"] });
+  t.equal((await laptop.error("GET", transcriptOf(guests))).code, "capability_denied");
 });
 
 t.test("a guest past its quota adds nothing to the trail, and what it does is still shown", async (t) => {

@@ -186,6 +186,7 @@ export const transcript = operation({
   route: "GET /v1/terminals/:terminal/transcript",
   summary: "A page of the output of a terminal that an agent or a guest opened, for a week after its end",
   needs: "member",
+  alsoNeeds: () => ["terminal"],
   audit: "terminal.transcript",
   auditedFields: ["terminal"],
   isPolled: true,
