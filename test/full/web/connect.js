@@ -60,7 +60,7 @@ export async function letFriendIn(t, { tab, page, laptop, friend }) {
   laptop.write("shared/a.txt", "a");
   await tab.click("Make a code");
   await tab.field("One folder").check();
-  await tab.field("Folder").fill("~/shared");
+  await tab.field("Folder").fill("~/shared ");
   await tab.click("Make the code");
   const confined = await friend.call("POST", "/v1/trust", { code: await copyCode(tab) });
   t.strictSame([confined.folder, confined.capabilities], [laptop.path("shared"), ["files.read"]]);

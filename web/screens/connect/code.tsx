@@ -41,7 +41,7 @@ function CodeDialog({ onClose }: Closable): JSX.Element {
   function issue(form: FormData): Promise<Issued> {
     const terms = {
       machine: { allow },
-      folder: { folder: textOf(form, "folder"), readOnly },
+      folder: { folder: textOf(form, "folder").trim(), readOnly },
       port: { port: Number(form.get("port")) },
     };
     return issueCode({ ...terms[scope], ttlSec: Number(form.get("ttlSec")), maxSec: Number(form.get("maxSec")) });
