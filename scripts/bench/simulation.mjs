@@ -10,10 +10,13 @@ const SIZE = Number(process.env.MESH_BENCH_MACHINES ?? 1000);
 const PATIENCE_MS = 600_000;
 /** A machine that waits for its turn on the core is not one that has failed to answer. */
 const DEADLINES = ["linkSilence", "helloReply", "helloArrival", "rosterPush", "rosterPull", "request"];
+/** For the same reason, a handshake can outlast the usual pause before a ping or a wider search of the ring. */
+const PAUSES = { heartbeat: 120_000, ringStep: 120_000 };
 
 export async function simulation(t) {
   const usual = { ...TIMEOUTS };
   for (const name of DEADLINES) TIMEOUTS[name] = PATIENCE_MS;
+  Object.assign(TIMEOUTS, PAUSES);
   t.teardown(() => Object.assign(TIMEOUTS, usual));
   const row = (what, unit, figure) => print(`${SIZE} simulated machines: ${what}`, unit, figure);
 

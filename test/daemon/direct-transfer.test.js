@@ -3,6 +3,7 @@ import { existsSync, readFileSync } from "node:fs";
 import t from "tap";
 import { DaemonClient } from "../../dist/daemon/client/client.js";
 import { DirectStreams } from "../../dist/daemon/features/transfers/server/direct.js";
+import { exactly } from "../support/exactly.js";
 import { IN_PROCESS } from "../support/in-process.js";
 import { Machine, startFleet } from "../support/machine.js";
 import { until } from "../support/wait.js";
@@ -86,7 +87,7 @@ t.test("a move, a sync and a failure", async (t) => {
   t.strictSame([w2.read("tree/sub/file"), existsSync(b.path("tree"))], ["one", false]);
   for (const from of [a, w1]) {
     const { error } = await copy(from, b, { sourcePaths: ["missing"] });
-    t.match(error, { code: "file_not_found", message: `On ${from.name}:` });
+    t.match(error, { code: exactly("file_not_found"), message: `On ${from.name}:` });
   }
 });
 
@@ -113,7 +114,7 @@ t.test("the caller's own capabilities count at both ends", async (t) => {
     t.notOk(existsSync(to.path(`copy${copies}`)));
   }
   const scoped = new DaemonClient(laptop.meshHome, { machines: ["a"] });
-  await t.rejects(scoped.call("POST /v1/transfers", orders(a, b)), { code: "not_permitted" });
+  await t.rejects(scoped.call("POST /v1/transfers", orders(a, b)), { code: exactly("not_permitted") });
 });
 
 t.test("a guest stays in its folder, though the machine that sends for it may write anywhere", async (t) => {

@@ -82,7 +82,8 @@ export class Peers extends EventEmitter<PeersEvents> {
   /** Whether this machine keeps a link to a known one. */
   needs(id: MachineId): boolean {
     const { trust } = this;
-    const [self, other] = [trust.self, trust.fleetPeer(id)];
+    const { self } = trust;
+    const other = trust.fleetPeer(id);
     if (!self || !other || trust.guest(id) || trust.host(id)) return true;
     const expectsLink = this.book.get(id).profile?.features.includes(FEWER_LINKS) === false;
     return alwaysLinked(trust.roster, self, other) || expectsLink || this.#neighbours.includes(id);

@@ -94,7 +94,10 @@ export function closeWith(stream: Duplex, direct: Duplex, side: Side): void {
   // Only a stream that is being read notices that the receiver has gone.
   if (side === "source") direct.resume();
   stream.once("close", () => {
-    if (side === "dest") return void direct.destroy();
+    if (side === "dest") {
+      direct.destroy();
+      return;
+    }
     // The receiver closes it, since closing it here could lose the last frames.
     const deadline = setTimeout(() => direct.destroy(), TIMEOUTS.transferSilence).unref();
     direct.end().once("close", () => clearTimeout(deadline));
