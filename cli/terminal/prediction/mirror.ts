@@ -37,7 +37,9 @@ export class Mirror {
   get canDraw(): boolean {
     const { _inputHandler: input, _charsetService: charsets } = coreOf(this.#emulator);
     const isBetween = input._parser.currentState === 0 && !input._utf8Decoder.interim[0];
-    return isBetween && !charsets.charset && !this.#emulator.modes.insertMode && !input._curAttrData.isUnderline();
+    // In origin mode xterm.js, as in VS Code, changes the row when the cursor moves sideways.
+    const { insertMode, originMode } = this.#emulator.modes;
+    return isBetween && !charsets.charset && !insertMode && !originMode && !input._curAttrData.isUnderline();
   }
 
   /** Whether the output ended with a character, which the next may ask the terminal to repeat. */
@@ -52,7 +54,8 @@ export class Mirror {
       const cell = line?.getCell(at);
       if (!cell) return { text: "", style: "", isPlain: false };
       const text = cell.getChars();
-      const isPlain = cell.getWidth() === 1 && !cell.isUnderline() && (text === "" || isNarrow(text));
+      const isPlain =
+        cell.getWidth() === 1 && !cell.isUnderline() && (text ? isNarrow(text) : textCodes(cell).length === 0);
       return { text, style: styleOf(cell), isPlain };
     });
     return { row, column, cells, pen: styleOf(coreOf(this.#emulator)._inputHandler._curAttrData) };
@@ -60,7 +63,13 @@ export class Mirror {
 }
 
 function styleOf(of: Attributes): string {
-  const codes = [
+  const background = of.isBgDefault() ? [] : [colour(40, of.getBgColorMode(), of.getBgColor())];
+  return `\x1b[${[0, ...textCodes(of), ...background].join(";")}m`;
+}
+
+/** All but the background, which is the only thing that erasing a cell can give it. */
+function textCodes(of: Attributes): (number | string)[] {
+  return [
     of.isBold() && 1,
     of.isDim() && 2,
     of.isItalic() && 3,
@@ -70,9 +79,7 @@ function styleOf(of: Attributes): string {
     of.isStrikethrough() && 9,
     of.isOverline() && 53,
     !of.isFgDefault() && colour(30, of.getFgColorMode(), of.getFgColor()),
-    !of.isBgDefault() && colour(40, of.getBgColorMode(), of.getBgColor()),
-  ];
-  return `\x1b[${[0, ...codes.filter(Boolean)].join(";")}m`;
+  ].flatMap((code) => code || []);
 }
 
 /** xterm.js's colour modes. Terminals brighten a bold colour only when it was given as one of the 16. */
