@@ -48,6 +48,7 @@ t.test("the choice of relays", async (t) => {
   };
   const everywhere = [own, ...PUBLIC_RELAYS].sort();
   t.strictSame(dialled("auto", [], open), [open], "an offline peer keeps one public relay connected");
+  t.strictSame(dialled("auto", [], own), [own, PUBLIC_RELAYS[0]], "peers of a relay that is gone meet at one");
   t.strictSame(dialled("auto", [own], own), [own], "a peer that knows of the fleet's relay is sought only there");
   t.strictSame(dialled("auto", [own], open, { dials: 5 }), [own], "and so is any peer at first");
   t.strictSame(dialled("auto", [own], open), everywhere, "one that missed it is then sought at the public ones");

@@ -73,7 +73,9 @@ export function relayForDial(search: PeerSearch): string | null {
 function relaysOfPeer({ own, isFallingBack, isInFleet, attempt, ...search }: PeerSearch): string[] {
   const { theirs, publicRelays } = search;
   // Discovery finds a machine that has moved. The engine would stay connected to every relay that a dial has named.
-  if (own.usePublic) return theirs ? [theirs] : [];
+  if (own.usePublic && theirs && isPublicRelay(theirs)) return [theirs];
+  // Two machines that have just left the fleet's relay both dial through the first public one, and so meet there.
+  if (own.usePublic) return [...(theirs ? [theirs] : []), ...(isInFleet ? publicRelays.slice(0, 1) : [])];
   if (!isInFleet || own.isOff) return relaysToTry(search);
   // A machine that was last seen elsewhere may never have heard of the fleet's relays.
   const mayBeStranded = attempt >= PRIVATE_DIALS && !own.urls.includes(theirs ?? "");
