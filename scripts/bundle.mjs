@@ -19,6 +19,7 @@ const BUNDLES = {
   // It travels alone to the machine that is being added or upgraded.
   "dist/cli/installer.cjs": {
     entry: "./dist/cli/installer/main.js",
+    plugins: [builtInVersion()],
     alias: JSONC,
     apart: /\/(doctor\/state-folder|operations)\.js$/,
   },
@@ -37,7 +38,7 @@ const BUNDLES = {
 };
 
 export async function bundleAll() {
-  for (const [outfile, { entry, apart, alias }] of Object.entries(BUNDLES)) {
+  for (const [outfile, { entry, apart, alias, plugins = [] }] of Object.entries(BUNDLES)) {
     await build({
       entryPoints: [entry],
       outfile,
@@ -58,7 +59,7 @@ export async function bundleAll() {
       // The source stays in memory. Names are kept, for the sake of stack traces.
       minifyWhitespace: true,
       lineLimit: 200,
-      plugins: [keepPlaces(resolve(dirname(outfile)), apart), englishOnly],
+      plugins: [...plugins, keepPlaces(resolve(dirname(outfile)), apart), englishOnly],
     });
   }
 }
@@ -95,6 +96,16 @@ function keepPlaces(folder, apart) {
         return { contents: readFileSync(path, "utf8").replaceAll("import.meta.url", url) };
       });
     },
+  };
+}
+
+/** For a bundle that runs with no package.json near it. */
+function builtInVersion() {
+  const { version } = JSON.parse(readFileSync("package.json", "utf8"));
+  const contents = `export const VERSION = ${JSON.stringify(version)};`;
+  return {
+    name: "built-in-version",
+    setup: (bundler) => bundler.onLoad({ filter: /daemon[/\\]base[/\\]version\.js$/ }, () => ({ contents })),
   };
 }
 
