@@ -11,6 +11,8 @@ const PROCESS_MEMORY = /^\/proc\/\d+\/(task\/\d+\/)?(mem|environ)$/;
 
 /** Resolves callers' paths, and refuses those in the state folder, which holds this machine's key, or outside a guest's folder. */
 export class Paths {
+  /** The state folder's real path. */
+  readonly stateFolder: string;
   readonly #state: { dev: bigint; ino: bigint };
   readonly #way: BigIntStats[];
 
@@ -19,9 +21,8 @@ export class Paths {
     private readonly launcher: Launcher,
   ) {
     this.#state = statSync(meshHome, { bigint: true });
-    this.#way = [resolve(meshHome), realpathSync(meshHome)]
-      .flatMap(upFrom)
-      .map((path) => lstatSync(path, { bigint: true }));
+    this.stateFolder = realpathSync(meshHome);
+    this.#way = [resolve(meshHome), this.stateFolder].flatMap(upFrom).map((path) => lstatSync(path, { bigint: true }));
   }
 
   /**

@@ -1,6 +1,7 @@
 // What a coding agent does with files: search, look at a picture, and change several places.
+import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { linkSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
+import { linkSync, mkdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import iconv from "iconv-lite";
 import jpeg from "jpeg-js";
 import { PNG } from "pngjs";
@@ -94,6 +95,10 @@ t.test("the state folder is never shown, and a search has a deadline", async (t)
   t.same(await found("~", { pattern: "PRIVATE KEY", ...all }), []);
   t.same(await found("~", { glob: "trust.json", ...all }), []);
   t.match(await failure("search", ".mesh", { pattern: "." }), /path_protected/);
+  t.teardown(() => rmSync(atlas.path(".mesh/.ignore")));
+  // ripgrep would wait for ever on this, if it entered the folder.
+  execFileSync("mkfifo", [atlas.path(".mesh/.ignore")]);
+  t.same(await found("~", { pattern: "PRIVATE KEY", hidden: true }), []);
   override(t, { search: 0 });
   t.match(await failure("search", "many", { pattern: "hit" }), /search_timed_out/);
 });

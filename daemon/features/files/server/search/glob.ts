@@ -2,8 +2,10 @@
  * A search's glob. It is not given to ripgrep's `--glob`, which overrides .gitignore, so that `*` would search every
  * ignored folder.
  */
+import { relative, sep } from "node:path";
 import { MeshError } from "../../../../base/errors.js";
 import { matcher } from "../../../../base/patterns.js";
+import { isInside } from "../../../../platform/confinement.js";
 
 const MAX_CHOICES = 64;
 const BRACES = /(?<!\\)\{([^{}]*,[^{}]*)\}/;
@@ -28,6 +30,13 @@ export function parseGlob(glob: string | undefined): Glob {
   const names = patterns.map((pattern) => pattern.slice(pattern.lastIndexOf("/") + 1).replace(/\\?[:{}]/g, "?"));
   const args = [...names.map((name) => `--type-add=wanted:${name}`), "--type=wanted"];
   return { args: names.some((name) => /^\*+$/.test(name)) ? [] : args, fits: (path) => fits(path, false) };
+}
+
+/** Arguments that keep a search of `top` from entering `folder`. Both are real paths. */
+export function skipFolder(top: string, folder: string): string[] {
+  if (!isInside(top, folder)) return [];
+  const names = relative(top, folder).split(sep);
+  return [`--glob=!/${names.map((name) => name.replace(/[\\*?[\]{}]/g, "\\$&")).join("/")}/`];
 }
 
 function expandBraces(glob: string): string[] {

@@ -14,7 +14,7 @@ import { requireRegular } from "../../../../platform/file-errors.js";
 import type { Paths } from "../../../../platform/paths.js";
 import type { Caller } from "../../../../rpc/caller.js";
 import { FILE_PAGE_BYTES, type SearchFiles, type SearchMatch, type SearchPage } from "../../api.js";
-import { parseGlob } from "./glob.js";
+import { parseGlob, skipFolder } from "./glob.js";
 import { decode, matchesIn } from "./matches.js";
 import { Ripgrep } from "./ripgrep.js";
 
@@ -135,6 +135,8 @@ class Search {
       ...flags({ "--no-require-git": caller.folder !== undefined || !(await this.#isInRepository(folder)) }),
       ...flags({ "--no-ignore-global": caller.folder !== undefined }),
       ...glob.args,
+      // Dropping its matches afterwards is not enough: how long that takes would tell whether a pattern fits the key.
+      ...skipFolder(folder, this.paths.stateFolder),
     ];
     const prefix = join(folder, sep);
     let names: string[] = [];
