@@ -5,7 +5,7 @@
  *
  * Only Linux can do that. Elsewhere the path is only checked, so a guest there is never allowed to write.
  */
-import { closeSync, existsSync, openSync, readlinkSync } from "node:fs";
+import { closeSync, existsSync, openSync, readlinkSync, type BigIntStats, type Stats } from "node:fs";
 import { open } from "node:fs/promises";
 import { basename, dirname, isAbsolute, relative, sep } from "node:path";
 import { errnoOf, MeshError, systemError } from "../base/errors.js";
@@ -21,6 +21,7 @@ export type Reach = "entry" | "target";
 
 /** Opens without reading or acting on anything. Node has no name for it. */
 export const O_PATH = 0o10000000;
+export const SET_ID_BITS = 0o6000;
 const IS_LINUX = process.platform === "linux";
 /** These would tell a guest what lies at the far end of a link. */
 const TELLING_ERRORS = new Set(["ENOTDIR", "EACCES", "ELOOP", "ENAMETOOLONG"]);
@@ -38,6 +39,14 @@ export function isInside(folder: string, path: string): boolean {
 export function outsideFolder(folder: string): MeshError {
   return new MeshError("path_protected", `That path leads out of ${folder}, the only folder that was shared.`, {
     suggestion: "Give a path inside it. ~ and relative paths start there.",
+  });
+}
+
+/** A guest's program must not run with this user's rights for whoever else starts it. */
+export function refuseSetId(folder: string | undefined, old: Stats | BigIntStats | undefined, path: SystemPath): void {
+  if (folder === undefined || !old?.isFile() || (Number(old.mode) & SET_ID_BITS) === 0) return;
+  throw new MeshError("path_protected", `${String(path)} has a set-id bit, so a guest may not change its content.`, {
+    suggestion: "Write under another name.",
   });
 }
 

@@ -26,16 +26,21 @@ const overwrites = new KeyedMutex();
  * just like the old file, and a write in place otherwise. Whatever is not a regular file is simply renamed over.
  * `confirm` runs at the last moment, and throws to keep the old content. After a failure the caller removes the draft.
  */
-export async function replaceContent(draft: Path, path: Path, confirm?: () => Promise<void> | void): Promise<void> {
+export async function replaceContent(
+  draft: Path,
+  path: Path,
+  confirm?: (old: Stats | undefined) => Promise<void> | void,
+): Promise<void> {
   const old = await lstat(path).catch((error: unknown) => {
     if (errnoOf(error) !== "ENOENT") throw error;
+    return undefined;
   });
   if (!old?.isFile()) {
-    await confirm?.();
+    await confirm?.(old);
     return renameWithRetry(draft, path);
   }
   if (old.nlink === 1 && (await copyMetadata(draft, path, old))) {
-    await confirm?.();
+    await confirm?.(old);
     try {
       return await renameWithRetry(draft, path);
     } catch (error) {
@@ -43,7 +48,7 @@ export async function replaceContent(draft: Path, path: Path, confirm?: () => Pr
     }
   }
   await overwrites.run(`${old.dev}:${old.ino}`, async () => {
-    await confirm?.();
+    await confirm?.(old);
     await using(draft, constants.O_RDONLY, (source) =>
       using(path, constants.O_WRONLY, (target) => overwrite({ draft, source }, { path, target })),
     );

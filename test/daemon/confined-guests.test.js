@@ -161,6 +161,19 @@ t.test("a search that stops early leaves no thread, and reads no ignore file thr
   );
 });
 
+t.test("what a guest writes never has a set-id bit", async (t) => {
+  const act = actionsOver(await SftpClient.open(t, guest, host));
+  const path = host.path("top/shared/file");
+  for (const name of ["write", "edit", "put", "sendFile"]) {
+    plant();
+    fs.chmodSync(path, 0o4755);
+    // With a second name, a transfer too would write in place.
+    fs.linkSync(path, `${path}2`);
+    await act[name]("file");
+    t.equal(fs.readFileSync(path, "utf8"), "open text\n", name);
+  }
+});
+
 t.test("no sequence of requests gets out", async (t) => {
   const act = actionsOver(await SftpClient.open(t, guest, host));
   const name = fc.constantFrom("..", ".", "out", "up", "absolute", "within", "dir", "file", "a", "b", "shared-private");

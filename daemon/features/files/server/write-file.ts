@@ -5,7 +5,7 @@ import { dirname } from "node:path";
 import { ignore } from "../../../base/async.js";
 import { errnoOf, MeshError } from "../../../base/errors.js";
 import { KeyedMutex } from "../../../base/keyed-mutex.js";
-import { confined } from "../../../platform/confinement.js";
+import { confined, refuseSetId } from "../../../platform/confinement.js";
 import { onDisk, onEntry, type DiskUser } from "../../../platform/disk.js";
 import { requireRegular } from "../../../platform/file-errors.js";
 import { replaceContent, syncFolder } from "../../../platform/replace-content.js";
@@ -41,7 +41,8 @@ export class Writer {
       old && caller.folder === undefined && !(await onDisk(path, () => isWritable(folder), { caller }));
     const draft = isFolderReadOnly ? this.drafts.nameInStateFolder() : this.drafts.nameIn(folder);
     const replace = async (): Promise<void> => {
-      const check = async (): Promise<void> => {
+      const check = async (replaced: Stats | undefined): Promise<void> => {
+        refuseSetId(caller.folder, replaced, path);
         await confirm?.();
         signal.throwIfAborted();
       };

@@ -1,9 +1,9 @@
 /** The requests that open a file, and work on its contents. */
-import { constants } from "node:fs";
+import { constants, type BigIntStats, type Stats } from "node:fs";
 import { open, type FileHandle } from "node:fs/promises";
 import { MeshError, systemError } from "../../../base/errors.js";
 import { TIMEOUTS } from "../../../base/timeouts.js";
-import type { SystemPath } from "../../../platform/confinement.js";
+import { refuseSetId, type SystemPath } from "../../../platform/confinement.js";
 import { requireRegular } from "../../../platform/file-errors.js";
 import type { Context } from "./context.js";
 import type { OpenFile } from "./handles.js";
@@ -86,12 +86,16 @@ function openFile(context: Context, { path, flags, attributes }: Arguments<"open
 /** Opens only a regular file or /dev/null. Merely opening a device can act on it, and a FIFO would never answer. */
 export function openRegular(context: Context, place: Place, flags: number, mode?: number): Promise<FileHandle> {
   const isNull = place.path === "/dev/null";
+  const check = (stats: Stats | BigIntStats): void => {
+    requireRegular(stats, place.path);
+    if (flags & (constants.O_WRONLY | constants.O_RDWR)) refuseSetId(context.caller.folder, stats, place.path);
+  };
   const work = async (native: SystemPath): Promise<FileHandle> => {
-    if (place.stats && !isNull) requireRegular(place.stats, place.path);
+    if (place.stats && !isNull) check(place.stats);
     // These flags and the second look cover whatever has taken the name meanwhile.
     const file = await open(native, flags | constants.O_NONBLOCK | constants.O_NOFOLLOW, mode);
     try {
-      if (!isNull) requireRegular(await file.stat(), place.path);
+      if (!isNull) check(await file.stat());
       return file;
     } catch (error) {
       await file.close();

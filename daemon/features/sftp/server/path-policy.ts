@@ -3,6 +3,7 @@ import { isUtf8 } from "node:buffer";
 import type { BigIntStats } from "node:fs";
 import { MeshError, systemError } from "../../../base/errors.js";
 import { fromBytes, toBytes } from "../../../platform/byte-paths.js";
+import { SET_ID_BITS } from "../../../platform/confinement.js";
 import type { DiskUser } from "../../../platform/disk.js";
 import type { Paths } from "../../../platform/paths.js";
 import { fromWindows, isDriveList, toWindows } from "./windows-names.js";
@@ -11,7 +12,6 @@ const ENDS_IN_DOTS = /(^|\/)\.\.?\/*$/;
 const IS_WINDOWS = process.platform === "win32";
 /** Linux's own limit. */
 const MAX_NAME_BYTES = 4096;
-const SET_ID_BITS = 0o6000;
 
 /**
  * - `target`: what the name leads to.

@@ -5,7 +5,7 @@
 import * as fs from "node:fs";
 import { errnoOf, orUndefined } from "../../../base/errors.js";
 import { renameWithRetrySync as rename } from "../../../platform/busy-files.js";
-import { confined, confinedSync, type Reach, type SystemPath } from "../../../platform/confinement.js";
+import { confined, confinedSync, refuseSetId, type Reach, type SystemPath } from "../../../platform/confinement.js";
 import { mayHaveAttributes as hasAttributes } from "../../../platform/has-attributes.js";
 import { replaceContent as replace } from "../../../platform/replace-content.js";
 
@@ -90,5 +90,7 @@ export function symlinkSync(text: SystemPath, path: SystemPath): void {
 
 export function replaceContent(draft: SystemPath, path: SystemPath): Promise<void> {
   const top = folder;
-  return confined(top, "entry", draft, (from) => confined(top, "entry", path, (to) => replace(from, to)));
+  return confined(top, "entry", draft, (from) =>
+    confined(top, "entry", path, (to) => replace(from, to, (old) => refuseSetId(top, old, path))),
+  );
 }
