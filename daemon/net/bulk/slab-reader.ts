@@ -31,6 +31,9 @@ export function readInSlabs(socket: Readable, onBytes: (bytes: Buffer) => void):
       slab = Buffer.allocUnsafeSlow(SLAB_BYTES);
       start = 0;
       end = 0;
+      // Node would read 2 MiB before it looked at any other socket, and a keystroke needs several turns.
+      socket.pause();
+      setImmediate(() => socket.resume());
     }
     pendingFlush ??= setImmediate(flush);
   });
