@@ -98,6 +98,7 @@ export class Attachment {
         if (!isTransient(error) || (isFirst && this.sequence === undefined)) throw error;
         failure = error;
       }
+      if (this.#hasEnded) return;
       await sleep(100);
       if (failure) this.#waitedMs += Math.min(performance.now() - triedAt, LONGEST_TRY_MS);
       if (!this.#hasEnded) this.#waitOrGiveUp(failure);
