@@ -32,7 +32,7 @@ export function register(program: Command): void {
     .option("--timeout <time>", "end it after this long, and exit 124", parseTimeout)
     .addOption(reconnectOption())
     .option("--elevated", "run it as root, where that machine allows it")
-    .option("-t, --tty", "run it in a terminal")
+    .option("-t, --tty", "run it in a terminal; the wait for a lost link then has no default limit")
     .addOption(predictOption())
     .option("-n, --no-stdin", "give it no input")
     .option("--json", "wait, then print the API's reply; gives it no input")

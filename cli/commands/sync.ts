@@ -28,7 +28,11 @@ export function register(program: Command): void {
     .usage("[options] [MACHINE:]SRC [MACHINES:]DEST")
     .option("--delete", "remove what SRC lacks, except what is ignored or excluded")
     .option("-n, --dry-run", "list every change, and make none")
-    .addOption(new Option("--watch", "go on sending each change, and outwait any lost link").conflicts("dryRun"))
+    .addOption(
+      new Option("--watch", "go on sending each change; the wait for a lost link then has no default limit").conflicts(
+        "dryRun",
+      ),
+    )
     .option("-c, --checksum", "compare contents, and not sizes and times")
     .option("--no-ignore", "also take .git, and what .gitignore files name")
     .option("--exclude <glob>", "leave out what matches; may be repeated", collect)
