@@ -33,6 +33,7 @@ const words = new Set([
   ...JSON.stringify(openApiDocument(OPERATIONS)).match(/(?<=")[a-z]+(_[a-z]+)+(?=")/g),
   // Names that belong to other programs.
   ...["node_modules", "mcp_servers", "tool_timeout_sec"],
+  ...["proxy_http_version", "proxy_set_header", "http_upgrade"],
 ]);
 const SNAKE_CASE = /(?<![\w./-])[a-z]+(?:_[a-z]+)+(?![\w./-])/g;
 
