@@ -1,5 +1,5 @@
-import { cpSync, linkSync, mkdirSync, readFileSync, rmSync } from "node:fs";
-import { dirname } from "node:path";
+import { cpSync, linkSync, mkdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
+import { dirname, join } from "node:path";
 import t from "tap";
 import { CLI, Machine, startFleet } from "../support/machine.js";
 import { needsLinux } from "../support/needs.js";
@@ -52,6 +52,8 @@ t.test(
     const [old, next] = ["v20.1.0", "v22.0.0"].map((version) => box.path("versions", version, "bin/node"));
     for (const node of [old, next]) {
       mkdirSync(dirname(node), { recursive: true });
+      // A Node that is built as a shared library looks for that beside its bin folder.
+      symlinkSync(join(dirname(process.execPath), "../lib"), join(dirname(node), "../lib"));
       try {
         linkSync(process.execPath, node);
       } catch {

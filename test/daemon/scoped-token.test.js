@@ -41,6 +41,10 @@ const INPUTS = {
   "POST /v1/machines/:machine/exec": (machine) => [{ machine, command: "true" }],
   "POST /v1/transfers": (machine) => [transfer(machine, "atlas"), transfer("atlas", machine)],
   "POST /v1/transfers/run": (machine) => [transfer(machine, "atlas"), transfer("atlas", machine)],
+  "POST /v1/transfers/watch": (machine) => [
+    { ...transfer(machine, "atlas"), sync: {} },
+    { ...transfer("atlas", machine), sync: {} },
+  ],
   "POST /v1/forwards": (machine) => [{ machine, port, localPort: 0 }],
   "GET /v1/forwards/stream": (machine) => [{ machine, port, localPort: 0 }],
   "GET /v1/forwards/pipe": (machine) => [{ machine, port }],

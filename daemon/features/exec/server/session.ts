@@ -23,6 +23,7 @@ const PROBE_MS = 300;
 export class ExecSession {
   #isOver = false;
   #hasStarted = false;
+  #isSpawning = false;
   #command: Launched | undefined;
   #ending: Promise<void> | undefined;
   readonly #outputs: Output[] = [];
@@ -65,6 +66,8 @@ export class ExecSession {
   #fail(error: MeshError): void {
     if (this.#isOver) return;
     this.caller.fail(error);
+    // The process may already run, so the caller must not conclude that it never did.
+    if (this.#isSpawning) this.stream.write(messageFrame(ExecFrame.started));
     this.#finish(messageFrame(ExecFrame.error, error), true);
   }
 
@@ -100,7 +103,8 @@ export class ExecSession {
     caller.authorize(start);
     const launch = await launcher.prepare(start, caller);
     if (this.#isOver) return;
-    const command = await spawnCommand(launch, start.mergeOutput ?? false);
+    this.#isSpawning = true;
+    const command = await spawnCommand(launch, start.mergeOutput ?? false).finally(() => (this.#isSpawning = false));
     this.#command = command;
     const unwatch = launcher.reaper.watch(command.pid, command.isSudo);
     void command.ended.then(() => this.#ending).then(() => setImmediate(unwatch));
