@@ -8,7 +8,7 @@ const JSONC = { "jsonc-parser": "jsonc-parser/lib/esm/main.js" };
 
 /** What is `apart` is loaded from the compiler's output, and only by the few commands that need it. */
 const BUNDLES = {
-  "dist/cli/mesh.cjs": { entry: "./dist/cli/mesh.js", apart: /\/operations\.js$/ },
+  "dist/cli/mesh.cjs": { entry: "./dist/cli/mesh.js", plugins: [builtInVersion()], apart: /\/operations\.js$/ },
   "dist/cli/main.cjs": {
     entry: "./dist/cli/main.js",
     apart: /\/(doctor\/state-folder|mcp-bridge\/server|ssh-bridge\/proxy|registration\/registrar)\.js$/,
@@ -99,7 +99,7 @@ function keepPlaces(folder, apart) {
   };
 }
 
-/** For a bundle that runs with no package.json near it. */
+/** For a bundle that must run with no other file. */
 function builtInVersion() {
   const { version } = JSON.parse(readFileSync("package.json", "utf8"));
   const contents = `export const VERSION = ${JSON.stringify(version)};`;
