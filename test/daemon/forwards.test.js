@@ -1,4 +1,4 @@
-// What bounds a forward. The rest of its behaviour is in cli/forward.test.js.
+// What bounds a forward. The rest of its behaviour is in full/forward-commands.test.js.
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import t from "tap";

@@ -1,4 +1,4 @@
-// The carriers that need the lab. The others meet the same contract in daemon/carriers.test.js.
+// The carriers that need the lab. The others meet the same contract in full/carriers.test.js.
 import { once } from "node:events";
 import { connect as dial, createServer } from "node:net";
 import { connect } from "node:tls";
