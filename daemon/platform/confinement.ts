@@ -52,7 +52,7 @@ export function refuseSetId(folder: string | undefined, old: Stats | BigIntStats
 
 /** Calls `use` with a path that cannot lead out of `folder`, and that lasts until it ends. With no folder it is `path`. */
 export async function confined<T>(
-  folder: string | undefined,
+  folder: SystemPath | undefined,
   reach: Reach,
   path: SystemPath,
   use: (path: SystemPath) => Promise<T>,
@@ -100,7 +100,7 @@ interface Parts {
 }
 
 /** Undefined when the path is to be used as it is. */
-function partsOf(folder: string | undefined, reach: Reach, path: SystemPath): Parts | undefined {
+function partsOf(folder: SystemPath | undefined, reach: Reach, path: SystemPath): Parts | undefined {
   if (folder === undefined) return undefined;
   const top = latin1(folder);
   const text = latin1(path);

@@ -36,7 +36,10 @@ export class Drafts {
     return this.nameIn(this.home);
   }
 
-  /** Not waited for, since the folder may be on a network disk that has hung. */
+  /**
+   * Not waited for, since the folder may be on a network disk that has hung. The name is random, so a link that a guest
+   * has put in the folder's place leads to nothing by that name.
+   */
   async #removeLeftover(id: string): Promise<void> {
     const note = join(this.#notes(), id);
     await onPath(await readFile(note, "utf8"), (folder) => rm(join(folder, PREFIX + id), { force: true }));

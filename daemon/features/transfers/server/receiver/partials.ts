@@ -1,9 +1,10 @@
 import { createHash } from "node:crypto";
 import { existsSync, rmSync } from "node:fs";
-import { lstat, readdir, rm, stat } from "node:fs/promises";
+import { lstat, readdir, rm, stat, unlink } from "node:fs/promises";
 import { dirname, join, sep } from "node:path";
 import { ignore } from "../../../../base/async.js";
 import { errnoOf } from "../../../../base/errors.js";
+import { confined, type SystemPath } from "../../../../platform/confinement.js";
 import { attempt, readNote } from "../../../../state/notes.js";
 import { replaceJson } from "../../../../state/replace.js";
 import type { FileEntry } from "../../messages.js";
@@ -130,10 +131,15 @@ export class Partials {
 
 async function forgetIfOld(notePath: string): Promise<void> {
   const partial = readNote<Partial<Note>>(notePath)?.partial;
-  const found = partial && (await lstat(raw(partial)).catch(unlessMissing));
+  const found = partial && (await inPlace(partial, (path) => lstat(path)).catch(unlessMissing));
   if (Date.now() - (found || (await stat(notePath))).mtimeMs < STALE_MS) return;
-  if (found) await rm(raw(partial));
+  if (found) await inPlace(partial, unlink);
   await rm(notePath);
+}
+
+/** Its folder was a real path when it was noted. A guest may since have put a link there, which is not followed. */
+function inPlace<T>(partial: string, use: (path: SystemPath) => Promise<T>): Promise<T> {
+  return confined(raw(dirname(partial)), "entry", raw(partial), use);
 }
 
 function unlessMissing(error: unknown): undefined {
