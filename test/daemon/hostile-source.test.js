@@ -1,11 +1,26 @@
 // A source that lists what it likes, cuts the stream, and lies again at the retry.
-import { readdirSync, readFileSync, readlinkSync, statSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  renameSync,
+  statSync,
+  symlinkSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
 import t from "tap";
 import { messageFrame } from "../../dist/daemon/base/frames.js";
 import { TransferFrame } from "../../dist/daemon/features/transfers/protocol.js";
 import { Checksum } from "../../dist/daemon/features/transfers/server/checksum.js";
+import { Destination } from "../../dist/daemon/features/transfers/server/receiver/destination.js";
+import { partialPath, Partials } from "../../dist/daemon/features/transfers/server/receiver/partials.js";
+import { exactly } from "../support/exactly.js";
 import { IN_PROCESS } from "../support/in-process.js";
 import { Machine } from "../support/machine.js";
+import { needsLinux } from "../support/needs.js";
 import { startLiar, SWITCH } from "../support/rogue.js";
 import { until } from "../support/wait.js";
 import { arena, attempt, generatedTries, listing, ROOT } from "./lying-source.js";
@@ -57,6 +72,55 @@ t.test("without -r the receiver takes neither a link nor a folder", async (t) =>
     await attempt(box, orders, [{ kind, target: "/", root: ROOT }]);
   }
   t.strictSame(readdirSync(`${top}/dl/linked`), []);
+});
+
+/** A dry run of `sync --delete` that has entered `path`. */
+function syncInto(path) {
+  const request = { names: [null], sync: { exclude: [], delete: true, dryRun: true } };
+  const target = { path, pathFor: () => path };
+  const destination = new Destination(request, target, { isStateFolder: () => false }, undefined, "/nowhere");
+  const enter = (more) => destination.plan({ kind: "folder", name: "", mode: 0o755, mtimeMs: 0, ...more });
+  enter({ root: ROOT });
+  return { destination, enter, leave: () => destination.plan({ kind: "leave" }) };
+}
+
+t.test("a sync's ignore rules are bounded over all its folders", async (t) => {
+  const top = arena(box);
+  const { enter, leave } = syncInto(top);
+  const rules = { files: [{ patterns: "x".repeat(128 * 1024), below: "" }] };
+  for (let name = 0; name < 64; name++) {
+    mkdirSync(`${top}/${name}`);
+    enter({ name: `${name}`, rules });
+    leave();
+  }
+  t.throws(() => enter({ name: "dl", rules }), { code: exactly("too_large"), message: /ignore files .* 8 MiB/ });
+});
+
+t.test("a folder with too many names fails, and nothing in it is deleted", async (t) => {
+  const { destination, enter, leave } = syncInto(arena(box));
+  enter({ name: "dl" });
+  const file = (name) => () => destination.plan({ kind: "file", name, size: 0 });
+  // No wire carries such a name, which stands for millions.
+  t.throws(file("x".repeat(2 ** 28)), { code: exactly("too_large"), message: /names in one folder .* 256 MiB/ });
+  leave();
+  t.strictSame([...destination.mirror.deleter.run()], []);
+  t.doesNotThrow(file("next"));
+});
+
+t.test("a stale partial file is not removed through a link in its folder's place", needsLinux, async (t) => {
+  const top = arena(box);
+  mkdirSync(`${top}/notes`);
+  const partials = new Partials(`${top}/notes`);
+  const [kept, stale] = [`${top}/outside/big`, `${top}/dl/big`].map(partialPath);
+  for (const path of [kept, stale]) {
+    writeFileSync(path, "");
+    utimesSync(path, 0, 0);
+  }
+  for (const path of ["dl/folder/big", "dl/big"]) partials.noteFile(`${top}/${path}`, { size: 1, mtimeMs: 0 });
+  renameSync(`${top}/dl/folder`, `${top}/dl/moved`);
+  symlinkSync(`${top}/outside`, `${top}/dl/folder`);
+  await partials.forgetOld();
+  t.strictSame([existsSync(kept), existsSync(stale)], [true, false]);
 });
 
 t.test("a peer that answers with a link and cuts the stream", async (t) => {

@@ -21,17 +21,25 @@ import {
 } from "../disk.js";
 import type { Partials } from "./partials.js";
 import { alreadyThere, folderMode, isUnchanged, placeLink, secondsOf, type Plan } from "./placing.js";
+import { Quota, type Amount } from "../quota.js";
 import type { StateGuard } from "../state-guard.js";
 import { Mirror, type MirroredFolder } from "../sync/mirror.js";
 import type { Target } from "./target.js";
 
 type Named = Extract<Entry, { name: string }>;
 
+/** Of a folder and those above it, wherever names have to be remembered. */
+const MAX_NAMES = { count: 5_000_000, bytes: 256 * 2 ** 20 };
+
 interface OpenFolder {
   /** Absent when it could not be made. */
   path?: string;
   finish?: () => void;
   names: Map<string, string>;
+  /** Its share of the quota of names. */
+  held: Amount;
+  /** A name was refused for the quota, so what the source lacks is not known. */
+  isOverfull?: boolean;
   /** This transfer made it, so there is nothing in it to compare with. */
   isFresh?: boolean;
   /** This transfer made it, in this attempt or an earlier one. */
@@ -47,6 +55,7 @@ export class Destination {
   #ignoresCase: boolean | undefined;
   #lastRoot = -1;
   readonly #rootNames = new Map<string, string>();
+  readonly #names = new Quota("names in one folder", MAX_NAMES);
   readonly #sources = new Set<string>();
 
   constructor(
@@ -75,16 +84,19 @@ export class Destination {
   plan(entry: Exclude<Entry, { kind: "problem" }>): Plan {
     const parent = this.#stack.at(-1);
     if (entry.kind === "leave") {
-      if (!this.#stack.pop()) throw new MeshError("bad_reply", "The sender left a folder that it had not entered.");
-      if (parent?.mirrored) this.mirror?.leave(parent.mirrored);
-      return parent?.path && parent.finish
+      if (!parent) throw new MeshError("bad_reply", "The sender left a folder that it had not entered.");
+      this.#stack.pop();
+      this.#names.release(parent.held);
+      if (parent.mirrored && !parent.isOverfull) this.mirror?.leave(parent.mirrored);
+      return parent.path && parent.finish
         ? { action: "close", path: parent.path, finish: parent.finish }
         : { action: "inFailedFolder" };
     }
-    const entered: OpenFolder = { names: new Map() };
+    const entered: OpenFolder = { names: new Map(), held: { count: 0, bytes: 0 } };
     if (entry.kind === "folder") this.#stack.push(entered);
     if (this.#stack.length > MAX_DEPTH) throw new MeshError("bad_reply", "The listing is too deep.");
     if (parent && parent.path === undefined) return { action: "inFailedFolder" };
+    if (parent && (this.mirror || this.#ignoresCase)) this.#hold(entry.name, parent);
     const path =
       parent?.path === undefined ? this.#rootPath(entry) : this.#childPath(parent.path, entry.name, parent.names);
     try {
@@ -107,6 +119,17 @@ export class Destination {
     } catch (error) {
       throw fileError(error, shown(path));
     }
+  }
+
+  #hold(name: string, folder: OpenFolder): void {
+    try {
+      this.#names.take({ count: 1, bytes: name.length }, () => shown(folder.path ?? ""));
+    } catch (error) {
+      folder.isOverfull = true;
+      throw error;
+    }
+    folder.held.count++;
+    folder.held.bytes += name.length;
   }
 
   /** A source's name comes from the caller, so a sender cannot slip in a file that was not asked for. */

@@ -55,7 +55,10 @@ export class Deleter {
 
   *run(): Generator<Removal, void> {
     const isDry = this.plan.dryRun ?? false;
-    for (const { folder, stat, names } of this.#queue.splice(0)) {
+    // One at a time, so that a folder's rules are freed once it is done.
+    const queue = this.#queue.splice(0).reverse();
+    for (let next; (next = queue.pop());) {
+      const { folder, stat, names } = next;
       // Its path may lead somewhere else by now.
       const now = orUndefined(() => lstatSync(raw(folder.path)));
       if (now?.isDirectory() && isSameFile(now, stat)) yield* this.#removeAll(folder, now, names, isDry);

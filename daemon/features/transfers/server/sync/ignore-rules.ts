@@ -14,45 +14,54 @@ const MAX_PATTERN_BYTES = 128 * 1024;
 const MAX_FILE_BYTES = 1024 * 1024;
 
 interface Level {
-  patterns: string[];
-  lastMatch: ReturnType<typeof gitMatcher>;
-  /** Turns a path from the top of the sync into one from the folder that the patterns belong to. */
-  rebase: (relative: string) => string;
+  file: IgnoreFile;
+  /** Where a path from the top of the sync leaves the folder that the patterns belong to. */
+  start: number;
+  /** Made at first use, since it takes far more memory than the text. */
+  compiled?: { patterns: string[]; lastMatch: ReturnType<typeof gitMatcher> };
+  /** The level that this one overrides. */
+  next: Level | undefined;
 }
 
 /** The rules in force in one folder. */
 export class IgnoreRules {
-  static readonly NONE = new IgnoreRules([], 0);
+  static readonly NONE = new IgnoreRules(undefined, 0);
   /** Nothing can be included again beneath a folder that is ignored. */
   static readonly ALL = IgnoreRules.NONE.with("", [{ patterns: "*", below: "" }]);
 
-  /** `levels` has the rules that take precedence first. */
   private constructor(
-    private readonly levels: Level[],
+    private readonly first: Level | undefined,
     private readonly bytes: number,
   ) {}
 
   /** These rules, overridden by the files of the folder at `relative`. A later file overrides an earlier one. */
   with(relative: string, files: IgnoreFile[]): IgnoreRules {
     if (files.length === 0) return this;
-    const bytes = files.reduce((sum, { patterns, below }) => sum + patterns.length + below.length, this.bytes);
+    const bytes = this.bytes + sizeOf(files);
     if (bytes > MAX_PATTERN_BYTES) throw tooMany(`The ${GITIGNORE} files for ${shown(relative) || "."}`);
     const start = relative === "" ? 0 : relative.length + 1;
-    const levels = files.map(({ patterns: text, below }): Level => {
-      const patterns = text.split("\n");
-      const lastMatch = gitMatcher(patterns.map((pattern) => pattern.replace(/^!/, "")));
-      return { patterns, lastMatch, rebase: (path) => below + path.slice(start) };
-    });
-    return new IgnoreRules([...levels.reverse(), ...this.levels], bytes);
+    let { first } = this;
+    for (const file of files) first = { file, start, next: first };
+    return new IgnoreRules(first, bytes);
   }
 
   ignores(relative: string, isFolder: boolean): boolean {
-    for (const { patterns, lastMatch, rebase } of this.levels) {
-      const pattern = patterns[lastMatch(rebase(relative), isFolder)];
+    for (let level = this.first; level; level = level.next) {
+      const { patterns, lastMatch } = (level.compiled ??= compile(level.file));
+      const pattern = patterns[lastMatch(level.file.below + relative.slice(level.start), isFolder)];
       if (pattern !== undefined) return !pattern.startsWith("!");
     }
     return false;
   }
+}
+
+export function sizeOf(files: IgnoreFile[]): number {
+  return files.reduce((sum, { patterns, below }) => sum + patterns.length + below.length, 0);
+}
+
+function compile(file: IgnoreFile): NonNullable<Level["compiled"]> {
+  const patterns = file.patterns.split("\n");
+  return { patterns, lastMatch: gitMatcher(patterns.map((pattern) => pattern.replace(/^!/, ""))) };
 }
 
 /** The file at `path`, if it has any patterns. */

@@ -19,16 +19,19 @@ import {
   utimesSync,
   type Stats,
 } from "../disk.js";
+import { Quota } from "../quota.js";
 import { fileMode, folderMode, isSameTime, isUnchanged, placeLink, secondsOf, type Plan } from "../receiver/placing.js";
 import type { StateGuard } from "../state-guard.js";
 import { Deleter, isHomeOrRoot, isSameFile, type Folder } from "./deleter.js";
-import { GITIGNORE, IgnoreRules, readIgnoreFile } from "./ignore-rules.js";
+import { GITIGNORE, IgnoreRules, readIgnoreFile, sizeOf } from "./ignore-rules.js";
 import { GIT } from "./repository.js";
 import { childOf, scopeOf, type Scope } from "./scope.js";
 
 const HAS_MODES = process.platform !== "win32";
 /** From the top. In a dry run no system call refuses a longer one. */
 const MAX_PATH_BYTES = 4096;
+/** Of a whole pass, since the deletions at its end need the rules of every folder. */
+const MAX_IGNORE_FILES = { count: 100_000, bytes: 8 * 2 ** 20 };
 
 type FolderEntry = Extract<Entry, { kind: "folder" }>;
 type Request = NonNullable<Message<"receiveRequest">["sync"]>;
@@ -49,6 +52,7 @@ export class Mirror {
   /** A file waits for the folder in its place to be deleted. */
   hasDeferred = false;
   readonly #isExcluded: (relative: string, isFolder: boolean) => boolean;
+  readonly #ignoreFiles = new Quota("ignore files of this sync", MAX_IGNORE_FILES);
   #top: string | undefined;
 
   constructor(
@@ -184,10 +188,12 @@ export class Mirror {
     const { rules = IgnoreRules.NONE, ownRules = IgnoreRules.NONE } = added?.isRepository ? {} : (parent ?? {});
     if (this.request.noIgnore || !old) return { rules, ownRules };
     if (added?.isIgnored) return { rules: IgnoreRules.ALL, ownRules };
+    const files = added?.files ?? [];
+    this.#ignoreFiles.take({ count: files.length, bytes: sizeOf(files) }, () => shown(path));
     const isReplaced = added?.hasGitignore && !this.#isExcluded(childOf(relative, GITIGNORE), false);
     const own = isReplaced || !this.request.delete ? [] : readIgnoreFile(join(path, GITIGNORE));
     return {
-      rules: rules.with(relative, added?.files ?? []),
+      rules: rules.with(relative, files),
       ownRules: parent && ownRules.ignores(relative, true) ? IgnoreRules.ALL : ownRules.with(relative, own),
     };
   }
