@@ -1,6 +1,6 @@
 /**
  * The builds in the state folder's app/. Each `mesh-VERSION-CHECKSUM` links to the `libraries-…` that holds its
- * dependencies. A folder gets its name only once it is whole, and never changes after that.
+ * dependencies. A folder gets its name only once it is whole on the disk, and never changes after that.
  */
 import * as fs from "node:fs";
 import { basename, delimiter, dirname, join } from "node:path";
@@ -9,7 +9,9 @@ import { isOwnProcess } from "../../daemon/platform/processes.js";
 import { runProgram } from "../../daemon/platform/run-program.js";
 import { lockHolder } from "../../daemon/state/lock.js";
 import { attempt } from "../../daemon/state/notes.js";
+import { syncFolder } from "../../daemon/state/replace.js";
 import { appFolder, currentRoot, type Program } from "../../daemon/state/stable-path.js";
+import { flush } from "./flush.js";
 import { checksumOf, type InstallRequest } from "./protocol.js";
 
 const NPM_DEADLINE_MS = 10 * 60_000;
@@ -29,7 +31,7 @@ export async function placeBuild(home: string, incoming: string, request: Instal
     if (!fs.existsSync(join(incoming, "node_modules"))) await installWithNpm(incoming, request);
     fs.mkdirSync(join(incoming, libraries));
     fs.renameSync(join(incoming, "node_modules"), join(incoming, libraries, "node_modules"));
-    fs.renameSync(join(incoming, libraries), join(app, libraries));
+    await place(join(incoming, libraries), join(app, libraries));
   }
   const root = join(app, `mesh-${version}-${checksum.slice(0, 8)}${libraries.slice(-4)}`);
   if (!fs.existsSync(root)) {
@@ -37,12 +39,19 @@ export async function placeBuild(home: string, incoming: string, request: Instal
     // A packed file brings one library of its own, which would hide the rest.
     fs.rmSync(modules, { recursive: true, force: true });
     fs.symlinkSync(join("..", libraries, "node_modules"), modules);
-    fs.renameSync(unpacked, root);
+    await place(unpacked, root);
   }
   if (!fs.existsSync(join(incoming, "node"))) return { node: process.execPath, root };
   const node = join(app, `node-${process.version}`);
-  fs.renameSync(join(incoming, "node"), node);
+  await place(join(incoming, "node"), node);
   return { node, root };
+}
+
+/** Otherwise a power cut could leave the stable path on files that are empty. */
+async function place(from: string, to: string): Promise<void> {
+  await flush(from);
+  fs.renameSync(from, to);
+  syncFolder(dirname(to));
 }
 
 /** Keeps `roots`, the current build, and what those need. A Node stays, since any of them may be running on it. */
