@@ -11,7 +11,7 @@ export async function serveSftp(channel: Channel, { client, machine, name }: Tar
   const stream = await client.stream("GET /v1/sftp", {}, { machine }).catch((error: unknown) => {
     if (!MeshError.from(error).is("version_mismatch")) throw error;
     throw new MeshError("version_mismatch", `The mesh on ${name} is too old for SFTP.`, {
-      suggestion: "Upgrade it, or use scp -O or mesh cp.",
+      suggestion: `Use scp -O or mesh cp, or upgrade it with: mesh upgrade ${name}`,
     });
   });
   try {

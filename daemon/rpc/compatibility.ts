@@ -19,15 +19,21 @@ export function missingFields({ fieldFeatures = {} }: Operation, release: Releas
   return Object.keys(fieldFeatures).filter((field) => !release.features.includes(fieldFeatures[field] ?? ""));
 }
 
+export function upgradeSuggestion(machine: string): string {
+  return `Upgrade mesh on ${machine}, for example with: mesh upgrade ${machine}`;
+}
+
 export function requireFeatures(operation: Operation, input: object, machine: string, release: Release): void {
   const values = input as Record<string, unknown>;
   const field = missingFields(operation, release).find((name) => values[name] !== undefined);
   const lacksOperation = operation.feature !== undefined && !release.features.includes(operation.feature);
   if (!lacksOperation && field === undefined) return;
 
-  const what = lacksOperation ? operation.route : `the field "${field}" of ${operation.route}`;
+  const [summary] = operation.summary.split(". ");
+  const named = `"${summary}" (${operation.route})`;
+  const what = lacksOperation ? named : `the field "${field}" of ${named}`;
   throw new MeshError("version_mismatch", `${machine} runs mesh ${release.version}, which does not have ${what}.`, {
-    suggestion: `Upgrade mesh on ${machine}.`,
+    suggestion: upgradeSuggestion(machine),
     details: { feature: (lacksOperation ? operation.feature : operation.fieldFeatures?.[field ?? ""]) ?? "" },
   });
 }

@@ -47,6 +47,8 @@ const NEWER_REQUESTS = [
   ["file-encoding", "POST", `${FILES}/edit`, { ...EDIT, encoding: "utf-16le" }],
 ];
 
+const UPGRADE = "Upgrade mesh on atlas, for example with: mesh upgrade atlas";
+
 /** Connects anew with these features, and from then on answers every request with success. */
 async function connectWith(version, features) {
   await connectAs(version, PROTOCOL, {}, features);
@@ -59,7 +61,7 @@ t.test("a field that a release lacks is refused before anything is sent, in a qu
   await connectWith("0.0.9", undefined);
   for (const [feature, ...request] of NEWER_REQUESTS) {
     const error = await laptop.error(...request);
-    t.has(error, { code: "version_mismatch", suggestion: "Upgrade mesh on atlas.", details: { feature } }, request[1]);
+    t.has(error, { code: "version_mismatch", suggestion: UPGRADE, details: { feature } }, request[1]);
     t.match(error.message, /atlas runs mesh 0\.0\.9/);
   }
   t.notMatch(atlas.heard, /\/v1\/files/);
@@ -80,11 +82,11 @@ t.test("the features in its hello decide, not its version", async (t) => {
 });
 
 t.test("an operation that a release lacks is refused by name", async (t) => {
-  const novel = { route: "GET /v1/novel", feature: "novel" };
+  const novel = { route: "GET /v1/novel", summary: "Write a novel. It takes long", feature: "novel" };
   t.throws(() => requireFeatures(novel, {}, "atlas", { version: "0.3.0", features: [] }), {
     code: exactly("version_mismatch"),
-    message: "atlas runs mesh 0.3.0, which does not have GET /v1/novel.",
-    suggestion: "Upgrade mesh on atlas.",
+    message: 'atlas runs mesh 0.3.0, which does not have "Write a novel" (GET /v1/novel).',
+    suggestion: UPGRADE,
   });
   t.doesNotThrow(() => requireFeatures(novel, {}, "atlas", { version: "0.3.0", features: ["novel"] }));
 });
