@@ -173,7 +173,10 @@ t.test("the release and this build in one fleet", needsRelease, async (t) => {
       ["GET", `${on(old)}/files/read?path=note&encoding=latin1`],
       ["POST", `${on(old)}/files/edit`, edit],
     ]) {
-      t.has(await fresh.error(...request), { code: "version_mismatch", suggestion: "Upgrade mesh on old." });
+      t.has(await fresh.error(...request), {
+        code: "version_mismatch",
+        suggestion: "Upgrade mesh on old, for example with: mesh upgrade old",
+      });
     }
     t.equal(old.read("note"), "new é\n");
   });
@@ -323,10 +326,17 @@ t.test("a code for one folder, and the release", needsRelease, async (t) => {
   t.has(await read("note"), { content: "open" });
   t.has(await read("../private"), { error: { code: "path_protected" } }, "a guest on the release is confined");
 
+  await host.call("POST", "/v1/invites", { ephemeral: true });
   await host.down();
   const downgraded = new ReleasedMachine(t, "host", { env: { MESH_HOME: host.meshHome } });
   await downgraded.ok("up");
   t.has((await downgraded.json("ls")).guests, [{ name: "guest" }]);
   t.strictSame((await downgraded.json("ls")).guests[0].allowedHere, [], "a host on the release grants it nothing");
+  const { codes } = await downgraded.json("code", "ls");
+  t.has(
+    codes.filter(({ kind }) => kind === "invite"),
+    [{ status: "cancelled" }],
+    "nor takes an ephemeral invite for a lasting one",
+  );
   await downgraded.ok("down");
 });

@@ -55,6 +55,19 @@ const IssuedCode = z.object({
   cancelled: z.boolean().optional(),
 });
 
+/**
+ * Release 0.3.0 would admit a lasting machine by an ephemeral invite. So the file calls such an invite cancelled, and
+ * takes that back in a field which the release does not know.
+ */
+const StoredCode = IssuedCode.extend({ isStillValid: z.boolean().optional() }).transform(
+  ({ isStillValid, ...code }): IssuedCode => (isStillValid ? { ...code, cancelled: false } : code),
+);
+
+function toStored(code: IssuedCode): z.input<typeof StoredCode> {
+  const isEphemeral = code.grants.kind === "invite" && code.grants.ephemeral;
+  return isEphemeral && !code.cancelled ? { ...code, cancelled: true, isStillValid: true } : code;
+}
+
 /** Ended trust is remembered for a while, so that the error can say what happened. */
 const Temporary = z.object({
   id: MachineIdText,
@@ -71,7 +84,7 @@ const TrustState = z.object({
   formerKey: FormerKey.optional(),
   fleet: MachineIdText,
   records: z.array(SignedRecord),
-  codes: z.array(IssuedCode),
+  codes: z.array(StoredCode),
   guests: z.array(GuestGrant),
   /** Machines that this one may drive, by a connection code issued there. */
   hosts: z.array(Temporary),
@@ -123,7 +136,7 @@ export class TrustFile {
 
   save(state: TrustState): void {
     requireLock(this.home);
-    replaceJson(this.path, state);
+    replaceJson(this.path, { ...state, codes: state.codes.map(toStored) });
   }
 
   /** The write of trust.json is the moment at which the key changes. */
