@@ -139,9 +139,9 @@ t.test("whose terminals are listed, and what ends them", async (t) => {
   const titles = async (all) => (await tool("terminal_list", { all })).sessions.map(({ title }) => title).sort();
   await tool("terminal_open", { machine_id: "desk", title: "agent here" });
   const person = await laptop.call("POST", TERMINALS, { kind: "person", title: "person" });
-  await desk.call("POST", TERMINALS, { title: "agent elsewhere", command: "echo $$ >desks; exec sleep 300" });
+  await desk.call("POST", TERMINALS, { command: "echo $$ >desks; exec sleep 300" });
   t.strictSame(await titles(false), ["agent here"]);
-  t.strictSame(await titles(true), ["agent elsewhere", "agent here", "person"]);
+  t.strictSame(await titles(true), ["agent here", "echo", "person"]);
 
   const guest = await new Machine(t, "guest").up();
   await guest.call("POST", "/v1/trust", { code: (await atlas.call("POST", "/v1/codes", {})).code });

@@ -59,7 +59,8 @@ export class Terminals {
         suggestion: "Use a shorter MESH_HOME.",
       });
     }
-    const title = request.title ?? request.name ?? basename(request.shell ?? this.launcher.login.shell);
+    const program = request.command?.match(/\S{1,200}/)?.[0] ?? basename(request.shell ?? this.launcher.login.shell);
+    const title = request.title ?? request.name ?? program;
     const { owner, name: ownerName } = caller;
     const naming = { name: request.name, isGuest: caller.isTemporary };
     const record = { ...naming, title, kind, cwd: launch.cwd, owner, ownerName, createdAt: Date.now(), socket };
