@@ -2,6 +2,7 @@ import type { JSX } from "preact";
 import { MeshError } from "../../../daemon/base/errors.js";
 import type { Machine } from "../../../daemon/features/machines/api.js";
 import { call } from "../../api/connection.js";
+import { useQuery } from "../../api/hooks.js";
 import { ActionButton } from "../../components/action-button.js";
 import { shortId } from "../../fleet.js";
 import { href, navigate } from "../../router.js";
@@ -18,6 +19,9 @@ export async function openShell(machine: Machine): Promise<void> {
   navigate(href(["terminals", id], { mode: "type" }));
 }
 
-export function ShellButton({ machine, class: style }: { machine: Machine; class: string }): JSX.Element {
+/** Only a host knows what it allows today, and it may have given no more than a port or a folder. So it is asked. */
+export function ShellButton({ machine, class: style }: { machine: Machine; class: string }): JSX.Element | null {
+  const { data } = useQuery("GET /v1/terminals", {}, { machine: machine.id, isPaused: !machine.temporary });
+  if (machine.temporary && !data) return null;
   return <ActionButton label="Open a shell" subject={machine.name} class={style} action={() => openShell(machine)} />;
 }

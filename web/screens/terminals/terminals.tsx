@@ -29,9 +29,10 @@ export function TerminalsScreen(): JSX.Element {
     // An id that names another machine would send our keystrokes there.
     .filter(({ machine, terminal }) => terminal.id.startsWith(shortId(machine)))
     .sort((a, b) => isRunning(b) - isRunning(a) || b.terminal.createdAt.localeCompare(a.terminal.createdAt));
+  const allowing = reachable.filter(({ id }) => answers[id]?.error?.status !== 403);
   const open = (
     <DialogButton label="Open a shell" class="primary">
-      {(onClose) => <OpenDialog machines={reachable} onClose={onClose} />}
+      {(onClose) => <OpenDialog machines={allowing} onClose={onClose} />}
     </DialogButton>
   );
   return (
