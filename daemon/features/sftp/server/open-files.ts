@@ -88,7 +88,8 @@ export function openRegular(context: Context, place: Place, flags: number, mode?
   const isNull = place.path === "/dev/null";
   const check = (stats: Stats | BigIntStats): void => {
     requireRegular(stats, place.path);
-    if (flags & (constants.O_WRONLY | constants.O_RDWR)) refuseSetId(context.caller.folder, stats, place.path);
+    if (flags & (constants.O_WRONLY | constants.O_RDWR | constants.O_TRUNC))
+      refuseSetId(context.caller.folder, stats, place.path);
   };
   const work = async (native: SystemPath): Promise<FileHandle> => {
     if (place.stats && !isNull) check(place.stats);
