@@ -172,6 +172,8 @@ t.test("what a guest writes never has a set-id bit", async (t) => {
     await act[name]("file");
     t.equal(fs.readFileSync(path, "utf8"), "open text\n", name);
   }
+  await (await SftpClient.open(t, guest, host)).ask("open", "file", Open.read | Open.truncate, 0);
+  t.equal(fs.readFileSync(path, "utf8"), "open text\n", "an open that only truncates");
 });
 
 t.test("no sequence of requests gets out", async (t) => {

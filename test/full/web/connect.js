@@ -86,8 +86,12 @@ export async function driveFriend(t, { tab, laptop, friend }) {
   await tab.click("Trust");
   await tab.sees("Temporary", tab.row("friend"));
   t.equal((await laptop.exec("friend", "echo hi")).stdout, "hi\n");
+  t.equal(await tab.row("friend").getByText("Open a shell").count(), 0, "it gave no terminal");
 
   await tab.click("Jobs");
   await tab.sees(/friend is not listed.*jobs/);
+  await laptop.call("POST", "/v1/trust", { code: (await friend.call("POST", "/v1/codes", {})).code });
+  await tab.click("Machines");
+  await tab.sees("Open a shell", tab.row("friend"));
   await laptop.call("DELETE", "/v1/machines/friend");
 }
