@@ -1,7 +1,6 @@
 /** A session on a machine too old to have sessions. It can still run a command, by the rules of `mesh exec`. */
 import { MeshError } from "../daemon/base/errors.js";
 import { feedStdin, type ExecExit } from "../daemon/features/exec/frames.js";
-import { upgradeSuggestion } from "../daemon/rpc/compatibility.js";
 import { follow, openStream, type ProgramRequest } from "./remote-program.js";
 
 export async function runPlainCommand({ channel, target, settings, command }: ProgramRequest): Promise<ExecExit> {
@@ -12,7 +11,7 @@ export async function runPlainCommand({ channel, target, settings, command }: Pr
     throw new MeshError(
       "version_mismatch",
       `${name} runs mesh ${link.version}, which gives ssh plain commands, but not ${missing}.`,
-      { suggestion: upgradeSuggestion(name) },
+      { suggestion: `Upgrade it with: mesh upgrade ${name}` },
     );
   }
 

@@ -19,10 +19,6 @@ export function missingFields({ fieldFeatures = {} }: Operation, release: Releas
   return Object.keys(fieldFeatures).filter((field) => !release.features.includes(fieldFeatures[field] ?? ""));
 }
 
-export function upgradeSuggestion(machine: string): string {
-  return `Upgrade mesh on ${machine}, for example with: mesh upgrade ${machine}`;
-}
-
 export function requireFeatures(operation: Operation, input: object, machine: string, release: Release): void {
   const values = input as Record<string, unknown>;
   const field = missingFields(operation, release).find((name) => values[name] !== undefined);
@@ -33,7 +29,7 @@ export function requireFeatures(operation: Operation, input: object, machine: st
   const named = `"${summary}" (${operation.route})`;
   const what = lacksOperation ? named : `the field "${field}" of ${named}`;
   throw new MeshError("version_mismatch", `${machine} runs mesh ${release.version}, which does not have ${what}.`, {
-    suggestion: upgradeSuggestion(machine),
+    suggestion: `Upgrade mesh on ${machine}, for example with: mesh upgrade ${machine}`,
     details: { feature: (lacksOperation ? operation.feature : operation.fieldFeatures?.[field ?? ""]) ?? "" },
   });
 }
