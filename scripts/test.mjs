@@ -14,14 +14,16 @@ import { parseArgs } from "node:util";
 import { whySkipped } from "../test/support/systems.js";
 import { isolate } from "./isolate.mjs";
 
-const FULL_FOLDERS = [join("test", "full"), join("test", "lab")];
+const LAB = join("test", "lab");
+const FULL_FOLDERS = [join("test", "full"), LAB];
 /** Elsewhere they need Wine, and `npm run test:windows` runs them. */
 const WINDOWS_FOLDERS = process.platform === "win32" ? [] : [join("test", "windows")];
 const TIMEOUT_SEC = Number(process.env.TAP_TIMEOUT ?? 420);
 /** tap reports a time-out itself, unless the file is stuck in a loop. */
 const KILL_AFTER_MS = (TIMEOUT_SEC + 10) * 1000;
-/** A file spends about half of its time waiting. */
-const JOBS = Number(process.env.TAP_JOBS ?? Math.min(2 * availableParallelism(), 12));
+const { values, positionals } = parseArgs({ options: { full: { type: "boolean" } }, allowPositionals: true });
+/** A quick file spends about half of its time waiting, and the others two thirds. */
+const JOBS = Number(process.env.TAP_JOBS ?? Math.min((values.full ? 3 : 2) * availableParallelism(), 12));
 
 function testFilesIn(path) {
   if (!statSync(path).isDirectory()) return [path];
@@ -30,7 +32,6 @@ function testFilesIn(path) {
 }
 
 function chooseFiles() {
-  const { values, positionals } = parseArgs({ options: { full: { type: "boolean" } }, allowPositionals: true });
   if (positionals.length > 0) return positionals.flatMap(testFilesIn);
   const fullFiles = FULL_FOLDERS.flatMap(testFilesIn);
   const otherFiles = [...fullFiles, ...WINDOWS_FOLDERS.flatMap(testFilesIn)];
@@ -78,8 +79,9 @@ async function runFile(file) {
 isolate();
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
-// The longest files start first, so that none is left running alone at the end.
-const queue = chooseFiles().sort((a, b) => statSync(b).size - statSync(a).size);
+// The longest files start first, so that none is left running alone at the end. The lab's are short, but wait longest.
+const length = (file) => statSync(file).size * (file.startsWith(LAB) ? 10 : 1);
+const queue = chooseFiles().sort((a, b) => length(b) - length(a));
 const results = [];
 async function work() {
   while (queue.length > 0) results.push(await runFile(queue.shift()));
