@@ -50,6 +50,8 @@ export async function bundleAll() {
         "@number0/iroh",
         "@lydell/node-pty",
         "@vscode/ripgrep",
+        // It is seldom used, and would bring a second copy of zod.
+        "@agentclientprotocol/sdk",
         "./main.cjs",
         "./quick.cjs",
         "./ssh-proxy.cjs",

@@ -79,8 +79,8 @@ const ODD_CHARACTERS: [pattern: RegExp, name: string, remedy: string][] = [
   [/\ufeff/, "a byte order mark", "delete it"],
   [/[\u200b-\u200d\u2060]/, "a zero-width character", "delete it"],
   [/[\p{Cf}]|[^\P{Cc}\t\r\n]/u, "an invisible character", "delete it"],
-  [/[‘-‟«»″＂]/, "a curly quote", 'use straight quotes (") in place of curly ones'],
-  [/[‐-―−]/, "a typographic dash", "type a plain hyphen in its place"],
+  [/[\u2018-\u201f\u00ab\u00bb\u2033\uff02]/, "a curly quote", 'use straight quotes (") in place of curly ones'],
+  [/[\u2010-\u2015\u2212]/, "a typographic dash", "type a plain hyphen in its place"],
   [/[\uff01-\uff5e]/, "a full-width character", "type the plain one in its place"],
   [/\ufffd/, "a byte that is not UTF-8", "delete it, or save the text as UTF-8"],
 ];

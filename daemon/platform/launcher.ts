@@ -44,8 +44,10 @@ export class Launcher {
   }
 
   async prepare(request: LaunchRequest, caller: DiskUser): Promise<Launch> {
-    const cwd = await this.workingFolder(request.cwd, caller);
-    const env = { ...(await this.login.get()), PWD: cwd, ...request.env };
+    const loginEnv = await this.login.get();
+    const isAtHome = request.cwd === undefined && this.login.hasHome;
+    const cwd = isAtHome ? resolve(this.login.home) : await this.workingFolder(request.cwd, caller);
+    const env = { ...loginEnv, PWD: cwd, ...request.env };
     const shell = request.shell === undefined ? this.login.shell : await namedShell(request.shell, env, cwd, caller);
     const { variables, ...invocation } = shellInvocation(process.platform, shell, request.command);
     const plain: Launch = { ...invocation, cwd, env: { ...env, ...variables } };

@@ -52,12 +52,14 @@ export class LoginEnvironment {
   readonly user: string;
   readonly shell: string;
   readonly #profiles: string[];
+  /** Every command waits for this, so the calls are made side by side. */
   readonly #statHome = singleFlight(async () => {
-    const times = [];
-    for (const path of this.#profiles) times.push(await changedAt(path));
-    return { times: times.join(), hasHome: (await changedAt(this.home)) !== undefined };
+    // The dot is found only in a folder that may be entered.
+    const [home, ...times] = await Promise.all([`${this.home}/.`, ...this.#profiles].map(changedAt));
+    return { times: times.join(), hasHome: home !== undefined };
   });
-  #hasHome = false;
+  /** Whether the home folder could be entered at the last `get`. */
+  hasHome = false;
   #login: Promise<Login> | undefined;
   #profileTimes = "";
 
@@ -101,7 +103,7 @@ export class LoginEnvironment {
 
   async #current(): Promise<Login> {
     const found = await within(HOME_TIMEOUT_MS, this.#statHome());
-    this.#hasHome = found?.hasHome ?? false;
+    this.hasHome = found?.hasHome ?? false;
     const times = found?.times ?? this.#profileTimes;
     if (!this.#login || times !== this.#profileTimes) this.#login = this.#read();
     this.#profileTimes = times;
@@ -167,7 +169,7 @@ export class LoginEnvironment {
   }
 
   #startFolder(): string {
-    return this.#hasHome ? this.home : "/";
+    return this.hasHome ? this.home : "/";
   }
 }
 

@@ -52,7 +52,7 @@ function folded(name: string): string {
   return name
     .normalize("NFKD")
     .replace(/[\s\p{M}\p{Cf}]/gu, "")
-    .replace(/[‘’]/g, "'")
+    .replace(/[\u2018\u2019]/g, "'")
     .replace(/\p{Pd}/gu, "-")
     .toLowerCase();
 }
