@@ -39,7 +39,8 @@ const newMachine = (t) => new Machine(t, "desk", { env: { PATH: "" } });
 const actions = ({ changes }) => changes.map(({ id, action }) => `${id} ${action}`);
 
 t.test("adds only the entry, and takes only that out", async (t) => {
-  const block = '"mesh": {\n\t"command": "C:\\\\n",\n\t"args": [\n\t\t"m",\n\t\t"mcp",\n\t\t"serve",\n\t\t"--view",\n\t\t"text"\n\t]\n}';
+  const block =
+    '"mesh": {\n\t"command": "C:\\\\n",\n\t"args": [\n\t\t"m",\n\t\t"mcp",\n\t\t"serve",\n\t\t"--view",\n\t\t"text"\n\t]\n}';
   const indented = `\n${block}`.replaceAll("\n", "\r\n\t\t");
   for (const [client, before, after] of [
     [JSON_CLIENT, '{"s":{"a":1.0},"n":1e400}', `{"s":{"a":1.0,${ONE_LINE}},"n":1e400}`],
@@ -52,7 +53,11 @@ t.test("adds only the entry, and takes only that out", async (t) => {
     [JSON_CLIENT, '{\r\n\t"s": {}\r\n}', `{\r\n\t"s": {${indented}\r\n\t}\r\n}`],
     [TOML_CLIENT, "a = 1.0 # x\n[s.b]\n# end\n", `a = 1.0 # x\n[s.b]\n# end\n\n${TABLE}\n`],
     [TOML_CLIENT, "\ufeffa = 1\r\nb = nan", `\ufeffa = 1\r\nb = nan${`\n\n${TABLE}`.replaceAll("\n", "\r\n")}`],
-    [TOML_CLIENT, "s = { a = 1 }\n", 's = { a = 1, mesh = { command = "C:\\\\n", args = ["m","mcp","serve","--view","text"] } }\n'],
+    [
+      TOML_CLIENT,
+      "s = { a = 1 }\n",
+      's = { a = 1, mesh = { command = "C:\\\\n", args = ["m","mcp","serve","--view","text"] } }\n',
+    ],
   ]) {
     t.equal(withEntry(client, BRIDGE, before), after);
     t.equal(withEntry(client, BRIDGE, after), after);
@@ -151,7 +156,10 @@ t.test("every entry starts the bridge, from a folder with spaces and with no env
   t.equal(realpathSync(stable), script);
   for (const [file, section] of Object.values(FILES)) {
     const { command, args, env } = (file.endsWith("toml") ? parseToml : JSON.parse)(machine.read(file))[section].mesh;
-    t.same([command, args, { ...env }], [node, [stable, "mcp", "serve", "--view", "text"], { MESH_HOME: machine.meshHome }]);
+    t.same(
+      [command, args, { ...env }],
+      [node, [stable, "mcp", "serve", "--view", "text"], { MESH_HOME: machine.meshHome }],
+    );
   }
   // The entries are all alike, so one start stands for each.
   const words = ["/usr/bin/env", "-i", `MESH_HOME=${machine.meshHome}`, node, stable, "mcp", "serve"];

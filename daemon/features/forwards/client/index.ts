@@ -28,7 +28,10 @@ export function serveForwards(
   { home, self, machines, loopback }: Dependencies,
 ): Stoppable & Pick<KeptForwards, "start" | "warning"> {
   const forwards = new Forwards(loopback);
-  const remote = (request: Pick<api.OpenForward, "machine" | "reconnectSec">, caller: Pick<LocalCaller, "client">): Remote => {
+  const remote = (
+    request: Pick<api.OpenForward, "machine" | "reconnectSec">,
+    caller: Pick<LocalCaller, "client">,
+  ): Remote => {
     const machine = machines.resolve(request.machine, caller, request.reconnectSec);
     return {
       id: machine.id,
