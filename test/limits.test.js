@@ -85,6 +85,13 @@ t.test("sizes of requests", async (t) => {
   }
 });
 
+t.test("a JSON body is passed on whole, though much of it comes before the stream is open", async (t) => {
+  for (const size of [70_000, 300_000, 1_500_000]) {
+    await laptop.call("POST", `${there}/files/write`, { path: `${size}.txt`, content: text(size) });
+    t.equal(atlas.read(`${size}.txt`).length, size);
+  }
+});
+
 t.test("a caller that sends its whole body before it reads still gets the refusal", async (t) => {
   const { url, token } = laptop.daemon;
   const { host, hostname, port } = new URL(url);

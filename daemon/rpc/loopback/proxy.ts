@@ -72,8 +72,7 @@ export async function proxyRequest(
   });
   try {
     if (isUpgrade(request)) return await splice(reply, stream, target, machine, known, audited);
-    if (known && hasJsonBody(known.route)) audited?.watchBody(body);
-    await relay(body, reply, stream, target, machine);
+    await relay(body, reply, stream, target, machine, known && hasJsonBody(known.route) ? audited : undefined);
     audited?.watchAnswer(reply.raw);
   } catch (error) {
     audited?.fail(error);
@@ -144,12 +143,18 @@ async function relay(
   stream: Duplex,
   path: string,
   machine: Destination,
+  bodyAudit: OutgoingRequest | undefined,
 ): Promise<void> {
   const { request } = reply;
   const { name } = machine;
   const sent = { ...allowed(request.headers), ...clientHeaders(machine.client) };
   const outgoing = httpRequest({ ...over(stream), method: request.method, path, headers: sent });
   onAbort(callerGone(reply), () => stream.destroy());
+  // Node 24 waits for the stream's `drain` after an earlier write, and a stream that was never full gives none.
+  outgoing.once("socket", () => {
+    bodyAudit?.watchBody(body);
+    body.pipe(outgoing);
+  });
   let deadline: NodeJS.Timeout | undefined;
   const onTimeout = (): void => {
     if (!reply.sent) stream.destroy();
@@ -162,7 +167,7 @@ async function relay(
   const lost = (): MeshError => new MeshError("link_lost", `Lost contact with ${name} before it answered.`);
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
     const fail = (): void => reject(lost());
-    body.pipe(outgoing.once("response", resolve).on("error", fail).once("close", fail));
+    outgoing.once("response", resolve).on("error", fail).once("close", fail);
   });
   const status = response.statusCode ?? 0;
   if (status < 200 || status > 599) {
