@@ -60,6 +60,10 @@ async function pack(folder: string, target: Writable): Promise<boolean> {
     text(tar.stderr),
     once(tar, "close").catch((error: unknown) => Promise.reject(missingTar(error))) as Promise<unknown[]>,
   ]);
-  if (wasTaken && code !== 0) throw new MeshError("io_failed", `The build could not be packed: ${said.trim()}`);
+  if (wasTaken && code !== 0) {
+    throw new MeshError("io_failed", `The build could not be packed: ${said.trim()}.`, {
+      suggestion: "Check that mesh's files on this machine can be read and are not being changed, and try again.",
+    });
+  }
   return wasTaken;
 }
