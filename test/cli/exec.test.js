@@ -7,6 +7,8 @@ import { isAlive, memoryOf, until, untilGone } from "../support/wait.js";
 
 const { laptop, atlas } = await startFleet(t, ["laptop", "atlas"]);
 const sha = (bytes) => createHash("sha256").update(bytes).digest("hex");
+/** More than fits between the two programs. Linux lets a loopback connection hold 36 MiB, and a stream holds 8 MiB. */
+const BUFFERED_BYTES = 64 * 1024 * 1024;
 
 for (const [machine, target] of [
   ["atlas", atlas],
@@ -106,7 +108,7 @@ for (const signal of ["SIGINT", "SIGKILL"]) {
 
 t.test("a caller that dies behind a backlog of input is noticed", async (t) => {
   const child = laptop.start(["exec", "atlas", "echo $$ >backlog; exec sleep 300"]);
-  child.stdin.write(Buffer.alloc(64 * 1024 * 1024));
+  child.stdin.write(Buffer.alloc(2 * BUFFERED_BYTES));
   const pid = await atlas.pidFrom("backlog");
   let [last, steady] = [0, 0];
   const written = () => child.stdin._handle.writeQueueSize;
@@ -114,7 +116,7 @@ t.test("a caller that dies behind a backlog of input is noticed", async (t) => {
     "the input to back up",
     () => ([last, steady] = [written(), written() === last ? steady + 1 : 0])[1] > 12,
   );
-  t.ok(written() > 32 * 1024 * 1024, "back-pressure reaches the source");
+  t.ok(written() > BUFFERED_BYTES, `back-pressure reaches the source, which still has ${written()} bytes`);
   child.kill("SIGKILL");
   await untilGone(pid);
 });
@@ -126,7 +128,7 @@ t.test("a closed pipe ends the command quietly", async (t) => {
 });
 
 t.test("memory stays flat, and a slow reader holds the command back", needsLinux, async (t) => {
-  const size = 60_000_000;
+  const size = 1.5 * BUFFERED_BYTES;
   const child = laptop.start(["exec", "-n", "atlas", `head -c ${size} /dev/urandom; touch all-written`], {
     keep: false,
   });

@@ -51,7 +51,8 @@ t.test("adding a machine", needsRoot("ssh", "sshd", "unshare"), async (t) => {
   await until("the stalled run", () => existsSync(vps.path(".mesh/app")));
 
   await t.test("with no Node and no registry there, it ends as a service in the fleet", async (t) => {
-    t.match(await add(), { code: 0, stdout: /^Added: the worker vps. Over mesh, it says that it runs Linux/ });
+    const added = await add();
+    t.match(added, { code: 0, stdout: /^Added: the worker vps. Over mesh, it says that it runs Linux/ }, added.stderr);
     t.equal(vps.daemon.pid, Number(vps.read("pid")));
     t.ok(existsSync(vps.path("linger")));
     t.equal((await vps.call("GET", "/v1/relay")).setting, "off");

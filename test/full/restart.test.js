@@ -1,4 +1,4 @@
-import { cpSync, linkSync, mkdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
+import { cpSync, mkdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import t from "tap";
 import { CLI, Machine, startFleet } from "../support/machine.js";
@@ -54,11 +54,8 @@ t.test(
       mkdirSync(dirname(node), { recursive: true });
       // A Node that is built as a shared library looks for that beside its bin folder.
       symlinkSync(join(dirname(process.execPath), "../lib"), join(dirname(node), "../lib"));
-      try {
-        linkSync(process.execPath, node);
-      } catch {
-        cpSync(process.execPath, node);
-      }
+      // A hard link would change the file's ctime, and fail a tar that another test is making of it.
+      cpSync(process.execPath, node);
     }
     await box.spawn([old, CLI, "up"]).done;
     const { command, args } = JSON.parse((await box.spawn([old, CLI, "mcp", "path", "--json"]).done).stdout);
