@@ -1,16 +1,17 @@
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
-import { PassThrough } from "node:stream";
 import t from "tap";
 import { Identity } from "../../dist/certs/identity.js";
+import { Lane } from "../../dist/daemon/net/bulk/lane.js";
 import { secure } from "../../dist/daemon/net/bulk/secure.js";
-import { readInSlabs } from "../../dist/daemon/net/bulk/slab-reader.js";
+import { Outbox } from "../../dist/daemon/net/outbox.js";
 import { writeTicket } from "../../dist/daemon/net/relay/lane-protocol.js";
 import { upgradeAtRelay } from "../../dist/daemon/net/relay/request.js";
 import { RelayServer } from "../../dist/daemon/net/relay/server.js";
 import { TCP_RELAY_LIMITS } from "../../dist/daemon/net/relay/tcp-relay.js";
 import { readExactly } from "../../dist/daemon/net/sockets.js";
+import { encodeOffsets } from "../../dist/daemon/net/wire.js";
 import { freePort } from "../support/machine.js";
 import { timed, until } from "../support/wait.js";
 
@@ -29,21 +30,24 @@ async function tlsPair(t) {
   return ends;
 }
 
-for (const [kind, makeEnds] of [
-  ["a TLS socket", tlsPair],
-  ["a plain stream", () => Array(2).fill(new PassThrough())],
-]) {
-  t.test(`${kind} is read whole and in order`, async (t) => {
-    const [writer, socket] = await makeEnds(t);
-    const sent = randomBytes(3_000_001);
-    writer.write(sent.subarray(0, 100));
-    const pieces = [await readExactly(socket, 16, patience())];
-    readInSlabs(socket, (bytes) => pieces.push(bytes));
-    writer.write(sent.subarray(100));
-    await until("every byte", () => pieces.reduce((sum, { length }) => sum + length, 0) >= sent.length);
-    t.ok(Buffer.concat(pieces).equals(sent));
-  });
-}
+t.test("a lane reads whole and in order, from what came with the handshake on", async (t) => {
+  const [writer, socket] = await tlsPair(t);
+  const sent = randomBytes(3_000_001);
+  writer.write(Buffer.concat([Buffer.alloc(16), encodeOffsets(7), sent.subarray(0, 100)]));
+  await readExactly(socket, 16, patience());
+  const pieces = [];
+  let next = 7;
+  const onData = (offset, bytes) => {
+    if (offset === next) pieces.push(bytes);
+    next += bytes.length;
+  };
+  const lane = new Lane(socket, new Outbox(), { onData, onSent() {}, onClosed() {} });
+  t.teardown(() => lane.close());
+  await until("the first bytes", () => next === 7 + 100);
+  writer.write(sent.subarray(100));
+  await until("every byte", () => next >= 7 + sent.length);
+  t.ok(Buffer.concat(pieces).equals(sent));
+});
 
 async function startJunction(t, guestBytesPerSec = 100e6) {
   const members = new Set([one.id, two.id, three.id]);

@@ -1,7 +1,7 @@
 import type { Duplex } from "node:stream";
+import { oncePerTurn } from "../../base/async.js";
 import type { Outbox } from "../outbox.js";
 import { encodeOffsets, OFFSET_BYTES } from "../wire.js";
-import { readInSlabs } from "./slab-reader.js";
 
 /** TLS encrypts a whole write at once, so one is kept small enough to stay in the cache and to let a keystroke by. */
 const WRITE_BYTES = 256 * 1024;
@@ -27,8 +27,12 @@ export class Lane {
   ) {
     outbox.rewind();
     socket.write(encodeOffsets(outbox.next));
-    readInSlabs(socket, (bytes) => this.#read(bytes));
+    // TLS gives one record of 16 KiB at a time. Passing each through the layers above would set the pace.
+    const readAll = oncePerTurn(() => this.#read());
+    socket.on("readable", readAll);
     socket.on("end", () => this.close()).on("close", () => this.close());
+    // The handshake may have left bytes unread.
+    readAll();
 
     let previous = { confirmed: -1, position: this.#position };
     let stalled = 0;
@@ -66,8 +70,9 @@ export class Lane {
     this.owner.onClosed();
   }
 
-  #read(bytes: Buffer): void {
-    if (this.#isClosed) return;
+  #read(): void {
+    let bytes = this.socket.read() as Buffer | null;
+    if (!bytes || this.#isClosed) return;
     if (this.#position === undefined) {
       this.#header = Buffer.concat([this.#header, bytes]);
       if (this.#header.length < OFFSET_BYTES) return;

@@ -5,6 +5,9 @@ import type { Identity, MachineId } from "../../../certs/identity.js";
 import { isKeyOf, selfSignedCertificate } from "../../../certs/x509.js";
 import { ignore } from "../../base/async.js";
 
+/** The most that a lane reads at once. Node would read 2 MiB before it looked at another socket, and a keystroke waits. */
+const BYTES_A_TURN = 512 * 1024;
+
 const contexts = new WeakMap<Identity, SecureContext>();
 
 /** Mutual TLS 1.3 on a connected socket. No authority is asked: the other end must hold exactly the key `peer`. */
@@ -26,7 +29,7 @@ export async function secure(
       ciphers: "TLS_AES_128_GCM_SHA256:TLS_CHACHA20_POLY1305_SHA256",
     });
   contexts.set(self, secureContext);
-  const options = { secureContext, rejectUnauthorized: false };
+  const options = { secureContext, rejectUnauthorized: false, highWaterMark: BYTES_A_TURN };
   const tls =
     role === "client"
       ? connect({ ...options, socket })

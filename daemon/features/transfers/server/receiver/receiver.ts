@@ -14,7 +14,7 @@ import type { Resolved } from "./target.js";
 import type { Thread } from "../threads.js";
 
 const PROGRESS_MS = 200;
-/** How much is buffered while the thread is busy. Each frame has a fixed cost too, since it may be empty. */
+/** How much is gathered for the thread. Each frame has a fixed cost too, since it may be empty. */
 const BATCH = { bytes: 2 * 1024 * 1024, bytesAFrame: 256 };
 /** Fits in a message however long the paths are. */
 const CHANGES_A_FRAME = 32;
@@ -62,6 +62,9 @@ export class Receiver {
       const work = async (thread: Thread): Promise<void> => {
         const setup = { request, callerId: caller.id, resolved, state, partialsFolder, userHome, mayUseDelta, claims };
         await thread.call("openStore", [setup], [claims]);
+        // On a slow link a batch would take too long to fill.
+        const flusher = setInterval(() => void this.#store(thread, signal), PROGRESS_MS);
+        onAbort(signal, () => clearInterval(flusher));
         await new Promise<void>((resolve, reject) => {
           onAbort(signal, () => reject(MeshError.from(signal.reason)));
           this.#receive(thread, rest, direct ? framesOf(direct) : frames, signal).then(resolve, reject);
@@ -87,28 +90,32 @@ export class Receiver {
   }
 
   async #receive(thread: Thread, first: [number, Buffer][], frames: Frames, signal: AbortSignal): Promise<void> {
-    for (let next = first; ; next = await nextFrames(frames).catch((error: unknown) => this.#failAfterStoring(error))) {
+    // What arrived before a lost link need not be sent again.
+    const failAfterStoring = async (error: unknown): Promise<never> => {
+      await this.#storeAll(thread, signal);
+      throw error;
+    };
+    for (let next = first; ; next = await nextFrames(frames).catch(failAfterStoring)) {
       signal.throwIfAborted();
       for (const [type, payload] of next) {
         if (type !== TransferFrame.done && type !== TransferFrame.error) {
           this.#gather(type, payload);
           continue;
         }
-        await this.#store(thread, signal);
+        await this.#storeAll(thread, signal);
         signal.throwIfAborted();
         if (type === TransferFrame.done) return this.#conclude(thread, signal);
         const { code, message, suggestion } = read("error", payload);
         throw new SourceError(code as ErrorCode, message, { suggestion });
       }
-      void this.#store(thread, signal);
+      if (this.#isBatchDue) void this.#store(thread, signal);
       while (this.#batchBytes >= BATCH.bytes) await once(this.#events, "taken", { signal });
     }
   }
 
-  /** Stores what arrived before a lost link, so that it need not be sent again. */
-  async #failAfterStoring(error: unknown): Promise<never> {
-    await this.#storing;
-    throw error;
+  /** The middle of a file waits for a full batch, since each hand-over wakes two threads. */
+  get #isBatchDue(): boolean {
+    return this.#batchBytes >= BATCH.bytes || this.#steps.some(({ type }) => type !== "data");
   }
 
   #gather(type: number, payload: Buffer): void {
@@ -130,20 +137,25 @@ export class Receiver {
     else if (type === TransferFrame.finish) steps.push({ type: "finish", value: read("finish", payload) });
   }
 
-  /** Resolves when all that has been gathered is stored. A failure stops the transfer. */
+  async #storeAll(thread: Thread, signal: AbortSignal): Promise<void> {
+    await this.#storing;
+    await this.#store(thread, signal);
+  }
+
+  /** Stores what has been gathered, and then each batch that has come due meanwhile. A failure stops the transfer. */
   #store(thread: Thread, signal: AbortSignal): Promise<void> | undefined {
-    const storeAll = async (): Promise<void> => {
+    const storeBatches = async (): Promise<void> => {
       try {
-        while (this.#batchBytes > 0 && !signal.aborted) {
+        do {
           await this.#storeBatch(thread);
           if (this.stream.writableNeedDrain) await once(this.stream, "drain", { signal });
-        }
+        } while (this.#isBatchDue && !signal.aborted);
       } catch (error) {
         this.#stopper.abort(error);
       }
       this.#storing = undefined;
     };
-    if (this.#batchBytes > 0) this.#storing ??= storeAll();
+    if (this.#batchBytes > 0 && !signal.aborted) this.#storing ??= storeBatches();
     return this.#storing;
   }
 
