@@ -283,9 +283,14 @@ export class MeshStream extends Duplex {
     return this.#inbox.received + this.#outbox.next;
   }
 
+  /** What is queued counts too, so a stream that is known to be large does not begin on the slow wire. */
+  get #volume(): number {
+    return this.#inbox.received + this.#outbox.end;
+  }
+
   #considerLane(): void {
     if (this.side !== "caller" || this.#lane) return;
-    this.#negotiator?.consider(this.#carried, (offer) => this.#sendControl(messageFrame(Frame.laneOffer, offer)));
+    this.#negotiator?.consider(this.#volume, (offer) => this.#sendControl(messageFrame(Frame.laneOffer, offer)));
   }
 
   #useLane(socket: Duplex): void {
@@ -304,7 +309,7 @@ export class MeshStream extends Duplex {
       onClosed: () => {
         this.#lane = undefined;
         this.#outbox.rewind();
-        this.#negotiator?.startOver(this.#carried, this.#carried - carriedBefore);
+        this.#negotiator?.startOver(this.#volume, this.#carried - carriedBefore);
         this.#sendOffsets(Frame.position, this.#outbox.next);
       },
     });

@@ -6,7 +6,7 @@ export interface LaneBroker {
   answer(offer: unknown, reply: (answer: unknown) => void): Promise<Duplex | undefined>;
 }
 
-/** A stream that has carried this much is large: worth a lane, and worth compressing meanwhile. */
+/** A stream of this size is large: worth a lane, and worth compressing meanwhile. */
 export const LARGE_BYTES = 96 * 1024;
 /** After an attempt that found nothing, how much more is carried before the next. */
 const RETRY_BYTES = 1024 * 1024;
@@ -33,10 +33,10 @@ export class LaneNegotiator {
     return this.#headStart !== undefined;
   }
 
-  /** For the caller, as long as it has no lane. `carried` counts the bytes of both directions. */
-  consider(carried: number, sendOffer: (offer: unknown) => void): void {
-    if (carried < this.#askAt || this.isNegotiating) return;
-    this.#askAt = carried + RETRY_BYTES;
+  /** For the caller, as long as it has no lane. `volume` counts the bytes of both directions. */
+  consider(volume: number, sendOffer: (offer: unknown) => void): void {
+    if (volume < this.#askAt || this.isNegotiating) return;
+    this.#askAt = volume + RETRY_BYTES;
     const ask = (offer: unknown): Promise<unknown> =>
       new Promise((resolve) => {
         this.#onAnswer = resolve;
@@ -56,10 +56,10 @@ export class LaneNegotiator {
   }
 
   /** Call when a lane closes. It backs off if the lane carried almost nothing, since each dead lane costs a second. */
-  startOver(carried: number, carriedByLane: number): void {
+  startOver(volume: number, carriedByLane: number): void {
     this.#backoffBytes =
       carriedByLane >= LARGE_BYTES ? LARGE_BYTES : Math.min(16 * this.#backoffBytes, MAX_BACKOFF_BYTES);
-    this.#askAt = carried + this.#backoffBytes;
+    this.#askAt = volume + this.#backoffBytes;
   }
 
   #track(attempt: Promise<Duplex | undefined>): void {
