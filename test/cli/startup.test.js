@@ -18,9 +18,11 @@ t.test("a plain mesh exec needs nothing but its one file", async (t) => {
   t.equal((await box.spawn([process.execPath, alone, "exec", "local", "echo hi"]).done).stdout, "hi\n");
 });
 
-t.test("the daemon's bundle is Latin-1, or V8 would keep its source at two bytes a character", async (t) => {
-  const source = readFileSync(new URL("../../dist/daemon/daemon.cjs", import.meta.url), "utf8");
-  t.equal(/.{0,40}[\u0100-\uffff]/.exec(source)?.[0], undefined);
+t.test("the large bundles are Latin-1, or V8 would keep their source at two bytes a character", async (t) => {
+  for (const bundle of ["daemon/daemon.cjs", "cli/main.cjs"]) {
+    const source = readFileSync(new URL(`../../dist/${bundle}`, import.meta.url), "utf8");
+    t.equal(/.{0,40}[\u0100-\uffff]/.exec(source)?.[0], undefined, bundle);
+  }
 });
 
 t.test("the demo pairs two machines and cleans up", async (t) => {

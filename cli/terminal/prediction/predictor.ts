@@ -13,7 +13,7 @@ import { Mirror } from "./mirror.js";
 
 /** More keys than anyone types in a round trip. It is a paste, or the link is down. */
 const MAX_PENDING = 256;
-const SHELL_PROMPT = /(?:[$#>❯]|(?<!\d)%) ?$/;
+const SHELL_PROMPT = /(?:[$#>\u276f]|(?<!\d)%) ?$/;
 /** A star or a space may be the mask of a password. */
 const TELLING = /[\p{L}\p{N}]/u;
 

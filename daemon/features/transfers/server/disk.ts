@@ -11,7 +11,7 @@ import { replaceContent as replace } from "../../../platform/replace-content.js"
 
 // These take a descriptor, or nothing.
 export { closeSync, constants, fchmodSync, fstatSync, fsync, fsyncSync } from "node:fs";
-export { ftruncateSync, futimesSync, readSync, writeSync, type FSWatcher, type Stats } from "node:fs";
+export { ftruncateSync, futimesSync, readSync, writeSync, type Dir, type FSWatcher, type Stats } from "node:fs";
 export const readFileSync: (fd: number) => Buffer = fs.readFileSync;
 
 let folder: string | undefined;

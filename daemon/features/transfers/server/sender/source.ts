@@ -10,9 +10,10 @@ import { throwIfStopped } from "../shared.js";
 import { StateGuard, type FolderId } from "../state-guard.js";
 import { difference } from "../sync/delta.js";
 import { Signatures, type Signature } from "../sync/signature.js";
-import { walk, type Found, type Root, type Version } from "./walk.js";
+import { Walk, type Found, type Root, type Version } from "./walk.js";
 
-const BATCH = { entries: 256, chars: 128 * 1024 };
+/** A message of the listing has a quarter of the window's entries, or fewer if their paths are long. */
+const BATCH = { leastEntries: 256, chars: 128 * 1024, charsAnEntry: 100 };
 /** One step of work ends with this much to send, or after this long. */
 const STEP = { bytes: 256 * 1024, ms: 10 };
 
@@ -67,10 +68,10 @@ export class Source {
   #undeleted: MeshError | undefined;
 
   constructor({ request, roots, state, isGuest }: SourceSetup) {
-    const guard = new StateGuard(state);
+    const walk = new Walk(request, roots, new StateGuard(state), isGuest);
     this.#request = request;
-    this.#listing = walk(request, roots, guard, isGuest);
-    this.#measuring = walk(request, roots, guard, isGuest);
+    this.#listing = walk.list();
+    this.#measuring = walk.list();
   }
 
   step({ wanted, stored, signatures }: Replies): StepResult {
@@ -112,10 +113,11 @@ export class Source {
         continue;
       }
       // The window opens by degrees, or the receiver would sit idle until all of it had been listed.
-      const window = Math.min(LISTING_WINDOW, 2 * BATCH.entries + 8 * this.#settled);
-      const canList = !this.#isListed && this.#count - this.#settled <= window - BATCH.entries;
-      if (canList && this.#wanted.length < BATCH.entries) {
-        this.#list();
+      const window = Math.min(LISTING_WINDOW, 2 * BATCH.leastEntries + 8 * this.#settled);
+      const count = Math.max(BATCH.leastEntries, Math.floor(window / 4));
+      const canList = !this.#isListed && this.#count - this.#settled <= window - count;
+      if (canList && this.#wanted.length < count) {
+        this.#list(count);
         return "busy";
       }
       const wanted = this.#wanted.shift();
@@ -125,9 +127,9 @@ export class Source {
     return "busy";
   }
 
-  #list(): void {
+  #list(count: number): void {
     const entries = [];
-    for (let chars = 0; entries.length < BATCH.entries && chars < BATCH.chars;) {
+    for (let chars = 0; entries.length < count && chars < BATCH.chars;) {
       const next = this.#listing.next();
       this.#isListed = next.done === true;
       if (next.done) break;
@@ -135,7 +137,7 @@ export class Source {
       this.#listed.set(this.#count++, next.value);
       entries.push(entry);
       if (entry.kind === "problem") this.#countFailure(entry.problem.code);
-      chars += path.length + (entry.kind === "link" ? entry.target.length : 0);
+      chars += BATCH.charsAnEntry + path.length + (entry.kind === "link" ? entry.target.length : 0);
       // Rules can fill most of a message.
       if (entry.kind === "folder" && entry.rules) chars += JSON.stringify(entry.rules).length;
     }

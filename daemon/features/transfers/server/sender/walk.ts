@@ -8,7 +8,16 @@ import type { Entry, Message } from "../../messages.js";
 import { meansContents, meansFolder } from "../../names.js";
 import { identitiesOf, MAX_DEPTH, PARTIAL_PREFIX, raw, shown, toBytes } from "../../protocol.js";
 import { CHUNK_BYTES } from "../content.js";
-import { accessSync, constants, lstatSync, opendirSync, readlinkSync, statSync, type Stats } from "../disk.js";
+import {
+  accessSync,
+  constants,
+  lstatSync,
+  opendirSync,
+  readlinkSync,
+  statSync,
+  type Dir,
+  type Stats,
+} from "../disk.js";
 import type { StateGuard } from "../state-guard.js";
 import { childOf } from "../sync/scope.js";
 import { Selection } from "../sync/selection.js";
@@ -34,102 +43,148 @@ export interface Found {
 /** What shows that a file has changed. A whole `Stats` is too heavy to keep for every entry of a listing. */
 export type Version = Pick<Stats, "ino" | "size" | "mtimeMs" | "ctimeMs" | "nlink">;
 
+/** Where a walk has come to. */
+interface Place {
+  path: string;
+  name: string;
+  /** From the source, for which it is empty. */
+  relative: string;
+  depth: number;
+  /** Given for a source itself. */
+  index?: number;
+  /** Given for what a sync finds in a folder. */
+  parent?: Selection;
+}
+
 /** Lists the sources depth first, holding only the folders that it is inside. It never follows a link that it finds. */
-export function* walk(
-  { paths: typed, recursive, move, exclude, moved = [], sync }: Message<"sendRequest">,
-  roots: Root[],
-  guard: StateGuard,
-  isGuest: boolean,
-): Generator<Found, void, void> {
-  const isExcluded = matcher(exclude);
+export class Walk {
+  readonly #isExcluded: ReturnType<typeof matcher>;
 
-  /** `index` is given for a source itself, and `parent` for what a sync finds in a folder. */
-  function* list(
-    path: string,
-    relative: string,
-    depth: number,
-    index?: number,
-    parent?: Selection,
-  ): Generator<Found, void, void> {
-    const name = path.slice(path.lastIndexOf(sep) + 1);
-    try {
-      const stat = lstatSync(raw(path));
-      const canBeExcluded = exclude.length > 0 && !(depth === 0 && stat.isDirectory());
-      if (canBeExcluded && isExcluded(shown(relative || name), stat.isDirectory())) return;
-      if (parent?.ignores(name, stat.isDirectory())) return;
-      const { size, ino, mtimeMs, ctimeMs, nlink } = stat;
-      const mode = portableMode(stat.mode);
-      const version = { ino, size, mtimeMs, ctimeMs, nlink };
-      const root =
-        index === undefined
-          ? undefined
-          : { index, identities: identitiesOf(stat, move), target: targetOf(path, move), canSendHashAlone: true };
-      const common = { name, mtimeMs, root };
-      if (stat.isSymbolicLink()) {
-        const target = readlinkSync(raw(path), "latin1");
-        return yield { path, stat: version, entry: { kind: "link", ...common, target } };
-      }
-      const isSparse = size > CHUNK_BYTES && stat.blocks * 512 < size;
-      // A sync does not open a file that looks unchanged, and must still know that the source can be read whole.
-      if (sync && stat.isFile() && !(stat.uid === OWN_UID && mode & 0o400)) accessSync(raw(path), constants.R_OK);
-      const hasNoExecuteBits = process.platform === "win32" || undefined;
-      if (stat.isFile())
-        return yield {
-          path,
-          stat: version,
-          entry: { kind: "file", ...common, mode, size, isSparse, hasNoExecuteBits },
-        };
-      if (!stat.isDirectory())
-        throw new MeshError("not_a_file", `${shown(path)} is a pipe, socket or device, which cannot be copied.`);
-      if (!recursive)
-        throw new MeshError("not_a_file", `${shown(path)} is a folder.`, {
-          suggestion: "Add -r to copy it with all that is in it.",
-        });
-      if (guard.isStateFolder(path)) throw protectedPath(shown(path));
-      if (depth >= MAX_DEPTH)
-        throw new MeshError("too_large", `${shown(path)} is more than ${MAX_DEPTH} folders deep.`);
+  constructor(
+    private readonly request: Message<"sendRequest">,
+    private readonly roots: Root[],
+    private readonly guard: StateGuard,
+    private readonly isGuest: boolean,
+  ) {
+    this.#isExcluded = matcher(request.exclude);
+  }
 
-      if (sync?.mounts?.includes(relative) && !isMounted(path))
-        throw new MeshError("file_not_found", `${shown(path)} is no longer mounted.`, {
-          suggestion: "Mount it again, or start the watch again to sync it as it is.",
-        });
-
-      const selection = sync && (parent?.enter(name) ?? Selection.ofTop(path, sync, !isGuest));
-      const folder = opendirSync(raw(path), { encoding: "latin1", bufferSize: 128 });
+  *list(): Generator<Found, void, void> {
+    const { paths: typed, moved = [] } = this.request;
+    for (const [index, root] of this.roots.entries()) {
+      const source = typed[index] ?? "";
       try {
-        yield { path, selection, entry: { kind: "folder", ...common, mode, rules: selection?.added } };
-        for (let item = folder.readSync(); item; item = folder.readSync()) {
-          if (PARTIAL_NAME.test(item.name) || selection?.covers(item.name) === false) continue;
-          yield* list(path + sep + item.name, childOf(relative, item.name), depth + 1, undefined, selection);
+        if (typeof root !== "string") throw MeshError.fromDetail(root);
+        const path = toBytes(root);
+        if (moved.includes(index) && !lstatSync(raw(path), { throwIfNoEntry: false })) continue;
+        this.guard.requireOutside(path);
+        if (meansFolder(source) && !lstatSync(raw(path)).isDirectory()) {
+          throw new MeshError("file_not_found", `${source} is not a folder.`, {
+            suggestion: "Leave out the slash at its end.",
+          });
         }
+        const place = { path, name: path.slice(path.lastIndexOf(sep) + 1), relative: "", depth: 0, index };
+        const found = this.#examine(place);
+        if (found?.entry.kind === "folder") yield* this.#listFolder(place, found);
+        else if (found) yield found;
       } catch (error) {
-        yield problem(error, path);
-      } finally {
-        folder.closeSync();
+        yield problem(error, toBytes(typeof root === "string" ? root : source));
       }
-      // `folder/.` means what is in it, so the folder itself is not moved.
-      const isKept = index !== undefined && meansContents(typed[index] ?? "");
-      yield { path, stat: isKept ? undefined : version, entry: { kind: "leave" } };
-    } catch (error) {
-      yield problem(error, path);
     }
   }
 
-  for (const [index, root] of roots.entries()) {
-    const source = typed[index] ?? "";
+  *#listFolder(
+    { path, relative, depth, index }: Place,
+    { entry, stat, selection }: Found,
+  ): Generator<Found, void, void> {
+    let folder: Dir;
     try {
-      if (typeof root !== "string") throw MeshError.fromDetail(root);
-      const path = toBytes(root);
-      if (moved.includes(index) && !lstatSync(raw(path), { throwIfNoEntry: false })) continue;
-      guard.requireOutside(path);
-      if (meansFolder(source) && !lstatSync(raw(path)).isDirectory()) {
-        throw new MeshError("file_not_found", `${source} is not a folder.`, {
-          suggestion: "Leave out the slash at its end.",
-        });
-      }
-      yield* list(path, "", 0, index);
+      folder = opendirSync(raw(path), { encoding: "latin1", bufferSize: 128 });
     } catch (error) {
-      yield problem(error, toBytes(typeof root === "string" ? root : source));
+      return yield problem(error, path);
+    }
+    try {
+      yield { path, selection, entry };
+      for (let item = folder.readSync(); item; item = folder.readSync()) {
+        const { name } = item;
+        if (PARTIAL_NAME.test(name) || selection?.covers(name) === false) continue;
+        const place = {
+          path: path + sep + name,
+          name,
+          relative: childOf(relative, name),
+          depth: depth + 1,
+          parent: selection,
+        };
+        const found = this.#examine(place);
+        if (found?.entry.kind === "folder") yield* this.#listFolder(place, found);
+        else if (found) yield found;
+      }
+    } catch (error) {
+      yield problem(error, path);
+    } finally {
+      folder.closeSync();
+    }
+    // `folder/.` means what is in it, so the folder itself is not moved.
+    const isKept = index !== undefined && meansContents(this.request.paths[index] ?? "");
+    yield { path, stat: isKept ? undefined : stat, entry: { kind: "leave" } };
+  }
+
+  /** Undefined for what is left out. */
+  #examine(place: Place): Found | undefined {
+    const { path, name, relative, depth, parent } = place;
+    try {
+      const stat = lstatSync(raw(path));
+      const canBeExcluded = this.request.exclude.length > 0 && !(depth === 0 && stat.isDirectory());
+      if (canBeExcluded && this.#isExcluded(shown(relative || name), stat.isDirectory())) return undefined;
+      return parent?.ignores(name, stat.isDirectory()) ? undefined : this.#describe(place, stat);
+    } catch (error) {
+      return problem(error, path);
+    }
+  }
+
+  #describe(place: Place, stat: Stats): Found {
+    const { path, name, index, parent } = place;
+    const { move, sync } = this.request;
+    const { size, ino, mtimeMs, ctimeMs, nlink } = stat;
+    const mode = portableMode(stat.mode);
+    const version = { ino, size, mtimeMs, ctimeMs, nlink };
+    const root =
+      index === undefined
+        ? undefined
+        : { index, identities: identitiesOf(stat, move), target: targetOf(path, move), canSendHashAlone: true };
+    if (stat.isSymbolicLink()) {
+      const target = readlinkSync(raw(path), "latin1");
+      return { path, stat: version, entry: { kind: "link", name, mtimeMs, root, target } };
+    }
+    if (stat.isFile()) {
+      // A sync does not open a file that looks unchanged, and must still know that the source can be read whole.
+      if (sync && !(stat.uid === OWN_UID && mode & 0o400)) accessSync(raw(path), constants.R_OK);
+      const isSparse = size > CHUNK_BYTES && stat.blocks * 512 < size;
+      const hasNoExecuteBits = process.platform === "win32" || undefined;
+      const entry: Entry = { kind: "file", name, mtimeMs, root, mode, size, isSparse, hasNoExecuteBits };
+      return { path, stat: version, entry };
+    }
+    if (!stat.isDirectory())
+      throw new MeshError("not_a_file", `${shown(path)} is a pipe, socket or device, which cannot be copied.`);
+    this.#requireEnterable(place);
+    const selection = sync && (parent?.enter(name) ?? Selection.ofTop(path, sync, !this.isGuest));
+    const entry: Entry = { kind: "folder", name, mtimeMs, root, mode, rules: selection?.added };
+    return { path, stat: version, selection, entry };
+  }
+
+  #requireEnterable({ path, relative, depth }: Place): void {
+    const { recursive, sync } = this.request;
+    if (!recursive) {
+      throw new MeshError("not_a_file", `${shown(path)} is a folder.`, {
+        suggestion: "Add -r to copy it with all that is in it.",
+      });
+    }
+    if (this.guard.isStateFolder(path)) throw protectedPath(shown(path));
+    if (depth >= MAX_DEPTH) throw new MeshError("too_large", `${shown(path)} is more than ${MAX_DEPTH} folders deep.`);
+    if (sync?.mounts?.includes(relative) && !isMounted(path)) {
+      throw new MeshError("file_not_found", `${shown(path)} is no longer mounted.`, {
+        suggestion: "Mount it again, or start the watch again to sync it as it is.",
+      });
     }
   }
 }

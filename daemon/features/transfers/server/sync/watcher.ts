@@ -11,7 +11,7 @@ import { MAX_CHANGED_PATHS, type Message } from "../../messages.js";
 import { bytesOf, raw, shown, toBytes } from "../../protocol.js";
 import { existsSync, lstatSync, watch, type FSWatcher } from "../disk.js";
 import type { SourceSetup } from "../sender/source.js";
-import { isMounted, walk } from "../sender/walk.js";
+import { isMounted, Walk } from "../sender/walk.js";
 import { throwIfStopped } from "../shared.js";
 import { StateGuard } from "../state-guard.js";
 import { GITIGNORE } from "./ignore-rules.js";
@@ -87,7 +87,7 @@ export class Watcher {
     const listed = new Set<string>();
     this.#forget(paths);
     const narrowed = { ...request, sync: { ...request.sync, only: paths } };
-    for (const { entry, path } of walk(narrowed, roots, new StateGuard(state), isGuest)) {
+    for (const { entry, path } of new Walk(narrowed, roots, new StateGuard(state), isGuest).list()) {
       throwIfStopped();
       const relative = path.slice(this.#top.length + 1).replaceAll(sep, "/");
       if (wanted.has(relative)) listed.add(relative);
