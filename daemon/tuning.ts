@@ -17,7 +17,6 @@ export function tuneMemory(): void {
   // Bulk data passes as short-lived buffers, which V8 counts against a limit that it sets from this small heap. At its
   // usual limit it runs a full collection for every 40 MB carried.
   setFlagsFromString("--heap-growing-percent=300");
-  setFlagsFromString("--no-concurrent-array-buffer-sweeping");
   // The young generation would grow by 30 MB.
   setFlagsFromString("--semi-space-growth-factor=1");
 }
