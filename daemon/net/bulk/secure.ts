@@ -6,7 +6,7 @@ import { isKeyOf, selfSignedCertificate } from "../../../certs/x509.js";
 import { ignore } from "../../base/async.js";
 
 /** The most that a lane reads at once. Node would read 2 MiB before it looked at another socket, and a keystroke waits. */
-const BYTES_A_TURN = 512 * 1024;
+const BYTES_A_TURN = 256 * 1024;
 
 const contexts = new WeakMap<Identity, SecureContext>();
 

@@ -14,8 +14,8 @@ import { Walk, type Found, type Root, type Version } from "./walk.js";
 
 /** A message of the listing has a quarter of the window's entries, or fewer if their paths are long. */
 const BATCH = { leastEntries: 256, chars: 128 * 1024, charsAnEntry: 100 };
-/** One step of work ends with this much to send, or after this long. */
-const STEP = { bytes: 256 * 1024, ms: 10 };
+/** One step of work ends with this much to send, or this much found in the receiver's older copy, or after this long. */
+const STEP = { bytes: 256 * 1024, reusedBytes: 8 * CHUNK_BYTES, ms: 10 };
 
 export interface SourceSetup {
   request: Message<"sendRequest">;
@@ -200,13 +200,15 @@ export class Source {
     // The hash covers the part that the receiver already has, which is how a source that changed is noticed.
     hashStart(fd, from, isSparse, hash);
     const runs = readRuns(fd, from, size, isSparse, hash, signature && scratchBuffer);
+    let reused = 0;
     for (const piece of signature ? difference(runs, signature, this.#request.hashKey) : runs) {
       if (isSparse) this.#gather(messageFrame(TransferFrame.seek, piece.offset));
       if ("from" in piece) {
         this.#gather(messageFrame(TransferFrame.reuse, [piece.from, piece.length]));
-        // It counts as sent, so that the receiver works on it while this end reads on.
-        this.#outputBytes += piece.length;
-        if (this.#outputBytes >= STEP.bytes) yield;
+        reused += piece.length;
+        if (reused < STEP.reusedBytes) continue;
+        reused = 0;
+        yield;
         continue;
       }
       const { bytes } = piece;
