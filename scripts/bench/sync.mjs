@@ -45,7 +45,7 @@ export async function delta(t) {
   await must(a, `{ head -c ${at} old; cat added; tail -c +${at + 1} old; } >big`);
   const lines = ["mesh sync big b:big", `${RSYNC} big b:${b.path("big")}`];
   const before = () => must(a, `cp old ${b.path("big")}`);
-  await race(`1 MiB inserted into a file of ${FILE_MIB} MiB, against \`rsync -a\``, a, lines, { runs: 3, before });
+  await race(`1 MiB inserted into a file of ${FILE_MIB} MiB, against \`rsync -a\``, a, lines, { before });
   const sent = [];
   for (const line of lines) {
     await before();

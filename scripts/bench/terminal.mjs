@@ -1,5 +1,6 @@
 // The time that a terminal or a job takes to start, and from a keystroke to its echo.
 import { once } from "node:events";
+import { rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { CLI, must } from "../../test/support/machine.js";
 import { timed } from "../../test/support/wait.js";
@@ -18,7 +19,7 @@ export async function starts(t) {
 }
 
 export async function echo(t) {
-  const { a } = await startPair(t);
+  const { a, b } = await startPair(t);
   const times = [[], []];
   for (let round = 0; round < 3; round++) {
     for (const [side, words] of [MESH, SSH].entries()) times[side].push(...(await echoes(a, words, 300)));
@@ -31,7 +32,12 @@ export async function echo(t) {
     a.env.MESH_LANE = lane;
     await a.ok("down");
     await a.up();
-    const busy = await echoes(a, MESH, 500, () => a.start(["cp", "big", `b:${lane}`]));
+    const busy = [];
+    // One copy on a lane is over after 200 keys, which is too few for this percentile.
+    while (busy.length < 1000) {
+      rmSync(b.path("big"), { force: true });
+      busy.push(...(await echoes(a, MESH, 1000 - busy.length, () => a.start(["cp", "big", "b:"]))));
+    }
     print(`Echo during a transfer, 99th percentile, lane ${lane}`, "ms", percentile(busy, 0.99));
   }
 }
