@@ -71,7 +71,10 @@ export class Lane {
   }
 
   #read(): void {
-    let bytes = this.socket.read() as Buffer | null;
+    // One read gives all that is buffered until Node 26, and from then on one record.
+    const pieces: Buffer[] = [];
+    for (let piece: unknown; (piece = this.socket.read());) pieces.push(piece as Buffer);
+    let bytes = pieces.length > 1 ? Buffer.concat(pieces) : pieces[0];
     if (!bytes || this.#isClosed) return;
     if (this.#position === undefined) {
       this.#header = Buffer.concat([this.#header, bytes]);
