@@ -3,12 +3,14 @@ import { existsSync, readdirSync, rmSync } from "node:fs";
 import t from "tap";
 import { shellQuote } from "../../dist/daemon/base/text.js";
 import { Machine } from "../support/machine.js";
-import { needsRoot } from "../support/needs.js";
+import { needsRoot, skipIf } from "../support/needs.js";
 import { startSshd } from "../support/sshd.js";
 import { withSystemctl } from "../support/systemctl.js";
 import { until } from "../support/wait.js";
 
-t.test("adding a machine", needsRoot("ssh", "sshd", "unshare"), async (t) => {
+const needsWholeNode = skipIf(process.config.variables.node_shared && "needs a Node that is one file");
+
+t.test("adding a machine", { ...needsRoot("ssh", "sshd", "unshare"), ...needsWholeNode }, async (t) => {
   const laptop = await new Machine(t, "laptop").up();
   // Its sshd runs where each Node on the PATH is an empty file, so it really has none.
   const hideNode = 'for n in $(type -ap node); do mount --bind /dev/null "$n"; done; exec "$@"';
