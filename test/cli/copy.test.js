@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readdirSync, statSync } from "node:fs";
+import { existsSync, lstatSync, mkdirSync, readdirSync, statSync } from "node:fs";
 import t from "tap";
 import { parseLocation } from "../../dist/cli/locations.js";
 import { must, startFleet } from "../support/machine.js";
@@ -35,8 +35,8 @@ t.test("a tree arrives as it was, between any two machines", async (t) => {
   t.match(await laptop.json("cp", "-r", "tree", "atlas:"), { files: 1, unchanged: 12, bytesSent: 8 });
   await laptop.ok("cp", "-r", "--exclude", "deep/er", "--exclude", "[a-n]*[ge]", "tree/.", "nas:some");
   t.strictSame(
-    ["deep", "deep/er", "dangling", "run"].map((name) =>
-      readdirSync(nas.path("some"), { recursive: true }).includes(name),
+    ["deep", "deep/er", "dangling", "run"].map(
+      (name) => lstatSync(nas.path("some", name), { throwIfNoEntry: false }) !== undefined,
     ),
     [true, false, false, true],
   );
