@@ -1,6 +1,7 @@
-import { existsSync, lstatSync, mkdirSync, readdirSync, statSync } from "node:fs";
+import { existsSync, linkSync, lstatSync, mkdirSync, readdirSync, statSync } from "node:fs";
 import t from "tap";
 import { parseLocation } from "../../dist/cli/locations.js";
+import { borrowPartialPath, partialPath } from "../../dist/daemon/features/transfers/server/receiver/partials.js";
 import { must, startFleet } from "../support/machine.js";
 
 const { laptop, atlas, nas } = await startFleet(t, ["laptop", "atlas", "nas"], { inProcess: true });
@@ -40,6 +41,21 @@ t.test("a tree arrives as it was, between any two machines", async (t) => {
     ),
     [true, false, false, true],
   );
+});
+
+t.test("a move clears the second name that a crash left on a file which had just been placed", async (t) => {
+  await must(laptop, "mkdir placed && echo small >placed/small && head -c 2000000 /dev/urandom >placed/large");
+  await laptop.ok("cp", "-r", "placed", "atlas:");
+  const [small, large] = ["small", "large"].map((name) => atlas.path("placed", name));
+  const { partial, release } = borrowPartialPath(small);
+  release();
+  linkSync(small, partial);
+  linkSync(large, partialPath(large));
+  const request = { sourceMachine: "local", sourcePaths: ["placed"], destMachine: "atlas", destPath: "~", move: true };
+  const { transferId } = await laptop.call("POST", "/v1/transfers", request);
+  t.match(await laptop.call("GET", `/v1/transfers/${transferId}?waitSec=40`), { status: "done" });
+  t.strictSame(readdirSync(atlas.path("placed")).sort(), ["large", "small"]);
+  t.equal(atlas.read("placed/small"), "small\n");
 });
 
 t.test("a sparse file stays sparse", async (t) => {

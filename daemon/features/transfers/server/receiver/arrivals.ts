@@ -5,7 +5,7 @@ import type { Mirror } from "../sync/mirror.js";
 import type { AckWindow, Item } from "./ack-window.js";
 import { hashPresent, IncomingFile } from "./incoming-file.js";
 import type { Partials } from "./partials.js";
-import { alreadyThere, refreshMode } from "./placing.js";
+import { alreadyThere, refreshMode, removeLinkedPartial } from "./placing.js";
 import type { Requests } from "./requests.js";
 import type { Tally } from "./tally.js";
 import type { Claim } from "./writers.js";
@@ -153,6 +153,7 @@ export class Arrivals {
     const { overwrite, durable } = this.request;
     const { mirror } = this;
     if (presentHash === hash) {
+      if (!mirror?.isDry) removeLinkedPartial(path);
       if (mirror) mirror.refresh(path, entry);
       else if (overwrite) refreshMode(path, entry);
       item.state = "stored";

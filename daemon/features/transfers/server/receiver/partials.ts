@@ -70,7 +70,8 @@ export class Partials {
     const note = readNote<Note>(this.#notePath(path));
     if (note?.size !== size || note.mtimeMs !== mtimeMs) return 0;
     const stat = lstatSync(raw(note.partial), { throwIfNoEntry: false });
-    return stat?.isFile() ? Math.floor(Math.min(stat.size, size) / CHUNK_BYTES) * CHUNK_BYTES : 0;
+    // One with a second name was already placed when a crash came, and writing in it would change that file.
+    return stat?.isFile() && stat.nlink < 2 ? Math.floor(Math.min(stat.size, size) / CHUNK_BYTES) * CHUNK_BYTES : 0;
   }
 
   noteFile(path: string, { size, mtimeMs }: FileEntry): void {

@@ -17,7 +17,7 @@ import {
   writeFileSync,
   type Stats,
 } from "../disk.js";
-import { borrowPartialPath } from "./partials.js";
+import { borrowPartialPath, partialPath } from "./partials.js";
 
 type LinkEntry = Extract<Entry, { kind: "link" }>;
 
@@ -81,6 +81,16 @@ export function place(partial: Buffer, path: string, overwrite: boolean): void {
   if (!lstatSync(partial).isSymbolicLink() && attempt(() => linkSync(partial, raw(path)))) return unlinkSync(partial);
   if (lstatSync(raw(path), { throwIfNoEntry: false })) throw alreadyThere(path);
   renameWithRetrySync(partial, raw(path));
+}
+
+/** A crash between the link and the unlink in `place` leaves the partial as a second name of the file at `path`. */
+export function removeLinkedPartial(path: string): void {
+  const placed = lstatSync(raw(path));
+  if (placed.nlink < 2) return;
+  const { partial: small, release } = borrowPartialPath(path);
+  for (const partial of [small, raw(partialPath(path))])
+    attempt(() => lstatSync(partial, { throwIfNoEntry: false })?.ino === placed.ino && unlinkSync(partial));
+  release();
 }
 
 export function placeLink(entry: LinkEntry, path: string, mayReplace: boolean): void {
