@@ -44,7 +44,7 @@ export interface Found {
 export type Version = Pick<Stats, "ino" | "size" | "mtimeMs" | "ctimeMs" | "nlink">;
 
 /** Where a walk has come to. */
-interface Place {
+interface Position {
   path: string;
   name: string;
   /** From the source, for which it is empty. */
@@ -83,9 +83,9 @@ export class Walk {
             suggestion: "Leave out the slash at its end.",
           });
         }
-        const place = { path, name: path.slice(path.lastIndexOf(sep) + 1), relative: "", depth: 0, index };
-        const found = this.#examine(place);
-        if (found?.entry.kind === "folder") yield* this.#listFolder(place, found);
+        const position = { path, name: path.slice(path.lastIndexOf(sep) + 1), relative: "", depth: 0, index };
+        const found = this.#examine(position);
+        if (found?.entry.kind === "folder") yield* this.#listFolder(position, found);
         else if (found) yield found;
       } catch (error) {
         yield problem(error, toBytes(typeof root === "string" ? root : source));
@@ -94,7 +94,7 @@ export class Walk {
   }
 
   *#listFolder(
-    { path, relative, depth, index }: Place,
+    { path, relative, depth, index }: Position,
     { entry, stat, selection }: Found,
   ): Generator<Found, void, void> {
     let folder: Dir;
@@ -108,15 +108,15 @@ export class Walk {
       for (let item = folder.readSync(); item; item = folder.readSync()) {
         const { name } = item;
         if (PARTIAL_NAME.test(name) || selection?.covers(name) === false) continue;
-        const place = {
+        const position = {
           path: path + sep + name,
           name,
           relative: childOf(relative, name),
           depth: depth + 1,
           parent: selection,
         };
-        const found = this.#examine(place);
-        if (found?.entry.kind === "folder") yield* this.#listFolder(place, found);
+        const found = this.#examine(position);
+        if (found?.entry.kind === "folder") yield* this.#listFolder(position, found);
         else if (found) yield found;
       }
     } catch (error) {
@@ -129,21 +129,21 @@ export class Walk {
     yield { path, stat: isKept ? undefined : stat, entry: { kind: "leave" } };
   }
 
-  /** Undefined for what is left out. */
-  #examine(place: Place): Found | undefined {
-    const { path, name, relative, depth, parent } = place;
+  /** Undefined for what is left out. It is no generator, since one for each file would slow a large tree. */
+  #examine(position: Position): Found | undefined {
+    const { path, name, relative, depth, parent } = position;
     try {
       const stat = lstatSync(raw(path));
       const canBeExcluded = this.request.exclude.length > 0 && !(depth === 0 && stat.isDirectory());
       if (canBeExcluded && this.#isExcluded(shown(relative || name), stat.isDirectory())) return undefined;
-      return parent?.ignores(name, stat.isDirectory()) ? undefined : this.#describe(place, stat);
+      return parent?.ignores(name, stat.isDirectory()) ? undefined : this.#describe(position, stat);
     } catch (error) {
       return problem(error, path);
     }
   }
 
-  #describe(place: Place, stat: Stats): Found {
-    const { path, name, index, parent } = place;
+  #describe(position: Position, stat: Stats): Found {
+    const { path, name, index, parent } = position;
     const { move, sync } = this.request;
     const { size, ino, mtimeMs, ctimeMs, nlink } = stat;
     const mode = portableMode(stat.mode);
@@ -166,13 +166,13 @@ export class Walk {
     }
     if (!stat.isDirectory())
       throw new MeshError("not_a_file", `${shown(path)} is a pipe, socket or device, which cannot be copied.`);
-    this.#requireEnterable(place);
+    this.#requireEnterable(position);
     const selection = sync && (parent?.enter(name) ?? Selection.ofTop(path, sync, !this.isGuest));
     const entry: Entry = { kind: "folder", name, mtimeMs, root, mode, rules: selection?.added };
     return { path, stat: version, selection, entry };
   }
 
-  #requireEnterable({ path, relative, depth }: Place): void {
+  #requireEnterable({ path, relative, depth }: Position): void {
     const { recursive, sync } = this.request;
     if (!recursive) {
       throw new MeshError("not_a_file", `${shown(path)} is a folder.`, {
