@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
+import { Duplex, PassThrough } from "node:stream";
 import t from "tap";
 import { Identity } from "../../dist/certs/identity.js";
 import { Lane } from "../../dist/daemon/net/bulk/lane.js";
@@ -30,24 +31,34 @@ async function tlsPair(t) {
   return ends;
 }
 
-t.test("a lane reads whole and in order, from what came with the handshake on", async (t) => {
-  const [writer, socket] = await tlsPair(t);
-  const sent = randomBytes(3_000_001);
-  writer.write(Buffer.concat([Buffer.alloc(16), encodeOffsets(7), sent.subarray(0, 100)]));
-  await readExactly(socket, 16, patience());
-  const pieces = [];
-  let next = 7;
-  const onData = (offset, bytes) => {
-    if (offset === next) pieces.push(bytes);
-    next += bytes.length;
-  };
-  const lane = new Lane(socket, new Outbox(), { onData, onSent() {}, onClosed() {} });
-  t.teardown(() => lane.close());
-  await until("the first bytes", () => next === 7 + 100);
-  writer.write(sent.subarray(100));
-  await until("every byte", () => next >= 7 + sent.length);
-  t.ok(Buffer.concat(pieces).equals(sent));
-});
+function plainPair() {
+  const writer = new PassThrough();
+  return [writer, Duplex.from({ readable: writer, writable: new PassThrough() }).on("error", () => {})];
+}
+
+for (const [kind, makeEnds] of [
+  ["a TLS socket", tlsPair],
+  ["a plain stream", plainPair],
+]) {
+  t.test(`${kind} is read whole and in order, from what came with the handshake on`, async (t) => {
+    const [writer, socket] = await makeEnds(t);
+    const sent = randomBytes(3_000_001);
+    writer.write(Buffer.concat([Buffer.alloc(16), encodeOffsets(7), sent.subarray(0, 100)]));
+    await readExactly(socket, 16, patience());
+    const pieces = [];
+    let next = 7;
+    const onData = (offset, bytes) => {
+      if (offset === next) pieces.push(bytes);
+      next += bytes.length;
+    };
+    const lane = new Lane(socket, new Outbox(), { onData, onSent() {}, onClosed() {} });
+    t.teardown(() => lane.close());
+    await until("the first bytes", () => next === 7 + 100);
+    writer.write(sent.subarray(100));
+    await until("every byte", () => next >= 7 + sent.length);
+    t.ok(Buffer.concat(pieces).equals(sent));
+  });
+}
 
 async function startJunction(t, guestBytesPerSec = 100e6) {
   const members = new Set([one.id, two.id, three.id]);
