@@ -128,20 +128,23 @@ t.test("a closed pipe ends the command quietly", async (t) => {
 });
 
 t.test("memory stays flat, and a slow reader holds the command back", needsLinux, async (t) => {
-  const size = 1.5 * BUFFERED_BYTES;
+  const size = 6 * BUFFERED_BYTES;
   const child = laptop.start(["exec", "-n", "atlas", `head -c ${size} /dev/urandom; touch all-written`], {
     keep: false,
   });
   const pids = [child.pid, laptop.daemon.pid, atlas.daemon.pid];
-  let [received, early, late] = [0];
+  const peaks = () => pids.map((pid) => memoryOf(pid, "VmHWM"));
+  let [received, hasPaused, early, late] = [0];
   for await (const chunk of child.stdout) {
     received += chunk.length;
-    if (!early && received > size / 4) {
+    if (!hasPaused && received > 15_000_000) {
+      hasPaused = true;
       await laptop.ok("exec", "atlas", "sleep 1");
       t.notOk(existsSync(atlas.path("all-written")), "the command waits while nobody reads");
-      early = pids.map((pid) => memoryOf(pid));
     }
-    if (!late && received > size - 2_000_000) late = pids.map((pid) => memoryOf(pid));
+    // Until V8 has begun to collect spent buffers, they would show as growth.
+    if (!early && received > size / 2) early = peaks();
+    if (!late && received > size - 2_000_000) late = peaks();
   }
   t.equal(received, size);
   for (const [index, mb] of late.entries())
